@@ -1,0 +1,22 @@
+//! Turns declared stages into one worker's tasks, from the sinks back to the sources.
+//!
+//! Each worker assembles on its own thread, so operators need not be `Send`.
+
+mod node;
+mod tasks;
+
+pub(crate) use node::Naming;
+pub use node::Node;
+pub use tasks::{Assembly, TaskBuilder};
+
+use crate::chain::{Chains, Ports};
+use crate::plan::Planner;
+
+/// A part of a job with the inputs `I` and the outputs `O`: one stage, a fragment or the whole job.
+pub trait Stage<I: Ports, O: Ports>: Clone + Send + 'static {
+    /// Shows the planner the [`Node`]s inside, each after those that feed it.
+    fn describe(&self, _planner: &mut Planner) {}
+
+    /// Builds this worker's operators in front of `next`, and returns the chains that take the inputs.
+    fn attach<N: Chains<O>>(&self, next: N, assembly: &mut Assembly) -> impl Chains<I>;
+}

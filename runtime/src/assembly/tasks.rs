@@ -1,0 +1,123 @@
+//! Ends chains at exchanges, and registers the rest as tasks.
+
+use crate::chain::{Choice, Link, Operator, Port, Push, Void};
+use crate::context::WorkerContext;
+use crate::exchange::{Injector, Lanes, Router, Writer};
+use crate::input::{Gate, GateInput, InputMode, InputProcessor, Inputs};
+use crate::plan::{Route, StageId, StageKey};
+use crate::source::{Source, SourceFeed, Timing};
+use crate::task::{Body, Task};
+use crate::{Data, StageContext};
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// One worker's tasks, while they are being built.
+pub struct Assembly {
+    worker: Rc<WorkerContext>,
+    stage: StageId,
+    tasks: Vec<Task>,
+}
+
+impl Assembly {
+    pub(crate) fn new(worker: Rc<WorkerContext>) -> Assembly {
+        Assembly { worker, stage: StageId(0), tasks: Vec::new() }
+    }
+
+    pub(super) fn enter(&mut self, key: StageKey) {
+        self.stage = self.worker.execution.plan.id_of(key);
+    }
+
+    /// The tasks, each before those that it feeds.
+    pub(crate) fn into_tasks(mut self) -> Vec<Task> {
+        self.tasks.reverse();
+        self.tasks
+    }
+
+    /// A context for an operator of the stage that is being attached.
+    pub fn context(&self) -> StageContext {
+        let is_single = self.worker.execution.plan.stage(self.stage).is_single;
+        StageContext::new(Rc::clone(&self.worker), self.stage, is_single)
+    }
+
+    /// A context for the part of the stage that runs before its exchange, on every worker.
+    pub fn sender_context(&self) -> StageContext {
+        StageContext::new(Rc::clone(&self.worker), self.stage, false)
+    }
+
+    /// Puts an operator with one output in front of `next`.
+    pub fn link<T: 'static, U: 'static, Op: Operator<T, Port<U>>, C: Push<U>>(
+        context: StageContext,
+        operator: Op,
+        next: C,
+    ) -> impl Push<T> + use<T, U, Op, C> {
+        Link::new(context, operator, crate::chain::Both(next, Void))
+    }
+
+    /// Makes a task that reads `source` into `chain`.
+    pub fn source<S: Source>(&mut self, source: Arc<S>, timing: impl Timing<S::Record>, chain: impl Push<S::Record>) {
+        let feed = SourceFeed::new(source, timing, self.context());
+        self.tasks.push(Task::new(&self.worker, self.context(), Body::new(feed, chain)));
+    }
+
+    /// Puts an exchange in front of `chain`, unless one worker runs everything.
+    pub fn shuffle<T: Data, R: Router<T>, C: Push<T>>(&mut self, router: R, chain: C) -> impl Push<T> + use<T, R, C> {
+        // Records that a checkpoint caught in flight need a gate to wait in.
+        if self.worker.subtask.count == 1 && !self.worker.execution.restored.has_in_flight(self.stage) {
+            return Choice::First(chain);
+        }
+        let mut task = self.task(chain);
+        let writer = task.input(router, InputMode::default(), |record| record);
+        task.finish();
+        Choice::Second(writer)
+    }
+
+    /// Starts a task whose inputs are exchanges into `chain`.
+    pub fn task<In: 'static, C: Push<In>>(&mut self, chain: C) -> TaskBuilder<'_, In, C> {
+        TaskBuilder { assembly: self, chain, inputs: Inputs::default() }
+    }
+}
+
+/// A task that is being given its inputs.
+pub struct TaskBuilder<'a, In, C> {
+    assembly: &'a mut Assembly,
+    chain: C,
+    inputs: Inputs<In, C>,
+}
+
+impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
+    /// Adds an input whose records reach the chain through `wrap`, and returns the chain that sends to it.
+    pub fn input<T: Data, R: Router<T>, W: Fn(T) -> In + 'static>(
+        &mut self,
+        router: R,
+        mode: InputMode,
+        wrap: W,
+    ) -> impl Push<T> + use<T, R, W, In, C> {
+        let Assembly { worker, stage, .. } = &*self.assembly;
+        let execution = &worker.execution;
+        let is_forward = R::ROUTE == Route::Forward;
+        let lanes = execution.shared(*stage, self.inputs.len(), || Lanes::<T>::new(execution, is_forward));
+        let gate = Gate::new(lanes.inbound(worker.subtask.index));
+        self.inputs.push(Box::new(GateInput::new(gate, router.clone(), wrap)), mode);
+        let writer = Writer::new(router, lanes.outbound(worker.subtask.index), worker.subtask);
+        Link::<T, (), _, _>::new(self.assembly.sender_context(), writer, Void)
+    }
+
+    /// Adds an input of `channels` channels that the program feeds by hand, as a test driver does.
+    pub fn injected_input(&mut self, channels: usize) -> Vec<Injector<In>>
+    where
+        In: Data,
+    {
+        let injectors: Vec<_> = (0..channels).map(|_| Injector::new(self.assembly.worker.waker())).collect();
+        let gate = Gate::new(injectors.iter().map(Injector::lane).collect());
+        let input = GateInput::new(gate, crate::exchange::Forward, |record| record);
+        self.inputs.push(Box::new(input), InputMode { is_injected: true, ..InputMode::default() });
+        injectors
+    }
+
+    /// Registers the task.
+    pub fn finish(self) {
+        let TaskBuilder { assembly, chain, inputs } = self;
+        let feed = InputProcessor::new(inputs, assembly.sender_context());
+        assembly.tasks.push(Task::new(&assembly.worker, assembly.sender_context(), Body::new(feed, chain)));
+    }
+}

@@ -1,0 +1,122 @@
+//! Chains that hold no operator of their own: fan-out, a choice made at job start, and the cut of a long chain.
+
+use super::{Both, Chain, Order, Push, Visitor};
+use crate::{Signal, Stamp, Timestamp};
+
+/// The methods of [`Chain`], each handed to the inner chain by the macro `$to`.
+macro_rules! delegate_chain {
+    ($to:ident) => {
+        #[inline(always)]
+        fn has_room(&self) -> bool {
+            $to!(self, has_room())
+        }
+
+        fn resume(&mut self) -> bool {
+            $to!(self, resume())
+        }
+
+        fn signal(&mut self, signal: Signal) {
+            $to!(self, signal(signal))
+        }
+
+        fn flush(&mut self) {
+            $to!(self, flush())
+        }
+
+        fn prepare_barrier(&mut self) -> bool {
+            $to!(self, prepare_barrier())
+        }
+
+        fn next_alarm(&self) -> Option<Timestamp> {
+            $to!(self, next_alarm())
+        }
+
+        fn visit(&mut self, order: Order, visitor: &mut Visitor<'_>) {
+            $to!(self, visit(order, visitor))
+        }
+
+        #[inline]
+        fn is_void(&self) -> bool {
+            $to!(self, is_void())
+        }
+    };
+}
+
+macro_rules! to_field {
+    ($this:ident, $($call:tt)*) => { $this.0.$($call)* };
+}
+
+macro_rules! to_variant {
+    ($this:ident, $($call:tt)*) => {
+        match $this {
+            Choice::First(chain) => chain.$($call)*,
+            Choice::Second(chain) => chain.$($call)*,
+        }
+    };
+}
+
+/// Gives every record to two chains.
+pub struct Tee<A, B>(Both<A, B>);
+
+impl<A, B> Tee<A, B> {
+    /// `first` gets a clone, and `second` the record itself.
+    pub fn new(first: A, second: B) -> Self {
+        Tee(Both(first, second))
+    }
+}
+
+impl<A: Chain, B: Chain> Chain for Tee<A, B> {
+    delegate_chain!(to_field);
+}
+
+impl<T: Clone, A: Push<T>, B: Push<T>> Push<T> for Tee<A, B> {
+    #[inline]
+    fn push(&mut self, record: T, stamp: Stamp) {
+        let Both(first, second) = &mut self.0;
+        if second.is_void() {
+            return first.push(record, stamp);
+        }
+        if !first.is_void() {
+            first.push(record.clone(), stamp);
+        }
+        second.push(record, stamp);
+    }
+}
+
+/// One of two chains, picked when the job starts.
+pub enum Choice<A, B> {
+    /// The first was picked.
+    First(A),
+    /// The second was picked.
+    Second(B),
+}
+
+impl<A: Chain, B: Chain> Chain for Choice<A, B> {
+    delegate_chain!(to_variant);
+}
+
+impl<T, A: Push<T>, B: Push<T>> Push<T> for Choice<A, B> {
+    #[inline(always)]
+    fn push(&mut self, record: T, stamp: Stamp) {
+        to_variant!(self, push(record, stamp))
+    }
+}
+
+/// A chain behind a pointer.
+pub struct Cut<T>(Box<dyn Push<T>>);
+
+/// Hides a chain's type. The compiler cannot build a type that nests much more than a hundred operators.
+pub fn cut<T: 'static>(chain: impl Push<T>) -> Cut<T> {
+    Cut(Box::new(chain))
+}
+
+impl<T: 'static> Chain for Cut<T> {
+    delegate_chain!(to_field);
+}
+
+impl<T: 'static> Push<T> for Cut<T> {
+    #[inline]
+    fn push(&mut self, record: T, stamp: Stamp) {
+        self.0.push(record, stamp);
+    }
+}

@@ -1,0 +1,174 @@
+//! Joins an operator to the chains after it, and keeps order while it is paused.
+
+use super::{Chain, Chains, Flow, Operator, Order, Ports, Push, Visitor, earliest};
+use crate::{Element, Result, Signal, StageContext, Stamp, Timestamp};
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Ready,
+    Full,
+    Paused,
+    Failed,
+}
+
+/// An operator and everything after it in its task.
+pub struct Link<In, Out, Op, Next> {
+    operator: Op,
+    next: Next,
+    state: State,
+    // Invariant: empty unless `state` is `Paused`. It holds at most what one callback upstream emits,
+    // because the link reports no room meanwhile.
+    backlog: VecDeque<Element<In>>,
+    context: StageContext,
+    ports: PhantomData<Out>,
+}
+
+impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op, Next> {
+    /// Puts `operator`, a subtask of the stage of `context`, in front of `next`.
+    pub fn new(context: StageContext, operator: Op, next: Next) -> Self {
+        // A restored operator may have work left that new input must not overtake.
+        let state = if Op::IMMEDIATE || context.is_dormant() { State::Ready } else { State::Paused };
+        Link { operator, next, state, backlog: VecDeque::new(), context, ports: PhantomData }
+    }
+
+    #[inline(always)]
+    fn call<R>(&mut self, call: impl FnOnce(&mut Op, &mut Next) -> Result<R>) -> Option<R> {
+        let blame = self.context.blame_for_panics();
+        let result = call(&mut self.operator, &mut self.next);
+        blame.release();
+        match result {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.context.fail(error);
+                self.state = State::Failed;
+                None
+            }
+        }
+    }
+
+    /// Only `resume` makes a link ready again, so the usual outcome costs no store.
+    #[inline(always)]
+    fn note(&mut self, flow: Option<Flow>) {
+        match flow {
+            Some(Flow::Ready) | None => {}
+            Some(Flow::Paused) => self.state = State::Paused,
+            Some(Flow::Full) => self.state = State::Full,
+        }
+    }
+
+    #[inline(always)]
+    fn is_stopped(&self) -> bool {
+        !Op::IMMEDIATE && matches!(self.state, State::Paused | State::Failed)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn hold(&mut self, element: Element<In>) {
+        if self.state == State::Paused {
+            self.backlog.push_back(element);
+        }
+    }
+
+    fn handle_signal(&mut self, signal: Signal) {
+        let flow = self.call(|operator, next| operator.signal(signal, next));
+        self.note(flow);
+    }
+
+    fn work_off_backlog(&mut self) {
+        let mut budget = self.context.budget();
+        while !self.is_stopped() && !self.backlog.is_empty() {
+            if !self.next.has_room() || !budget.spend() {
+                self.state = State::Paused;
+                return;
+            }
+            match self.backlog.pop_front() {
+                Some(Element::Record(record, stamp)) => {
+                    let flow = self.call(|operator, next| operator.record(record, stamp, next));
+                    self.note(flow);
+                }
+                Some(Element::Signal(signal)) => self.handle_signal(signal),
+                None => {}
+            }
+        }
+    }
+}
+
+impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Chain for Link<In, Out, Op, Next> {
+    #[inline(always)]
+    fn has_room(&self) -> bool {
+        (Op::IMMEDIATE || self.state == State::Ready) && self.next.has_room()
+    }
+
+    fn resume(&mut self) -> bool {
+        let moved = self.next.resume();
+        let rests = self.state == State::Failed || self.context.is_dormant() || self.context.awaits_snapshot();
+        if Op::IMMEDIATE || rests || !self.next.has_room() {
+            return moved;
+        }
+        let before = std::mem::replace(&mut self.state, State::Ready);
+        let flow = self.call(|operator, next| operator.resume(next));
+        self.note(flow);
+        self.work_off_backlog();
+        moved || before == State::Paused || before != self.state || !self.next.has_room()
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        if self.context.is_dormant() {
+            self.next.signal(signal);
+        } else if self.is_stopped() {
+            self.hold(Element::Signal(signal));
+        } else {
+            self.handle_signal(signal);
+        }
+    }
+
+    fn flush(&mut self) {
+        if !self.is_stopped() && !self.context.is_dormant() {
+            self.call(|operator, next| operator.flush(next));
+        }
+        self.next.flush();
+    }
+
+    fn prepare_barrier(&mut self) -> bool {
+        if self.state == State::Failed || !self.backlog.is_empty() {
+            return false;
+        }
+        let ready = self.context.is_dormant()
+            || self.call(|operator, next| operator.prepare_barrier(next)).is_some_and(|poll| poll.is_ready());
+        // Going on with paused work now could keep a slow sink from ever getting ready.
+        self.context.set_awaits_snapshot(ready);
+        ready && self.next.prepare_barrier()
+    }
+
+    fn next_alarm(&self) -> Option<Timestamp> {
+        earliest(self.operator.next_alarm(), self.next.next_alarm())
+    }
+
+    fn visit(&mut self, order: Order, visitor: &mut Visitor<'_>) {
+        if order == Order::TailFirst {
+            self.next.visit(order, visitor);
+        }
+        if !self.context.is_dormant() {
+            visitor(&self.context, &mut self.operator);
+        }
+        if order == Order::HeadFirst {
+            self.next.visit(order, visitor);
+        }
+    }
+}
+
+impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Push<In> for Link<In, Out, Op, Next> {
+    #[inline(always)]
+    fn push(&mut self, record: In, stamp: Stamp) {
+        if self.is_stopped() {
+            return self.hold(Element::Record(record, stamp));
+        }
+        let flow = self.call(
+            #[inline(always)]
+            |operator, next| operator.record(record, stamp, next),
+        );
+        self.note(flow);
+    }
+}

@@ -1,0 +1,70 @@
+//! Chains: the operators of one task, nested in one type so that a record passes them with no dynamic call.
+//!
+//! Only the task's own thread touches a chain. Records and signals may be pushed at any time and keep their order.
+//! [`Chain::has_room`] is what bounds memory: whoever pushes in a loop asks it each time round.
+
+mod fork;
+mod link;
+mod operator;
+mod ports;
+
+pub use fork::{Choice, Cut, Tee, cut};
+pub use link::Link;
+pub use operator::{Flow, Lifecycle, Operator, StageStats};
+pub use ports::{Both, Chains, Port, Ports, Void};
+
+use crate::{Signal, StageContext, Stamp, Timestamp};
+
+/// The direction of a walk over a chain. Each is the exact reverse of the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// With the records.
+    HeadFirst,
+    /// Against the records.
+    TailFirst,
+}
+
+/// Called for each operator of a chain.
+pub type Visitor<'a> = dyn FnMut(&StageContext, &mut dyn Lifecycle) + 'a;
+
+/// The side of a chain that does not depend on its record type.
+pub trait Chain: 'static {
+    /// Whether the chain wants more input. If not, call [`Chain::resume`] until it does.
+    fn has_room(&self) -> bool;
+
+    /// Goes on with suspended work, for a bounded time. Returns whether anything moved;
+    /// if not, the worker is woken when it can.
+    fn resume(&mut self) -> bool;
+
+    /// Takes a signal.
+    fn signal(&mut self, signal: Signal);
+
+    /// Sends on whatever waits in a buffer only for efficiency.
+    fn flush(&mut self);
+
+    /// Asks every operator to get ready for a snapshot, and returns whether all are.
+    fn prepare_barrier(&mut self) -> bool;
+
+    /// The earliest processing timer of any operator.
+    fn next_alarm(&self) -> Option<Timestamp>;
+
+    /// Shows each operator to `visitor`.
+    fn visit(&mut self, order: Order, visitor: &mut Visitor<'_>);
+
+    /// Whether the chain drops everything, so that nothing need be cloned for it.
+    #[inline]
+    fn is_void(&self) -> bool {
+        false
+    }
+}
+
+/// A chain that takes records of type `T`.
+pub trait Push<T>: Chain {
+    /// Takes a record.
+    fn push(&mut self, record: T, stamp: Stamp);
+}
+
+/// The earlier of two optional times.
+pub fn earliest(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
+    a.into_iter().chain(b).min()
+}

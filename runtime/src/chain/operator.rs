@@ -1,0 +1,131 @@
+//! What a stage implements to run inside a chain.
+
+use super::{Chains, Ports};
+use crate::checkpoint::{CheckpointId, Saved, Saving, Snapshot};
+use crate::{Result, Signal, Stamp, Timestamp};
+use std::task::Poll;
+
+/// How an operator stands after a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// It wants more input.
+    Ready,
+    /// It stopped in the middle of its work. It gets nothing but [`Operator::resume`] until it is done.
+    Paused,
+    /// It waits for something outside the chain, which will wake the worker. It must still accept what is already
+    /// on its way, such as the rest of one callback's output.
+    Full,
+}
+
+/// What an operator holds and has dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StageStats {
+    /// Keys that have state or timers.
+    pub keys: u64,
+    /// Event-time timers that have not fired.
+    pub event_timers: u64,
+    /// Processing-time timers that have not fired.
+    pub processing_timers: u64,
+    /// Records dropped because they came behind the watermark.
+    pub late_records: u64,
+    /// Records too far ahead of the clock to move the watermark.
+    pub future_records: u64,
+}
+
+impl std::ops::AddAssign for StageStats {
+    fn add_assign(&mut self, other: StageStats) {
+        self.keys += other.keys;
+        self.event_timers += other.event_timers;
+        self.processing_timers += other.processing_timers;
+        self.late_records += other.late_records;
+        self.future_records += other.future_records;
+    }
+}
+
+/// The calls that an operator gets outside the flow of records, all on its task's thread.
+///
+/// An operator may be built and restored but never run, so it must acquire nothing before [`Lifecycle::open`].
+pub trait Lifecycle {
+    /// Takes back the state of a checkpoint, before `open`. Not called on a fresh start.
+    fn restore(&mut self, _saved: &Saved) -> Result {
+        Ok(())
+    }
+
+    /// Called before any record, and after the `open` of every operator further down the chain.
+    fn open(&mut self) -> Result {
+        Ok(())
+    }
+
+    /// Saves the state as of a barrier.
+    fn snapshot(&mut self, _snapshot: &mut Snapshot) -> Result {
+        Ok(())
+    }
+
+    /// Goes on saving what `snapshot` left for later, for a bounded time. Called in each step until it is done.
+    fn continue_snapshot(&mut self) -> Result<Saving> {
+        Ok(Saving::Done)
+    }
+
+    /// The checkpoint is durable. So is everything that earlier, aborted ones held.
+    fn checkpoint_completed(&mut self, _id: CheckpointId) -> Result {
+        Ok(())
+    }
+
+    /// The checkpoint will never be restored.
+    fn checkpoint_aborted(&mut self, _id: CheckpointId) -> Result {
+        Ok(())
+    }
+
+    /// Every task of the job has reached the end of its data without an error.
+    fn job_finished(&mut self) -> Result {
+        Ok(())
+    }
+
+    /// Called exactly once if `open` was called, however the job ends.
+    fn close(&mut self) -> Result {
+        Ok(())
+    }
+
+    /// Counts what the operator holds. It may walk the state, so it is not for the hot path.
+    fn stats(&self) -> StageStats {
+        StageStats::default()
+    }
+}
+
+/// One subtask of a stage: takes records of type `In`, and pushes to the ports `Out`.
+pub trait Operator<In, Out: Ports>: Lifecycle + 'static {
+    /// A promise that every call returns `Ok(Flow::Ready)`, which removes all checks around the operator.
+    const IMMEDIATE: bool = false;
+
+    /// Handles a record.
+    fn record(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow>;
+
+    /// Handles a signal, and passes it on when the output that it causes is out.
+    #[inline]
+    fn signal(&mut self, signal: Signal, out: &mut impl Chains<Out>) -> Result<Flow> {
+        out.signal(signal);
+        Ok(Flow::Ready)
+    }
+
+    /// Goes on with paused work or collects outside results, as long as `out` has room and for at most
+    /// [`budget`](crate::StageContext::budget) items. Called in each step of the task, the first time before any record.
+    fn resume(&mut self, _out: &mut impl Chains<Out>) -> Result<Flow> {
+        Ok(Flow::Ready)
+    }
+
+    /// Sends on buffered output: the task has run out of input, or the output has waited long enough.
+    fn flush(&mut self, _out: &mut impl Chains<Out>) -> Result {
+        Ok(())
+    }
+
+    /// Emits whatever a snapshot would not hold. While it is pending, the task takes no input and asks again.
+    fn prepare_barrier(&mut self, _out: &mut impl Chains<Out>) -> Result<Poll<()>> {
+        Ok(Poll::Ready(()))
+    }
+
+    /// The operator gets a [`Signal::Alarm`] once the clock is past this time.
+    fn next_alarm(&self) -> Option<Timestamp> {
+        None
+    }
+}

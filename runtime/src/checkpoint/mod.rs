@@ -1,0 +1,65 @@
+//! Barriers, and what operators save at them.
+
+pub mod codec;
+mod coordinator;
+mod entries;
+mod report;
+mod saved;
+mod snapshot;
+
+pub(crate) use coordinator::Coordinator;
+pub(crate) use entries::{EntryStream, read_entries};
+pub(crate) use report::{EntriesKind, GroupWatermarks, KeyedSnapshot, Report, Reports, SubtaskSnapshot};
+pub(crate) use saved::Restored;
+pub use saved::Saved;
+pub use snapshot::{Saving, Snapshot};
+
+use crate::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// The number of a checkpoint. Numbers rise through all the runs of a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct CheckpointId(pub u64);
+
+impl std::fmt::Display for CheckpointId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Divides a stream into the records that a checkpoint includes and those that it does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Barrier {
+    /// The checkpoint.
+    pub id: CheckpointId,
+    /// What a task with several input channels does when the barrier has come on only some.
+    pub handling: Handling,
+    /// The job stops after this checkpoint, so sinks should close what they have open.
+    pub is_last: bool,
+}
+
+/// How a task waits for a barrier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Handling {
+    /// A channel that has delivered the barrier is not read until all have.
+    Aligned,
+    /// Aligned until the clock reaches this time. Then the barrier overtakes queued records, which are saved with it.
+    OvertakeAt(Timestamp),
+    /// Every channel is read on, so a restore may apply some records twice.
+    AtLeastOnce,
+}
+
+/// One run of a job, as a sink needs to know it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Attempt {
+    /// Whether the job takes checkpoints. If not, nothing is ever replayed and the other fields are unset.
+    pub checkpointing: bool,
+    /// Names the job's history: drawn at its first start, and kept by every checkpoint and savepoint since.
+    pub lineage: u64,
+    /// Higher than that of every earlier run on the same checkpoint folder, and of the run that was restored.
+    pub generation: u64,
+    /// The checkpoint that this run starts from.
+    pub restored_from: Option<CheckpointId>,
+    /// The user accepts that output committed after `restored_from` is written a second time.
+    pub allow_repeated_output: bool,
+}

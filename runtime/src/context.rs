@@ -1,0 +1,226 @@
+//! What an operator or a connector can ask of the worker that runs it. It stays on that worker's thread.
+
+use crate::checkpoint::Attempt;
+use crate::execution::Execution;
+use crate::plan::{StageId, StageLabel};
+use crate::{BoxError, Clock, ErrorKind, JobError, Timestamp};
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+
+/// One of the parallel instances of a stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subtask {
+    /// Its number, from 0.
+    pub index: usize,
+    /// How many there are.
+    pub count: usize,
+}
+
+pub(crate) struct WorkerContext {
+    pub execution: Arc<Execution>,
+    pub subtask: Subtask,
+    /// The budget of the task that is being stepped.
+    pub budget: Cell<usize>,
+    blamed: Cell<Option<StageId>>,
+}
+
+impl WorkerContext {
+    pub fn new(execution: Arc<Execution>, index: usize) -> Rc<WorkerContext> {
+        let subtask = Subtask { index, count: execution.settings.parallelism };
+        Rc::new(WorkerContext { execution, subtask, budget: Cell::new(1), blamed: Cell::new(None) })
+    }
+
+    pub fn waker(&self) -> &Waker {
+        &self.execution.wakers[self.subtask.index]
+    }
+
+    /// Runs `work`, and turns a panic into the job's failure.
+    pub fn catch_panic<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
+        let report = |payload: Box<dyn std::any::Any + Send>| {
+            let stage = self.blamed.take().map(|stage| self.execution.plan.stage(stage).label.clone());
+            self.execution.fail(JobError::from_panic(&*payload).in_stage(stage));
+        };
+        catch_unwind(AssertUnwindSafe(work)).map_err(report).ok()
+    }
+}
+
+/// One subtask of one stage, in one attempt.
+#[derive(Clone)]
+pub struct StageContext(Rc<Inner>);
+
+struct Inner {
+    worker: Rc<WorkerContext>,
+    stage: StageId,
+    subtask: Subtask,
+    is_dormant: bool,
+    awaits_snapshot: Cell<bool>,
+}
+
+impl StageContext {
+    pub(crate) fn new(worker: Rc<WorkerContext>, stage: StageId, is_single: bool) -> StageContext {
+        let subtask = if is_single { Subtask { index: 0, count: 1 } } else { worker.subtask };
+        let is_dormant = is_single && worker.subtask.index > 0;
+        StageContext(Rc::new(Inner { worker, stage, subtask, is_dormant, awaits_snapshot: Cell::new(false) }))
+    }
+
+    /// Which subtask this is.
+    pub fn subtask(&self) -> Subtask {
+        self.0.subtask
+    }
+
+    /// The stage's name, file and line.
+    pub fn label(&self) -> &StageLabel {
+        &self.execution().plan.stage(self.0.stage).label
+    }
+
+    /// The name under which checkpoints hold the stage's state. No other stage of the job has it.
+    pub fn uid(&self) -> &str {
+        &self.execution().plan.stage(self.0.stage).uid
+    }
+
+    /// The run that this subtask belongs to.
+    pub fn attempt(&self) -> &Attempt {
+        &self.execution().attempt
+    }
+
+    /// The processing-time clock.
+    pub fn clock(&self) -> &Clock {
+        &self.execution().settings.clock
+    }
+
+    /// The processing time.
+    pub fn now(&self) -> Timestamp {
+        self.clock().now()
+    }
+
+    /// Makes the worker step this subtask again. It can be cloned and called from any thread.
+    pub fn waker(&self) -> &Waker {
+        self.0.worker.waker()
+    }
+
+    /// How many items a loop may handle before it lets the rest of the worker run.
+    pub fn budget(&self) -> Budget {
+        Budget { slice: 0, reserve: self.0.worker.budget.get(), worker: Rc::clone(&self.0.worker) }
+    }
+
+    /// Asks for a checkpoint as soon as none is under way. It does nothing in a job that takes no checkpoints.
+    pub fn request_checkpoint(&self) {
+        self.execution().reports.request_checkpoint();
+    }
+
+    /// The one value of type `T` that the subtasks of this stage share in this process and attempt.
+    pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.execution().shared(self.0.stage, 0, T::default)
+    }
+
+    pub(crate) fn stage(&self) -> StageId {
+        self.0.stage
+    }
+
+    pub(crate) fn execution(&self) -> &Arc<Execution> {
+        &self.0.worker.execution
+    }
+
+    /// The stage runs at parallelism 1 and on another worker, so here it only passes signals on.
+    pub(crate) fn is_dormant(&self) -> bool {
+        self.0.is_dormant
+    }
+
+    pub(crate) fn awaits_snapshot(&self) -> bool {
+        self.0.awaits_snapshot.get()
+    }
+
+    pub(crate) fn set_awaits_snapshot(&self, awaits: bool) {
+        self.0.awaits_snapshot.set(awaits);
+    }
+
+    #[cold]
+    pub(crate) fn fail(&self, cause: BoxError) {
+        self.fail_as(ErrorKind::Failed, cause);
+    }
+
+    pub(crate) fn fail_as(&self, kind: ErrorKind, cause: BoxError) {
+        self.execution().fail(JobError::new(kind, cause).in_stage(Some(self.label().clone())));
+    }
+
+    #[inline(always)]
+    pub(crate) fn blame_for_panics(&self) -> Blame<'_> {
+        Blame(self)
+    }
+
+    /// Runs a call of this stage, and turns its error or panic into the job's failure.
+    pub(crate) fn guard<R>(&self, call: impl FnOnce() -> crate::Result<R>) -> Option<R> {
+        let blamed_call = || {
+            let blame = self.blame_for_panics();
+            let result = call();
+            blame.release();
+            result
+        };
+        self.0.worker.catch_panic(blamed_call)?.map_err(|error| self.fail(error)).ok()
+    }
+}
+
+/// Names the stage if a panic unwinds through it, and costs nothing otherwise. The innermost stage is named.
+pub(crate) struct Blame<'a>(&'a StageContext);
+
+impl Blame<'_> {
+    #[inline(always)]
+    pub fn release(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Blame<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        let Inner { worker, stage, .. } = &*self.0.0;
+        worker.blamed.set(worker.blamed.get().or(Some(*stage)));
+    }
+}
+
+/// A number of items that a loop may handle. It runs out early once the job has failed or been cancelled.
+pub struct Budget {
+    slice: usize,
+    reserve: usize,
+    worker: Rc<WorkerContext>,
+}
+
+impl Budget {
+    /// Items between two looks at the job's failure flag.
+    const SLICE: usize = 256;
+
+    /// Takes one item, if any is left.
+    #[inline]
+    pub fn spend(&mut self) -> bool {
+        self.take(1) == 1
+    }
+
+    /// Takes up to `wanted` items, for a loop that counts by itself. It gives 0 only when none is left.
+    #[inline]
+    pub(crate) fn take(&mut self, wanted: usize) -> usize {
+        if self.is_spent() {
+            return 0;
+        }
+        let taken = wanted.min(self.slice);
+        self.slice -= taken;
+        taken
+    }
+
+    /// Returns items that were taken and not used.
+    #[inline]
+    pub(crate) fn give_back(&mut self, unused: usize) {
+        self.slice += unused;
+    }
+
+    #[inline]
+    pub(crate) fn is_spent(&mut self) -> bool {
+        if self.slice == 0 && !self.worker.execution.has_failed() {
+            self.slice = self.reserve.min(Self::SLICE);
+            self.reserve -= self.slice;
+        }
+        self.slice == 0
+    }
+}

@@ -1,0 +1,99 @@
+//! Maps keys to key groups, and key groups to subtasks. Stored checkpoints depend on both mappings.
+//!
+//! A key's hash starts at 0. Each number and string of its serde form is hashed in turn by XXH3-64, seeded with the
+//! hash so far. A number is widened to 8 little-endian bytes, an enum variant counts as its name, and an option as
+//! the number 0, or 1 and its value. The group is the top 10 bits.
+
+use super::walk::{Leaves, walk};
+use crate::Subtask;
+use serde::Serialize;
+use std::ops::Range;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// The number of key groups, and so the highest parallelism.
+pub const KEY_GROUPS: usize = 1024;
+
+/// The unit in which keyed state moves between subtasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KeyGroup(u16);
+
+struct Hash(u64);
+
+impl Leaves for Hash {
+    #[inline]
+    fn number(&mut self, value: u64, _: usize) {
+        self.bytes(&value.to_le_bytes());
+    }
+
+    #[inline]
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.0 = xxh3_64_with_seed(bytes, self.0);
+    }
+}
+
+impl KeyGroup {
+    /// The group of `key`.
+    #[inline]
+    pub fn of(key: &impl Serialize) -> KeyGroup {
+        KeyGroup((walk(key, Hash(0)).0 >> (u64::BITS - KEY_GROUPS.ilog2())) as u16)
+    }
+
+    /// Its number, below [`KEY_GROUPS`].
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+
+    /// The subtask that owns the group, of `subtasks` in all.
+    #[inline]
+    pub fn owner(self, subtasks: usize) -> usize {
+        self.index() * subtasks / KEY_GROUPS
+    }
+
+    /// The numbers of the groups that `subtask` owns.
+    pub fn owned_by(subtask: Subtask) -> Range<usize> {
+        let first = |index: usize| (index * KEY_GROUPS).div_ceil(subtask.count);
+        first(subtask.index)..first(subtask.index + 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Serialize)]
+    enum Side {
+        Buy,
+        Sell { lots: i8 },
+    }
+
+    #[test]
+    fn groups_are_pinned() {
+        let groups = [
+            KeyGroup::of(&()),
+            KeyGroup::of(&7u32),
+            KeyGroup::of(&-7i64),
+            KeyGroup::of(&"millstream"),
+            KeyGroup::of(&("a", 1u8)),
+            KeyGroup::of(&Some(true)),
+            KeyGroup::of(&Side::Buy),
+            KeyGroup::of(&Side::Sell { lots: -1 }),
+            KeyGroup::of(&vec![1u128, 2]),
+        ];
+        assert_eq!(groups.map(KeyGroup::index), [0, 517, 823, 756, 361, 57, 157, 11, 288]);
+    }
+
+    #[test]
+    fn ranges_agree_with_owners_at_every_parallelism() {
+        for count in [1, 2, 3, 7, 1000, KEY_GROUPS] {
+            let owners = (0..count).flat_map(|index| KeyGroup::owned_by(Subtask { index, count }).map(move |_| index));
+            assert!(owners.eq((0..KEY_GROUPS as u16).map(|group| KeyGroup(group).owner(count))));
+        }
+    }
+
+    #[test]
+    fn consecutive_numbers_spread_evenly() {
+        let first_half = (0..10_000u32).filter(|key| KeyGroup::of(key).owner(2) == 0).count();
+        assert!((4_800..5_200).contains(&first_half), "{first_half}");
+    }
+}

@@ -1,0 +1,233 @@
+//! Walks the serde form of a value without writing it, to hash a key or to weigh a record.
+
+use serde::ser::{self, Serialize};
+
+/// Is shown the parts of a value, in order.
+pub(super) trait Leaves {
+    /// A number that takes `size` bytes in memory.
+    fn number(&mut self, value: u64, size: usize);
+    fn bytes(&mut self, bytes: &[u8]);
+
+    #[inline]
+    fn variant(&mut self, name: &'static str) {
+        self.bytes(name.as_bytes());
+    }
+
+    /// The start of a sequence or a map.
+    #[inline]
+    fn collection(&mut self) {}
+}
+
+/// A value that fails to serialize does so at the same part each time, so the walk just ends there.
+#[inline]
+pub(super) fn walk<L: Leaves>(value: &(impl Serialize + ?Sized), leaves: L) -> L {
+    let mut walker = Walker(leaves);
+    let _ = value.serialize(&mut walker);
+    walker.0
+}
+
+/// An estimate of the bytes that `value` occupies, including what it owns on the heap.
+#[inline]
+pub fn weigh<T: Serialize>(value: &T) -> usize {
+    struct Footprint(usize);
+
+    impl Leaves for Footprint {
+        #[inline]
+        fn number(&mut self, _: u64, size: usize) {
+            self.0 += size;
+        }
+
+        #[inline]
+        fn bytes(&mut self, bytes: &[u8]) {
+            self.0 += size_of::<Vec<u8>>() + bytes.len();
+        }
+
+        #[inline]
+        fn variant(&mut self, _: &'static str) {}
+
+        #[inline]
+        fn collection(&mut self) {
+            self.0 += size_of::<Vec<u8>>();
+        }
+    }
+
+    if std::mem::needs_drop::<T>() { walk(value, Footprint(0)).0.max(size_of::<T>()) } else { size_of::<T>() }
+}
+
+struct Walker<L>(L);
+
+type Walked = Result<(), std::fmt::Error>;
+
+macro_rules! numbers {
+    ($($method:ident: $type:ty => $widen:expr,)*) => {$(
+        #[inline]
+        fn $method(self, value: $type) -> Walked {
+            self.0.number($widen(value), size_of::<$type>());
+            Ok(())
+        }
+    )*};
+}
+
+#[inline]
+fn signed(value: impl Into<i64>) -> u64 {
+    value.into().cast_unsigned()
+}
+
+impl<L: Leaves> ser::Serializer for &mut Walker<L> {
+    type Ok = ();
+    type Error = std::fmt::Error;
+    type SerializeSeq = Self;
+    type SerializeTuple = Self;
+    type SerializeTupleStruct = Self;
+    type SerializeTupleVariant = Self;
+    type SerializeMap = Self;
+    type SerializeStruct = Self;
+    type SerializeStructVariant = Self;
+
+    numbers! {
+        serialize_bool: bool => u64::from,
+        serialize_char: char => u64::from,
+        serialize_u8: u8 => u64::from,
+        serialize_u16: u16 => u64::from,
+        serialize_u32: u32 => u64::from,
+        serialize_u64: u64 => u64::from,
+        serialize_i8: i8 => signed,
+        serialize_i16: i16 => signed,
+        serialize_i32: i32 => signed,
+        serialize_i64: i64 => signed,
+        // Adding zero turns -0.0 into 0.0, which ordered-float wrappers treat as the same key.
+        serialize_f32: f32 => |value| (f64::from(value) + 0.0).to_bits(),
+        serialize_f64: f64 => |value: f64| (value + 0.0).to_bits(),
+    }
+
+    fn serialize_i128(self, value: i128) -> Walked {
+        self.serialize_u128(value.cast_unsigned())
+    }
+
+    fn serialize_u128(self, value: u128) -> Walked {
+        self.0.number(value as u64, size_of::<u64>());
+        self.serialize_u64((value >> 64) as u64)
+    }
+
+    #[inline]
+    fn serialize_str(self, value: &str) -> Walked {
+        self.serialize_bytes(value.as_bytes())
+    }
+
+    #[inline]
+    fn serialize_bytes(self, value: &[u8]) -> Walked {
+        self.0.bytes(value);
+        Ok(())
+    }
+
+    fn serialize_none(self) -> Walked {
+        self.serialize_u64(0)
+    }
+
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Walked {
+        self.0.number(1, 0);
+        value.serialize(self)
+    }
+
+    fn serialize_unit(self) -> Walked {
+        Ok(())
+    }
+
+    fn serialize_unit_struct(self, _: &'static str) -> Walked {
+        Ok(())
+    }
+
+    fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Walked {
+        self.0.variant(variant);
+        Ok(())
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Walked {
+        value.serialize(self)
+    }
+
+    fn serialize_newtype_variant<T>(self, _: &'static str, _: u32, variant: &'static str, value: &T) -> Walked
+    where
+        T: Serialize + ?Sized,
+    {
+        self.0.variant(variant);
+        value.serialize(self)
+    }
+
+    fn serialize_seq(self, _: Option<usize>) -> Result<Self, Self::Error> {
+        self.0.collection();
+        Ok(self)
+    }
+
+    fn serialize_tuple(self, _: usize) -> Result<Self, Self::Error> {
+        Ok(self)
+    }
+
+    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Self, Self::Error> {
+        Ok(self)
+    }
+
+    fn serialize_tuple_variant(self, _: &str, _: u32, variant: &'static str, _: usize) -> Result<Self, Self::Error> {
+        self.0.variant(variant);
+        Ok(self)
+    }
+
+    fn serialize_map(self, _: Option<usize>) -> Result<Self, Self::Error> {
+        self.0.collection();
+        Ok(self)
+    }
+
+    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Self, Self::Error> {
+        Ok(self)
+    }
+
+    fn serialize_struct_variant(self, _: &str, _: u32, variant: &'static str, _: usize) -> Result<Self, Self::Error> {
+        self.0.variant(variant);
+        Ok(self)
+    }
+
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+}
+
+macro_rules! compounds {
+    ($($trait:ident { $($method:ident($($name:ty)?)),* })*) => {$(
+        impl<L: Leaves> ser::$trait for &mut Walker<L> {
+            type Ok = ();
+            type Error = std::fmt::Error;
+
+            $(#[inline]
+            fn $method<T: Serialize + ?Sized>(&mut self, $(_: $name,)? value: &T) -> Walked {
+                value.serialize(&mut **self)
+            })*
+
+            #[inline]
+            fn end(self) -> Walked {
+                Ok(())
+            }
+        }
+    )*};
+}
+
+compounds! {
+    SerializeSeq { serialize_element() }
+    SerializeMap { serialize_key(), serialize_value() }
+    SerializeTuple { serialize_element() }
+    SerializeTupleStruct { serialize_field() }
+    SerializeTupleVariant { serialize_field() }
+    SerializeStruct { serialize_field(&'static str) }
+    SerializeStructVariant { serialize_field(&'static str) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_weight_includes_the_heap() {
+        assert_eq!(weigh(&(1u32, 2u32)), 8);
+        assert_eq!(weigh(&"x".repeat(1000)), size_of::<String>() + 1000);
+        assert_eq!(weigh(&vec![vec![0u64; 100]; 2]), 3 * size_of::<Vec<u64>>() + 1600);
+    }
+}

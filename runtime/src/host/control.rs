@@ -1,0 +1,48 @@
+//! Requests to a running job.
+
+use crate::lock;
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+
+/// A later variant overrides an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Request {
+    Drain,
+    Cancel,
+}
+
+/// Ends a job from any thread. Its clones control the same job.
+#[derive(Clone, Debug, Default)]
+pub struct Control(Arc<Mutex<State>>);
+
+#[derive(Debug, Default)]
+struct State {
+    request: Option<Request>,
+    coordinator: Option<Waker>,
+}
+
+impl Control {
+    /// Ends the sources now, as if their input had ended: every window fires, and the job finishes.
+    pub fn drain(&self) {
+        self.ask(Request::Drain);
+    }
+
+    /// Stops the job at once. No window fires, and output that is not committed is given up.
+    pub fn cancel(&self) {
+        self.ask(Request::Cancel);
+    }
+
+    pub(crate) fn request(&self) -> Option<Request> {
+        lock(&self.0).request
+    }
+
+    pub(crate) fn listen(&self, coordinator: &Waker) {
+        lock(&self.0).coordinator = Some(coordinator.clone());
+    }
+
+    fn ask(&self, request: Request) {
+        let mut state = lock(&self.0);
+        state.request = state.request.max(Some(request));
+        state.coordinator.iter().for_each(Waker::wake_by_ref);
+    }
+}

@@ -1,0 +1,40 @@
+//! Hosts drive workers: on a thread each, or all on the caller's thread. The tasks are the same.
+
+mod control;
+mod pipeline;
+mod stepped;
+mod threads;
+mod worker;
+
+pub use control::Control;
+pub(crate) use control::Request;
+pub use pipeline::Pipeline;
+pub use stepped::SteppedJob;
+#[cfg(test)]
+pub(crate) use stepped::WakeFlag;
+pub use threads::run;
+
+use crate::chain::StageStats;
+use crate::{JobError, Timestamp};
+
+/// What came of stepping a worker or the coordinator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    /// It did something, and should be stepped again.
+    Moved,
+    /// It has nothing to do until it is woken, or the clock is past `until`.
+    Idle {
+        until: Option<Timestamp>,
+    },
+    Done,
+}
+
+/// How a run ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The job's failure, if it had one.
+    pub result: Result<(), JobError>,
+    /// What each stage of the plan held and had dropped at the end, over all its subtasks.
+    pub stats: Vec<StageStats>,
+}

@@ -1,0 +1,51 @@
+//! A whole job with its type hidden.
+
+use crate::JobError;
+use crate::assembly::{Assembly, Stage};
+use crate::chain::Void;
+use crate::plan::{Plan, Planner};
+use std::sync::Arc;
+
+trait AnyJob: Send {
+    fn duplicate(&self) -> Box<dyn AnyJob>;
+    fn assemble(&self, assembly: &mut Assembly);
+}
+
+impl<S: Stage<(), ()>> AnyJob for S {
+    fn duplicate(&self) -> Box<dyn AnyJob> {
+        Box::new(self.clone())
+    }
+
+    fn assemble(&self, assembly: &mut Assembly) {
+        self.attach(Void, assembly);
+    }
+}
+
+/// A planned job, which a host can run any number of times.
+pub struct Pipeline {
+    plan: Arc<Plan>,
+    job: Box<dyn AnyJob>,
+}
+
+impl Pipeline {
+    /// Plans `job`, or says why it is refused.
+    pub fn new(job: impl Stage<(), ()>) -> Result<Pipeline, JobError> {
+        let plan = Planner::plan(|planner| job.describe(planner))?;
+        Ok(Pipeline { plan: Arc::new(plan), job: Box::new(job) })
+    }
+
+    /// The job's stages.
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.plan
+    }
+
+    pub(super) fn assemble(&self, assembly: &mut Assembly) {
+        self.job.assemble(assembly);
+    }
+}
+
+impl Clone for Pipeline {
+    fn clone(&self) -> Pipeline {
+        Pipeline { plan: Arc::clone(&self.plan), job: self.job.duplicate() }
+    }
+}

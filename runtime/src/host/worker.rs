@@ -1,0 +1,109 @@
+//! One worker: its subtask of every task, stepped in turn on one thread.
+
+use super::{Pipeline, Step};
+use crate::Timestamp;
+use crate::assembly::Assembly;
+use crate::chain::StageStats;
+use crate::context::WorkerContext;
+use crate::execution::{Execution, Milestone};
+use crate::plan::StageId;
+use crate::task::Task;
+use std::rc::Rc;
+use std::sync::Arc;
+
+enum Phase {
+    New(Pipeline),
+    /// No operator opens until all state is known to be readable, so a refused restore has no effect outside.
+    Restored,
+    /// No record is read and no timer fires until every operator is open.
+    Opened,
+    Running,
+    Closed,
+}
+
+pub(super) struct Worker {
+    context: Rc<WorkerContext>,
+    tasks: Vec<Task>,
+    phase: Phase,
+    flushed_at: Timestamp,
+}
+
+impl Worker {
+    pub fn new(execution: Arc<Execution>, index: usize, pipeline: Pipeline) -> Worker {
+        execution.settings.clock.wake_on_jumps(&execution.wakers[index]);
+        let flushed_at = execution.settings.clock.now();
+        Worker {
+            context: WorkerContext::new(execution, index),
+            tasks: Vec::new(),
+            phase: Phase::New(pipeline),
+            flushed_at,
+        }
+    }
+
+    pub fn step(&mut self) -> Step {
+        if matches!(self.phase, Phase::Closed) {
+            return Step::Done;
+        }
+        let context = Rc::clone(&self.context);
+        let step = if context.execution.has_failed() { None } else { context.catch_panic(|| self.advance()) };
+        step.filter(|&step| step != Step::Done).unwrap_or_else(|| self.close())
+    }
+
+    pub fn stats(&mut self, mut each: impl FnMut(StageId, StageStats)) {
+        self.tasks.iter_mut().for_each(|task| task.stats(&mut each));
+    }
+
+    fn advance(&mut self) -> Step {
+        let execution = &self.context.execution;
+        match &self.phase {
+            Phase::New(pipeline) => {
+                let mut assembly = Assembly::new(Rc::clone(&self.context));
+                pipeline.assemble(&mut assembly);
+                self.tasks = assembly.into_tasks();
+                self.tasks.iter_mut().for_each(Task::restore);
+                self.arrive(Milestone::Restored, Phase::Restored);
+            }
+            Phase::Restored if execution.has_reached(Milestone::Restored) => {
+                self.tasks.iter_mut().rev().for_each(Task::open);
+                self.arrive(Milestone::Opened, Phase::Opened);
+            }
+            Phase::Opened if execution.has_reached(Milestone::Opened) => self.phase = Phase::Running,
+            Phase::Restored | Phase::Opened => return Step::Idle { until: None },
+            Phase::Running => return self.run_round(),
+            Phase::Closed => return Step::Done,
+        }
+        Step::Moved
+    }
+
+    fn arrive(&mut self, milestone: Milestone, phase: Phase) {
+        self.phase = phase;
+        if !self.context.execution.has_failed() {
+            self.context.execution.arrive(milestone);
+        }
+    }
+
+    fn run_round(&mut self) -> Step {
+        let moved = self.tasks.iter_mut().fold(false, |moved, task| task.step() | moved);
+        if self.tasks.iter().all(Task::is_done) {
+            return Step::Done;
+        }
+        let settings = &self.context.execution.settings;
+        let now = settings.clock.now();
+        if !moved || now.saturating_sub(self.flushed_at) >= settings.flush_after.as_millis() {
+            self.flushed_at = now;
+            self.tasks.iter_mut().for_each(Task::flush);
+        }
+        if moved { Step::Moved } else { Step::Idle { until: self.tasks.iter_mut().filter_map(Task::next_alarm).min() } }
+    }
+
+    fn close(&mut self) -> Step {
+        let (context, execution) = (&self.context, &self.context.execution);
+        for mut task in self.tasks.drain(..) {
+            task.close();
+            context.catch_panic(move || task.stats(|stage, stats| execution.add_final_stats(stage, stats)));
+        }
+        self.phase = Phase::Closed;
+        execution.arrive(Milestone::Closed);
+        Step::Done
+    }
+}

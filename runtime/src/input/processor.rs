@@ -1,0 +1,200 @@
+//! Feeds a chain from one or more gates. Channels take turns, a message each, so that none starves.
+
+use super::InputMode;
+use super::barriers::BarrierTracker;
+use super::gate::{AnyGate, Delivery};
+use super::merge::SignalMerge;
+use crate::chain::{Lifecycle, Push};
+use crate::checkpoint::{Barrier, CheckpointId, Handling, Report, Saved, Snapshot};
+use crate::task::{Feed, FeedControl};
+use crate::{Result, Signal, StageContext, Timestamp};
+use std::marker::PhantomData;
+
+/// The gates of a task whose chain `C` takes records of type `In`.
+pub(crate) struct Inputs<In, C>(Vec<(Box<dyn AnyGate<C>>, InputMode)>, PhantomData<In>);
+
+impl<In, C> Default for Inputs<In, C> {
+    fn default() -> Self {
+        Inputs(Vec::new(), PhantomData)
+    }
+}
+
+impl<In, C> Inputs<In, C> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn push(&mut self, gate: Box<dyn AnyGate<C>>, mode: InputMode) {
+        self.0.push((gate, mode));
+    }
+}
+
+#[derive(Clone, Copy)]
+struct ChannelPlace {
+    gate: usize,
+    index: usize,
+    mode: InputMode,
+}
+
+pub(crate) struct InputProcessor<C> {
+    gates: Vec<Box<dyn AnyGate<C>>>,
+    channels: Vec<ChannelPlace>,
+    turn: usize,
+    merge: SignalMerge,
+    barriers: BarrierTracker,
+    /// An input that is read first has not caught up yet.
+    is_loading: bool,
+    has_ended: bool,
+    context: StageContext,
+}
+
+impl<C> InputProcessor<C> {
+    pub fn new<In>(inputs: Inputs<In, C>, context: StageContext) -> Self {
+        let merge = SignalMerge::new(inputs.0.iter().map(|(gate, mode)| (gate.channel_count(), mode.watermarks)));
+        let mut channels = Vec::new();
+        for (gate, (input, mode)) in inputs.0.iter().enumerate() {
+            channels.extend((0..input.channel_count()).map(|index| ChannelPlace { gate, index, mode: *mode }));
+        }
+        InputProcessor {
+            gates: inputs.0.into_iter().map(|(gate, _)| gate).collect(),
+            barriers: BarrierTracker::new(channels.len()),
+            is_loading: channels.iter().any(|channel| channel.mode.is_read_first),
+            channels,
+            turn: 0,
+            merge,
+            has_ended: false,
+            context,
+        }
+    }
+
+    fn is_readable(&self, channel: usize) -> bool {
+        !self.barriers.is_blocked(channel) && (!self.is_loading || self.channels[channel].mode.is_read_first)
+    }
+
+    fn take_signal(&mut self, channel: usize, signal: Signal) {
+        self.merge.take(channel, signal);
+        let lags =
+            |(channel, place): (usize, &ChannelPlace)| place.mode.is_read_first && !self.merge.has_caught_up(channel);
+        self.is_loading = self.is_loading && self.channels.iter().enumerate().any(lags);
+    }
+
+    fn overtakes_at(&self) -> Option<Timestamp> {
+        match self.barriers.current()?.handling {
+            Handling::OvertakeAt(time) => Some(time),
+            Handling::Aligned | Handling::AtLeastOnce => None,
+        }
+    }
+
+    /// While one input loads, the others cannot be read up to their barriers, and it cannot be read past its own.
+    fn decline_if_stuck(&mut self) {
+        let Some(barrier) = self.barriers.current().filter(|_| self.is_loading) else { return };
+        let waits =
+            |(channel, place): (usize, &ChannelPlace)| !place.mode.is_read_first || self.barriers.has_arrived(channel);
+        if self.channels.iter().enumerate().all(waits) {
+            let reason = format!("{} is still loading its first input", self.context.label());
+            self.context.execution().reports.send(Report::Declined { id: barrier.id, reason });
+            self.settle(barrier.id);
+        }
+    }
+}
+
+impl<C> Lifecycle for InputProcessor<C> {
+    fn restore(&mut self, saved: &Saved) -> Result {
+        if let Some(input) = saved.inputs_in_flight().find(|&input| input >= self.gates.len()) {
+            return Err(format!("records were saved in flight to input {}, which is gone", input + 1).into());
+        }
+        let subtask = self.context.subtask();
+        let mut gates = self.gates.iter_mut().enumerate();
+        gates.try_for_each(|(input, gate)| gate.restore_in_flight(&mut saved.in_flight(input), subtask))
+    }
+
+    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
+        if !self.barriers.is_aligned() {
+            for (input, gate) in self.gates.iter().enumerate() {
+                if let Some(bytes) = gate.save_in_flight(snapshot.barrier().id)? {
+                    snapshot.save_in_flight(input, bytes);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<C> FeedControl for InputProcessor<C> {
+    fn receive(&mut self) {
+        for gate in &mut self.gates {
+            gate.receive(&mut |barrier| self.barriers.announce(barrier));
+        }
+    }
+
+    fn trigger(&mut self, barrier: Barrier) {
+        for (channel, _) in self.channels.iter().enumerate().filter(|(_, place)| place.mode.is_injected) {
+            self.barriers.arrive(channel, barrier);
+        }
+    }
+
+    fn barrier_due(&self) -> Option<Barrier> {
+        let barrier = self.barriers.current()?;
+        let is_passable = |(channel, place): (usize, &ChannelPlace)| {
+            self.barriers.has_arrived(channel) || self.gates[place.gate].can_overtake(place.index, barrier.id)
+        };
+        let overtakes = || {
+            self.overtakes_at().is_some_and(|time| time <= self.context.now())
+                && self.channels.iter().enumerate().all(is_passable)
+        };
+        // An aligned barrier must not pass the watermark that came before it.
+        ((self.barriers.is_aligned() && self.merge.output.is_empty()) || overtakes()).then_some(barrier)
+    }
+
+    fn settle(&mut self, id: CheckpointId) {
+        self.barriers.settle(id);
+        self.gates.iter_mut().for_each(|gate| gate.forget_barriers(id));
+    }
+
+    fn next_alarm(&self, _: bool) -> Option<Timestamp> {
+        self.overtakes_at().filter(|&time| time > self.context.now()).map(|time| time - 1)
+    }
+
+    fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+}
+
+impl<In, C: Push<In>> Feed<In, C> for InputProcessor<C> {
+    fn pump(&mut self, chain: &mut C) -> Result<bool> {
+        let mut budget = self.context.budget();
+        let (mut moved, mut empty_channels) = (false, 0);
+        while chain.has_room() {
+            if let Some(signal) = self.merge.output.pop_front() {
+                self.has_ended |= signal == Signal::EndOfData;
+                chain.signal(signal);
+                moved = true;
+                continue;
+            }
+            if empty_channels == self.channels.len() || self.barriers.is_aligned() || budget.is_spent() {
+                break;
+            }
+            let (channel, place) = (self.turn, self.channels[self.turn]);
+            self.turn = (self.turn + 1) % self.channels.len();
+            let delivery = match self.is_readable(channel) {
+                true => self.gates[place.gate].deliver(place.index, chain, &mut budget),
+                false => Delivery::Nothing,
+            };
+            match delivery {
+                Delivery::Nothing => {
+                    empty_channels += 1;
+                    continue;
+                }
+                Delivery::Records => {}
+                Delivery::Signal(signal) => {
+                    budget.spend();
+                    self.take_signal(channel, signal);
+                }
+                Delivery::Barrier(barrier) => self.barriers.arrive(channel, barrier),
+            }
+            (moved, empty_channels) = (true, 0);
+        }
+        self.decline_if_stuck();
+        Ok(moved)
+    }
+}

@@ -1,0 +1,38 @@
+//! The task runtime of millstream. Jobs use the `millstream` crate; this one is for writing stages and connectors.
+//!
+//! A job is a [`plan`] of stages. Each worker puts its own subtask of every stage together ([`assembly`]) into tasks:
+//! a mailbox, a feed and one [`chain`] of operators behind a step that never blocks. A [`host`] drives the workers.
+
+pub mod assembly;
+pub mod chain;
+pub mod checkpoint;
+mod clock;
+mod context;
+mod data;
+mod element;
+mod error;
+pub mod exchange;
+mod execution;
+pub mod host;
+pub mod input;
+pub mod plan;
+mod settings;
+pub mod sink;
+pub mod source;
+pub mod state;
+mod task;
+pub mod time;
+pub mod timers;
+
+pub use clock::{Clock, ManualClock};
+pub use context::{Budget, StageContext, Subtask};
+pub use data::{Data, Key, KeySelector};
+pub use element::{Attributes, Element, LatencyMarker, Signal, Stamp, Status};
+pub use error::{BoxError, ErrorKind, JobError, Permanent, Result};
+pub use settings::Settings;
+pub use time::{IntoTimestamp, Span, TimeDomain, Timestamp};
+
+/// Locks a mutex whose data a panic cannot leave half changed. The panic itself already fails the job.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

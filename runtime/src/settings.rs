@@ -1,0 +1,55 @@
+//! The knobs of the runtime. The launcher fills them from its flags.
+
+use crate::exchange::KEY_GROUPS;
+use crate::time::millis;
+use crate::{Clock, Span};
+
+/// How a job is run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The number of workers, and so of subtasks of each stage.
+    pub parallelism: usize,
+    /// The most records a second that all sources together read.
+    pub max_rate: Option<u64>,
+    /// The bytes that may wait for one subtask on one input, shared among its senders.
+    pub buffer_bytes: usize,
+    /// The most records that a source reads between two watermarks, and that a task handles in one step.
+    pub batch_records: usize,
+    /// The longest that output waits in a buffer while its worker is busy.
+    pub flush_after: Span,
+    /// How often each source subtask emits a latency marker.
+    pub latency_interval: Option<Span>,
+    /// The source of processing time.
+    pub clock: Clock,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            parallelism: 1,
+            max_rate: None,
+            buffer_bytes: 1 << 20,
+            batch_records: 4096,
+            flush_after: millis(10),
+            latency_interval: None,
+            clock: Clock::system(),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if !(1..=KEY_GROUPS).contains(&self.parallelism) {
+            return Err(format!("the parallelism must be from 1 to {KEY_GROUPS}, but is {}", self.parallelism));
+        }
+        if self.max_rate == Some(0) {
+            return Err("the maximum rate must be at least 1 record a second".into());
+        }
+        if self.buffer_bytes == 0 || self.batch_records == 0 {
+            return Err("the buffer size and the batch size must be at least 1".into());
+        }
+        self.flush_after.require_not_negative("the flush deadline")?;
+        self.latency_interval.map_or(Ok(()), |interval| interval.require_positive("the latency interval"))
+    }
+}

@@ -1,0 +1,95 @@
+//! A source whose type is hidden, at the cost of one dynamic call for each record.
+
+use super::{Read, Source, SourceProperties, SplitId, SplitReader};
+use crate::checkpoint::codec::Encoded;
+use crate::{Result, StageContext};
+
+/// Any source of `T`, made by [`Source::boxed`].
+pub struct BoxedSource<T>(Box<dyn Source<Record = T, Reader = BoxedReader<T>>>);
+
+pub struct BoxedReader<T>(Box<dyn SplitReader<Record = T, Position = Encoded>>);
+
+struct Erased<Inner>(Inner);
+
+impl<T: 'static> BoxedSource<T> {
+    pub(super) fn new(source: impl Source<Record = T>) -> Self {
+        BoxedSource(Box::new(Erased(source)))
+    }
+}
+
+impl<T: 'static> Source for BoxedSource<T> {
+    type Record = T;
+    type Reader = BoxedReader<T>;
+
+    fn properties(&self) -> SourceProperties {
+        self.0.properties()
+    }
+
+    fn splits(&self) -> Result<Vec<SplitId>> {
+        self.0.splits()
+    }
+
+    fn open(&self, split: &SplitId, position: Option<Encoded>, context: &StageContext) -> Result<BoxedReader<T>> {
+        self.0.open(split, position, context)
+    }
+}
+
+impl<T: 'static> SplitReader for BoxedReader<T> {
+    type Record = T;
+    type Position = Encoded;
+
+    fn read(&mut self) -> Result<Read<T>> {
+        self.0.read()
+    }
+
+    fn position(&self) -> Encoded {
+        self.0.position()
+    }
+
+    fn can_checkpoint(&self) -> bool {
+        self.0.can_checkpoint()
+    }
+
+    fn is_behind(&self) -> bool {
+        self.0.is_behind()
+    }
+}
+
+impl<S: Source> Source for Erased<S> {
+    type Record = S::Record;
+    type Reader = BoxedReader<S::Record>;
+
+    fn properties(&self) -> SourceProperties {
+        self.0.properties()
+    }
+
+    fn splits(&self) -> Result<Vec<SplitId>> {
+        self.0.splits()
+    }
+
+    fn open(&self, split: &SplitId, position: Option<Encoded>, context: &StageContext) -> Result<Self::Reader> {
+        let position = position.map(|position| position.decode()).transpose()?;
+        Ok(BoxedReader(Box::new(Erased(self.0.open(split, position, context)?))))
+    }
+}
+
+impl<R: SplitReader> SplitReader for Erased<R> {
+    type Record = R::Record;
+    type Position = Encoded;
+
+    fn read(&mut self) -> Result<Read<R::Record>> {
+        self.0.read()
+    }
+
+    fn position(&self) -> Encoded {
+        Encoded::new(&self.0.position())
+    }
+
+    fn can_checkpoint(&self) -> bool {
+        self.0.can_checkpoint()
+    }
+
+    fn is_behind(&self) -> bool {
+        self.0.is_behind()
+    }
+}

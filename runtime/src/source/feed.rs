@@ -1,0 +1,266 @@
+//! The head of a source task. It reads its splits in turns, and emits its watermark after each turn.
+//!
+//! A turn is a fixed number of records however the task's steps fall, so a fast reader of files gives the same
+//! watermarks, and so the same late records, in every run.
+
+use super::alignment::Member;
+use super::split::{Activity, SavedSplit, Stop};
+use super::splits::{Position, Splits};
+use super::throttle::Booking;
+use super::{Source, Timing};
+use crate::chain::{Lifecycle, Push, StageStats, earliest};
+use crate::checkpoint::{Barrier, CheckpointId, Saved, Snapshot};
+use crate::task::{Feed, FeedControl};
+use crate::{Attributes, Budget, LatencyMarker, Result, Signal, Span, StageContext, Status, Timestamp};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// A split's first turn only needs to find out where in time it starts.
+const FIRST_TURN_RECORDS: usize = 16;
+
+#[derive(Clone, Copy)]
+struct Turn {
+    split: usize,
+    records_left: usize,
+    started: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Reading,
+    /// The end of the data is among the signals that wait for room.
+    Ending,
+    Ended,
+}
+
+pub(crate) struct SourceFeed<S: Source, W> {
+    context: StageContext,
+    splits: Splits<S, W>,
+    restored: Vec<SavedSplit<Position<S>>>,
+    phase: Phase,
+    turn: Option<Turn>,
+    booking: Option<Booking>,
+    /// The last read was put off until the booking starts.
+    is_throttled: bool,
+    alignment: Option<(Member, Span)>,
+    barrier: Option<Barrier>,
+    /// Holds what one turn caused, until the chain has room.
+    output: VecDeque<Signal>,
+    watermark: Timestamp,
+    status: Status,
+    has_backlog: bool,
+    marked_at: Timestamp,
+}
+
+impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
+    pub fn new(source: Arc<S>, timing: W, context: StageContext) -> Self {
+        SourceFeed {
+            marked_at: context.now(),
+            context,
+            splits: Splits::new(source, timing),
+            restored: Vec::new(),
+            phase: Phase::Reading,
+            turn: None,
+            booking: None,
+            is_throttled: false,
+            alignment: None,
+            barrier: None,
+            output: [Signal::Attributes(Attributes { backlog: true })].into(),
+            watermark: Timestamp::MIN,
+            status: Status::Active,
+            has_backlog: true,
+        }
+    }
+
+    /// Reads on, and returns whether there may be more to read in this step.
+    fn read(&mut self, chain: &mut impl Push<S::Record>, budget: &mut Budget, moved: &mut bool) -> Result<bool> {
+        let now = self.context.now();
+        let allowed = self.allowance(now);
+        self.is_throttled = allowed == 0;
+        let turn = if self.is_throttled { None } else { self.current_turn(now)? };
+        let Some(mut turn) = turn else {
+            self.end_turn(now);
+            return Ok(false);
+        };
+        let (count, stop) = self.splits.all[turn.split].read(turn.records_left.min(allowed), chain, budget, now)?;
+        *moved |= count > 0 || stop == Stop::End;
+        self.booking.iter_mut().for_each(|booking| booking.records -= count);
+        turn.records_left -= count;
+        self.turn = Some(turn);
+        let interval = self.splits.timing().policy().map(|policy| policy.interval_or_default().as_millis());
+        let is_slow = interval.is_some_and(|interval| interval > 0 && now - turn.started > interval);
+        if stop != Stop::Interrupted || turn.records_left == 0 || is_slow {
+            self.end_turn(now);
+        }
+        Ok(true)
+    }
+
+    /// The records that `--max-rate` allows now.
+    fn allowance(&mut self, now: Timestamp) -> usize {
+        let Some(throttle) = &self.context.execution().throttle else { return usize::MAX };
+        self.booking.take_if(|booking| booking.records == 0);
+        let booking = self.booking.get_or_insert_with(|| throttle.book(now));
+        if booking.from <= now { booking.records } else { 0 }
+    }
+
+    fn current_turn(&mut self, now: Timestamp) -> Result<Option<Turn>> {
+        if let Some(split) = self.barrier.and_then(|_| self.splits.holding_barrier()) {
+            self.end_turn(now);
+            return Ok((!self.splits.all[split].is_dry).then_some(Turn { split, records_left: 1, started: now }));
+        }
+        if self.turn.is_some() {
+            return Ok(self.turn);
+        }
+        let limit = self.alignment.as_ref().map(|(group, drift)| group.slowest().saturating_add(drift.as_millis()));
+        let Some(split) = self.splits.next_turn(limit.unwrap_or(Timestamp::MAX), &self.context)? else {
+            return Ok(None);
+        };
+        let batch = self.context.execution().settings.batch_records;
+        let is_probe =
+            self.splits.all[split].activity == Activity::Unread && (self.splits.all.len() > 1 || limit.is_some());
+        Ok(Some(Turn {
+            split,
+            records_left: if is_probe { batch.min(FIRST_TURN_RECORDS) } else { batch },
+            started: now,
+        }))
+    }
+
+    fn end_turn(&mut self, now: Timestamp) {
+        if let Some(turn) = self.turn.take() {
+            self.splits.all[turn.split].update_watermark(now);
+        }
+        self.publish_progress();
+    }
+
+    fn publish_progress(&mut self) {
+        let Some((watermark, status)) = self.splits.progress() else { return self.end() };
+        self.publish(watermark, status);
+        if self.has_backlog && self.splits.has_caught_up() {
+            self.has_backlog = false;
+            self.output.push_back(Signal::Attributes(Attributes { backlog: false }));
+        }
+    }
+
+    /// A valve ignores the watermarks of an idle channel, so one goes after "active" and before "idle".
+    fn publish(&mut self, watermark: Timestamp, status: Status) {
+        if let Some((group, _)) = &self.alignment {
+            group.publish(if status == Status::Active { watermark } else { Timestamp::MAX });
+        }
+        if watermark > self.watermark {
+            self.set_status(Status::Active);
+            self.watermark = watermark;
+            self.output.push_back(Signal::Watermark(watermark));
+        }
+        self.set_status(status);
+    }
+
+    fn set_status(&mut self, status: Status) {
+        if std::mem::replace(&mut self.status, status) != status {
+            self.output.push_back(Signal::Status(status));
+        }
+    }
+
+    fn end(&mut self) {
+        if self.phase == Phase::Reading {
+            self.phase = Phase::Ending;
+            self.publish(Timestamp::MAX, Status::Active);
+            self.output.push_back(Signal::EndOfData);
+        }
+    }
+
+    fn next_marker(&self) -> Option<Timestamp> {
+        Some(self.marked_at.saturating_add(self.context.execution().settings.latency_interval?.as_millis()))
+    }
+}
+
+impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
+    fn restore(&mut self, saved: &Saved) -> Result {
+        self.restored = saved.all::<Vec<SavedSplit<Position<S>>>>()?.into_iter().flatten().collect();
+        Ok(())
+    }
+
+    fn open(&mut self) -> Result {
+        self.splits.assign(std::mem::take(&mut self.restored), &self.context)?;
+        let alignment = self.splits.timing().policy().and_then(|policy| policy.alignment.as_ref());
+        let groups = &self.context.execution().alignment;
+        self.alignment = alignment.map(|(name, drift)| (groups.join(name, self.context.waker()), *drift));
+        self.publish_progress();
+        Ok(())
+    }
+
+    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
+        self.splits.save(snapshot)
+    }
+
+    fn close(&mut self) -> Result {
+        self.splits.all.iter_mut().for_each(|split| split.reader = None);
+        Ok(())
+    }
+
+    fn stats(&self) -> StageStats {
+        let future_records = self.splits.all.iter().map(|split| split.timing.future_records()).sum();
+        StageStats { future_records, ..StageStats::default() }
+    }
+}
+
+impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
+    fn trigger(&mut self, barrier: Barrier) {
+        self.barrier = Some(barrier);
+    }
+
+    fn barrier_due(&self) -> Option<Barrier> {
+        self.barrier.filter(|_| self.phase != Phase::Reading || self.splits.holding_barrier().is_none())
+    }
+
+    fn settle(&mut self, id: CheckpointId) {
+        self.barrier.take_if(|barrier| barrier.id <= id);
+    }
+
+    fn drain(&mut self) {
+        self.end();
+    }
+
+    fn next_alarm(&self, is_pumped: bool) -> Option<Timestamp> {
+        if !is_pumped || self.phase != Phase::Reading {
+            return None;
+        }
+        let now = self.context.now();
+        // While the rate limit holds, no split is asked, so only the end of the wait counts.
+        let waiting = self.booking.filter(|_| self.is_throttled);
+        let for_splits = || self.splits.all.iter().filter_map(|split| split.next_alarm(now)).min();
+        earliest(waiting.map(|booking| booking.from - 1).or_else(for_splits), self.next_marker())
+    }
+
+    fn has_ended(&self) -> bool {
+        self.phase == Phase::Ended
+    }
+}
+
+impl<S: Source, W: Timing<S::Record>, C: Push<S::Record>> Feed<S::Record, C> for SourceFeed<S, W> {
+    fn pump(&mut self, chain: &mut C) -> Result<bool> {
+        let mut budget = self.context.budget();
+        let (mut moved, mut may_read) = (false, true);
+        self.splits.all.iter_mut().for_each(|split| split.is_dry = false);
+        if self.phase == Phase::Reading
+            && chain.has_room()
+            && self.next_marker().is_some_and(|at| at < self.context.now())
+        {
+            self.marked_at = self.context.now();
+            chain.signal(Signal::Latency(LatencyMarker { emitted_at: self.marked_at }));
+        }
+        while chain.has_room() {
+            if let Some(signal) = self.output.pop_front() {
+                if signal == Signal::EndOfData {
+                    self.phase = Phase::Ended;
+                }
+                chain.signal(signal);
+                moved = true;
+            } else if may_read && self.phase == Phase::Reading && self.barrier_due().is_none() && !budget.is_spent() {
+                may_read = self.read(chain, &mut budget, &mut moved)?;
+            } else {
+                break;
+            }
+        }
+        Ok(moved)
+    }
+}

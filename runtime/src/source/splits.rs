@@ -1,0 +1,149 @@
+//! The splits of one source subtask: which to read next, and how far event time has got over all of them.
+
+use super::split::{Activity, SavedSplit, Split};
+use super::{Source, SourceProperties, SplitId, SplitReader, Timing};
+use crate::checkpoint::Snapshot;
+use crate::{Permanent, Result, StageContext, Status, Timestamp, lock};
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+/// Readers that a subtask keeps open, if the source can open them again.
+const MOST_OPEN_READERS: usize = 64;
+/// One turn in this many goes to the split that has waited longest, so that an endless split whose time stands still
+/// cannot starve the others.
+const FAIR_TURN_EVERY: u64 = 8;
+
+pub(super) type Position<S> = <<S as Source>::Reader as SplitReader>::Position;
+
+/// The splits of this attempt, listed once so that all subtasks agree.
+#[derive(Default)]
+struct Listing(Mutex<Option<Arc<Vec<SplitId>>>>);
+
+pub(super) struct Splits<S: Source, W> {
+    source: Arc<S>,
+    properties: SourceProperties,
+    timing: W,
+    pub all: Vec<Split<S::Reader, W>>,
+    turns: u64,
+}
+
+impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
+    pub fn new(source: Arc<S>, timing: W) -> Self {
+        Splits { properties: source.properties(), source, timing, all: Vec::new(), turns: 0 }
+    }
+
+    pub fn timing(&self) -> &W {
+        &self.timing
+    }
+
+    /// Takes this subtask's share of the source's splits, each where `saved` left it.
+    pub fn assign(&mut self, saved: Vec<SavedSplit<Position<S>>>, context: &StageContext) -> Result {
+        let listing = self.list(context)?;
+        let mut saved: BTreeMap<_, _> = saved.into_iter().map(|split| (split.id.clone(), split)).collect();
+        let mut take_or_start = |id: &SplitId| {
+            let fresh =
+                || SavedSplit { id: id.clone(), position: Vec::new(), watermark: Timestamp::MIN, has_ended: false };
+            saved.remove(id).unwrap_or_else(fresh)
+        };
+        let mut splits: Vec<_> = listing.iter().map(&mut take_or_start).collect();
+        if let Some(lost) = saved.values().find(|split| !split.position.is_empty()) {
+            let cause = format!("`{}` was partly read at the checkpoint, but is no longer among the inputs", lost.id);
+            return Err(Permanent(cause.into()).into());
+        }
+        // A finished split is remembered while it is away, or it would be read again when it came back.
+        splits.extend(saved.into_values().filter(|split| split.has_ended));
+        // Finished splits go last, so that those with work left are spread evenly.
+        splits.sort_by_key(|split| split.has_ended);
+        let subtask = context.subtask();
+        let mine = splits.into_iter().skip(subtask.index).step_by(subtask.count);
+        self.all = mine.map(|split| Split::new(split, self.timing.clone())).collect();
+        Ok(())
+    }
+
+    fn list(&self, context: &StageContext) -> Result<Arc<Vec<SplitId>>> {
+        let listing = context.shared::<Listing>();
+        let mut listing = lock(&listing.0);
+        if let Some(splits) = &*listing {
+            return Ok(Arc::clone(splits));
+        }
+        let splits = self.source.splits()?;
+        let mut seen = HashSet::new();
+        if let Some(twice) = splits.iter().find(|&id| !seen.insert(id)) {
+            return Err(Permanent(format!("`{twice}` is among the inputs twice").into()).into());
+        }
+        Ok(Arc::clone(listing.insert(Arc::new(splits))))
+    }
+
+    pub fn save(&self, snapshot: &mut Snapshot) -> Result {
+        let reported: Vec<_> = self.all.iter().map(|split| split.reader.as_ref().map(SplitReader::position)).collect();
+        let saved = self.all.iter().zip(&reported).map(|(split, reported)| SavedSplit {
+            id: split.id.clone(),
+            position: reported.as_ref().or(split.position.as_ref()).into_iter().collect(),
+            watermark: split.watermark,
+            has_ended: split.activity == Activity::Ended,
+        });
+        snapshot.save(&saved.collect::<Vec<_>>())
+    }
+
+    /// Picks the split that is furthest behind, among those that are not dry and not above `limit`, and opens it.
+    pub fn next_turn(&mut self, limit: Timestamp, context: &StageContext) -> Result<Option<usize>> {
+        for split in self.all.iter_mut().filter(|split| split.watermark > limit) {
+            if matches!(split.activity, Activity::Quiet { is_idle: false, .. }) {
+                split.activity = Activity::Flowing;
+            }
+        }
+        let is_fair_turn = !self.properties.bounded && self.turns.is_multiple_of(FAIR_TURN_EVERY);
+        let reads_in_order = self.properties.bounded && self.timing.policy().is_none();
+        let rank = |split: &Split<_, _>| match (is_fair_turn, reads_in_order) {
+            (true, _) => (0, split.last_turn),
+            (_, true) => (0, 0),
+            _ => (split.watermark, split.last_turn),
+        };
+        let readable =
+            |split: &Split<_, _>| split.activity != Activity::Ended && !split.is_dry && split.watermark <= limit;
+        let chosen =
+            self.all.iter().enumerate().filter(|(_, split)| readable(split)).min_by_key(|(_, split)| rank(split));
+        let Some((index, _)) = chosen else { return Ok(None) };
+        self.turns += 1;
+        self.all[index].last_turn = self.turns;
+        if self.all[index].reader.is_none() {
+            self.make_room_for_reader();
+            let split = &mut self.all[index];
+            split.reader = Some(self.source.open(&split.id, split.position.take(), context)?);
+        }
+        Ok(Some(index))
+    }
+
+    fn make_room_for_reader(&mut self) {
+        let open = self.all.iter().filter(|split| split.reader.is_some()).count();
+        if open < MOST_OPEN_READERS || !self.properties.bounded || !self.properties.replayable {
+            return;
+        }
+        // A dry reader stays, because it is what will wake the worker.
+        let closable = self.all.iter_mut().filter(|split| !split.is_dry && split.reader.is_some());
+        let closable = closable.filter(|split| split.reader.as_ref().is_some_and(SplitReader::can_checkpoint));
+        if let Some(furthest_ahead) = closable.max_by_key(|split| split.watermark) {
+            furthest_ahead.position = furthest_ahead.reader.take().map(|reader| reader.position());
+        }
+    }
+
+    /// A split whose reader is in the middle of records that belong together.
+    pub fn holding_barrier(&self) -> Option<usize> {
+        self.all.iter().position(|split| split.reader.as_ref().is_some_and(|reader| !reader.can_checkpoint()))
+    }
+
+    /// The watermark and status of the subtask, or none when every split has ended.
+    pub fn progress(&self) -> Option<(Timestamp, Status)> {
+        let live = || self.all.iter().filter(|split| split.activity != Activity::Ended);
+        match live().filter(|split| !split.is_idle()).map(|split| split.watermark).min() {
+            Some(slowest) => Some((slowest, Status::Active)),
+            None => live().map(|split| (split.watermark, Status::Idle)).max_by_key(|(watermark, _)| *watermark),
+        }
+    }
+
+    pub fn has_caught_up(&self) -> bool {
+        let is_current =
+            |split: &Split<S::Reader, W>| split.is_dry && !split.reader.as_ref().is_some_and(|r| r.is_behind());
+        !self.properties.bounded && self.all.iter().all(|split| split.activity == Activity::Ended || is_current(split))
+    }
+}

@@ -1,0 +1,122 @@
+//! Gives the records of one split their timestamps, and the split its watermark.
+
+use super::{WatermarkGenerator, WatermarkPolicy, Watermarks};
+use crate::time::millis;
+use crate::{IntoTimestamp, Span, Stamp, Timestamp};
+
+impl WatermarkPolicy {
+    /// The interval that is set, or the usual one.
+    pub fn interval_or_default(&self) -> Span {
+        self.interval.unwrap_or(millis(200))
+    }
+}
+
+/// The event time of one split: [`Timed`] or [`NoTiming`].
+pub trait Timing<T>: Clone + Send + 'static {
+    /// The settings, if there is event time.
+    fn policy(&self) -> Option<&WatermarkPolicy>;
+
+    /// Tells the processing time, for the limit on future skew.
+    fn set_clock(&mut self, now: Timestamp);
+
+    /// Sees a record, and returns its timestamp.
+    fn stamp(&mut self, record: &T) -> Stamp;
+
+    /// The generator's watermark.
+    fn watermark(&mut self, now: Timestamp) -> Timestamp;
+
+    /// The records so far that were too far in the future to count.
+    fn future_records(&self) -> u64;
+}
+
+/// No timestamps, and no watermark before the end.
+#[derive(Clone, Copy, Debug)]
+pub struct NoTiming;
+
+impl<T> Timing<T> for NoTiming {
+    fn policy(&self) -> Option<&WatermarkPolicy> {
+        None
+    }
+
+    fn set_clock(&mut self, _: Timestamp) {}
+
+    #[inline]
+    fn stamp(&mut self, _: &T) -> Stamp {
+        Stamp::NONE
+    }
+
+    fn watermark(&mut self, _: Timestamp) -> Timestamp {
+        Timestamp::MIN
+    }
+
+    fn future_records(&self) -> u64 {
+        0
+    }
+}
+
+/// Timestamps from a function of the record, and watermarks from a strategy.
+#[derive(Clone, Debug)]
+pub struct Timed<F, G> {
+    time_of: F,
+    watermarks: Watermarks<G>,
+    horizon: Timestamp,
+    future_records: u64,
+}
+
+impl<F, G> Timed<F, G> {
+    /// Joins the two.
+    pub fn new(time_of: F, watermarks: Watermarks<G>) -> Self {
+        Timed { time_of, watermarks, horizon: Timestamp::MAX, future_records: 0 }
+    }
+}
+
+impl<T, F, Time, G> Timing<T> for Timed<F, G>
+where
+    F: Fn(&T) -> Time + Clone + Send + 'static,
+    Time: IntoTimestamp,
+    G: WatermarkGenerator<T>,
+{
+    fn policy(&self) -> Option<&WatermarkPolicy> {
+        Some(&self.watermarks.policy)
+    }
+
+    fn set_clock(&mut self, now: Timestamp) {
+        if let Some(skew) = self.watermarks.policy.max_future_skew {
+            self.horizon = now.saturating_add(skew.as_millis());
+        }
+    }
+
+    #[inline]
+    fn stamp(&mut self, record: &T) -> Stamp {
+        let time = (self.time_of)(record).into_timestamp();
+        if time <= self.horizon {
+            self.watermarks.generator.observe(record, time);
+        } else {
+            std::hint::cold_path();
+            self.future_records += 1;
+        }
+        Stamp::at(time)
+    }
+
+    fn watermark(&mut self, now: Timestamp) -> Timestamp {
+        self.watermarks.generator.watermark(now)
+    }
+
+    fn future_records(&self) -> u64 {
+        self.future_records
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::out_of_order;
+
+    #[test]
+    fn a_record_from_the_far_future_keeps_its_time_but_does_not_move_the_watermark() {
+        let mut timing = Timed::new(|time: &i64| *time, out_of_order(millis(10)).max_future_skew(millis(100)));
+        timing.set_clock(1000);
+        assert_eq!([1100, 1101].map(|time| timing.stamp(&time)), [Stamp::at(1100), Stamp::at(1101)]);
+        assert_eq!((timing.watermark(0), timing.future_records()), (1089, 1));
+    }
+}

@@ -1,0 +1,136 @@
+//! Carries mail from any thread to the one thread that runs a task. Looking into an empty mailbox is one load.
+
+use crate::lock;
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+
+/// Mail of one priority that may wait.
+const CAPACITY: usize = 1024;
+
+/// Urgent mail is taken first. Mail of one priority is taken in the order in which it was posted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Priority {
+    Urgent,
+    Normal,
+}
+
+/// Why mail was not taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    Full,
+    /// The mailbox hands out what it has, and takes nothing new.
+    Quiesced,
+    /// The mailbox has dropped what it had.
+    Closed,
+}
+
+struct Letters<M> {
+    queues: [VecDeque<M>; 2],
+    /// None while the mailbox is open.
+    refusal: Option<Refusal>,
+}
+
+struct Shared<M> {
+    letters: Mutex<Letters<M>>,
+    /// Written only under the lock.
+    has_mail: AtomicBool,
+    owner: Waker,
+}
+
+/// The posting side of a mailbox.
+pub(crate) struct Address<M>(Arc<Shared<M>>);
+
+impl<M> Address<M> {
+    pub fn post(&self, priority: Priority, mail: M) -> Result<(), Refusal> {
+        let mut letters = lock(&self.0.letters);
+        let is_full = letters.queues[priority as usize].len() == CAPACITY;
+        if let Some(refusal) = letters.refusal.or(is_full.then_some(Refusal::Full)) {
+            return Err(refusal);
+        }
+        letters.queues[priority as usize].push_back(mail);
+        self.0.has_mail.store(true, Ordering::Release);
+        drop(letters);
+        self.0.owner.wake_by_ref();
+        Ok(())
+    }
+}
+
+/// The taking side, which the task owns.
+pub(super) struct Mailbox<M>(Arc<Shared<M>>);
+
+impl<M> Mailbox<M> {
+    pub fn new(owner: Waker) -> Mailbox<M> {
+        let letters = Mutex::new(Letters { queues: Default::default(), refusal: None });
+        Mailbox(Arc::new(Shared { letters, has_mail: AtomicBool::new(false), owner }))
+    }
+
+    pub fn address(&self) -> Address<M> {
+        Address(Arc::clone(&self.0))
+    }
+
+    pub fn take(&mut self) -> Option<M> {
+        if !self.0.has_mail.load(Ordering::Acquire) {
+            return None;
+        }
+        let mut letters = lock(&self.0.letters);
+        let mail = letters.queues.iter_mut().find_map(VecDeque::pop_front);
+        self.0.has_mail.store(letters.queues.iter().any(|queue| !queue.is_empty()), Ordering::Release);
+        mail
+    }
+
+    pub fn quiesce(&mut self) {
+        lock(&self.0.letters).refusal.get_or_insert(Refusal::Quiesced);
+    }
+
+    pub fn close(&mut self) {
+        *lock(&self.0.letters) = Letters { queues: Default::default(), refusal: Some(Refusal::Closed) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::WakeFlag;
+    use Priority::{Normal, Urgent};
+
+    fn drain(mailbox: &mut Mailbox<usize>) -> Vec<usize> {
+        std::iter::from_fn(|| mailbox.take()).collect()
+    }
+
+    #[test]
+    fn mail_from_another_thread_wakes_the_owner_and_urgent_mail_comes_first() {
+        let owner = WakeFlag::default();
+        let mut mailbox = Mailbox::new(owner.waker());
+        let address = mailbox.address();
+        let post = move || [(Normal, 1), (Urgent, 2), (Normal, 3), (Urgent, 4)].map(|(rank, n)| address.post(rank, n));
+        assert_eq!(std::thread::spawn(post).join().unwrap(), [Ok(()); 4]);
+        assert!(owner.take());
+        assert_eq!(drain(&mut mailbox), [2, 4, 1, 3]);
+    }
+
+    #[test]
+    fn a_quiesced_mailbox_hands_out_what_it_has_and_a_closed_one_nothing() {
+        let mut mailbox = Mailbox::new(Waker::noop().clone());
+        let address = mailbox.address();
+        address.post(Normal, 1).unwrap();
+        address.post(Normal, 2).unwrap();
+        mailbox.quiesce();
+        assert_eq!(address.post(Urgent, 3), Err(Refusal::Quiesced));
+        assert_eq!(mailbox.take(), Some(1));
+        mailbox.close();
+        mailbox.quiesce();
+        assert_eq!(address.post(Urgent, 4), Err(Refusal::Closed));
+        assert_eq!(mailbox.take(), None);
+    }
+
+    #[test]
+    fn a_full_mailbox_still_takes_urgent_mail() {
+        let mailbox = Mailbox::new(Waker::noop().clone());
+        let address = mailbox.address();
+        (0..CAPACITY).for_each(|mail| address.post(Normal, mail).unwrap());
+        assert_eq!(address.post(Normal, 0), Err(Refusal::Full));
+        assert_eq!(address.post(Urgent, 0), Ok(()));
+    }
+}

@@ -1,0 +1,275 @@
+//! A task: a mailbox, a feed and one chain, behind a step that never blocks.
+//!
+//! One thread runs mail, timers and records in turn, so operators need no locks. Reading the feed is the default
+//! action: it happens when no mail waits.
+
+mod body;
+mod mailbox;
+mod pace;
+
+pub(crate) use body::{Body, Feed, FeedControl};
+pub(crate) use mailbox::{Address, Priority};
+
+use crate::chain::{Lifecycle, Order, StageStats, earliest};
+use crate::checkpoint::{Barrier, CheckpointId, Report, Saving, Snapshot};
+use crate::context::WorkerContext;
+use crate::plan::StageId;
+use crate::{ErrorKind, Result, Signal, StageContext, Timestamp};
+use body::AnyBody;
+use mailbox::Mailbox;
+use pace::Pace;
+use std::rc::Rc;
+
+/// What a task is told from outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mail {
+    /// Sources emit this barrier.
+    Checkpoint(Barrier),
+    Completed(CheckpointId),
+    Aborted(CheckpointId),
+    /// Sources end now, as if their input had.
+    Drain,
+    /// Every task has reached the end of its data.
+    Finish,
+    /// The job stops with its state in a checkpoint.
+    Stop,
+    /// The job stops at once, with no clean finish.
+    Cancel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Running,
+    /// The data has ended and timers are quiesced, but checkpoints are still answered.
+    Ended,
+    /// The task takes no more mail, and waits to be closed.
+    Done,
+}
+
+pub(crate) struct Task {
+    worker: Rc<WorkerContext>,
+    /// That of the feed.
+    context: StageContext,
+    body: Box<dyn AnyBody>,
+    mailbox: Mailbox<Mail>,
+    phase: Phase,
+    /// The task has passed the barrier of the job's last checkpoint, and does nothing more unless that is aborted.
+    suspended_by: Option<CheckpointId>,
+    is_saving: bool,
+    /// An alarm has had its turn and input has not, so that timers which are always due cannot starve input.
+    owes_input_a_turn: bool,
+    /// Operators on which `open` was called, counted from the tail.
+    opened: usize,
+    pace: Pace,
+}
+
+impl Task {
+    pub fn new(worker: &Rc<WorkerContext>, context: StageContext, body: impl AnyBody + 'static) -> Task {
+        let mailbox = Mailbox::new(worker.waker().clone());
+        worker.execution.register_task(mailbox.address());
+        Task {
+            worker: Rc::clone(worker),
+            context,
+            body: Box::new(body),
+            mailbox,
+            phase: Phase::Running,
+            suspended_by: None,
+            is_saving: false,
+            owes_input_a_turn: false,
+            opened: 0,
+            pace: Pace::new(worker.execution.settings.batch_records),
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.phase == Phase::Done
+    }
+
+    /// State that cannot be read refuses the job: another attempt would fare no better.
+    pub fn restore(&mut self) {
+        self.call_each(Order::HeadFirst, |context, operator| {
+            let saved = context.execution().restored.saved_for(context);
+            if let Some(Err(error)) = saved.map(|saved| operator.restore(&saved)) {
+                context.fail_as(ErrorKind::Refused, format!("its saved state cannot be restored: {error}").into());
+            }
+            Ok(())
+        });
+    }
+
+    pub fn open(&mut self) {
+        let mut opened = 0;
+        self.call_each(Order::TailFirst, |_, operator| {
+            opened += 1;
+            operator.open()
+        });
+        self.opened = opened;
+    }
+
+    /// Does a bounded amount of work, and returns whether anything moved.
+    pub fn step(&mut self) -> bool {
+        // The coordinator posts the outcome of one checkpoint before it starts the next. Receiving before reading
+        // mail therefore means that no barrier is seen ahead of that outcome.
+        self.body.feed().receive();
+        let mut moved = false;
+        while let Some(mail) = self.mailbox.take() {
+            self.read(mail);
+            moved = true;
+        }
+        if self.is_done() {
+            return moved;
+        }
+        let started = self.context.now();
+        self.worker.budget.set(self.pace.budget());
+        moved |= self.continue_snapshot();
+        moved |= self.suspended_by.is_none() && self.process(started);
+        if moved {
+            self.pace.adjust(self.context.now() - started);
+        }
+        moved
+    }
+
+    pub fn flush(&mut self) {
+        if !self.is_done() && self.suspended_by.is_none() {
+            self.body.chain().flush();
+        }
+    }
+
+    /// The task has something to do once the clock is past this time.
+    pub fn next_alarm(&mut self) -> Option<Timestamp> {
+        if self.is_done() || self.suspended_by.is_some() {
+            return None;
+        }
+        let takes_input = self.body.chain().has_room() && self.body.feed().barrier_due().is_none();
+        let runs_timers = takes_input && !self.body.feed().has_ended();
+        let timer = runs_timers.then(|| self.body.chain().next_alarm()).flatten();
+        earliest(timer, self.body.feed().next_alarm(takes_input))
+    }
+
+    pub fn stats(&mut self, mut each: impl FnMut(StageId, StageStats)) {
+        self.visit(Order::HeadFirst, |context, operator| each(context.stage(), operator.stats()));
+    }
+
+    /// Closes every operator that was opened, whatever the others do.
+    pub fn close(&mut self) {
+        self.mailbox.close();
+        let mut unopened = 0;
+        self.visit(Order::HeadFirst, |_, _| unopened += 1);
+        unopened -= std::mem::take(&mut self.opened);
+        self.visit(Order::HeadFirst, |context, operator| match unopened {
+            0 => drop(context.guard(|| operator.close())),
+            _ => unopened -= 1,
+        });
+    }
+
+    fn read(&mut self, mail: Mail) {
+        match mail {
+            Mail::Checkpoint(barrier) => self.body.feed().trigger(barrier),
+            Mail::Completed(id) => self.call_each(Order::HeadFirst, |_, operator| operator.checkpoint_completed(id)),
+            Mail::Aborted(id) => {
+                self.suspended_by.take_if(|last| *last == id);
+                self.settle(id);
+                self.call_each(Order::HeadFirst, |_, operator| operator.checkpoint_aborted(id));
+            }
+            Mail::Drain => self.body.feed().drain(),
+            Mail::Finish | Mail::Stop => {
+                self.mailbox.quiesce();
+                if mail == Mail::Finish {
+                    self.call_each(Order::HeadFirst, |_, operator| operator.job_finished());
+                }
+                self.phase = Phase::Done;
+            }
+            Mail::Cancel => {
+                self.mailbox.close();
+                self.phase = Phase::Done;
+            }
+        }
+    }
+
+    fn process(&mut self, now: Timestamp) -> bool {
+        if let Some(barrier) = self.body.feed().barrier_due() {
+            if !self.body.chain().prepare_barrier() {
+                return self.body.chain().resume();
+            }
+            self.snapshot(barrier);
+            return true;
+        }
+        let mut moved = self.body.chain().resume();
+        if self.body.chain().has_room() && !std::mem::take(&mut self.owes_input_a_turn) {
+            moved |= self.ring_alarm(now);
+        }
+        let blame = self.context.blame_for_panics();
+        let pumped = self.body.pump();
+        blame.release();
+        match pumped {
+            Ok(pumped) => moved |= pumped,
+            Err(error) => self.context.fail(error),
+        }
+        if self.phase == Phase::Running && self.body.feed().has_ended() && self.body.chain().has_room() {
+            self.phase = Phase::Ended;
+            self.worker.execution.reports.send(Report::TaskEnded);
+        }
+        moved
+    }
+
+    fn ring_alarm(&mut self, now: Timestamp) -> bool {
+        let is_due = !self.body.feed().has_ended() && self.body.chain().next_alarm().is_some_and(|alarm| alarm < now);
+        if is_due {
+            self.body.chain().signal(Signal::Alarm(now));
+            self.owes_input_a_turn = !self.body.chain().has_room();
+        }
+        is_due
+    }
+
+    fn snapshot(&mut self, barrier: Barrier) {
+        let mut parts = Vec::new();
+        self.call_each(Order::HeadFirst, |context, operator| {
+            let mut snapshot = Snapshot::new(barrier, context);
+            operator.snapshot(&mut snapshot)?;
+            parts.extend(snapshot.into_part());
+            Ok(())
+        });
+        self.settle(barrier.id);
+        self.is_saving = true;
+        self.suspended_by = barrier.is_last.then_some(barrier.id);
+        // After a failure some operator may have been skipped, or have lost a record.
+        if !self.worker.execution.has_failed() {
+            self.worker.execution.reports.send(Report::Snapshotted { id: barrier.id, parts });
+        }
+    }
+
+    fn settle(&mut self, id: CheckpointId) {
+        self.body.feed().settle(id);
+        self.visit(Order::HeadFirst, |context, _| context.set_awaits_snapshot(false));
+    }
+
+    fn continue_snapshot(&mut self) -> bool {
+        let mut saving = Saving::Done;
+        if self.is_saving {
+            self.call_each(Order::HeadFirst, |_, operator| {
+                saving = saving.max(operator.continue_snapshot()?);
+                Ok(())
+            });
+        }
+        self.is_saving = saving != Saving::Done;
+        saving == Saving::Moved
+    }
+
+    /// Calls each operator until the job has failed.
+    fn call_each(&mut self, order: Order, mut call: impl FnMut(&StageContext, &mut dyn Lifecycle) -> Result) {
+        self.visit(order, |context, operator| {
+            if !context.execution().has_failed() {
+                context.guard(|| call(context, operator));
+            }
+        });
+    }
+
+    fn visit(&mut self, order: Order, mut visitor: impl FnMut(&StageContext, &mut dyn Lifecycle)) {
+        if order == Order::HeadFirst {
+            visitor(&self.context, self.body.feed());
+        }
+        self.body.chain().visit(order, &mut visitor);
+        if order == Order::TailFirst {
+            visitor(&self.context, self.body.feed());
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! The timers of one key. One timer in each domain needs no allocation.
+
+use crate::{Data, TimeDomain, Timestamp};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::collections::BTreeSet;
+
+/// Tells a key's timers apart: the window that a timer belongs to, or an enum of your own.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot tag a timer",
+    note = "a tag needs `#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]`"
+)]
+pub trait TimerTag: Data + Clone + Ord {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Data + Clone + Ord> TimerTag for T {}
+
+#[derive(Debug)]
+enum Members<Tag> {
+    None,
+    One(Timestamp, Tag),
+    /// Never empty. It stays in this form down to one member, so that a key near the boundary does not keep allocating.
+    #[expect(clippy::box_collection, reason = "keeps the slot of a key with one timer small")]
+    Many(Box<BTreeSet<(Timestamp, Tag)>>),
+}
+
+/// The timers of one key in one time domain. Setting the same time and tag twice sets one timer.
+#[derive(Debug)]
+pub struct TimerSet<Tag>(Members<Tag>);
+
+impl<Tag> Default for TimerSet<Tag> {
+    fn default() -> Self {
+        TimerSet(Members::None)
+    }
+}
+
+impl<Tag: TimerTag> TimerSet<Tag> {
+    /// Sets a timer.
+    #[inline]
+    pub fn set(&mut self, time: Timestamp, tag: Tag) {
+        match &self.0 {
+            Members::None => self.0 = Members::One(time, tag),
+            Members::One(at, own) if *at == time && *own == tag => {}
+            _ => self.set_another(time, tag),
+        }
+    }
+
+    fn set_another(&mut self, time: Timestamp, tag: Tag) {
+        let mut many = match std::mem::replace(&mut self.0, Members::None) {
+            Members::None => Box::default(),
+            Members::One(at, own) => Box::new(BTreeSet::from([(at, own)])),
+            Members::Many(many) => many,
+        };
+        many.insert((time, tag));
+        self.0 = Members::Many(many);
+    }
+
+    /// Deletes a timer, if it is set.
+    #[inline]
+    pub fn delete(&mut self, time: Timestamp, tag: Tag) {
+        let is_emptied = match &mut self.0 {
+            Members::None => false,
+            Members::One(at, own) => *at == time && *own == tag,
+            Members::Many(many) => many.remove(&(time, tag)) && many.is_empty(),
+        };
+        if is_emptied {
+            self.0 = Members::None;
+        }
+    }
+
+    /// Deletes the timers for which `keep` says no. It looks at every timer of the key.
+    #[inline]
+    pub fn retain(&mut self, mut keep: impl FnMut(Timestamp, &Tag) -> bool) {
+        let is_emptied = match &mut self.0 {
+            Members::None => false,
+            Members::One(at, tag) => !keep(*at, tag),
+            Members::Many(many) => {
+                many.retain(|(at, tag)| keep(*at, tag));
+                many.is_empty()
+            }
+        };
+        if is_emptied {
+            self.0 = Members::None;
+        }
+    }
+
+    /// Makes `time` the only time at which `tag` is set.
+    #[inline]
+    pub fn replace(&mut self, time: Timestamp, tag: Tag) {
+        self.retain(|_, own| *own != tag);
+        self.set(time, tag);
+    }
+
+    /// Like [`TimerSet::replace`], unless `tag` is already set for a later time.
+    #[inline]
+    pub fn postpone(&mut self, time: Timestamp, tag: Tag) {
+        match &mut self.0 {
+            Members::One(at, own) if *own == tag => *at = time.max(*at),
+            _ => {
+                let latest = self.iter().filter(|(_, own)| **own == tag).fold(time, |latest, (at, _)| latest.max(at));
+                self.replace(latest, tag);
+            }
+        }
+    }
+
+    /// The time of the earliest timer.
+    #[inline]
+    pub fn earliest(&self) -> Option<Timestamp> {
+        match &self.0 {
+            Members::None => None,
+            Members::One(at, _) => Some(*at),
+            Members::Many(many) => earliest_of(many),
+        }
+    }
+
+    /// Whether no timer is set.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        matches!(self.0, Members::None)
+    }
+
+    /// The timers, earliest first.
+    pub fn iter(&self) -> impl Iterator<Item = (Timestamp, &Tag)> {
+        let (one, many) = match &self.0 {
+            Members::None => (None, None),
+            Members::One(at, tag) => (Some((*at, tag)), None),
+            Members::Many(many) => (None, Some(many.iter().map(|(at, tag)| (*at, tag)))),
+        };
+        one.into_iter().chain(many.into_iter().flatten())
+    }
+
+    #[inline]
+    pub(crate) fn pop_earliest(&mut self) -> Option<(Timestamp, Tag)> {
+        match std::mem::replace(&mut self.0, Members::None) {
+            Members::None => None,
+            Members::One(at, tag) => Some((at, tag)),
+            Members::Many(mut many) => {
+                let earliest = many.pop_first();
+                if !many.is_empty() {
+                    self.0 = Members::Many(many);
+                }
+                earliest
+            }
+        }
+    }
+}
+
+#[inline(never)]
+fn earliest_of<Tag: Ord>(many: &BTreeSet<(Timestamp, Tag)>) -> Option<Timestamp> {
+    many.first().map(|(at, _)| *at)
+}
+
+impl<Tag: TimerTag> Serialize for TimerSet<Tag> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
+}
+
+impl<'de, Tag: TimerTag> Deserialize<'de> for TimerSet<Tag> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut set = TimerSet::default();
+        Vec::<(Timestamp, Tag)>::deserialize(deserializer)?.into_iter().for_each(|(time, tag)| set.set(time, tag));
+        Ok(set)
+    }
+}
+
+/// The timers of one key.
+#[derive(Debug)]
+pub struct Timers<Tag> {
+    /// Those that fire when the watermark reaches their time.
+    pub event: TimerSet<Tag>,
+    /// Those that fire when the clock has passed their time.
+    pub processing: TimerSet<Tag>,
+}
+
+impl<Tag> Default for Timers<Tag> {
+    fn default() -> Self {
+        Timers { event: TimerSet::default(), processing: TimerSet::default() }
+    }
+}
+
+impl<Tag> Timers<Tag> {
+    /// The timers of one domain.
+    #[inline]
+    pub fn of(&mut self, domain: TimeDomain) -> &mut TimerSet<Tag> {
+        match domain {
+            TimeDomain::Event => &mut self.event,
+            TimeDomain::Processing => &mut self.processing,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn drain(set: &mut TimerSet<char>) -> Vec<(Timestamp, char)> {
+        std::iter::from_fn(|| set.pop_earliest()).collect()
+    }
+
+    #[test]
+    fn timers_are_a_set_by_time_and_tag() {
+        let mut set = TimerSet::default();
+        [(5, 'a'), (5, 'a'), (5, 'b'), (3, 'a'), (9, 'a')].into_iter().for_each(|(time, tag)| set.set(time, tag));
+        set.delete(9, 'a');
+        set.delete(3, 'b');
+        assert_eq!(drain(&mut set), [(3, 'a'), (5, 'a'), (5, 'b')]);
+        assert!(set.is_empty());
+    }
+
+    #[test]
+    fn replacing_moves_a_tag_either_way_and_postponing_only_later() {
+        let mut set = TimerSet::default();
+        set.postpone(5, 'a');
+        set.postpone(4, 'a');
+        set.set(7, 'b');
+        set.postpone(3, 'a');
+        set.replace(2, 'b');
+        assert_eq!(drain(&mut set), [(2, 'b'), (5, 'a')]);
+    }
+}
