@@ -1,1 +1,19 @@
-//! Stages.
+//! The stages of millstream, and the typed handles that `stream!` declares them on. Jobs use the `millstream` crate.
+//!
+//! A stage's method returns its [`Node`](millstream_runtime::assembly::Node) and the handles of its outputs. The macro
+//! keeps the nodes and passes the handles on, so inside it a method seems to return just the streams.
+
+#[macro_use]
+mod ports;
+
+mod ends;
+pub mod inputs;
+pub mod key;
+pub mod partitioning;
+mod stream;
+mod transform;
+
+pub use either::Either;
+pub use ends::source;
+pub use stream::{Outputs, Provides, Stream};
+pub use transform::Emitter;

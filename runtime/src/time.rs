@@ -33,6 +33,32 @@ pub enum TimeDomain {
     Processing,
 }
 
+/// Marks a stream whose records have timestamps and that carries watermarks.
+#[derive(Clone, Copy, Debug)]
+pub enum EventTime {}
+
+/// Marks a stream that is not known to have event time.
+#[derive(Clone, Copy, Debug)]
+pub enum Untimed {}
+
+/// [`EventTime`] or [`Untimed`].
+pub trait TimeKind: Copy + Send + 'static {
+    /// Whether this is [`EventTime`].
+    const IS_EVENT_TIME: bool;
+    /// The kind of a stream that merges one of this kind with one of `Other`.
+    type And<Other: TimeKind>: TimeKind;
+}
+
+impl TimeKind for EventTime {
+    const IS_EVENT_TIME: bool = true;
+    type And<Other: TimeKind> = Other;
+}
+
+impl TimeKind for Untimed {
+    const IS_EVENT_TIME: bool = false;
+    type And<Other: TimeKind> = Untimed;
+}
+
 /// A signed length of time. Build one with [`millis`], [`seconds`], [`minutes`], [`hours`] or [`days`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Span(i64);

@@ -18,5 +18,6 @@ pub trait Stage<I: Ports, O: Ports>: Clone + Send + 'static {
     fn describe(&self, _planner: &mut Planner) {}
 
     /// Builds this worker's operators in front of `next`, and returns the chains that take the inputs.
-    fn attach<N: Chains<O>>(&self, next: N, assembly: &mut Assembly) -> impl Chains<I>;
+    /// An implementation lists its type parameters in `use<..>`, so that the chains do not borrow `assembly`.
+    fn attach<N: Chains<O>>(&self, next: N, assembly: &mut Assembly) -> impl Chains<I> + use<Self, I, O, N>;
 }

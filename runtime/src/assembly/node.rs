@@ -73,7 +73,7 @@ impl<I: Ports, O: Ports, S: Stage<I, O>> Stage<I, O> for Node<I, O, S> {
         }
     }
 
-    fn attach<N: Chains<O>>(&self, next: N, assembly: &mut Assembly) -> impl Chains<I> {
+    fn attach<N: Chains<O>>(&self, next: N, assembly: &mut Assembly) -> impl Chains<I> + use<I, O, S, N> {
         if let Some(declaration) = &self.about.0 {
             assembly.enter(declaration.key);
         }

@@ -16,6 +16,7 @@ pub(crate) use throttle::Throttle;
 pub use timing::{NoTiming, Timed, Timing};
 pub use watermarks::{OutOfOrder, WatermarkGenerator, WatermarkPolicy, Watermarks, monotonous, out_of_order};
 
+use crate::time::{EventTime, TimeKind, Untimed};
 use crate::{Data, IntoTimestamp, Result, StageContext};
 use serde::{Deserialize, Serialize};
 
@@ -112,6 +113,49 @@ pub struct Watermarked<S, T> {
     pub source: S,
     /// How they get their timestamps and watermarks.
     pub timing: T,
+}
+
+/// What `source(..)` takes: a [`Source`], with or without [`watermarks`](Source::watermarks).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a source",
+    note = "wrap a collection or an iterator in `iter(..)`, or use a connector such as `files::jsonl(..)`"
+)]
+pub trait IntoSource {
+    /// The type of the records.
+    type Record: 'static;
+    /// The source itself.
+    type Source: Source<Record = Self::Record>;
+    /// How its records get timestamps.
+    type Timing: Timing<Self::Record>;
+    /// Whether its stream has event time.
+    type Time: TimeKind;
+
+    /// Takes the two apart.
+    fn into_parts(self) -> (Self::Source, Self::Timing);
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Source> IntoSource for S {
+    type Record = S::Record;
+    type Source = S;
+    type Timing = NoTiming;
+    type Time = Untimed;
+
+    fn into_parts(self) -> (S, NoTiming) {
+        (self, NoTiming)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Source, T: Timing<S::Record>> IntoSource for Watermarked<S, T> {
+    type Record = S::Record;
+    type Source = S;
+    type Timing = T;
+    type Time = EventTime;
+
+    fn into_parts(self) -> (S, T) {
+        (self.source, self.timing)
+    }
 }
 
 /// The answer of a [`SplitReader`].

@@ -1,0 +1,122 @@
+//! How the records of a stream reach the subtasks of the next stage.
+
+use crate::Stream;
+use millstream_runtime::assembly::Assembly;
+use millstream_runtime::chain::Push;
+use millstream_runtime::exchange::{Broadcast, ByKey, Forward, Global, Rebalance, Router};
+use millstream_runtime::time::{EventTime, TimeKind};
+use millstream_runtime::{Data, Key, KeySelector};
+
+/// A way for records of type `T` to reach a stage.
+pub trait Partitioning<T>: Clone + Send + 'static {
+    /// The stage runs at parallelism 1.
+    const IS_SINGLE: bool = false;
+    /// Picks the subtasks.
+    type Router: Router<T>;
+    /// What a stream of kind `Time` does to the time of a stage that it joins as a further input.
+    type TimeAsSide<Time: TimeKind>: TimeKind;
+
+    /// The router for one sender.
+    fn router(&self) -> Self::Router;
+
+    /// Puts whatever exchange is needed in front of a stage with one input.
+    fn connect<C: Push<T>>(&self, chain: C, assembly: &mut Assembly) -> impl Push<T> + use<Self, T, C>;
+}
+
+impl<T> Partitioning<T> for Forward {
+    type Router = Forward;
+    type TimeAsSide<Time: TimeKind> = Time;
+
+    fn router(&self) -> Forward {
+        Forward
+    }
+
+    fn connect<C: Push<T>>(&self, chain: C, _: &mut Assembly) -> impl Push<T> + use<T, C> {
+        chain
+    }
+}
+
+/// Like [`Global`], and the stage has no other subtasks.
+#[derive(Clone, Copy, Debug)]
+pub struct Single;
+
+macro_rules! shuffle {
+    ([$($name:ident),*] [$($generics:tt)*] $type:ty, single: $single:literal, side: $side:ty, $router:ty = |$this:ident| $make:expr) => {
+        impl<$($generics)*> Partitioning<T> for $type {
+            const IS_SINGLE: bool = $single;
+            type Router = $router;
+            type TimeAsSide<Time: TimeKind> = $side;
+
+            fn router(&self) -> $router {
+                let $this = self;
+                $make
+            }
+
+            fn connect<C: Push<T>>(&self, chain: C, assembly: &mut Assembly) -> impl Push<T> + use<$($name,)* C> {
+                assembly.shuffle(Partitioning::<T>::router(self), chain)
+            }
+        }
+    };
+}
+
+shuffle!([T, S] [T: Data, S: KeySelector<T>] ByKey<S>, single: false, side: Time, Self = |this| this.clone());
+shuffle!([T] [T: Data] Rebalance, single: false, side: Time, Self = |this| *this);
+shuffle!([T] [T: Data] Global, single: false, side: Time, Self = |this| *this);
+shuffle!([T] [T: Data] Single, single: true, side: Time, Global = |_this| Global);
+// Rules and reference data seldom have event time, and must not take it from the stream that they are applied to.
+shuffle!([T] [T: Data + Clone] Broadcast, single: false, side: EventTime, Self = |this| *this);
+
+/// The partitioning of a stream after `key_by`.
+#[diagnostic::on_unimplemented(
+    message = "this stage keeps state by key, but the stream has no key",
+    label = "this needs a keyed stream",
+    note = "call `.key_by(|record| ..)` directly before it; for a window over all records, use `.window_all(..)`"
+)]
+pub trait Keyed<T>: Partitioning<T> {
+    /// The type of the key.
+    type Key: Key;
+    /// Finds it.
+    type Selector: KeySelector<T, Key = Self::Key>;
+
+    /// The selector for one subtask.
+    fn selector(&self) -> Self::Selector;
+}
+
+impl<T: Data, S: KeySelector<T>> Keyed<T> for ByKey<S> {
+    type Key = S::Key;
+    type Selector = S;
+
+    fn selector(&self) -> S {
+        self.0.clone()
+    }
+}
+
+impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
+    /// Deals the records to the subtasks of the next stage in turn.
+    pub fn rebalance(self) -> Stream<T, Time, Rebalance> {
+        self.partitioned(Rebalance::default())
+    }
+
+    /// Gives every record to every subtask of the next stage.
+    pub fn broadcast(self) -> Stream<T, Time, Broadcast> {
+        self.partitioned(Broadcast)
+    }
+
+    /// Gives every record to the first subtask of the next stage.
+    pub fn global(self) -> Stream<T, Time, Global> {
+        self.partitioned(Global)
+    }
+
+    /// Runs the next stage at parallelism 1: it is opened once, and sees every record. Its output stays on that
+    /// worker until the next shuffle.
+    pub fn single(self) -> Stream<T, Time, Single> {
+        self.partitioned(Single)
+    }
+
+    /// Makes the stage to which this stream is connected read it before its other inputs: to its end, or until its
+    /// source has caught up. Its watermarks hold nothing back.
+    pub fn load_first(mut self) -> Self {
+        self.wishes.load_first = true;
+        self
+    }
+}

@@ -1,0 +1,144 @@
+//! A compiled job, and the ways to run it.
+
+use crate::{Explain, Options, explain};
+use clap::Parser;
+use millstream_runtime::assembly::Stage;
+use millstream_runtime::chain::StageStats;
+use millstream_runtime::host::{self, Control, Pipeline};
+use millstream_runtime::plan::StageLabel;
+use millstream_runtime::{ErrorKind, JobError};
+use std::io::Write;
+use std::process::ExitCode;
+use std::thread::JoinHandle;
+
+/// What `stream!` makes of a pipeline with its sources and sinks. It can be run any number of times.
+#[derive(Clone)]
+#[must_use = "a job does nothing until it is run"]
+pub struct Job {
+    pub(crate) pipeline: Result<Pipeline, JobError>,
+}
+
+impl Job {
+    #[doc(hidden)]
+    pub fn new(stages: impl Stage<(), ()>) -> Job {
+        Job { pipeline: Pipeline::new(stages) }
+    }
+
+    /// Runs the job with the flags of the command line, and prints its error if it has one. Return this from `main`.
+    pub fn main(self) -> ExitCode {
+        #[derive(Parser)]
+        struct Arguments {
+            #[command(flatten)]
+            options: Options,
+        }
+        self.main_with(&Arguments::parse().options)
+    }
+
+    /// Like [`Job::main`], for a program that parses its own command line.
+    pub fn main_with(self, options: &Options) -> ExitCode {
+        match self.run(options) {
+            Ok(_) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("error: {error}");
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    /// Runs the job to its end.
+    pub fn run(&self, options: &Options) -> Result<Summary, JobError> {
+        self.run_under(options, &Control::default())
+    }
+
+    /// Starts the job in the background.
+    pub fn spawn(&self, options: &Options) -> JobHandle {
+        let (job, options, control) = (self.clone(), options.clone(), Control::default());
+        let own_control = control.clone();
+        JobHandle { thread: Some(std::thread::spawn(move || job.run_under(&options, &own_control))), control }
+    }
+
+    /// Describes the job as `--explain` does.
+    pub fn explain(&self, parallelism: usize, format: Explain) -> Result<String, JobError> {
+        Ok(explain::render(self.pipeline.as_ref().map_err(JobError::clone)?.plan(), parallelism, format))
+    }
+
+    fn run_under(&self, options: &Options, control: &Control) -> Result<Summary, JobError> {
+        let pipeline = self.pipeline.as_ref().map_err(JobError::clone)?;
+        let settings = options.settings();
+        if let Some(format) = options.explain {
+            let printed = std::io::stdout().write_all(self.explain(settings.parallelism, format)?.as_bytes());
+            return printed.map(|()| Summary::default()).map_err(|error| JobError::new(ErrorKind::Failed, error));
+        }
+        let outcome = host::run(pipeline, &settings, control);
+        let labels = pipeline.plan().stages().iter().map(|stage| stage.label.clone());
+        let summary = Summary { stages: labels.zip(outcome.stats).collect() };
+        summary.warnings().for_each(|warning| eprintln!("warning: {warning}"));
+        outcome.result.map(|()| summary)
+    }
+}
+
+/// What a job that has ended says about itself.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// What each stage held and had dropped at the end.
+    pub stages: Vec<(StageLabel, StageStats)>,
+}
+
+impl Summary {
+    /// The records that all stages together dropped as late.
+    pub fn late_records(&self) -> u64 {
+        self.stages.iter().map(|(_, stats)| stats.late_records).sum()
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let counted = |count: u64, kind: &str| format!("{count} {kind} record{}", if count == 1 { "" } else { "s" });
+        self.stages.iter().flat_map(move |(stage, stats)| {
+            let late =
+                (stats.late_records > 0).then(|| format!("{stage} dropped {}", counted(stats.late_records, "late")));
+            let future = (stats.future_records > 0).then(|| {
+                format!("{stage} kept {} from moving the watermark", counted(stats.future_records, "far-future"))
+            });
+            late.into_iter().chain(future)
+        })
+    }
+}
+
+/// A job that runs in the background. Dropping the handle cancels the job and waits for it.
+#[must_use = "dropping the handle cancels the job"]
+pub struct JobHandle {
+    thread: Option<JoinHandle<Result<Summary, JobError>>>,
+    control: Control,
+}
+
+impl JobHandle {
+    /// Ends the sources now, as if their input had ended: every window fires, and the job finishes.
+    pub fn drain(&self) {
+        self.control.drain();
+    }
+
+    /// Stops the job at once. No window fires, and output that is not committed is given up.
+    pub fn cancel(&self) {
+        self.control.cancel();
+    }
+
+    /// Whether [`JobHandle::wait`] would return at once.
+    pub fn has_ended(&self) -> bool {
+        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    /// Waits for the job to end.
+    pub fn wait(mut self) -> Result<Summary, JobError> {
+        let joined = self.thread.take().and_then(|thread| thread.join().ok());
+        joined.unwrap_or_else(|| Err(JobError::new(ErrorKind::Panicked, "the job's coordinator panicked")))
+    }
+}
+
+impl Drop for JobHandle {
+    fn drop(&mut self) {
+        if let Some(thread) = self.thread.take() {
+            self.control.cancel();
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The flags of every job.
+
+use millstream_runtime::{Clock, Settings};
+
+/// How to run a job. Flatten it into your own clap parser, or set its fields.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Job options", about = None, long_about = None)]
+#[group(id = "millstream")]
+#[non_exhaustive]
+pub struct Options {
+    /// Workers in this process [default: the cores available]
+    #[arg(long, value_name = "N", env = "MILLSTREAM_PARALLELISM")]
+    pub parallelism: Option<usize>,
+
+    /// Read at most N records a second, over all sources
+    #[arg(long, value_name = "N", env = "MILLSTREAM_MAX_RATE")]
+    pub max_rate: Option<u64>,
+
+    /// Print the tasks, fused chains, shuffles, state and uids, and run nothing
+    #[arg(long, value_name = "FORMAT", env = "MILLSTREAM_EXPLAIN", num_args = 0..=1, default_missing_value = "text")]
+    pub explain: Option<Explain>,
+
+    /// Bytes that may queue for one subtask on one input [default: 1048576]
+    #[arg(long, value_name = "BYTES", env = "MILLSTREAM_BUFFER_BYTES")]
+    pub buffer_bytes: Option<usize>,
+
+    /// The source of processing time, if it is not the machine's clock.
+    #[arg(skip)]
+    pub clock: Option<Clock>,
+}
+
+/// A form in which to describe a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Explain {
+    /// Indented text
+    Text,
+    /// A Mermaid flowchart
+    Mermaid,
+    /// JSON, for tools
+    Json,
+}
+
+impl Options {
+    /// The same options with this many workers.
+    pub fn with_parallelism(self, parallelism: usize) -> Options {
+        Options { parallelism: Some(parallelism), ..self }
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        settings.parallelism = self.parallelism.unwrap_or_else(cores);
+        settings.max_rate = self.max_rate;
+        settings.buffer_bytes = self.buffer_bytes.unwrap_or(settings.buffer_bytes);
+        settings.clock = self.clock.clone().unwrap_or(settings.clock);
+        settings
+    }
+}
