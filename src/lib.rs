@@ -1,11 +1,16 @@
 //! A stream processor with Flink's semantics, compiled into your binary by a macro.
 
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
 mod explain;
 mod job;
 mod options;
 pub mod prelude;
 
 pub use job::{Job, JobHandle, Summary};
+pub use millstream_connectors as connectors;
+pub use millstream_macros::stream;
 pub use millstream_operators as operators;
 pub use millstream_runtime as runtime;
 pub use millstream_runtime::{BoxError, ErrorKind, JobError, Result};

@@ -1,6 +1,10 @@
 //! What nearly every job needs: `use millstream::prelude::*`.
 
+pub use crate::stream;
 pub use crate::{Job, Options};
+pub use millstream_connectors::{Collected, collect, for_each, iter, iter_splits, stderr, stdout};
+pub use millstream_operators::fragment::{Four, Fragment, KeyedStream, NoStream, Three, Two, WithTime};
+pub use millstream_operators::source;
 pub use millstream_operators::{Either, Stream};
 pub use millstream_runtime::source::{Source, monotonous, out_of_order};
 pub use millstream_runtime::time::{EventTime, Untimed, days, hours, millis, minutes, seconds};

@@ -7,11 +7,16 @@
 mod ports;
 
 mod ends;
+pub mod fragment;
 pub mod inputs;
 pub mod key;
+#[doc(hidden)]
+pub mod key_parts;
 pub mod partitioning;
 mod stream;
 mod transform;
+#[doc(hidden)]
+pub mod wiring;
 
 pub use either::Either;
 pub use ends::source;

@@ -52,6 +52,18 @@ impl<T, Time> Stream<T, Time> {
     }
 }
 
+impl<T, Time, P> Stream<T, Time, P> {
+    /// How the records reach the next stage. A keyed stage of your own gets its selector from this.
+    pub fn partitioning(&self) -> &P {
+        &self.partitioning
+    }
+
+    /// The same stream under another time, on the other side of a fragment's boundary.
+    pub(crate) fn retimed<Other>(self) -> Stream<T, Other, P> {
+        Stream { origin: self.origin, partitioning: self.partitioning, wishes: self.wishes, records: PhantomData }
+    }
+}
+
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// The same records, reaching the next stage in another way.
     pub(crate) fn partitioned<Other>(self, partitioning: Other) -> Stream<T, Time, Other> {

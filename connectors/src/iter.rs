@@ -1,0 +1,82 @@
+//! A source that reads collections or iterators.
+
+use crate::lock;
+use millstream_runtime::source::{Read, Source, SourceProperties, SplitId, SplitReader};
+use millstream_runtime::{Permanent, Result, StageContext};
+use std::sync::Mutex;
+
+/// See [`iter`] and [`iter_splits`].
+pub struct Iter<C> {
+    // The lock spares the collections from being `Sync`.
+    splits: Mutex<Vec<C>>,
+    is_bounded: bool,
+}
+
+/// Reads a collection or an iterator in order, on one worker.
+///
+/// Each run reads a clone, and a restored one skips what it had read, so every clone must give the same records.
+/// `next` runs on the worker and must not wait; for records that arrive over time, use a channel.
+pub fn iter<C: IntoIterator<Item: 'static, IntoIter: 'static> + Clone + Send + 'static>(records: C) -> Iter<C> {
+    iter_splits([records])
+}
+
+/// Like [`iter`], with a split for each collection: they are read in parallel, and each has its own watermark.
+pub fn iter_splits<C>(splits: impl IntoIterator<Item = C>) -> Iter<C>
+where
+    C: IntoIterator<Item: 'static, IntoIter: 'static> + Clone + Send + 'static,
+{
+    Iter { splits: Mutex::new(splits.into_iter().collect()), is_bounded: true }
+}
+
+impl<C> Iter<C> {
+    /// Says that the iterators never end, so that whatever needs bounded input refuses them.
+    pub fn endless(self) -> Self {
+        Iter { is_bounded: false, ..self }
+    }
+}
+
+impl<C: IntoIterator<Item: 'static, IntoIter: 'static> + Clone + Send + 'static> Source for Iter<C> {
+    type Record = C::Item;
+    type Reader = IterReader<C::IntoIter>;
+
+    fn properties(&self) -> SourceProperties {
+        SourceProperties::new("iterator").bounded(self.is_bounded).replayable(true)
+    }
+
+    fn splits(&self) -> Result<Vec<SplitId>> {
+        Ok((0..lock(&self.splits).len()).map(|index| SplitId(index.to_string())).collect())
+    }
+
+    fn open(&self, split: &SplitId, position: Option<usize>, _: &StageContext) -> Result<Self::Reader> {
+        let collection = split.0.parse().ok().and_then(|index: usize| lock(&self.splits).get(index).cloned());
+        let mut records = collection.ok_or_else(|| Permanent(format!("it has no split {split}").into()))?.into_iter();
+        let taken = position.unwrap_or(0);
+        if taken > 0 && records.nth(taken - 1).is_none() {
+            return Err(
+                Permanent(format!("split {split} has fewer than the {taken} records already read").into()).into()
+            );
+        }
+        Ok(IterReader { records, taken })
+    }
+}
+
+pub struct IterReader<I> {
+    records: I,
+    taken: usize,
+}
+
+impl<I: Iterator + 'static> SplitReader for IterReader<I> {
+    type Record = I::Item;
+    type Position = usize;
+
+    #[inline(always)]
+    fn read(&mut self) -> Result<Read<I::Item>> {
+        let Some(record) = self.records.next() else { return Ok(Read::End) };
+        self.taken += 1;
+        Ok(Read::Record(record))
+    }
+
+    fn position(&self) -> usize {
+        self.taken
+    }
+}

@@ -1,0 +1,86 @@
+//! The graph to Rust: the declarations in source order, and then a value that holds their nodes.
+
+mod assembly;
+mod fragment;
+
+use crate::check::Problems;
+use crate::graph::{Graph, Node, NodeKind, Step};
+use crate::parse::Program;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+
+/// The module that generated code calls. Its tokens take the user's span, so that errors point there.
+pub fn private(span: Span) -> TokenStream {
+    quote_spanned!(span=> ::millstream::__private)
+}
+
+/// A variable of the generated code.
+pub fn local(role: &str, index: usize, span: Span) -> Ident {
+    Ident::new(&format!("__millstream_{role}{index}"), span)
+}
+
+pub fn program(program: &Program, graph: &Graph, problems: &Problems) -> TokenStream {
+    let (declarations, assembled) = (declarations(graph), assembly::value(graph));
+    match &program.signature {
+        None if problems.is_empty() => {
+            let result = &graph.result;
+            quote!({ #declarations let _ = #result; ::millstream::Job::new(#assembled) })
+        }
+        None => quote!({ #declarations #problems }),
+        Some(signature) => fragment::define(signature, graph, &declarations, &assembled, problems),
+    }
+}
+
+fn declarations(graph: &Graph) -> TokenStream {
+    let inputs = graph.inputs.iter().map(|(name, wire)| {
+        let (private, input) = (private(name.span()), local("input", wire.0, name.span()));
+        quote_spanned!(name.span()=> let #input = #private::record_type(&#name);)
+    });
+    let steps = graph.steps.iter().map(|step| match step {
+        Step::Rust(statement) => statement.clone(),
+        Step::Declare(index) => declare(*index, &graph.nodes[*index]),
+        Step::Name { node, call } => {
+            let node = local("node", *node, graph.nodes[*node].span);
+            quote!(let #node = #node #call;)
+        }
+        Step::FanOut { wire, stream } => {
+            let (private, node) = (private(stream.span()), local("fan_out", wire.0, stream.span()));
+            quote_spanned!(stream.span()=> let #node = #private::fan_out(&#stream);)
+        }
+    });
+    inputs.chain(steps).collect()
+}
+
+fn declare(index: usize, node: &Node) -> TokenStream {
+    let (span, private) = (node.span, private(node.span));
+    let (variable, streams) = (local("node", index, span), local("streams", index, span));
+    let (call, code) = match &node.kind {
+        NodeKind::Stage { call, code } | NodeKind::Fragment { call, code } => (call, code),
+        NodeKind::Branch { condition, arms } => {
+            let arms = branch(condition.as_ref(), arms, span);
+            return quote!(let (#variable, #streams) = #arms; let #variable = #private::Node::group(#variable););
+        }
+    };
+    let count = node.outputs.len();
+    let settle = matches!(node.kind, NodeKind::Fragment { .. }).then(|| quote!(#private::needs(&#variable).settle();));
+    quote_spanned! {span=>
+        let (#variable, #streams) = #call;
+        #settle
+        let #variable = #private::with_outputs::<#count, _, _>(#variable, &#streams, #code);
+    }
+}
+
+fn branch(condition: Option<&TokenStream>, arms: &[Graph], span: Span) -> TokenStream {
+    let arm = |graph: &Graph, wrap: TokenStream| {
+        let (declarations, assembled, result) = (declarations(graph), assembly::value(graph), &graph.result);
+        quote!({ #declarations (#wrap(#assembled), #result) })
+    };
+    let private = private(span);
+    match (condition, arms) {
+        (Some(condition), [yes, no]) => {
+            let (yes, no) = (arm(yes, quote!(#private::Branch::Then)), arm(no, quote!(#private::Branch::Else)));
+            quote_spanned!(span=> if #condition #yes else #no)
+        }
+        _ => arms.iter().map(|only| arm(only, quote!(::core::convert::identity))).collect(),
+    }
+}

@@ -1,0 +1,101 @@
+//! What the compiler knows about each method of a stream.
+
+/// What a method does to the graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Changes how the next stage gets the records. It makes no node.
+    View,
+    /// Begins a stage that a later method of the same expression must finish.
+    Builder(&'static Unfinished),
+    /// Sets an option of a stage that has been begun.
+    Setting { adds_output: bool },
+    /// Makes a node, with this many outputs if that is known.
+    Stage { outputs: Option<usize>, finishes_builder: bool },
+    /// Names the node before it.
+    Naming,
+}
+
+/// What to say about a builder that nothing finishes.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Unfinished {
+    pub problem: &'static str,
+    pub finishers: &'static str,
+}
+
+/// Which arguments need more than `move` on their closures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arguments {
+    Plain,
+    /// A key selector.
+    Key,
+    /// The first is a stream.
+    Stream,
+    /// All are streams, and are passed as one nested list.
+    Streams,
+    /// A fragment.
+    Fragment,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Method {
+    pub kind: Kind,
+    pub arguments: Arguments,
+}
+
+const WINDOW: Kind = Kind::Builder(&Unfinished {
+    problem: "this window has no function, so it would emit nothing",
+    finishers: "`.aggregate(..)`, `.reduce(..)` or `.process(..)`",
+});
+const CONNECTION: Kind = Kind::Builder(&Unfinished {
+    problem: "these connected streams have no function",
+    finishers: "`.co_map(..)`, `.co_flat_map(..)` or `.co_process(..)`",
+});
+const INTERVAL_JOIN: Kind = Kind::Builder(&Unfinished {
+    problem: "this join has no function",
+    finishers: "`.inner(..)`, `.left_outer(..)`, `.right_outer(..)` or `.full_outer(..)`",
+});
+const WINDOW_JOIN: Kind =
+    Kind::Builder(&Unfinished { problem: "this join has no function", finishers: "`.join(..)` or `.cogroup(..)`" });
+const FINISHER: Kind = Kind::Stage { outputs: Some(1), finishes_builder: true };
+
+const fn stage(outputs: usize) -> Kind {
+    Kind::Stage { outputs: Some(outputs), finishes_builder: false }
+}
+
+const TABLE: &[(&[&str], Kind, Arguments)] = &[
+    (&["key_by"], Kind::View, Arguments::Key),
+    (&["rebalance", "broadcast", "global", "single", "load_first"], Kind::View, Arguments::Plain),
+    (&["expire_after", "expire_after_processing_time"], Kind::View, Arguments::Plain),
+    (&["window", "window_all"], WINDOW, Arguments::Plain),
+    (&["connect"], CONNECTION, Arguments::Streams),
+    (&["interval_join"], INTERVAL_JOIN, Arguments::Stream),
+    (&["window_join"], WINDOW_JOIN, Arguments::Stream),
+    (&["trigger", "evictor", "allowed_lateness"], Kind::Setting { adds_output: false }, Arguments::Plain),
+    (&["without_pre_aggregation"], Kind::Setting { adds_output: false }, Arguments::Plain),
+    (&["late_output"], Kind::Setting { adds_output: true }, Arguments::Plain),
+    (&["map", "filter", "filter_map", "flat_map", "flat_map_with", "inspect"], stage(1), Arguments::Plain),
+    (&["assign_timestamps", "dedup", "in_time_order"], stage(1), Arguments::Plain),
+    (&["try_map", "split", "split_map", "map_async"], stage(2), Arguments::Plain),
+    (&["union"], stage(1), Arguments::Streams),
+    (&["as_of_join"], stage(1), Arguments::Stream),
+    (&["fold", "reduce", "process", "aggregate"], FINISHER, Arguments::Plain),
+    (&["co_map", "co_flat_map", "co_process"], FINISHER, Arguments::Plain),
+    (&["inner", "left_outer", "right_outer", "full_outer", "join", "cogroup"], FINISHER, Arguments::Plain),
+    (&["apply"], Kind::Stage { outputs: None, finishes_builder: false }, Arguments::Fragment),
+    (&["sink"], stage(0), Arguments::Plain),
+    (&["uid", "name"], Kind::Naming, Arguments::Plain),
+];
+
+/// A method that the table lacks counts as a stage, so that extension traits work and rustc reports typos.
+pub const UNKNOWN: Method =
+    Method { kind: Kind::Stage { outputs: None, finishes_builder: true }, arguments: Arguments::Plain };
+
+pub fn find(name: &syn::Ident) -> Option<Method> {
+    let row = TABLE.iter().find(|(names, ..)| names.iter().any(|known| name == known));
+    row.map(|&(_, kind, arguments)| Method { kind, arguments })
+}
+
+/// Whether `call` starts a stream.
+pub fn is_source(call: &syn::ExprCall) -> bool {
+    matches!(&*call.func, syn::Expr::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == "source"))
+}

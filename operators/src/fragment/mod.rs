@@ -1,0 +1,105 @@
+//! Fragments: parts of a pipeline as ordinary values.
+//!
+//! `stream!(|edits: Stream<Edit>| ..)` makes one, and `.apply(..)` declares its stages on a stream. Its type says what
+//! goes in and what comes out, each as a [`Shape`]:
+//!
+//! | Shape | Streams | Handles |
+//! |---|---|---|
+//! | a record type `T` | one | `Stream<T, Time>` |
+//! | [`KeyedStream<T, K>`] | one, after `key_by` | `Stream<T, Time, ByKey<AnySelector<T, K>>>` |
+//! | [`WithTime<T, Fixed>`] | an output or a further input, whose time is not the fragment's | `Stream<T, Fixed>` |
+//! | [`Two<A, B>`], [`Three`], [`Four`] | several of the above | a tuple |
+//! | [`NoStream`] | none: it ends in sinks | `()` |
+//!
+//! Outside `stream!`, as in a test driver, make handles with [`Stream::from_origin`] and pass them to
+//! [`Fragment::declare`], which gives the fragment's node and the handles of its outputs. [`Fits::fit`] turns any
+//! suitable handles, keyed ones included, into those of a shape.
+
+mod define;
+mod selector;
+mod shape;
+
+#[doc(hidden)]
+pub use define::{Ends, Parameter, Several, needs};
+pub use selector::AnySelector;
+pub use shape::{Fits, Four, KeyedStream, NoStream, OneStream, Shape, Shaped, Three, Two, WithTime};
+
+use crate::Stream;
+use millstream_runtime::assembly::{Assembly, Node, Stage};
+use millstream_runtime::chain::{Chains, Ports};
+use millstream_runtime::plan::Planner;
+use millstream_runtime::time::{TimeKind, Untimed};
+use std::marker::PhantomData;
+
+/// Stages that take the streams `In` and give the streams `Out`.
+///
+/// With `Time` = [`EventTime`](millstream_runtime::time::EventTime), the inputs must have watermarks. Otherwise they
+/// need not, and the outputs have event time if the inputs do.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a fragment from `{In}` to `{Out}`",
+    note = "make a fragment with `stream!(|records: Stream<YourRecord>| ..)`; if it needs event time, its type is \
+            `impl Fragment<In, Out, EventTime>`"
+)]
+pub trait Fragment<In: Shape + ?Sized, Out: Shape + ?Sized, Time: TimeKind = Untimed> {
+    /// Its stages.
+    type Graph: Stage<In::Ports, Out::Ports>;
+
+    /// Declares the stages on `inputs`.
+    fn declare(self, inputs: In::Handles<Time>) -> (Node<In::Ports, Out::Ports, Self::Graph>, Out::Handles<Time>);
+}
+
+/// The stages of a fragment that needs the time `Needed`.
+pub struct Applied<G, Needed>(G, PhantomData<fn() -> Needed>);
+
+impl<G: Clone, Needed> Clone for Applied<G, Needed> {
+    fn clone(&self) -> Self {
+        Applied(self.0.clone(), PhantomData)
+    }
+}
+
+impl<I: Ports, O: Ports, G: Stage<I, O>, Needed: 'static> Stage<I, O> for Applied<G, Needed> {
+    fn describe(&self, planner: &mut Planner) {
+        self.0.describe(planner);
+    }
+
+    fn attach<N: Chains<O>>(&self, next: N, assembly: &mut Assembly) -> impl Chains<I> + use<I, O, G, Needed, N> {
+        self.0.attach(next, assembly)
+    }
+}
+
+/// The node of a fragment that has been applied.
+pub type AppliedNode<In, Out, G, Needed> = Node<
+    <In as Shape>::Ports,
+    <Out as Shape>::Ports,
+    Applied<Node<<In as Shape>::Ports, <Out as Shape>::Ports, G>, Needed>,
+>;
+
+fn apply<
+    In: Shape + ?Sized,
+    Out: Shape + ?Sized,
+    Needed: TimeKind,
+    H: Fits<In, Needed>,
+    F: Fragment<In, Out, Needed>,
+>(
+    inputs: H,
+    fragment: F,
+) -> (AppliedNode<In, Out, F::Graph, Needed>, Out::Handles<H::Time>) {
+    let (node, outputs) = fragment.declare(inputs.fit());
+    (Node::group(Applied(node, PhantomData)), Out::retime(outputs))
+}
+
+impl<T, Time, P> Stream<T, Time, P> {
+    /// Passes the stream through a fragment. For one with several inputs, write `(first, second).apply(..)`.
+    ///
+    /// A `uid` or `name` after this goes in front of those inside, so that one fragment can be applied twice.
+    pub fn apply<In: Shape + ?Sized, Out: Shape + ?Sized, Needed: TimeKind, F>(
+        self,
+        fragment: F,
+    ) -> (AppliedNode<In, Out, F::Graph, Needed>, Out::Handles<<Self as Fits<In, Needed>>::Time>)
+    where
+        Self: Shaped<Shape = In> + Fits<In, Needed>,
+        F: Fragment<In, Out, Needed>,
+    {
+        apply(self, fragment)
+    }
+}
