@@ -1,12 +1,15 @@
 //! A compiled job, and the ways to run it.
 
-use crate::{Explain, Options, explain};
+use crate::signals::Signals;
+use crate::{Explain, OnSignal, Options, checkpoint_options, explain};
 use clap::Parser;
 use millstream_runtime::assembly::Stage;
 use millstream_runtime::chain::StageStats;
+use millstream_runtime::checkpoint::RestoreReport;
 use millstream_runtime::host::{self, Control, Pipeline};
 use millstream_runtime::plan::StageLabel;
-use millstream_runtime::{ErrorKind, JobError};
+use millstream_runtime::{BoxError, ErrorKind, JobError};
+use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
 use std::thread::JoinHandle;
@@ -39,7 +42,7 @@ impl Job {
         match self.run(options) {
             Ok(_) => ExitCode::SUCCESS,
             Err(error) => {
-                eprintln!("error: {error}");
+                log(format_args!("error: {error}"));
                 ExitCode::FAILURE
             }
         }
@@ -47,10 +50,17 @@ impl Job {
 
     /// Runs the job to its end.
     pub fn run(&self, options: &Options) -> Result<Summary, JobError> {
-        self.run_under(options, &Control::default())
+        let (control, checkpoints) = (Control::default(), &options.checkpoints);
+        let has_folder = checkpoints.checkpoint_dir.is_some() || checkpoints.storage.is_some();
+        let runs = options.explain.is_none() && checkpoints.inspect.is_none() && !checkpoints.check_restore;
+        let action = options.on_signal.or(has_folder.then_some(OnSignal::Savepoint));
+        let action = action.filter(|&action| runs && action != OnSignal::Unhandled);
+        let signals = action.map(|action| Signals::listen(&control, action == OnSignal::Drain)).transpose();
+        let _signals = signals.map_err(|error| refusal(format!("cannot handle signals: {error}").into()))?;
+        self.run_under(options, &control)
     }
 
-    /// Starts the job in the background.
+    /// Starts the job in the background. Signals are left to the program, which has the handle.
     pub fn spawn(&self, options: &Options) -> JobHandle {
         let (job, options, control) = (self.clone(), options.clone(), Control::default());
         let own_control = control.clone();
@@ -59,22 +69,56 @@ impl Job {
 
     /// Describes the job as `--explain` does.
     pub fn explain(&self, parallelism: usize, format: Explain) -> Result<String, JobError> {
-        Ok(explain::render(self.pipeline.as_ref().map_err(JobError::clone)?.plan(), parallelism, format))
+        Ok(explain::render(self.pipeline()?.plan(), parallelism, format))
+    }
+
+    /// The job as the runtime's hosts take it, or why it is refused.
+    pub fn pipeline(&self) -> Result<&Pipeline, JobError> {
+        self.pipeline.as_ref().map_err(JobError::clone)
+    }
+
+    /// Finds out what `--check-restore` prints.
+    pub fn check_restore(&self, options: &Options) -> Result<RestoreReport, JobError> {
+        let mut options = options.clone();
+        options.checkpoints.check_restore = true;
+        host::check_restore(self.pipeline()?, &options.settings().map_err(refusal)?)
     }
 
     fn run_under(&self, options: &Options, control: &Control) -> Result<Summary, JobError> {
-        let pipeline = self.pipeline.as_ref().map_err(JobError::clone)?;
-        let settings = options.settings();
+        if let Some(path) = &options.checkpoints.inspect {
+            let stored = checkpoint_options::open(path).map_err(refusal)?;
+            return print(&stored).and_then(|summary| stored.verify().map(|()| summary).map_err(refusal));
+        }
+        if options.checkpoints.check_restore {
+            let report = self.check_restore(options)?;
+            return print(&report).and_then(|summary| report.verdict().map(|()| summary));
+        }
+        let pipeline = self.pipeline()?;
+        let settings = options.settings().map_err(refusal)?;
         if let Some(format) = options.explain {
-            let printed = std::io::stdout().write_all(self.explain(settings.parallelism, format)?.as_bytes());
-            return printed.map(|()| Summary::default()).map_err(|error| JobError::new(ErrorKind::Failed, error));
+            return print(self.explain(settings.parallelism, format)?);
         }
         let outcome = host::run(pipeline, &settings, control);
         let labels = pipeline.plan().stages().iter().map(|stage| stage.label.clone());
-        let summary = Summary { stages: labels.zip(outcome.stats).collect() };
-        summary.warnings().for_each(|warning| eprintln!("warning: {warning}"));
+        let summary = Summary { stages: labels.zip(outcome.stats).collect(), savepoint: outcome.savepoint };
+        summary.warnings().for_each(|warning| log(format_args!("warning: {warning}")));
         outcome.result.map(|()| summary)
     }
+}
+
+fn refusal(cause: BoxError) -> JobError {
+    JobError::new(ErrorKind::Refused, cause)
+}
+
+/// The whole work of a flag that runs nothing.
+fn print(text: impl Display) -> Result<Summary, JobError> {
+    let printed = std::io::stdout().write_all(text.to_string().as_bytes());
+    printed.map(|()| Summary::default()).map_err(|error| JobError::new(ErrorKind::Failed, error))
+}
+
+/// A log that is closed, or on a full disk, must not bring the job down as `eprintln!` would.
+pub(crate) fn log(line: impl Display) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
 /// What a job that has ended says about itself.
@@ -83,6 +127,8 @@ impl Job {
 pub struct Summary {
     /// What each stage held and had dropped at the end.
     pub stages: Vec<(StageLabel, StageStats)>,
+    /// Where the savepoint is, if the job was stopped with one.
+    pub savepoint: Option<String>,
 }
 
 impl Summary {
@@ -112,6 +158,11 @@ pub struct JobHandle {
 }
 
 impl JobHandle {
+    /// Stops the job with a savepoint. No window fires early. A job that has no checkpoint folder is cancelled.
+    pub fn stop(&self) {
+        self.control.stop();
+    }
+
     /// Ends the sources now, as if their input had ended: every window fires, and the job finishes.
     pub fn drain(&self) {
         self.control.drain();

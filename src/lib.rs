@@ -3,15 +3,19 @@
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
+mod checkpoint_options;
 mod explain;
 mod job;
 mod options;
 pub mod prelude;
+mod signals;
 
+pub use checkpoint_options::CheckpointOptions;
 pub use job::{Job, JobHandle, Summary};
 pub use millstream_connectors as connectors;
 pub use millstream_macros::stream;
 pub use millstream_operators as operators;
 pub use millstream_runtime as runtime;
+pub use millstream_runtime::checkpoint::Migrated;
 pub use millstream_runtime::{BoxError, ErrorKind, JobError, Result};
-pub use options::{Explain, Options};
+pub use options::{Explain, OnSignal, Options};

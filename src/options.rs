@@ -1,6 +1,7 @@
 //! The flags of every job.
 
-use millstream_runtime::{Clock, Settings};
+use crate::CheckpointOptions;
+use millstream_runtime::{Clock, Observer, Result, Settings};
 
 /// How to run a job. Flatten it into your own clap parser, or set its fields.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -27,6 +28,18 @@ pub struct Options {
     /// The source of processing time, if it is not the machine's clock.
     #[arg(skip)]
     pub clock: Option<Clock>,
+
+    /// Is told of checkpoints, restarts and warnings, which are otherwise printed to standard error.
+    #[arg(skip)]
+    pub observer: Option<Observer>,
+
+    /// What SIGTERM and Ctrl-C do [default: savepoint with a checkpoint folder, or else unhandled]
+    #[arg(long, value_name = "ACTION", env = "MILLSTREAM_ON_SIGNAL")]
+    pub on_signal: Option<OnSignal>,
+
+    /// Checkpoints, recovery and upgrades.
+    #[command(flatten)]
+    pub checkpoints: CheckpointOptions,
 }
 
 /// A form in which to describe a job.
@@ -41,19 +54,47 @@ pub enum Explain {
     Json,
 }
 
+/// What the first SIGTERM or Ctrl-C does to a job under [`Job::run`](crate::Job::run). A second one cancels it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum OnSignal {
+    /// Stop with a savepoint, and fire no window early
+    Savepoint,
+    /// End the input, fire every window, and finish for good
+    Drain,
+    /// Leave signals to the program, or to the system
+    Unhandled,
+}
+
 impl Options {
     /// The same options with this many workers.
     pub fn with_parallelism(self, parallelism: usize) -> Options {
         Options { parallelism: Some(parallelism), ..self }
     }
 
-    pub(crate) fn settings(&self) -> Settings {
+    /// The same options with checkpoints in this folder.
+    pub fn with_checkpoint_dir(mut self, folder: impl Into<std::path::PathBuf>) -> Options {
+        self.checkpoints.checkpoint_dir = Some(folder.into());
+        self
+    }
+
+    pub(crate) fn settings(&self) -> Result<Settings> {
         let mut settings = Settings::default();
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         settings.parallelism = self.parallelism.unwrap_or_else(cores);
         settings.max_rate = self.max_rate;
         settings.buffer_bytes = self.buffer_bytes.unwrap_or(settings.buffer_bytes);
         settings.clock = self.clock.clone().unwrap_or(settings.clock);
-        settings
+        settings.checkpoints = self.checkpoints.checkpointing()?;
+        if self.on_signal == Some(OnSignal::Savepoint) && settings.checkpoints.is_none() {
+            return Err("--on-signal savepoint needs --checkpoint-dir".into());
+        }
+        let print = |event: &millstream_runtime::Event| {
+            if !event.is_routine() {
+                crate::job::log(event);
+            }
+        };
+        settings.observer = self.observer.clone().unwrap_or_else(|| Observer::new(print));
+        Ok(settings)
     }
 }

@@ -1,7 +1,7 @@
 //! What the workers and the coordinator of one attempt share. Nothing here is touched for each record.
 
 use crate::chain::StageStats;
-use crate::checkpoint::{Attempt, Reports, Restored};
+use crate::checkpoint::{Attempt, Reports, Restored, Start};
 use crate::plan::{Plan, StageId};
 use crate::source::{AlignmentGroups, Throttle};
 use crate::task::{Address, Mail, Priority};
@@ -17,6 +17,8 @@ pub(crate) struct Execution {
     pub settings: Settings,
     pub attempt: Attempt,
     pub restored: Restored,
+    /// The job had finished at the restored checkpoint, so its operators only open, to repeat their commits.
+    pub is_finished: bool,
     /// One for each worker.
     pub wakers: Vec<Waker>,
     pub reports: Reports,
@@ -43,8 +45,7 @@ impl Execution {
     pub fn new(
         plan: Arc<Plan>,
         settings: Settings,
-        attempt: Attempt,
-        restored: Restored,
+        start: &mut Start,
         wakers: Vec<Waker>,
         coordinator: Waker,
     ) -> Execution {
@@ -54,8 +55,9 @@ impl Execution {
             reports: Reports::new(coordinator, wakers.clone()),
             plan,
             settings,
-            attempt,
-            restored,
+            attempt: start.attempt.clone(),
+            restored: std::mem::take(&mut start.restored),
+            is_finished: start.is_finished,
             wakers,
             alignment: AlignmentGroups::default(),
             arrivals: Default::default(),
@@ -95,6 +97,10 @@ impl Execution {
     }
 
     pub fn register_task(&self, address: Address<Mail>) {
+        if self.is_finished {
+            // The mailbox is new, so it has room.
+            let _ = address.post(Priority::Normal, Mail::Finish);
+        }
         lock(&self.tasks).push(address);
     }
 

@@ -11,6 +11,7 @@ mod context;
 mod data;
 mod element;
 mod error;
+mod event;
 pub mod exchange;
 mod execution;
 pub mod host;
@@ -29,6 +30,7 @@ pub use context::{Budget, StageContext, Subtask};
 pub use data::{Data, Key, KeySelector};
 pub use element::{Attributes, Element, LatencyMarker, Signal, Stamp, Status};
 pub use error::{BoxError, ErrorKind, JobError, Permanent, Result};
+pub use event::{Event, Observer};
 pub use settings::Settings;
 pub use time::{IntoTimestamp, Span, TimeDomain, Timestamp};
 

@@ -1,8 +1,9 @@
 //! The knobs of the runtime. The launcher fills them from its flags.
 
+use crate::checkpoint::Checkpointing;
 use crate::exchange::KEY_GROUPS;
 use crate::time::millis;
-use crate::{Clock, Span};
+use crate::{Clock, Observer, Span};
 
 /// How a job is run.
 #[derive(Clone, Debug)]
@@ -22,6 +23,10 @@ pub struct Settings {
     pub latency_interval: Option<Span>,
     /// The source of processing time.
     pub clock: Clock,
+    /// Checkpoints and recovery, if the job has them.
+    pub checkpoints: Option<Checkpointing>,
+    /// Is told of checkpoints, restarts and warnings.
+    pub observer: Observer,
 }
 
 impl Default for Settings {
@@ -34,6 +39,8 @@ impl Default for Settings {
             flush_after: millis(10),
             latency_interval: None,
             clock: Clock::system(),
+            checkpoints: None,
+            observer: Observer::default(),
         }
     }
 }
@@ -49,6 +56,7 @@ impl Settings {
         if self.buffer_bytes == 0 || self.batch_records == 0 {
             return Err("the buffer size and the batch size must be at least 1".into());
         }
+        self.checkpoints.iter().try_for_each(Checkpointing::check)?;
         self.flush_after.require_not_negative("the flush deadline")?;
         self.latency_interval.map_or(Ok(()), |interval| interval.require_positive("the latency interval"))
     }

@@ -72,7 +72,8 @@ pub trait Lifecycle {
         Ok(())
     }
 
-    /// The checkpoint will never be restored.
+    /// The checkpoint was given up. Discard nothing that it refers to: if its last write succeeded but reported
+    /// failure, it is restored after a crash.
     fn checkpoint_aborted(&mut self, _id: CheckpointId) -> Result {
         Ok(())
     }

@@ -1,45 +1,130 @@
-//! Decides for the whole job: when it drains, and when it has finished. Like a worker, it is stepped by a host.
+//! Decides for the whole job: when it takes checkpoints, and how it ends. Like a worker, it is stepped by a host.
 
 use super::Report;
+use super::schedule::{Purpose, Schedule};
 use crate::execution::{Execution, Milestone};
 use crate::host::{Control, Request, Step};
 use crate::task::{Mail, Priority};
-use crate::{ErrorKind, JobError};
+use crate::{ErrorKind, Event, JobError, Result};
 use std::sync::Arc;
+
+/// Reports between two looks at the clock and at requests.
+const REPORTS_PER_STEP: usize = 64;
+
+#[derive(Debug)]
+enum Phase {
+    Starting,
+    Running,
+    /// No routine checkpoint is taken: one could pair the last watermark with sources that have more to read.
+    Draining,
+    Finishing,
+    /// Holds where the savepoint is.
+    Stopping(Result<String>),
+}
 
 pub(crate) struct Coordinator {
     execution: Arc<Execution>,
     control: Control,
-    is_draining: bool,
+    schedule: Option<Schedule>,
+    phase: Phase,
     ended_tasks: usize,
+    /// Where the savepoint is, once the job has stopped with one.
+    pub savepoint: Option<String>,
 }
 
 impl Coordinator {
-    pub fn new(execution: Arc<Execution>, control: Control) -> Coordinator {
-        Coordinator { execution, control, is_draining: false, ended_tasks: 0 }
+    pub fn new(execution: Arc<Execution>, control: Control, schedule: Option<Schedule>) -> Coordinator {
+        let phase = if execution.is_finished { Phase::Finishing } else { Phase::Starting };
+        Coordinator { execution, control, schedule, phase, ended_tasks: 0, savepoint: None }
     }
 
     pub fn step(&mut self) -> Step {
-        let execution = &self.execution;
+        let execution = &*Arc::clone(&self.execution);
         if execution.has_reached(Milestone::Closed) {
+            self.wind_up();
             return Step::Done;
         }
-        match self.control.request() {
-            Some(Request::Cancel) => execution.fail(JobError::new(ErrorKind::Cancelled, "the job was cancelled")),
-            Some(Request::Drain) if !self.is_draining && execution.has_reached(Milestone::Opened) => {
-                self.is_draining = true;
-                execution.post(Priority::Normal, Mail::Drain);
+        let request = self.control.request();
+        let cancel = |why| execution.fail(JobError::new(ErrorKind::Cancelled, why));
+        match request {
+            Some(Request::Cancel) => cancel("the job was cancelled"),
+            Some(Request::Stop) if self.schedule.is_none() => {
+                cancel("the job was stopped, and has no checkpoint folder")
             }
-            Some(Request::Drain) | None => {}
+            _ => {}
         }
-        while let Some(report) = execution.reports.receive() {
-            if matches!(report, Report::TaskEnded) {
-                self.ended_tasks += 1;
-                if self.ended_tasks == execution.task_count() {
-                    execution.post(Priority::Normal, Mail::Finish);
+        let mut received = 0;
+        for report in std::iter::from_fn(|| execution.reports.receive()).take(REPORTS_PER_STEP) {
+            received += 1;
+            match (report, &mut self.schedule) {
+                (Report::TaskEnded, _) => self.ended_tasks += 1,
+                (report, Some(schedule)) if !execution.has_failed() => schedule.take(execution, report),
+                _ => {}
+            }
+        }
+        let step = if execution.has_failed() { Step::Idle { until: None } } else { self.advance(execution, request) };
+        if received == REPORTS_PER_STEP { Step::Moved } else { step }
+    }
+
+    fn advance(&mut self, execution: &Execution, request: Option<Request>) -> Step {
+        match self.phase {
+            Phase::Starting if execution.has_reached(Milestone::Opened) => {
+                self.schedule.iter_mut().for_each(|schedule| schedule.clear_leftovers(execution));
+                self.phase = Phase::Running;
+            }
+            Phase::Starting | Phase::Finishing | Phase::Stopping(_) => return Step::Idle { until: None },
+            Phase::Running | Phase::Draining => {}
+        }
+        if let Some(schedule) = &mut self.schedule {
+            match schedule.conclude(execution) {
+                Some(Purpose::Final) => return self.enter(Phase::Finishing, Mail::Finish),
+                Some(Purpose::Savepoint) => {
+                    let savepoint = schedule.write_savepoint();
+                    return self.enter(Phase::Stopping(savepoint), Mail::Stop);
                 }
+                Some(Purpose::Routine) | None => {}
+            }
+            if schedule.deadline().is_some() || execution.has_failed() {
+                return Step::Idle { until: schedule.deadline().filter(|_| !execution.has_failed()) };
             }
         }
-        Step::Idle { until: None }
+        let purpose = match (&self.phase, request) {
+            _ if self.ended_tasks == execution.task_count() => Purpose::Final,
+            (Phase::Draining, _) => return Step::Idle { until: None },
+            (_, Some(Request::Drain)) => return self.enter(Phase::Draining, Mail::Drain),
+            (_, Some(Request::Stop)) => Purpose::Savepoint,
+            _ => Purpose::Routine,
+        };
+        match &mut self.schedule {
+            Some(schedule) => match schedule.start_when_due(execution, purpose) {
+                Some(due) => Step::Idle { until: Some(due - 1) },
+                None => Step::Idle { until: schedule.deadline() },
+            },
+            None if purpose == Purpose::Final => self.enter(Phase::Finishing, Mail::Finish),
+            None => Step::Idle { until: None },
+        }
+    }
+
+    fn enter(&mut self, phase: Phase, mail: Mail) -> Step {
+        self.phase = phase;
+        self.execution.post(Priority::Normal, mail);
+        Step::Moved
+    }
+
+    fn wind_up(&mut self) {
+        let execution = &self.execution;
+        match (&self.phase, &mut self.schedule) {
+            _ if execution.has_failed() => {}
+            (Phase::Finishing, Some(schedule)) => schedule.note_committed(execution),
+            (Phase::Stopping(Ok(location)), _) => {
+                execution.settings.observer.tell(Event::Stopped { savepoint: location.clone() });
+                self.savepoint = Some(location.clone());
+            }
+            (Phase::Stopping(Err(error)), _) => {
+                let cause = format!("the job stopped at a checkpoint and can resume, but has no savepoint: {error}");
+                execution.fail(JobError::new(ErrorKind::Failed, cause));
+            }
+            _ => {}
+        }
     }
 }

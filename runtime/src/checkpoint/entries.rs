@@ -3,9 +3,8 @@
 //! An entry is its length in 4 little-endian bytes, and then that many bytes of one encoded value.
 
 use super::{CheckpointId, Report, codec};
-use crate::{Result, StageContext};
+use crate::{Data, Result, StageContext};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 const CHUNK_BYTES: usize = 256 << 10;
 const LENGTH_BYTES: usize = size_of::<u32>();
@@ -49,12 +48,16 @@ impl EntryStream {
 }
 
 /// Decodes each entry of a chunk.
-pub(crate) fn read_entries<T: DeserializeOwned>(mut chunk: &[u8], mut each: impl FnMut(T) -> Result) -> Result {
+pub(crate) fn read_entries<T: Data>(chunk: &[u8], mut each: impl FnMut(T) -> Result) -> Result {
+    read_entries_unparsed(chunk, |entry| each(codec::decode(entry)?))
+}
+
+pub(super) fn read_entries_unparsed(mut chunk: &[u8], mut each: impl FnMut(&[u8]) -> Result) -> Result {
     while !chunk.is_empty() {
         let split = chunk.split_first_chunk::<LENGTH_BYTES>();
         let split = split.and_then(|(length, rest)| rest.split_at_checked(u32::from_le_bytes(*length) as usize));
         let (entry, rest) = split.ok_or("an entry of keyed state is cut short")?;
-        each(codec::decode(entry)?)?;
+        each(entry)?;
         chunk = rest;
     }
     Ok(())

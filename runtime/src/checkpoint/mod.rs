@@ -1,23 +1,43 @@
-//! Barriers, and what operators save at them.
+//! Checkpoints: barriers, what operators save at them, how that is stored, and how a job finds its way back.
 
 pub mod codec;
+mod config;
 mod coordinator;
 mod entries;
+mod frames;
+mod ledger;
+mod manifest;
+mod matching;
+mod pending;
+mod recovery;
 mod report;
 mod saved;
+mod schedule;
 mod snapshot;
+mod storage;
+mod stored;
 
+pub use codec::Migrated;
+pub(crate) use config::back_off;
+pub use config::{Alignment, Checkpointing};
 pub(crate) use coordinator::Coordinator;
+use entries::read_entries_unparsed;
 pub(crate) use entries::{EntryStream, read_entries};
+pub use frames::FORMAT_VERSION;
+pub use matching::{Fate, RestoreReport, StateFate};
+pub(crate) use recovery::{Recovery, Start};
 pub(crate) use report::{EntriesKind, GroupWatermarks, KeyedSnapshot, Report, Reports, SubtaskSnapshot};
 pub(crate) use saved::Restored;
 pub use saved::Saved;
 pub use snapshot::{Saving, Snapshot};
+pub(crate) use storage::Unavailable;
+pub use storage::{Fault, LocalStorage, MemoryStorage, Operation, Storage, Upload};
+pub use stored::Stored;
 
 use crate::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// The number of a checkpoint. Numbers rise through all the runs of a job.
+/// The number of a checkpoint. Those of completed checkpoints rise through all the runs of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CheckpointId(pub u64);
 

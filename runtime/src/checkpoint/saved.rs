@@ -3,6 +3,7 @@
 use super::{GroupWatermarks, codec};
 use crate::plan::StageId;
 use crate::{Result, StageContext, Subtask};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -51,18 +52,18 @@ pub struct Saved {
 
 impl Saved {
     /// The value of every subtask, in order.
-    pub fn all<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+    pub fn all<T: Serialize + DeserializeOwned>(&self) -> Result<Vec<T>> {
         self.stage.values.iter().map(|bytes| codec::decode(bytes)).collect()
     }
 
     /// This subtask's share of the values: each goes to exactly one subtask.
-    pub fn share<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+    pub fn share<T: Serialize + DeserializeOwned>(&self) -> Result<Vec<T>> {
         let mine = self.stage.values.iter().skip(self.subtask.index).step_by(self.subtask.count);
         mine.map(|bytes| codec::decode(bytes)).collect()
     }
 
     /// One value for this subtask, for state of which every subtask has a copy.
-    pub fn copy<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+    pub fn copy<T: Serialize + DeserializeOwned>(&self) -> Result<Option<T>> {
         let values = &self.stage.values;
         self.subtask.index.checked_rem(values.len()).map(|old| codec::decode(&values[old])).transpose()
     }

@@ -7,6 +7,7 @@ use std::task::Waker;
 /// A later variant overrides an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Request {
+    Stop,
     Drain,
     Cancel,
 }
@@ -22,6 +23,11 @@ struct State {
 }
 
 impl Control {
+    /// Stops the job with a savepoint. No window fires early. A job that has no checkpoint folder is cancelled.
+    pub fn stop(&self) {
+        self.ask(Request::Stop);
+    }
+
     /// Ends the sources now, as if their input had ended: every window fires, and the job finishes.
     pub fn drain(&self) {
         self.ask(Request::Drain);

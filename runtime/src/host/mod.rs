@@ -2,6 +2,8 @@
 
 mod control;
 mod pipeline;
+mod rehearsal;
+mod restarts;
 mod stepped;
 mod threads;
 mod worker;
@@ -9,12 +11,15 @@ mod worker;
 pub use control::Control;
 pub(crate) use control::Request;
 pub use pipeline::Pipeline;
+pub use rehearsal::check_restore;
 pub use stepped::SteppedJob;
 #[cfg(test)]
 pub(crate) use stepped::WakeFlag;
 pub use threads::run;
 
 use crate::chain::StageStats;
+use crate::checkpoint::Coordinator;
+use crate::execution::Execution;
 use crate::{JobError, Timestamp};
 
 /// What came of stepping a worker or the coordinator.
@@ -37,4 +42,18 @@ pub struct Outcome {
     pub result: Result<(), JobError>,
     /// What each stage of the plan held and had dropped at the end, over all its subtasks.
     pub stats: Vec<StageStats>,
+    /// Where the savepoint is, if the job was stopped with one.
+    pub savepoint: Option<String>,
+}
+
+impl Outcome {
+    fn of(execution: &Execution, coordinator: &Coordinator) -> Outcome {
+        let result = execution.failure().map_or(Ok(()), Err);
+        Outcome { result, stats: execution.final_stats(), savepoint: coordinator.savepoint.clone() }
+    }
+
+    /// The outcome of a job that did not start.
+    fn without_running(result: Result<(), JobError>) -> Outcome {
+        Outcome { result, stats: Vec::new(), savepoint: None }
+    }
 }

@@ -1,9 +1,9 @@
 //! A host with no threads: the caller steps every worker, which makes a run repeatable.
 
 use super::worker::Worker;
-use super::{Control, Pipeline, Step};
+use super::{Control, Outcome, Pipeline, Step};
 use crate::chain::StageStats;
-use crate::checkpoint::{Attempt, Coordinator, Restored};
+use crate::checkpoint::{Coordinator, Recovery};
 use crate::execution::{Execution, Milestone};
 use crate::{ErrorKind, JobError, Settings, Timestamp};
 use std::sync::Arc;
@@ -44,16 +44,13 @@ impl Actor {
         Actor { flag: WakeFlag::default(), last: Step::Moved }
     }
 
-    fn run_if_awake(&mut self, now: Timestamp, step: impl FnOnce() -> Step) -> bool {
-        let is_awake = match self.last {
-            Step::Moved => true,
-            Step::Idle { until } => self.flag.take() || until.is_some_and(|time| time < now),
-            Step::Done => false,
-        };
-        if is_awake {
-            self.last = step();
+    fn is_awake(&mut self, now: Timestamp) -> bool {
+        if let Step::Idle { until } = self.last
+            && (self.flag.take() || until.is_some_and(|time| time < now))
+        {
+            self.last = Step::Moved;
         }
-        is_awake
+        self.last == Step::Moved
     }
 }
 
@@ -61,42 +58,83 @@ impl Actor {
 pub struct SteppedJob {
     execution: Arc<Execution>,
     control: Control,
-    workers: Vec<(Actor, Worker)>,
-    coordinator: (Actor, Coordinator),
+    /// That of the coordinator, and then one for each worker.
+    actors: Vec<Actor>,
+    coordinator: Coordinator,
+    workers: Vec<Worker>,
 }
 
 impl SteppedJob {
-    /// Sets the job up, and runs none of it yet.
+    /// Sets one attempt of the job up, and runs none of it yet. It refuses a job that has already finished.
     pub fn new(pipeline: &Pipeline, settings: &Settings) -> Result<SteppedJob, JobError> {
-        settings.check().map_err(|cause| JobError::new(ErrorKind::Refused, cause))?;
-        let (control, own_actor) = (Control::default(), Actor::new());
-        control.listen(&own_actor.flag.waker());
-        let actors: Vec<Actor> = (0..settings.parallelism).map(|_| Actor::new()).collect();
-        let execution = Arc::new(Execution::new(
-            Arc::clone(pipeline.plan()),
-            settings.clone(),
-            Attempt::default(),
-            Restored::default(),
-            actors.iter().map(|actor| actor.flag.waker()).collect(),
-            own_actor.flag.waker(),
-        ));
-        let worker = |(index, actor)| (actor, Worker::new(Arc::clone(&execution), index, pipeline.clone()));
-        let workers = actors.into_iter().enumerate().map(worker).collect();
-        let coordinator = (own_actor, Coordinator::new(Arc::clone(&execution), control.clone()));
-        Ok(SteppedJob { execution, control, workers, coordinator })
+        Self::unless_finished(pipeline, settings)?
+            .ok_or_else(|| JobError::new(ErrorKind::Refused, "the job has finished"))
     }
 
-    /// Drains or cancels the job, at its next steps.
+    /// Like [`SteppedJob::new`], but gives none if the checkpoint folder holds the end of the job.
+    pub fn unless_finished(pipeline: &Pipeline, settings: &Settings) -> Result<Option<SteppedJob>, JobError> {
+        let Some(mut start) = Recovery::new(pipeline.plan(), settings)?.begin()? else { return Ok(None) };
+        let actors: Vec<Actor> = (0..=settings.parallelism).map(|_| Actor::new()).collect();
+        let (control, own_waker) = (Control::default(), actors[0].flag.waker());
+        control.listen(&own_waker);
+        let (plan, wakers) =
+            (Arc::clone(pipeline.plan()), actors[1..].iter().map(|actor| actor.flag.waker()).collect());
+        let execution = Arc::new(Execution::new(plan, settings.clone(), &mut start, wakers, own_waker));
+        let worker = |index| Worker::new(Arc::clone(&execution), index, pipeline.clone());
+        let workers = (0..settings.parallelism).map(worker).collect();
+        let coordinator = Coordinator::new(Arc::clone(&execution), control.clone(), start.schedule);
+        Ok(Some(SteppedJob { execution, control, actors, coordinator, workers }))
+    }
+
+    /// Stops, drains or cancels the job, at its next steps.
     pub fn control(&self) -> &Control {
         &self.control
     }
 
     /// Steps the coordinator and each worker that has something to do, and returns whether any had.
     pub fn step(&mut self) -> bool {
+        (0..self.actors.len()).fold(false, |ran, actor| self.step_actor(actor) | ran)
+    }
+
+    /// The actors that have something to do. Actor 0 is the coordinator, and the others are the workers.
+    pub fn awake_actors(&mut self) -> Vec<usize> {
         let now = self.execution.settings.clock.now();
-        let (actor, coordinator) = &mut self.coordinator;
-        let ran = actor.run_if_awake(now, || coordinator.step());
-        self.workers.iter_mut().fold(ran, |ran, (actor, worker)| actor.run_if_awake(now, || worker.step()) | ran)
+        (0..self.actors.len()).filter(|&actor| self.actors[actor].is_awake(now)).collect()
+    }
+
+    /// Steps one actor if it has something to do, and returns whether it had.
+    pub fn step_actor(&mut self, actor: usize) -> bool {
+        let is_awake = self.actors[actor].is_awake(self.execution.settings.clock.now());
+        if is_awake {
+            self.actors[actor].last = match actor.checked_sub(1) {
+                None => self.coordinator.step(),
+                Some(worker) => self.workers[worker].step(),
+            };
+        }
+        is_awake
+    }
+
+    /// Some actor that is idle has something to do once the clock is past this time.
+    pub fn next_alarm(&self) -> Option<Timestamp> {
+        self.actors.iter().filter_map(|actor| if let Step::Idle { until } = actor.last { until } else { None }).min()
+    }
+
+    /// Starts a checkpoint at the next steps, or as soon as none is under way.
+    pub fn request_checkpoint(&self) {
+        self.execution.reports.request_checkpoint();
+    }
+
+    /// How the attempt ended, once it has.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.actors
+            .iter()
+            .all(|actor| actor.last == Step::Done)
+            .then(|| Outcome::of(&self.execution, &self.coordinator))
+    }
+
+    /// Ends the attempt as a crash does: no operator is closed. Their destructors do run, to free their memory.
+    pub fn kill(mut self) {
+        self.actors.clear();
     }
 
     /// Steps until nothing more happens without new input or a later clock, and returns the job's failure if any.
@@ -113,7 +151,7 @@ impl SteppedJob {
     /// What each stage of the plan holds and has dropped, over all its subtasks.
     pub fn stats(&mut self) -> Vec<StageStats> {
         let mut stats = self.execution.final_stats();
-        self.workers.iter_mut().for_each(|(_, worker)| worker.stats(|stage, part| stats[stage.0] += part));
+        self.workers.iter_mut().for_each(|worker| worker.stats(|stage, part| stats[stage.0] += part));
         stats
     }
 }

@@ -1,11 +1,14 @@
 //! The local host: a thread for each worker, which parks when it has nothing to do.
 
+use super::restarts::Restarts;
 use super::worker::Worker;
-use super::{Control, Outcome, Pipeline, Step};
-use crate::checkpoint::{Attempt, Coordinator, Restored};
+use super::{Control, Outcome, Pipeline, Request, Step};
+use crate::checkpoint::{Coordinator, Recovery, Start};
 use crate::execution::{Execution, Milestone};
+use crate::time::millis;
 use crate::{Clock, ErrorKind, JobError, Settings};
 use crossbeam::sync::{Parker, Unparker};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
@@ -41,24 +44,48 @@ fn step_until_done(parker: &Parker, clock: &Clock, mut step: impl FnMut() -> Ste
     }
 }
 
-/// Runs a job to its end. The calling thread coordinates.
+/// Runs a job to its end. With checkpoints, it resumes from the latest, and restarts after a failure that may pass.
+/// The calling thread coordinates.
 pub fn run(pipeline: &Pipeline, settings: &Settings, control: &Control) -> Outcome {
-    if let Err(cause) = settings.check() {
-        return Outcome { result: Err(JobError::new(ErrorKind::Refused, cause)), stats: Vec::new() };
+    let mut recovery = match Recovery::new(pipeline.plan(), settings) {
+        Ok(recovery) => recovery,
+        Err(refusal) => return Outcome::without_running(Err(refusal)),
+    };
+    let (parker, clock, mut restarts) = (Parker::new(), &settings.clock, Restarts::default());
+    control.listen(&waker_of(&parker));
+    clock.wake_on_jumps(&waker_of(&parker));
+    let is_unwanted = || matches!(control.request(), Some(Request::Stop | Request::Cancel));
+    loop {
+        let started = clock.now();
+        let outcome = match recovery.begin() {
+            Ok(Some(start)) => attempt(pipeline, settings, control, start, &parker),
+            other => Outcome::without_running(other.map(drop)),
+        };
+        let failure = outcome.result.as_ref().err().zip(settings.checkpoints.as_ref()).filter(|_| !is_unwanted());
+        let restart = failure.and_then(|(error, config)| restarts.after(error, millis(clock.now() - started), config));
+        let Some((delay, event)) = restart else { return outcome };
+        let due = clock.now().saturating_add(delay.as_millis());
+        settings.observer.tell(event);
+        let wait =
+            || if clock.now() >= due || is_unwanted() { Step::Done } else { Step::Idle { until: Some(due - 1) } };
+        step_until_done(&parker, clock, wait);
+        if is_unwanted() {
+            return outcome;
+        }
     }
-    let own_parker = Parker::new();
-    let own_waker = waker_of(&own_parker);
-    control.listen(&own_waker);
-    settings.clock.wake_on_jumps(&own_waker);
+}
+
+fn attempt(
+    pipeline: &Pipeline,
+    settings: &Settings,
+    control: &Control,
+    mut start: Start,
+    own_parker: &Parker,
+) -> Outcome {
     let parkers: Vec<Parker> = (0..settings.parallelism).map(|_| Parker::new()).collect();
-    let execution = Arc::new(Execution::new(
-        Arc::clone(pipeline.plan()),
-        settings.clone(),
-        Attempt::default(),
-        Restored::default(),
-        parkers.iter().map(waker_of).collect(),
-        own_waker,
-    ));
+    let (plan, wakers) = (Arc::clone(pipeline.plan()), parkers.iter().map(waker_of).collect());
+    let execution = Arc::new(Execution::new(plan, settings.clone(), &mut start, wakers, waker_of(own_parker)));
+    let mut coordinator = Coordinator::new(Arc::clone(&execution), control.clone(), start.schedule);
     std::thread::scope(|scope| {
         for (index, parker) in parkers.into_iter().enumerate() {
             let (shared, pipeline) = (Arc::clone(&execution), pipeline.clone());
@@ -72,8 +99,14 @@ pub fn run(pipeline: &Pipeline, settings: &Settings, control: &Control) -> Outco
                 execution.arrive(Milestone::Closed);
             }
         }
-        let mut coordinator = Coordinator::new(Arc::clone(&execution), control.clone());
-        step_until_done(&own_parker, &settings.clock, || coordinator.step());
+        // The workers would wait for ever on a coordinator that a storage or an observer had brought down.
+        let mut step = || {
+            catch_unwind(AssertUnwindSafe(|| coordinator.step())).unwrap_or_else(|panic| {
+                execution.fail(JobError::from_panic(&*panic));
+                Step::Done
+            })
+        };
+        step_until_done(own_parker, &settings.clock, &mut step);
     });
-    Outcome { result: execution.failure().map_or(Ok(()), Err), stats: execution.final_stats() }
+    Outcome::of(&execution, &coordinator)
 }

@@ -145,6 +145,7 @@ impl<T: Data, In, R: Router<T>, W: Fn(T) -> In, C: Push<In>> AnyGate<C> for Gate
                 in_flight.extend(records.as_slice());
             }
         }
+        in_flight.first().into_iter().try_for_each(codec::require_readable::<(T, Stamp)>)?;
         let mut bytes = Vec::new();
         codec::encode_into(&in_flight, &mut bytes)?;
         Ok((!in_flight.is_empty()).then_some(bytes))

@@ -20,10 +20,7 @@ impl StagePlan {
             }),
             Role::Transform => {}
         }
-        if let Some(state) = &self.state {
-            let by_key = state.key.as_ref().map(|key| format!(", by key {key}")).unwrap_or_default();
-            facts.push(format!("state: {}{by_key}", state.layout));
-        }
+        facts.extend(self.state.iter().map(|state| format!("state: {state}")));
         if self.state.is_some() || self.has_own_uid {
             facts.push(format!("uid: {}{}", self.uid, if self.has_own_uid { "" } else { " (derived)" }));
         }

@@ -70,7 +70,7 @@ impl fmt::Display for Route {
 }
 
 /// What a stage keeps in checkpoints.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct StateSpec {
     /// What the state means, such as a window's kind and size. State saved under another layout is refused.
@@ -88,6 +88,13 @@ impl StateSpec {
     /// State that belongs to keys of type `K`.
     pub fn keyed<K: crate::Key>(layout: impl Into<String>) -> StateSpec {
         StateSpec { layout: layout.into(), key: Some(crate::checkpoint::codec::shape_of::<K>()) }
+    }
+}
+
+impl fmt::Display for StateSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.layout)?;
+        self.key.iter().try_for_each(|key| write!(f, ", by key {key}"))
     }
 }
 

@@ -5,7 +5,9 @@
 
 use super::slots::Slots;
 use super::store::Slot;
-use crate::checkpoint::{CheckpointId, EntriesKind, EntryStream, GroupWatermarks, KeyedSnapshot, Saving, Snapshot};
+use crate::checkpoint::{
+    CheckpointId, EntriesKind, EntryStream, GroupWatermarks, KeyedSnapshot, Saving, Snapshot, codec,
+};
 use crate::timers::{TimerSet, TimerTag};
 use crate::{Budget, Data, Key, Result};
 
@@ -157,8 +159,13 @@ impl<K: Key> Changes<K> {
     }
 
     fn save<S: Data, Tag: TimerTag>(&mut self, key: &K, slot: Option<&Slot<S, Tag>>) -> Result<bool> {
-        self.chain.iter_mut().for_each(|chain| chain.entries += 1);
         let entry = (key, slot.map(|slot| (&slot.state, &slot.timers.event, &slot.timers.processing)));
+        if let Some(chain) = &mut self.chain {
+            if chain.entries == 0 {
+                codec::require_readable::<SavedEntry<K, S, Tag>>(&entry)?;
+            }
+            chain.entries += 1;
+        }
         self.sweep.as_mut().map_or(Ok(false), |sweep| sweep.stream.write(&entry))
     }
 }

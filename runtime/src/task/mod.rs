@@ -11,7 +11,7 @@ pub(crate) use body::{Body, Feed, FeedControl};
 pub(crate) use mailbox::{Address, Priority};
 
 use crate::chain::{Lifecycle, Order, StageStats, earliest};
-use crate::checkpoint::{Barrier, CheckpointId, Report, Saving, Snapshot};
+use crate::checkpoint::{Barrier, CheckpointId, Report, Saving, Snapshot, Unavailable};
 use crate::context::WorkerContext;
 use crate::plan::StageId;
 use crate::{ErrorKind, Result, Signal, StageContext, Timestamp};
@@ -85,12 +85,14 @@ impl Task {
         self.phase == Phase::Done
     }
 
-    /// State that cannot be read refuses the job: another attempt would fare no better.
+    /// State that cannot be read refuses the job: another attempt would fare no better, unless the storage was away.
     pub fn restore(&mut self) {
         self.call_each(Order::HeadFirst, |context, operator| {
             let saved = context.execution().restored.saved_for(context);
             if let Some(Err(error)) = saved.map(|saved| operator.restore(&saved)) {
-                context.fail_as(ErrorKind::Refused, format!("its saved state cannot be restored: {error}").into());
+                let kind = if error.is::<Unavailable>() { ErrorKind::Failed } else { ErrorKind::Refused };
+                context
+                    .fail_as(kind, format!("its saved state `{}` cannot be restored: {error}", context.uid()).into());
             }
             Ok(())
         });

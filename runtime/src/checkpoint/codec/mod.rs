@@ -1,0 +1,89 @@
+//! How state and in-flight records are written: CBOR with field names, mapped so that nothing is lost.
+//!
+//! The usual mappings of serde to CBOR, MessagePack and JSON write `None`, `Some(None)` and `Some(())` alike, and skip
+//! fields that the reading type lacks. Here `None` is null, a unit is undefined and `Some` is a tag, and a saved field
+//! with nowhere to go is an error.
+
+mod error;
+mod migrated;
+mod reader;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use migrated::Migrated;
+pub use shape::shape_of;
+
+use crate::{Permanent, Result};
+use reader::Reader;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const SOME_TAG: u64 = 7;
+/// Version `n` of a [`Migrated`] value has this tag plus `n`.
+const VERSION_TAGS: u64 = 0x6d00;
+/// The name by which [`Migrated`] makes itself known to the writer and the reader.
+const MIGRATED: &str = "millstream::Migrated";
+/// The writer has the reader's limit, so that it saves nothing that could not be restored.
+const DEEPEST: u32 = 256;
+
+/// Appends the encoding of `value` to `bytes`.
+pub fn encode_into<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result {
+    Ok(value.serialize(&mut writer::Writer::new(bytes)).map_err(|error| Permanent(error.into()))?)
+}
+
+/// Reads the value that `bytes` holds.
+pub fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let mut reader = Reader::new(bytes);
+    let value = T::deserialize(&mut reader)?;
+    // With `flatten` and `untagged`, serde drops unknown fields out of the reader's sight. Writing the value shows them.
+    let buffered = reader.finish()?;
+    if !buffered.is_empty() {
+        let mut again = Vec::with_capacity(bytes.len());
+        encode_into(&value, &mut again)?;
+        let kept = reader::texts(&again)?;
+        if let Some(lost) = buffered.iter().find(|&name| !kept.contains(name)) {
+            return Err(error::Error::lost_field(lost).into());
+        }
+    }
+    Ok(value)
+}
+
+/// Finds a type that cannot read what it writes when it is first saved, and not after a crash.
+pub(crate) fn require_readable<T: Serialize + DeserializeOwned>(value: &impl Serialize) -> Result {
+    let mut bytes = Vec::new();
+    encode_into(value, &mut bytes)?;
+    let explain = |error| {
+        let cause = "a checkpoint could not be restored, as `Deserialize` does not read what `Serialize` writes";
+        Permanent(format!("{cause}: {error}").into()).into()
+    };
+    decode::<T>(&bytes).map(drop).map_err(explain)
+}
+
+/// A value of a hidden type. If it could not be encoded, saving or decoding it reports why.
+#[derive(Clone, Debug)]
+pub struct Encoded(Result<Vec<u8>, String>);
+
+impl Encoded {
+    pub(crate) fn new(value: &impl Serialize) -> Encoded {
+        let mut bytes = Vec::new();
+        Encoded(encode_into(value, &mut bytes).map(|()| bytes).map_err(|error| error.to_string()))
+    }
+
+    pub(crate) fn decode<T: Serialize + DeserializeOwned>(self) -> Result<T> {
+        decode(&self.0?)
+    }
+}
+
+impl Serialize for Encoded {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0.as_ref().map_err(serde::ser::Error::custom)?)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Encoded {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        serde_bytes::deserialize(deserializer).map(|bytes| Encoded(Ok(bytes)))
+    }
+}

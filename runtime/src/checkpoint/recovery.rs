@@ -1,0 +1,201 @@
+//! Decides what each attempt of a job starts from, and claims the checkpoint folder for it.
+
+use super::ledger::{Fenced, Ledger, Log, final_if_fenced};
+use super::manifest::{Ancestry, Manifest};
+use super::matching::match_to_plan;
+use super::schedule::Schedule;
+use super::{Attempt, CheckpointId, Checkpointing, RestoreReport, Restored, Stored};
+use crate::plan::{Plan, Role};
+use crate::{BoxError, ErrorKind, Event, JobError, Permanent, Settings};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+/// Each try is lost only to a checkpoint that another run completes at that moment.
+const MOST_TRIES: usize = 100;
+
+/// What an attempt is given.
+#[derive(Default)]
+pub(crate) struct Start {
+    pub attempt: Attempt,
+    pub restored: Restored,
+    /// Only the commits of the job's last checkpoint are left to do.
+    pub is_finished: bool,
+    pub schedule: Option<Schedule>,
+}
+
+/// One process's dealings with a checkpoint folder, through all its attempts.
+pub(crate) struct Recovery<'a> {
+    plan: &'a Plan,
+    settings: &'a Settings,
+    owner: u64,
+    first_generation: Option<u64>,
+}
+
+/// What the folder and the flags say to start from.
+struct Choice {
+    log: Log,
+    from: Option<Stored>,
+    is_savepoint: bool,
+}
+
+fn refusal(cause: impl Into<BoxError>) -> JobError {
+    JobError::new(ErrorKind::Refused, cause)
+}
+
+fn from_storage(error: BoxError) -> JobError {
+    if error.is::<Permanent>() { refusal(error) } else { JobError::new(ErrorKind::Failed, error) }
+}
+
+impl<'a> Recovery<'a> {
+    pub fn new(plan: &'a Plan, settings: &'a Settings) -> Result<Recovery<'a>, JobError> {
+        settings.check().map_err(refusal)?;
+        settings.checkpoints.iter().try_for_each(|_| plan.require_distinct_state())?;
+        let given = settings.checkpoints.as_ref().and_then(|config| config.process_id);
+        Ok(Recovery {
+            plan,
+            settings,
+            owner: given.unwrap_or_else(|| RandomState::new().hash_one(0)),
+            first_generation: None,
+        })
+    }
+
+    /// Gives none if the job has finished and committed everything.
+    pub fn begin(&mut self) -> Result<Option<Start>, JobError> {
+        let Some(config) = &self.settings.checkpoints else { return Ok(Some(Start::default())) };
+        for _ in 0..MOST_TRIES {
+            let Some(choice) = self.choose(config)? else { continue };
+            let head = choice.log.readable.values().next_back();
+            if !choice.is_savepoint && head.is_some_and(|head| head.is_committed) {
+                self.settings.observer.tell(Event::AlreadyFinished { folder: config.storage.locate("") });
+                return Ok(None);
+            }
+            if let Some(start) = self.claim(config, choice)? {
+                return Ok(Some(start));
+            }
+        }
+        Err(JobError::new(ErrorKind::Failed, format!("other runs keep writing to {:?}", config.storage)))
+    }
+
+    /// What `begin` would restore. It changes nothing.
+    pub fn preview(&self) -> Result<(RestoreReport, Restored), JobError> {
+        let config = self.settings.checkpoints.as_ref().ok_or_else(|| refusal("there is no checkpoint folder"))?;
+        let choice = (0..MOST_TRIES).find_map(|_| self.choose(config).transpose()).transpose()?;
+        let from = choice.and_then(|choice| choice.from);
+        let from = from.ok_or_else(|| refusal(format!("there is no checkpoint in {:?} to restore", config.storage)))?;
+        match_to_plan(&from, self.plan, &config.drop_state)
+    }
+
+    fn choose(&self, config: &Checkpointing) -> Result<Option<Choice>, JobError> {
+        let Some(mut log) = Log::read(&*config.storage).map_err(from_storage)? else { return Ok(None) };
+        let folder = config.storage.locate("");
+        let is_forced = config.restore.is_some() && config.allow_repeated_output;
+        if let Some(damage) = log.damage.take().filter(|_| !is_forced) {
+            let help =
+                "to go back to an older manifest or a savepoint, give it to --restore, with --allow-repeated-output";
+            return Err(refusal(format!("{damage}\nhelp: {help}")));
+        }
+        let head = log.readable.values().next_back();
+        if head.is_some_and(|head| head.is_savepoint) {
+            return Err(refusal(format!("{folder} is a savepoint: give it to --restore, and not to --checkpoint-dir")));
+        }
+        // A run that failed because it was taken over must not take the folder back.
+        if self.first_generation.is_some() && head.is_some_and(|head| head.owner != self.owner) {
+            return Err(JobError::new(ErrorKind::Failed, final_if_fenced(Fenced(folder).into())));
+        }
+        let latest = head.and_then(|head| head.checkpoint.clone()).map(|checkpoint| Stored {
+            storage: Arc::clone(&config.storage),
+            location: config.storage.locate(&Manifest::name(log.last)),
+            checkpoint,
+        });
+        let savepoint = match (&config.restore, &latest) {
+            (None, _) => match head.and_then(|head| head.restoring.as_ref()) {
+                Some(savepoint) => {
+                    let cause = format!("the last run in {folder} started from {savepoint} and took no checkpoint");
+                    return Err(refusal(format!("{cause}; say with --restore what to start from")));
+                }
+                None => None,
+            },
+            (Some(savepoint), None) => Some(savepoint),
+            (Some(savepoint), Some(latest)) => self.prefers(savepoint, latest, is_forced)?.then_some(savepoint),
+        };
+        Ok(Some(Choice { is_savepoint: savepoint.is_some(), from: savepoint.cloned().or(latest), log }))
+    }
+
+    /// Whether to start from `savepoint` although the folder holds `latest`.
+    fn prefers(&self, savepoint: &Stored, latest: &Stored, is_forced: bool) -> Result<bool, JobError> {
+        let (wanted, found) = (savepoint.checkpoint.identity, latest.checkpoint.identity);
+        let descends = latest.checkpoint.ancestry.restored == Some(wanted);
+        if descends && (!is_forced || self.first_generation.is_some_and(|first| found.generation >= first)) {
+            return Ok(false);
+        }
+        let is_newer = wanted.lineage == found.lineage && wanted.generation > found.generation && wanted.id > found.id;
+        if wanted == found || is_newer || is_forced {
+            return Ok(true);
+        }
+        let conflict = match wanted.lineage == found.lineage {
+            true => "whose output would be written again",
+            false => "which belongs to another job",
+        };
+        Err(refusal(format!(
+            "{} is checkpoint {}, but {} is checkpoint {}, {conflict}; leave out --restore to go on from there, or add \
+             --allow-repeated-output",
+            savepoint.location, wanted.id, latest.location, found.id
+        )))
+    }
+
+    /// Gives none if another run wrote to the folder first.
+    fn claim(&mut self, config: &Checkpointing, choice: Choice) -> Result<Option<Start>, JobError> {
+        let Choice { log, from, is_savepoint } = choice;
+        let matched = from.as_ref().map(|from| match_to_plan(from, self.plan, &config.drop_state)).transpose()?;
+        matched.iter().try_for_each(|(report, _)| report.verdict())?;
+
+        let (number, head) = log.readable.last_key_value().map_or((0, None), |(number, head)| (*number, Some(head)));
+        let latest = head.and_then(|head| head.checkpoint.clone());
+        let origin = from.as_ref().map(|from| from.checkpoint.identity);
+        let is_elsewhere = origin != latest.as_ref().map(|latest| latest.identity);
+        let ids = origin.into_iter().chain(latest.as_ref().map(|latest| latest.identity));
+        let next_id = CheckpointId(ids.map(|identity| identity.id.0).max().unwrap_or(0) + 1);
+        // Each manifest that cannot be read may have been a claim.
+        let generation = head.map_or(0, |head| head.generation) + (log.last - number);
+        let claim = Manifest {
+            owner: self.owner,
+            lineage: origin.map(|origin| origin.lineage).or(head.map(|head| head.lineage)).unwrap_or(self.owner),
+            generation: generation.max(origin.map_or(0, |origin| origin.generation)) + 1,
+            is_savepoint: false,
+            restoring: from.as_ref().filter(|_| is_elsewhere).map(|from| from.location.clone()),
+            checkpoint: latest,
+            is_committed: false,
+        };
+        let Some(ledger) = Ledger::claim(&config.storage, log, claim).map_err(from_storage)? else { return Ok(None) };
+        let Manifest { lineage, generation, .. } = ledger.head;
+        if self.first_generation.is_none() {
+            self.first_generation = Some(generation);
+            self.warn_of_lossy_sources();
+        }
+
+        let inherited = from.as_ref().and_then(|from| from.checkpoint.ancestry.restored);
+        let ancestry =
+            Ancestry { restored: if is_savepoint { origin } else { inherited }, dropped: config.drop_state.clone() };
+        let (restored_from, allow_repeated_output) = (origin.map(|origin| origin.id), config.allow_repeated_output);
+        let (report, restored) = matched.unzip();
+        report
+            .zip(restored_from)
+            .into_iter()
+            .for_each(|(report, id)| self.settings.observer.tell(Event::Restoring { id, report }));
+        Ok(Some(Start {
+            attempt: Attempt { checkpointing: true, lineage, generation, restored_from, allow_repeated_output },
+            restored: restored.unwrap_or_default(),
+            is_finished: from.is_some_and(|from| from.checkpoint.is_finished),
+            schedule: Some(Schedule::new(config.clone(), ledger, next_id, ancestry)),
+        }))
+    }
+
+    fn warn_of_lossy_sources(&self) {
+        for stage in self.plan.stages() {
+            if matches!(&stage.role, Role::Source(source) if !source.replayable) {
+                let loss = "cannot replay, so a crash loses the records that it read after the last checkpoint";
+                self.settings.observer.tell(Event::Warning(format!("{} {loss}", stage.label)));
+            }
+        }
+    }
+}

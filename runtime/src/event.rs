@@ -1,0 +1,82 @@
+//! What a running job has to say about its checkpoints and attempts.
+
+use crate::checkpoint::{CheckpointId, Fate, RestoreReport};
+use crate::{JobError, Span};
+use std::fmt;
+use std::sync::Arc;
+
+/// Something that happened to a job as a whole.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Event {
+    /// An attempt starts from checkpoint `id`.
+    Restoring { id: CheckpointId, report: RestoreReport },
+    /// The folder holds the end of the job, so nothing runs.
+    AlreadyFinished { folder: String },
+    /// A checkpoint is durable. `bytes` is the state that it wrote, without what it shares with earlier ones.
+    CheckpointCompleted { id: CheckpointId, bytes: u64, duration: Span },
+    /// A task could not take part in a checkpoint yet.
+    CheckpointDeclined { id: CheckpointId, reason: String },
+    /// A checkpoint was given up. The job goes on, and the next one holds everything.
+    CheckpointFailed { id: CheckpointId, cause: String },
+    /// An attempt failed, and restart `number` of at most `limit` follows after `delay`.
+    Restarting { error: JobError, number: u32, limit: u32, delay: Span },
+    /// The job has stopped, with its state in a savepoint.
+    Stopped { savepoint: String },
+    /// Something is amiss that does not stop the job.
+    Warning(String),
+}
+
+impl Event {
+    /// Whether it is part of normal running, and so not worth a line in a log.
+    pub fn is_routine(&self) -> bool {
+        matches!(self, Event::CheckpointCompleted { .. } | Event::CheckpointDeclined { .. })
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Event::Restoring { id, report } => {
+                write!(f, "resuming from checkpoint {id} at {}", report.location)?;
+                let mut changed = report.states.iter().filter(|state| state.fate != Fate::Kept);
+                changed.try_for_each(|state| write!(f, "\n  {state}"))
+            }
+            Event::AlreadyFinished { folder } => {
+                write!(f, "the job in {folder} has finished; to run it again, use another checkpoint folder")
+            }
+            Event::CheckpointCompleted { id, bytes, duration } => {
+                write!(f, "checkpoint {id} wrote {bytes} bytes in {duration}")
+            }
+            Event::CheckpointDeclined { id, reason } => write!(f, "checkpoint {id} was put off: {reason}"),
+            Event::CheckpointFailed { id, cause } => write!(f, "warning: checkpoint {id} failed: {cause}"),
+            Event::Restarting { error, number, limit, delay } => {
+                write!(f, "warning: {error}\nrestart {number} of {limit} in {delay}")
+            }
+            Event::Stopped { savepoint } => write!(f, "stopped with a savepoint at {savepoint}"),
+            Event::Warning(text) => write!(f, "warning: {text}"),
+        }
+    }
+}
+
+/// Is told each [`Event`], on the thread that coordinates the job. The default ignores them.
+#[derive(Clone, Default)]
+pub struct Observer(Option<Arc<dyn Fn(&Event) + Send + Sync>>);
+
+impl Observer {
+    /// An observer that calls `observe`.
+    pub fn new(observe: impl Fn(&Event) + Send + Sync + 'static) -> Observer {
+        Observer(Some(Arc::new(observe)))
+    }
+
+    pub(crate) fn tell(&self, event: Event) {
+        self.0.iter().for_each(|observe| observe(&event));
+    }
+}
+
+impl fmt::Debug for Observer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Observer")
+    }
+}

@@ -1,0 +1,138 @@
+//! The flags for checkpoints, recovery and upgrades.
+
+use millstream_runtime::checkpoint::{Alignment, Checkpointing, LocalStorage, MemoryStorage, Storage, Stored};
+use millstream_runtime::{Result, Span};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// How a job takes checkpoints, and what it starts from.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Checkpoint options", about = None, long_about = None)]
+#[group(id = "millstream-checkpoints")]
+#[non_exhaustive]
+pub struct CheckpointOptions {
+    /// Take checkpoints in this folder, and resume from the latest one found there
+    #[arg(long, value_name = "DIR", env = "MILLSTREAM_CHECKPOINT_DIR")]
+    pub checkpoint_dir: Option<PathBuf>,
+
+    /// The time from the end of one checkpoint to the start of the next [default: 10s]
+    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_CHECKPOINT_INTERVAL")]
+    pub checkpoint_interval: Option<Span>,
+
+    /// Give up a checkpoint that takes longer [default: 10m]
+    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_CHECKPOINT_TIMEOUT")]
+    pub checkpoint_timeout: Option<Span>,
+
+    /// Let the barriers of a checkpoint this old overtake queued records [default: never]
+    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_UNALIGNED_AFTER")]
+    pub unaligned_after: Option<Span>,
+
+    /// Never hold a channel back for a barrier; after a crash, some records may count twice
+    #[arg(long, env = "MILLSTREAM_AT_LEAST_ONCE")]
+    pub at_least_once: bool,
+
+    /// Checkpoints to keep [default: 2]
+    #[arg(long, value_name = "N", env = "MILLSTREAM_RETAINED_CHECKPOINTS")]
+    pub retained_checkpoints: Option<usize>,
+
+    /// Checkpoints that may fail in a row before the job does [default: 10]
+    #[arg(long, value_name = "N", env = "MILLSTREAM_TOLERATED_CHECKPOINT_FAILURES")]
+    pub tolerated_checkpoint_failures: Option<u32>,
+
+    /// Restart a failed job in this process at most N times [default: 3]
+    #[arg(long, value_name = "N", env = "MILLSTREAM_MAX_RESTARTS")]
+    pub max_restarts: Option<u32>,
+
+    /// The wait before the first restart, which doubles each time [default: 1s]
+    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_RESTART_DELAY")]
+    pub restart_delay: Option<Span>,
+
+    /// Start from this savepoint, checkpoint folder or manifest file
+    #[arg(long, value_name = "PATH", env = "MILLSTREAM_RESTORE")]
+    pub restore: Option<PathBuf>,
+
+    /// Restore although later output has been committed, and write that again
+    #[arg(long, env = "MILLSTREAM_ALLOW_REPEATED_OUTPUT")]
+    pub allow_repeated_output: bool,
+
+    /// Leave the saved state with this uid behind
+    #[arg(long, value_name = "UID", env = "MILLSTREAM_DROP_STATE", value_delimiter = ',')]
+    pub drop_state: Vec<String>,
+
+    /// Report what would be restored, and run nothing
+    #[arg(long, env = "MILLSTREAM_CHECK_RESTORE")]
+    pub check_restore: bool,
+
+    /// List and verify a savepoint, checkpoint folder or manifest file, and run nothing
+    #[arg(long, value_name = "PATH", env = "MILLSTREAM_INSPECT")]
+    pub inspect: Option<PathBuf>,
+
+    /// A storage of your own, in place of `checkpoint_dir`.
+    #[arg(skip)]
+    pub storage: Option<Arc<dyn Storage>>,
+}
+
+impl CheckpointOptions {
+    pub(crate) fn checkpointing(&self) -> Result<Option<Checkpointing>> {
+        let storage: Arc<dyn Storage> = match (&self.storage, &self.checkpoint_dir) {
+            (Some(_), Some(_)) => return Err("give either a storage or --checkpoint-dir, and not both".into()),
+            (Some(storage), None) => Arc::clone(storage),
+            (None, Some(folder)) => Arc::new(LocalStorage::new(local(folder)?)),
+            (None, None) if self.check_restore && self.restore.is_some() => Arc::new(MemoryStorage::default()),
+            (None, None) => {
+                return self.given_flag().map_or(Ok(None), |flag| Err(format!("{flag} needs --checkpoint-dir").into()));
+            }
+        };
+        let mut config = Checkpointing::new(storage);
+        config.alignment = match (self.unaligned_after, self.at_least_once) {
+            (Some(_), true) => return Err("--at-least-once aligns nothing, so it cannot have --unaligned-after".into()),
+            (Some(wait), false) => Alignment::UnalignedAfter(wait),
+            (None, true) => Alignment::AtLeastOnce,
+            (None, false) => Alignment::Aligned,
+        };
+        config.interval = self.checkpoint_interval.unwrap_or(config.interval);
+        config.timeout = self.checkpoint_timeout.unwrap_or(config.timeout);
+        config.retained = self.retained_checkpoints.unwrap_or(config.retained);
+        config.tolerated_failures = self.tolerated_checkpoint_failures.unwrap_or(config.tolerated_failures);
+        config.max_restarts = self.max_restarts.unwrap_or(config.max_restarts);
+        config.restart_delay = self.restart_delay.unwrap_or(config.restart_delay);
+        config.restore = self.restore.as_deref().map(open).transpose()?;
+        config.allow_repeated_output = self.allow_repeated_output;
+        config.drop_state = self.drop_state.clone();
+        Ok(Some(config))
+    }
+
+    /// A flag that shows that the user expects checkpoints.
+    fn given_flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("--checkpoint-interval", self.checkpoint_interval.is_some()),
+            ("--checkpoint-timeout", self.checkpoint_timeout.is_some()),
+            ("--unaligned-after", self.unaligned_after.is_some()),
+            ("--at-least-once", self.at_least_once),
+            ("--retained-checkpoints", self.retained_checkpoints.is_some()),
+            ("--tolerated-checkpoint-failures", self.tolerated_checkpoint_failures.is_some()),
+            ("--max-restarts", self.max_restarts.is_some()),
+            ("--restart-delay", self.restart_delay.is_some()),
+            ("--restore", self.restore.is_some()),
+            ("--allow-repeated-output", self.allow_repeated_output),
+            ("--drop-state", !self.drop_state.is_empty()),
+            ("--check-restore", self.check_restore),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+}
+
+pub(crate) fn open(path: &Path) -> Result<Stored> {
+    Stored::at_path(local(path)?)
+}
+
+/// An address would otherwise quietly become a local folder with an odd name.
+fn local(path: &Path) -> Result<&Path> {
+    match path.to_str().and_then(|text| text.split_once("://")) {
+        Some((scheme, _)) => {
+            Err(format!("checkpoints cannot be kept at a `{scheme}://` address; give a folder").into())
+        }
+        None if path.as_os_str().is_empty() => Err("the path of the checkpoints is empty".into()),
+        None => Ok(path),
+    }
+}
