@@ -9,6 +9,7 @@ mod job;
 mod options;
 pub mod prelude;
 mod signals;
+pub mod simulator;
 
 pub use checkpoint_options::CheckpointOptions;
 pub use job::{Job, JobHandle, Summary};

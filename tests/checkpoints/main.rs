@@ -1,0 +1,3 @@
+//! Checkpoints, recovery, upgrades and the simulator.
+
+mod simulated;
