@@ -6,15 +6,23 @@
 #[macro_use]
 mod ports;
 
+pub mod aggregate;
 mod ends;
 pub mod fragment;
 pub mod inputs;
+pub mod join;
 pub mod key;
 #[doc(hidden)]
 pub mod key_parts;
+mod keyed;
+pub mod late;
 pub mod partitioning;
+pub mod process;
 mod stream;
+mod timeline;
+mod timestamps;
 mod transform;
+pub mod window;
 #[doc(hidden)]
 pub mod wiring;
 

@@ -3,7 +3,7 @@
 use crate::checkpoint::Attempt;
 use crate::execution::Execution;
 use crate::plan::{StageId, StageLabel};
-use crate::{BoxError, Clock, ErrorKind, JobError, Timestamp};
+use crate::{BoxError, Clock, ErrorKind, JobError, Span, Timestamp};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
@@ -24,13 +24,21 @@ pub(crate) struct WorkerContext {
     pub subtask: Subtask,
     /// The budget of the task that is being stepped.
     pub budget: Cell<usize>,
+    /// How long that task has had no room so far.
+    pub back_pressured: Cell<Span>,
     blamed: Cell<Option<StageId>>,
 }
 
 impl WorkerContext {
     pub fn new(execution: Arc<Execution>, index: usize) -> Rc<WorkerContext> {
         let subtask = Subtask { index, count: execution.settings.parallelism };
-        Rc::new(WorkerContext { execution, subtask, budget: Cell::new(1), blamed: Cell::new(None) })
+        Rc::new(WorkerContext {
+            execution,
+            subtask,
+            budget: Cell::new(1),
+            back_pressured: Cell::default(),
+            blamed: Cell::new(None),
+        })
     }
 
     pub fn waker(&self) -> &Waker {
@@ -94,6 +102,11 @@ impl StageContext {
     /// The processing time.
     pub fn now(&self) -> Timestamp {
         self.clock().now()
+    }
+
+    /// For how long this subtask's task has been unable to take input so far.
+    pub fn time_back_pressured(&self) -> Span {
+        self.0.worker.back_pressured.get()
     }
 
     /// Makes the worker step this subtask again. It can be cloned and called from any thread.

@@ -33,6 +33,11 @@ impl<I: Ports, O: Ports, S: Stage<I, O>> Node<I, O, S> {
         Node { about: Arc::new((Some(declaration), Naming::default())), stage, ports: PhantomData }
     }
 
+    /// The same declared stage, with `extend` putting more operators around what it builds.
+    pub fn extended<O2: Ports, S2: Stage<I, O2>>(self, extend: impl FnOnce(S) -> S2) -> Node<I, O2, S2> {
+        Node { about: self.about, stage: extend(self.stage), ports: PhantomData }
+    }
+
     /// Wiring that is no stage itself, but may hold some. Its uid and name go in front of theirs.
     pub fn group(stage: S) -> Self {
         Node { about: Arc::new((None, Naming::default())), stage, ports: PhantomData }

@@ -28,10 +28,6 @@ pub struct Entry<'a, K, S, Tag> {
     pub watermark: Timestamp,
 }
 
-/// The [`Entry`] of a [`KeyedLogic`].
-pub type EntryOf<'a, L, In, Out> =
-    Entry<'a, <L as KeyedLogic<In, Out>>::Key, <L as KeyedLogic<In, Out>>::State, <L as KeyedLogic<In, Out>>::Tag>;
-
 /// Whether [`KeyedLogic::visit`] is to be called for every key before the next input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Visit {

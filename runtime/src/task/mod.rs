@@ -14,6 +14,7 @@ use crate::chain::{Lifecycle, Order, StageStats, earliest};
 use crate::checkpoint::{Barrier, CheckpointId, Report, Saving, Snapshot, Unavailable};
 use crate::context::WorkerContext;
 use crate::plan::StageId;
+use crate::time::millis;
 use crate::{ErrorKind, Result, Signal, StageContext, Timestamp};
 use body::AnyBody;
 use mailbox::Mailbox;
@@ -61,6 +62,9 @@ pub(crate) struct Task {
     /// Operators on which `open` was called, counted from the tail.
     opened: usize,
     pace: Pace,
+    /// The start of the last step, if that ended with no room in the chain.
+    blocked_since: Option<Timestamp>,
+    blocked_millis: i64,
 }
 
 impl Task {
@@ -77,6 +81,8 @@ impl Task {
             is_saving: false,
             owes_input_a_turn: false,
             opened: 0,
+            blocked_since: None,
+            blocked_millis: 0,
             pace: Pace::new(worker.execution.settings.batch_records),
         }
     }
@@ -122,8 +128,11 @@ impl Task {
         }
         let started = self.context.now();
         self.worker.budget.set(self.pace.budget());
+        self.blocked_millis += self.blocked_since.map_or(0, |since| started - since);
+        self.worker.back_pressured.set(millis(self.blocked_millis));
         moved |= self.continue_snapshot();
         moved |= self.suspended_by.is_none() && self.process(started);
+        self.blocked_since = (!self.body.chain().has_room()).then_some(started);
         if moved {
             self.pace.adjust(self.context.now() - started);
         }

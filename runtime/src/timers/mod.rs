@@ -24,6 +24,11 @@ pub struct Timer<Tag = ()> {
 }
 
 impl<Tag> Timer<Tag> {
+    /// A timer as a stage is told of it.
+    pub fn new(time: Timestamp, domain: TimeDomain, tag: Tag) -> Self {
+        Timer { time, domain, tag }
+    }
+
     /// The same timer with another tag.
     pub fn with_tag<Other>(&self, tag: Other) -> Timer<Other> {
         Timer { time: self.time, domain: self.domain, tag }

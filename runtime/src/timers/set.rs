@@ -69,7 +69,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
 
     /// Deletes the timers for which `keep` says no. It looks at every timer of the key.
     #[inline]
-    pub fn retain(&mut self, mut keep: impl FnMut(Timestamp, &Tag) -> bool) {
+    fn retain(&mut self, mut keep: impl FnMut(Timestamp, &Tag) -> bool) {
         let is_emptied = match &mut self.0 {
             Members::None => false,
             Members::One(at, tag) => !keep(*at, tag),
@@ -83,21 +83,23 @@ impl<Tag: TimerTag> TimerSet<Tag> {
         }
     }
 
-    /// Makes `time` the only time at which `tag` is set.
+    /// Makes `time` the only time at which `tag` is set, or with none deletes all its timers.
     #[inline]
-    pub fn replace(&mut self, time: Timestamp, tag: Tag) {
+    pub fn reset(&mut self, time: Option<Timestamp>, tag: Tag) {
         self.retain(|_, own| *own != tag);
-        self.set(time, tag);
+        if let Some(time) = time {
+            self.set(time, tag);
+        }
     }
 
-    /// Like [`TimerSet::replace`], unless `tag` is already set for a later time.
+    /// Like [`TimerSet::reset`], unless `tag` is already set for a later time.
     #[inline]
     pub fn postpone(&mut self, time: Timestamp, tag: Tag) {
         match &mut self.0 {
             Members::One(at, own) if *own == tag => *at = time.max(*at),
             _ => {
                 let latest = self.iter().filter(|(_, own)| **own == tag).fold(time, |latest, (at, _)| latest.max(at));
-                self.replace(latest, tag);
+                self.reset(Some(latest), tag);
             }
         }
     }
@@ -208,13 +210,13 @@ mod tests {
     }
 
     #[test]
-    fn replacing_moves_a_tag_either_way_and_postponing_only_later() {
+    fn resetting_moves_a_tag_either_way_and_postponing_only_later() {
         let mut set = TimerSet::default();
         set.postpone(5, 'a');
         set.postpone(4, 'a');
         set.set(7, 'b');
         set.postpone(3, 'a');
-        set.replace(2, 'b');
+        set.reset(Some(2), 'b');
         assert_eq!(drain(&mut set), [(2, 'b'), (5, 'a')]);
     }
 }

@@ -1,0 +1,58 @@
+//! An aggregate made of closures.
+
+use super::Aggregate;
+use millstream_runtime::{Data, Result};
+
+/// Made by [`folding`].
+#[derive(Clone)]
+pub struct Folding<A, Add, Merge, const IS_ORDER_INSENSITIVE: bool = false> {
+    initial: A,
+    add: Add,
+    merge: Merge,
+}
+
+/// An aggregate whose result is its accumulator. Merging `initial` into an accumulator must change nothing.
+pub fn folding<T, A, Add, Merge>(initial: A, add: Add, merge: Merge) -> Folding<A, Add, Merge>
+where
+    Add: Fn(&mut A, &T),
+    Merge: Fn(&mut A, &A),
+{
+    Folding { initial, add, merge }
+}
+
+impl<A, Add, Merge> Folding<A, Add, Merge> {
+    /// Promises that order does not matter: see [`Aggregate::IS_ORDER_INSENSITIVE`].
+    pub fn in_any_order(self) -> Folding<A, Add, Merge, true> {
+        Folding { initial: self.initial, add: self.add, merge: self.merge }
+    }
+}
+
+impl<T, A: Data + Clone, Add, Merge, const ANY_ORDER: bool> Aggregate<T> for Folding<A, Add, Merge, ANY_ORDER>
+where
+    Add: Fn(&mut A, &T) + Clone + Send + 'static,
+    Merge: Fn(&mut A, &A) + Clone + Send + 'static,
+{
+    const IS_ORDER_INSENSITIVE: bool = ANY_ORDER;
+    type Accumulator = A;
+    type Output = A;
+
+    #[inline]
+    fn create(&self) -> A {
+        self.initial.clone()
+    }
+
+    #[inline]
+    fn add(&self, accumulator: &mut A, record: &T) {
+        (self.add)(accumulator, record);
+    }
+
+    #[inline]
+    fn merge(&self, accumulator: &mut A, other: &A) {
+        (self.merge)(accumulator, other);
+    }
+
+    #[inline]
+    fn finish(&self, accumulator: &A) -> Result<A> {
+        Ok(accumulator.clone())
+    }
+}

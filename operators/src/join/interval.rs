@@ -1,0 +1,249 @@
+//! The interval join: pairs records of one key whose timestamps are close.
+
+use super::{Pair, SameKey};
+use crate::inputs::join_inputs;
+use crate::late::{DropLate, LatePolicy, OutputLate, late_stats};
+use crate::partitioning::Keyed;
+use crate::timeline::Timeline;
+use crate::{Either, Provides, Stream};
+use millstream_runtime::chain::{Chains, Lifecycle, Port, StageStats, earliest};
+use millstream_runtime::input::WatermarkMode;
+use millstream_runtime::plan::{Declaration, StateSpec};
+use millstream_runtime::state::{Entry, KeyedLogic, KeyedOperator};
+use millstream_runtime::time::{EventTime, TimeKind, millis};
+use millstream_runtime::timers::Timer;
+use millstream_runtime::{Data, KeySelector, Result, Span, Stamp, Timestamp};
+use serde::{Deserialize, Serialize};
+use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
+
+/// How far a right record may be after a left one, both ends included.
+#[derive(Clone, Copy)]
+struct Bounds {
+    lower: i128,
+    upper: i128,
+}
+
+impl Bounds {
+    fn new(range: &impl RangeBounds<Span>) -> Result<Bounds, String> {
+        let included = |bound: Bound<&Span>, inwards: i128| match bound {
+            Bound::Included(span) => Ok(i128::from(span.as_millis())),
+            Bound::Excluded(span) => Ok(i128::from(span.as_millis()) + inwards),
+            Bound::Unbounded => Err("the interval of a join needs both ends, or its state could never be freed"),
+        };
+        let bounds = Bounds { lower: included(range.start_bound(), 1)?, upper: included(range.end_bound(), -1)? };
+        let is_empty = bounds.lower > bounds.upper;
+        if is_empty { Err(format!("the interval of the join, {}, is empty", bounds.describe())) } else { Ok(bounds) }
+    }
+
+    fn describe(self) -> String {
+        format!("from {} to {}", millis(saturate(self.lower)), millis(saturate(self.upper)))
+    }
+
+    /// When the earliest left and right records can match no more.
+    fn expiries<A, B>(self, sides: &Sides<A, B>) -> (Option<Timestamp>, Option<Timestamp>) {
+        let after = |time: Option<Timestamp>, reach: i128| time.map(|time| saturate(i128::from(time) + reach.max(0)));
+        (after(sides.left.time_at(0), self.upper), after(sides.right.time_at(0), -self.lower))
+    }
+}
+
+fn saturate(time: i128) -> Timestamp {
+    time.clamp(Timestamp::MIN.into(), Timestamp::MAX.into()) as Timestamp
+}
+
+/// An interval join that awaits its function.
+#[must_use]
+pub struct IntervalJoin<Left, Right, L = DropLate> {
+    inputs: Pair<Left, Right>,
+    bounds: Result<Bounds, String>,
+    late: PhantomData<L>,
+}
+
+impl<A: 'static, Time: TimeKind, P> Stream<A, Time, P> {
+    /// Pairs each record with those of `right` that have its key and whose timestamp minus its own is in `interval`,
+    /// such as `-hours(1)..=Span::ZERO`. A record that is behind the watermark when it comes is late.
+    pub fn interval_join<B, TimeB, PB>(
+        self,
+        right: Stream<B, TimeB, PB>,
+        interval: impl RangeBounds<Span>,
+    ) -> IntervalJoin<Self, Stream<B, TimeB, PB>>
+    where
+        Time: Provides<EventTime>,
+        TimeB: Provides<EventTime>,
+    {
+        IntervalJoin { inputs: Pair::new(self, right), bounds: Bounds::new(&interval), late: PhantomData }
+    }
+}
+
+impl<Left, Right> IntervalJoin<Left, Right> {
+    /// Gives two streams: the results, and the late records of either side.
+    pub fn late_output(self) -> IntervalJoin<Left, Right, OutputLate> {
+        IntervalJoin { inputs: self.inputs, bounds: self.bounds, late: PhantomData }
+    }
+}
+
+/// A method that finishes the join. `$adapt` gives `$join` the records of a pair or of one unmatched side.
+macro_rules! join_kind {
+    ($(#[$doc:meta])* $name:ident($left:ty, $right:ty), |$join:ident, $a:ident, $b:ident| $adapt:expr) => {
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name<U: 'static, F>(
+            self,
+            $join: F,
+        ) -> (node!(ports!(A, B) => Port<U, L::Ports<Either<A, B>>>), L::Outputs<U, Either<A, B>, EventTime>)
+        where
+            A: Data,
+            B: Data,
+            PA: Keyed<A>,
+            PB: Keyed<B, Key: SameKey<PA::Key>>,
+            F: Fn($left, $right) -> U + Clone + Send + 'static,
+        {
+            let join = move |$a: Option<&A>, $b: Option<&B>| Some($adapt);
+            let (selector, bounds) = (self.inputs.selector(), self.bounds.clone().unwrap_or(Bounds { lower: 0, upper: 0 }));
+            let declaration = Declaration::new("interval_join")
+                .state(StateSpec::keyed::<PA::Key>(format!("interval join {}", bounds.describe())))
+                .require(self.bounds.map(drop));
+            join_inputs(self.inputs, WatermarkMode::OwnValve, declaration, move |context| {
+                let (selector, join) = (selector.clone(), join.clone());
+                KeyedOperator::new(IntervalLogic { selector, join, bounds, dropped: 0, late: PhantomData::<L> }, context)
+            })
+        }
+    };
+}
+
+/// A pair has the later timestamp of its two records. An unmatched record is emitted when the watermark says that no
+/// partner can come, with that moment as its timestamp, so that it is not late for the next stage.
+impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, PB, L: LatePolicy>
+    IntervalJoin<Stream<A, TimeA, PA>, Stream<B, TimeB, PB>, L>
+{
+    join_kind! {
+        /// Emits each pair.
+        inner(&A, &B), |join, left, right| join(left?, right?)
+    }
+
+    join_kind! {
+        /// Emits each pair, and each left record that found no partner.
+        left_outer(&A, Option<&B>), |join, left, right| join(left?, right)
+    }
+
+    join_kind! {
+        /// Emits each pair, and each right record that found no partner.
+        right_outer(Option<&A>, &B), |join, left, right| join(left, right?)
+    }
+
+    join_kind! {
+        /// Emits each pair, and each record that found no partner.
+        full_outer(Option<&A>, Option<&B>), |join, left, right| join(left, right)
+    }
+}
+
+/// Each record is kept with whether it has found a partner.
+#[derive(Serialize, Deserialize)]
+struct Sides<A, B> {
+    left: Timeline<(A, bool)>,
+    right: Timeline<(B, bool)>,
+}
+
+impl<A, B> Default for Sides<A, B> {
+    fn default() -> Self {
+        Sides { left: Timeline::default(), right: Timeline::default() }
+    }
+}
+
+/// Stores `record`, and shows it with each partner whose time is in `reach` of its own.
+fn pair_up<Own, Other>(
+    (record, time): (Own, Timestamp),
+    reach: (i128, i128),
+    own: &mut Timeline<(Own, bool)>,
+    others: &mut Timeline<(Other, bool)>,
+    mut emit: impl FnMut(&Own, &Other, Stamp),
+) {
+    let mut is_matched = false;
+    for (other_time, (other, is_other_matched)) in
+        others.between(i128::from(time) + reach.0, i128::from(time) + reach.1)
+    {
+        (is_matched, *is_other_matched) = (true, true);
+        emit(&record, other, Stamp::at(time.max(*other_time)));
+    }
+    own.insert(time, (record, is_matched));
+}
+
+struct IntervalLogic<Sel, F, L> {
+    selector: Sel,
+    join: F,
+    bounds: Bounds,
+    dropped: u64,
+    late: PhantomData<L>,
+}
+
+impl<Sel, F, L> Lifecycle for IntervalLogic<Sel, F, L> {
+    fn stats(&self) -> StageStats {
+        late_stats(self.dropped)
+    }
+}
+
+impl<A: Data, B: Data, U: 'static, Sel, F, L: LatePolicy> KeyedLogic<Either<A, B>, Port<U, L::Ports<Either<A, B>>>>
+    for IntervalLogic<Sel, F, L>
+where
+    Sel: KeySelector<Either<A, B>>,
+    F: Fn(Option<&A>, Option<&B>) -> Option<U> + 'static,
+{
+    type Key = Sel::Key;
+    type State = Sides<A, B>;
+    type Tag = ();
+
+    #[inline]
+    fn key<'a>(&'a mut self, record: &'a Either<A, B>) -> Option<&'a Sel::Key> {
+        Some(self.selector.select(record))
+    }
+
+    fn is_empty(sides: &Sides<A, B>) -> bool {
+        sides.left.is_empty() && sides.right.is_empty()
+    }
+
+    fn record(
+        &mut self,
+        record: Either<A, B>,
+        stamp: Stamp,
+        entry: Entry<'_, Sel::Key, Sides<A, B>, ()>,
+        out: &mut impl Chains<Port<U, L::Ports<Either<A, B>>>>,
+    ) -> Result {
+        let time = stamp.required()?;
+        if time < entry.watermark {
+            self.dropped += L::divert(record, stamp, out.rest());
+            return Ok(());
+        }
+        let (Sides { left, right }, Bounds { lower, upper }) = (&mut *entry.state, self.bounds);
+        let mut emit =
+            |a: &A, b: &B, stamp| (self.join)(Some(a), Some(b)).into_iter().for_each(|pair| out.emit(pair, stamp));
+        match record {
+            Either::Left(a) => pair_up((a, time), (lower, upper), left, right, emit),
+            Either::Right(b) => pair_up((b, time), (-upper, -lower), right, left, |b, a, stamp| emit(a, b, stamp)),
+        }
+        let (left, right) = self.bounds.expiries(entry.state);
+        entry.timers.event.reset(earliest(left, right), ());
+        Ok(())
+    }
+
+    /// Drops the one record that expires first.
+    fn timer(
+        &mut self,
+        timer: Timer,
+        entry: Entry<'_, Sel::Key, Sides<A, B>, ()>,
+        out: &mut impl Chains<Port<U, L::Ports<Either<A, B>>>>,
+    ) -> Result {
+        fn unmatched<T>(side: &mut Timeline<(T, bool)>) -> Option<T> {
+            side.pop_earliest().and_then(|(_, (record, is_matched))| (!is_matched).then_some(record))
+        }
+        let result = match self.bounds.expiries(entry.state) {
+            (Some(left), _) if left <= timer.time => {
+                unmatched(&mut entry.state.left).and_then(|a| (self.join)(Some(&a), None))
+            }
+            _ => unmatched(&mut entry.state.right).and_then(|b| (self.join)(None, Some(&b))),
+        };
+        result.into_iter().for_each(|result| out.emit(result, Stamp::at(timer.time)));
+        let (left, right) = self.bounds.expiries(entry.state);
+        entry.timers.event.reset(earliest(left, right), ());
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+//! Stages with two or more inputs of different types: `connect`, and the joins.
+
+mod as_of;
+mod connect;
+mod interval;
+mod pair;
+mod window;
+
+pub use connect::{Connected, IntoAll, KeyedInputs};
+pub use interval::IntervalJoin;
+pub use pair::{Pair, SameKey};

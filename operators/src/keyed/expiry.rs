@@ -1,0 +1,95 @@
+//! The time-to-live of keyed state, as one timer for each key that every record postpones.
+
+use crate::stream::Wishes;
+use millstream_runtime::plan::Declaration;
+use millstream_runtime::state::Entry;
+use millstream_runtime::timers::{TimerSet, TimerTag};
+use millstream_runtime::{Span, StageContext, Stamp, TimeDomain, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// Whose a timer is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Owner<Tag> {
+    User(Tag),
+    Expiry,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Expiry(Option<(TimeDomain, Span)>);
+
+impl Expiry {
+    pub fn take(wishes: &mut Wishes) -> Expiry {
+        Expiry(wishes.time_to_live.take())
+    }
+
+    pub fn declare(self, declaration: Declaration) -> Declaration {
+        let Some((domain, span)) = self.0 else { return declaration };
+        let clock = if domain == TimeDomain::Event { "event" } else { "processing" };
+        let check = span.require_positive("the time-to-live");
+        declaration.require(check).note(format!("state expires after {span} of {clock} time"))
+    }
+
+    /// Drops state that had expired by a record's time, even if the watermark has not got that far.
+    /// Returns that time, for `after_record`.
+    #[inline(always)]
+    pub fn before_record<K, S, Tag: TimerTag>(
+        self,
+        entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>,
+        stamp: Stamp,
+        context: &StageContext,
+    ) -> Option<Timestamp> {
+        let (domain, _) = self.0?;
+        let now = now(domain, stamp, entry.watermark, context);
+        entry.state.take_if(|_| last_moment(entry.timers.of(domain)).is_some_and(|last| last < now));
+        Some(now)
+    }
+
+    #[inline(always)]
+    pub fn after_record<K, S, Tag: TimerTag>(
+        self,
+        entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>,
+        now: Option<Timestamp>,
+    ) {
+        if let (Some(now), Some((domain, span))) = (now, self.0) {
+            renew(entry.timers.of(domain), entry.state.is_some().then(|| now.saturating_add(span.as_millis() - 1)));
+        }
+    }
+
+    /// State that a timer or a visit has made gets a time-to-live, but only records prolong one.
+    pub fn after_other_callback<K, S, Tag: TimerTag>(
+        self,
+        entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>,
+        stamp: Stamp,
+        context: &StageContext,
+    ) {
+        let Some((domain, _)) = self.0 else { return };
+        if entry.state.is_none() || last_moment(entry.timers.of(domain)).is_none() {
+            self.after_record(entry, Some(now(domain, stamp, entry.watermark, context)));
+        }
+    }
+
+    /// A timer that was restored from a job with a time-to-live does nothing in a job without one.
+    pub fn on_timer<S>(self, domain: TimeDomain, state: &mut Option<S>) {
+        state.take_if(|_| self.0.is_some_and(|(own, _)| own == domain));
+    }
+}
+
+fn now(domain: TimeDomain, stamp: Stamp, watermark: Timestamp, context: &StageContext) -> Timestamp {
+    match domain {
+        TimeDomain::Event => stamp.get().unwrap_or(watermark),
+        TimeDomain::Processing => context.now(),
+    }
+}
+
+#[inline(never)]
+fn last_moment<Tag: TimerTag>(timers: &TimerSet<Owner<Tag>>) -> Option<Timestamp> {
+    timers.iter().find(|(_, owner)| **owner == Owner::Expiry).map(|(time, _)| time)
+}
+
+#[inline(never)]
+fn renew<Tag: TimerTag>(timers: &mut TimerSet<Owner<Tag>>, last_moment: Option<Timestamp>) {
+    match last_moment {
+        Some(time) => timers.postpone(time, Owner::Expiry),
+        None => timers.reset(None, Owner::Expiry),
+    }
+}

@@ -1,0 +1,108 @@
+//! `in_time_order`: holds records until the watermark says that no earlier one can come.
+
+use crate::late::{DropLate, KeepingLate, LatePolicy, OutputLate, late_stats};
+use crate::partitioning::Keyed;
+use crate::timeline::Timeline;
+use crate::{Provides, Stream};
+use millstream_runtime::chain::{Chains, Lifecycle, Port, StageStats};
+use millstream_runtime::plan::{Declaration, StateSpec};
+use millstream_runtime::state::{Entry, KeyedLogic, KeyedOperator};
+use millstream_runtime::time::{EventTime, TimeKind};
+use millstream_runtime::timers::Timer;
+use millstream_runtime::{Data, KeySelector, Result, Stamp};
+use std::marker::PhantomData;
+
+impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
+    /// Emits the records of each key in the order of their timestamps, as the watermark passes them. A record that is
+    /// at or behind the watermark when it comes is late.
+    #[track_caller]
+    pub fn in_time_order(self) -> (node!([T] => [T]), Stream<T, Time>)
+    where
+        T: Data,
+        P: Keyed<T>,
+        Time: Provides<EventTime>,
+    {
+        sort::<_, _, _, DropLate>(self)
+    }
+}
+
+impl<T: 'static, Time: TimeKind, P> KeepingLate<Stream<T, Time, P>> {
+    /// Like [`Stream::in_time_order`], with the late records as a second stream.
+    #[track_caller]
+    pub fn in_time_order(self) -> (node!([T] => [T, T]), (Stream<T, Time>, Stream<T, Time>))
+    where
+        T: Data,
+        P: Keyed<T>,
+        Time: Provides<EventTime>,
+    {
+        sort::<_, _, _, OutputLate>(self.0)
+    }
+}
+
+#[track_caller]
+fn sort<T: Data, Time: TimeKind, P: Keyed<T>, L: LatePolicy>(
+    stream: Stream<T, Time, P>,
+) -> (node!(Port<T> => Port<T, L::Ports<T>>), L::Outputs<T, T, Time>) {
+    let selector = stream.partitioning.selector();
+    let declaration = Declaration::new("in_time_order").state(StateSpec::keyed::<P::Key>("waiting records"));
+    stream.then(declaration, move |context| {
+        KeyedOperator::new(Sorter { selector: selector.clone(), dropped: 0, late: PhantomData::<L> }, context)
+    })
+}
+
+struct Sorter<Sel, L> {
+    selector: Sel,
+    dropped: u64,
+    late: PhantomData<L>,
+}
+
+impl<Sel, L> Lifecycle for Sorter<Sel, L> {
+    fn stats(&self) -> StageStats {
+        late_stats(self.dropped)
+    }
+}
+
+impl<T: Data, Sel: KeySelector<T>, L: LatePolicy> KeyedLogic<T, Port<T, L::Ports<T>>> for Sorter<Sel, L> {
+    type Key = Sel::Key;
+    type State = Timeline<T>;
+    type Tag = ();
+
+    fn key<'a>(&'a mut self, record: &'a T) -> Option<&'a Sel::Key> {
+        Some(self.selector.select(record))
+    }
+
+    fn is_empty(waiting: &Timeline<T>) -> bool {
+        waiting.is_empty()
+    }
+
+    fn record(
+        &mut self,
+        record: T,
+        stamp: Stamp,
+        entry: Entry<'_, Sel::Key, Timeline<T>, ()>,
+        out: &mut impl Chains<Port<T, L::Ports<T>>>,
+    ) -> Result {
+        let time = stamp.required()?;
+        if time <= entry.watermark {
+            self.dropped += L::divert(record, stamp, out.rest());
+        } else {
+            entry.state.insert(time, record);
+            entry.timers.event.reset(entry.state.time_at(0), ());
+        }
+        Ok(())
+    }
+
+    /// One record for each firing, so that a key with very many at one time can be paused between them.
+    fn timer(
+        &mut self,
+        _: Timer,
+        entry: Entry<'_, Sel::Key, Timeline<T>, ()>,
+        out: &mut impl Chains<Port<T, L::Ports<T>>>,
+    ) -> Result {
+        if let Some((time, record)) = entry.state.pop_earliest() {
+            out.emit(record, Stamp::at(time));
+        }
+        entry.timers.event.reset(entry.state.time_at(0), ());
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! What a process function holds for one subtask outside its checkpointed state.
+
+use millstream_runtime::checkpoint::CheckpointId;
+use millstream_runtime::{Result, StageContext};
+
+/// A value that one subtask of the function `F` opens, borrows in its callbacks and closes: a connection, a cache.
+/// It is not checkpointed, and need not be `Send`. Name it as the last parameter of the function's trait.
+pub trait Local<F>: Sized + 'static {
+    /// Called before any record.
+    fn open(function: &F, context: &StageContext) -> Result<Self>;
+
+    /// The function's state is being saved.
+    fn snapshot(&mut self, _id: CheckpointId) -> Result {
+        Ok(())
+    }
+
+    /// The checkpoint is durable.
+    fn checkpoint_completed(&mut self, _id: CheckpointId) -> Result {
+        Ok(())
+    }
+
+    /// The checkpoint will never be restored.
+    fn checkpoint_aborted(&mut self, _id: CheckpointId) -> Result {
+        Ok(())
+    }
+
+    /// Called exactly once if `open` succeeded, however the job ends.
+    fn close(self) -> Result {
+        Ok(())
+    }
+}
+
+impl<F> Local<F> for () {
+    fn open(_: &F, _: &StageContext) -> Result {
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! Process functions: your own logic, with state and timers.
+//!
+//! Every callback takes `&self`, so whatever must survive a crash has to be in the state that it is lent. State is
+//! `None` until it is set, and setting it to `None` again frees it.
+
+mod broadcast;
+mod context;
+mod keyed;
+mod local;
+mod plain;
+
+pub use broadcast::BroadcastProcess;
+pub(crate) use broadcast::{BroadcastLogic, Enrich};
+pub use context::{Context, KeyedContext, TimerHandle};
+pub use keyed::{CoProcess, KeyedProcess};
+pub(crate) use keyed::{ProcessLogic, ToCo, ToKeyed};
+pub use local::Local;
+pub use millstream_runtime::state::Visit;
+pub use millstream_runtime::timers::Timer;
+pub(crate) use plain::PlainOperator;
+pub use plain::Process;
+
+use crate::Stream;
+use crate::keyed::expiry::Expiry;
+use crate::partitioning::{Partitioning, Single};
+use millstream_runtime::exchange::{Broadcast, ByKey, Forward, Global, Rebalance};
+use millstream_runtime::plan::{Declaration, StateSpec};
+use millstream_runtime::state::KeyedOperator;
+use millstream_runtime::time::TimeKind;
+use millstream_runtime::timers::TimerTag;
+use millstream_runtime::{Data, KeySelector};
+
+/// The partitioning of a stream that has no key.
+pub trait Unkeyed {}
+
+impl Unkeyed for Forward {}
+impl Unkeyed for Rebalance {}
+impl Unkeyed for Broadcast {}
+impl Unkeyed for Global {}
+impl Unkeyed for Single {}
+
+impl<T: 'static, Time: TimeKind, S: KeySelector<T>> Stream<T, Time, ByKey<S>> {
+    /// Runs a [`KeyedProcess`].
+    #[track_caller]
+    pub fn process<F, Tag: TimerTag, L: Local<F>>(
+        mut self,
+        function: F,
+    ) -> (node!([T] => [F::Out]), Stream<F::Out, Time>)
+    where
+        T: Data,
+        F: KeyedProcess<Tag, L, Key = S::Key, In = T>,
+    {
+        let (selector, expiry) = (self.partitioning.0.clone(), Expiry::take(&mut self.wishes));
+        let declaration = Declaration::new("process").state(StateSpec::keyed::<S::Key>("state and timers"));
+        self.then(expiry.declare(declaration), move |context| {
+            let dispatch = ToKeyed(|record: T| record);
+            let logic =
+                ProcessLogic::<_, _, _, _, Tag, L>::new(selector.clone(), function.clone(), dispatch, expiry, context);
+            KeyedOperator::new(logic, context)
+        })
+    }
+}
+
+impl<T: 'static, Time: TimeKind, P: Unkeyed> Stream<T, Time, P> {
+    /// Runs a [`Process`].
+    #[track_caller]
+    pub fn process<F, L: Local<F>>(self, function: F) -> (node!([T] => [F::Out]), Stream<F::Out, Time>)
+    where
+        P: Partitioning<T>,
+        F: Process<L, In = T>,
+    {
+        let declaration = Declaration::new("process").state(StateSpec::of_subtask("operator state"));
+        self.then(declaration, move |context| PlainOperator::new(function.clone(), |record| record, context))
+    }
+}

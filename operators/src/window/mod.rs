@@ -1,0 +1,59 @@
+//! Windows: an assigner puts records into windows, a trigger says when one fires, an evictor may thin it out, and a
+//! function makes its result.
+//!
+//! Event-time tumbling and sliding windows with an order-insensitive aggregate, the default trigger and no lateness
+//! take a faster path, with the same results: they share panes, and aggregate before the shuffle.
+
+pub mod assigners;
+mod builder;
+pub mod evictors;
+pub(crate) mod functions;
+pub(crate) mod general;
+mod grid;
+mod panes;
+mod pre_aggregate;
+mod stage;
+pub mod triggers;
+
+pub use assigners::{WindowAssigner, dynamic_session, global, session, sliding, tumbling};
+pub(crate) use builder::WindowSpec;
+pub use builder::Windowed;
+pub use evictors::Evictor;
+pub use grid::Grid;
+pub use triggers::Trigger;
+
+use millstream_runtime::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// A stretch of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Window {
+    /// Its first moment.
+    pub start: Timestamp,
+    /// The moment after its last.
+    pub end: Timestamp,
+}
+
+impl Window {
+    /// The one window of [`global`] and of count windows.
+    pub const GLOBAL: Window = Window { start: Timestamp::MIN, end: Timestamp::MAX };
+
+    /// Its last moment, which is the timestamp of its results.
+    #[inline]
+    pub fn last(self) -> Timestamp {
+        if self == Window::GLOBAL { Timestamp::MAX } else { self.end.saturating_sub(1) }
+    }
+}
+
+/// What one firing of a window emits.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WindowResult<K, V> {
+    /// The key; `()` after `window_all`.
+    pub key: K,
+    /// The window.
+    pub window: Window,
+    /// What the window's function gave.
+    pub value: V,
+    /// This result replaces an earlier one: the window, or a session merged into it, has fired and was not purged.
+    pub is_update: bool,
+}

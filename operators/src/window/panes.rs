@@ -1,0 +1,202 @@
+//! The pane path of windows: a record goes into one pane however many windows hold it, and a key has one timer.
+
+use super::WindowResult;
+use super::general::insert;
+use super::grid::{Grid, Pane};
+use crate::aggregate::Aggregate;
+use crate::late::{LatePolicy, late_stats};
+use millstream_runtime::chain::{Chains, Lifecycle, Port, StageStats};
+use millstream_runtime::state::{Entry, KeyedLogic};
+use millstream_runtime::timers::Timer;
+use millstream_runtime::{KeySelector, Result, Stamp, Timestamp};
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+
+/// What crosses the shuffle, whether or not the sender aggregates, so that a checkpoint means the same either way.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Contribution<T, K, Acc> {
+    Record(T),
+    /// Stamped with the start of its pane.
+    Partial {
+        key: K,
+        accumulator: Acc,
+        records: u64,
+    },
+}
+
+/// Finds the key of a [`Contribution`].
+#[derive(Clone)]
+pub(super) struct ContributionKey<Sel>(pub Sel);
+
+impl<T, Acc, Sel: KeySelector<T>> KeySelector<Contribution<T, Sel::Key, Acc>> for ContributionKey<Sel> {
+    type Key = Sel::Key;
+
+    #[inline(always)]
+    fn select<'a>(&'a mut self, contribution: &'a Contribution<T, Sel::Key, Acc>) -> &'a Sel::Key {
+        match contribution {
+            Contribution::Record(record) => self.0.select(record),
+            Contribution::Partial { key, .. } => key,
+        }
+    }
+}
+
+/// Remembers the last two panes, because nearly every record falls into one of them and finding a pane divides.
+pub(super) struct PaneFinder {
+    pub grid: Grid,
+    recent: [Pane; 2],
+}
+
+impl PaneFinder {
+    pub fn new(grid: Grid) -> PaneFinder {
+        PaneFinder { grid, recent: [Pane::NONE; 2] }
+    }
+
+    #[inline(always)]
+    pub fn find(&mut self, time: Timestamp) -> Result<Option<&Pane>> {
+        if self.recent[0].holds(time) { Ok(Some(&self.recent[0])) } else { self.find_other(time) }
+    }
+
+    #[inline(never)]
+    fn find_other(&mut self, time: Timestamp) -> Result<Option<&Pane>> {
+        if !self.recent[1].holds(time) {
+            let Some(pane) = self.grid.pane_of(time)? else { return Ok(None) };
+            self.recent[1] = pane;
+            if pane.start > self.recent[0].start || self.recent[0] == Pane::NONE {
+                self.recent.swap(0, 1);
+                return Ok(Some(&self.recent[0]));
+            }
+        }
+        Ok(Some(&self.recent[1]))
+    }
+}
+
+/// The panes of a key by their starts, in order.
+// Invariant: the key's timer is at the first window that has not fired and holds the first pane.
+type Panes<Acc> = VecDeque<(Timestamp, Acc)>;
+
+pub(super) struct PaneLogic<Sel, A, L> {
+    selector: ContributionKey<Sel>,
+    aggregate: A,
+    finder: PaneFinder,
+    dropped: u64,
+    late: PhantomData<L>,
+}
+
+impl<Sel, A, L> PaneLogic<Sel, A, L> {
+    pub fn new(selector: Sel, aggregate: A, grid: Grid) -> Self {
+        PaneLogic {
+            selector: ContributionKey(selector),
+            aggregate,
+            finder: PaneFinder::new(grid),
+            dropped: 0,
+            late: PhantomData,
+        }
+    }
+}
+
+impl<Sel, A, L> Lifecycle for PaneLogic<Sel, A, L> {
+    fn stats(&self) -> StageStats {
+        late_stats(self.dropped)
+    }
+}
+
+/// The place of a pane that is not the key's last, which is added if it is new.
+#[inline(never)]
+fn place_of<K, Acc>(
+    pane: Pane,
+    grid: Grid,
+    entry: &mut Entry<'_, K, Panes<Acc>, ()>,
+    create: impl FnOnce() -> Acc,
+) -> usize {
+    entry.state.binary_search_by_key(&pane.start, |(start, _)| *start).unwrap_or_else(|place| {
+        insert(entry.state, place, (pane.start, create()));
+        if place == 0 {
+            entry.timers.event.reset(Some(grid.next_firing(pane, entry.watermark)), ());
+        }
+        place
+    })
+}
+
+impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
+    KeyedLogic<Contribution<T, Sel::Key, A::Accumulator>, Port<WindowResult<Sel::Key, A::Output>, L::Ports<T>>>
+    for PaneLogic<Sel, A, L>
+{
+    type Key = Sel::Key;
+    type State = Panes<A::Accumulator>;
+    type Tag = ();
+
+    #[inline(always)]
+    fn key<'a>(&'a mut self, contribution: &'a Contribution<T, Sel::Key, A::Accumulator>) -> Option<&'a Sel::Key> {
+        Some(self.selector.select(contribution))
+    }
+
+    #[inline]
+    fn is_empty(panes: &Self::State) -> bool {
+        panes.is_empty()
+    }
+
+    #[inline(always)]
+    fn record(
+        &mut self,
+        contribution: Contribution<T, Sel::Key, A::Accumulator>,
+        stamp: Stamp,
+        mut entry: Entry<'_, Sel::Key, Self::State, ()>,
+        out: &mut impl Chains<Port<WindowResult<Sel::Key, A::Output>, L::Ports<T>>>,
+    ) -> Result {
+        let (time, grid) = (stamp.required()?, self.finder.grid);
+        let Some(pane) = self.finder.find(time)?.filter(|pane| pane.last_fires > entry.watermark) else {
+            self.dropped += match contribution {
+                _ if time > entry.watermark => 0,
+                Contribution::Record(record) => L::divert(record, stamp, out.rest()),
+                Contribution::Partial { records, .. } => records,
+            };
+            return Ok(());
+        };
+        let accumulator = match entry.state.back_mut() {
+            Some((start, accumulator)) if *start == pane.start => accumulator,
+            _ => {
+                let place = place_of(*pane, grid, &mut entry, || self.aggregate.create());
+                &mut entry.state[place].1
+            }
+        };
+        match contribution {
+            Contribution::Record(record) => self.aggregate.add(accumulator, &record),
+            Contribution::Partial { accumulator: partial, .. } => self.aggregate.merge(accumulator, &partial),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn timer(
+        &mut self,
+        timer: Timer,
+        entry: Entry<'_, Sel::Key, Self::State, ()>,
+        out: &mut impl Chains<Port<WindowResult<Sel::Key, A::Output>, L::Ports<T>>>,
+    ) -> Result {
+        let (grid, panes) = (self.finder.grid, entry.state);
+        let window = grid.window_that_fires_at(timer.time);
+        let is_inside = |pane: &&(Timestamp, A::Accumulator)| pane.0 < window.end;
+        let value = match (panes.front(), panes.get(1).filter(is_inside)) {
+            (None, _) => return Ok(()),
+            (Some((_, only)), None) => self.aggregate.finish(only)?,
+            (Some(_), Some(_)) => {
+                let mut total = self.aggregate.create();
+                panes.iter().take_while(is_inside).for_each(|(_, pane)| self.aggregate.merge(&mut total, pane));
+                self.aggregate.finish(&total)?
+            }
+        };
+        out.emit(WindowResult { key: entry.key.clone(), window, value, is_update: false }, Stamp::at(timer.time));
+
+        let next_start = window.start.saturating_add(grid.slide);
+        while panes.pop_front_if(|(start, _)| *start < next_start).is_some() {}
+        let next_last = timer.time.saturating_add(grid.slide);
+        let next = match panes.front() {
+            Some(&(start, _)) if start <= next_last => Some(next_last),
+            Some(&(start, _)) => grid.pane_of(start)?.map(|pane| pane.first_fires),
+            None => None,
+        };
+        next.into_iter().for_each(|time| entry.timers.event.set(time, ()));
+        Ok(())
+    }
+}
