@@ -16,6 +16,7 @@ pub use job::{Job, JobHandle, Summary};
 pub use millstream_connectors as connectors;
 pub use millstream_macros::stream;
 pub use millstream_operators as operators;
+pub use millstream_operators::{aggregate, process, window};
 pub use millstream_runtime as runtime;
 pub use millstream_runtime::checkpoint::Migrated;
 pub use millstream_runtime::{BoxError, ErrorKind, JobError, Result};

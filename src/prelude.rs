@@ -3,10 +3,15 @@
 pub use crate::stream;
 pub use crate::{Job, Options};
 pub use millstream_connectors::{Collected, collect, for_each, iter, iter_splits, stderr, stdout};
+pub use millstream_operators::aggregate::{Aggregate, count, count_if, folding, max, mean, min, sum, top_n};
 pub use millstream_operators::fragment::{Four, Fragment, KeyedStream, NoStream, Three, Two, WithTime};
+pub use millstream_operators::process::{
+    BroadcastProcess, CoProcess, Context, KeyedContext, KeyedProcess, Local, Process, Timer, Visit,
+};
 pub use millstream_operators::source;
+pub use millstream_operators::window::{Window, WindowResult, dynamic_session, global, session, sliding, tumbling};
 pub use millstream_operators::{Either, Stream};
 pub use millstream_runtime::source::{Source, monotonous, out_of_order};
 pub use millstream_runtime::time::{EventTime, Untimed, days, hours, millis, minutes, seconds};
-pub use millstream_runtime::{Span, Timestamp};
+pub use millstream_runtime::{Result, Span, Timestamp};
 pub use std::process::ExitCode;
