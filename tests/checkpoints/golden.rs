@@ -1,0 +1,47 @@
+//! A savepoint of each format, which every release must open. Once released, its files are never written again.
+
+use crate::support::*;
+use millstream::prelude::*;
+use millstream::runtime::checkpoint::{FORMAT_VERSION, LocalStorage, Stored};
+use std::path::Path;
+
+mod job;
+
+fn write_savepoint(folder: &Path) {
+    let (mut rig, scratch) = (Rig::new(), tempfile::tempdir_in(folder.parent().unwrap()).unwrap());
+    rig.use_storage(LocalStorage::new(scratch.path()));
+    let run = rig.start(&job::job(Tape::new(job::BEFORE), collect(&Collected::new())), 2).unwrap();
+    run.control().stop();
+    std::fs::rename(end(run).savepoint.unwrap(), folder).unwrap();
+}
+
+#[test]
+fn the_savepoint_of_every_format_restores() {
+    for format in 1..=FORMAT_VERSION {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/checkpoints/golden/format-{format}"));
+        if format == FORMAT_VERSION && !folder.exists() {
+            write_savepoint(&folder);
+            panic!("format {format} had no golden savepoint; commit the new one at {}", folder.display());
+        }
+        let (mut rig, output, savepoint) = (Rig::new(), Collected::new(), Stored::at_path(&folder).unwrap());
+        savepoint.verify().unwrap();
+        rig.config().restore = Some(savepoint);
+        // The first new record is late for the windows.
+        let tape = Tape::new(job::BEFORE.into_iter().chain([(1, 5), (2, 90)]));
+        tape.end();
+        end(rig.start(&job::job(tape, collect(&output)), 3).unwrap());
+        let expected = [
+            "1 in 60..120: 1",
+            "1 in 65..95: 1",
+            "2 in 60..120: 2",
+            "2 in 75..120: 2",
+            "3 in 60..120: 1",
+            "3 in 70..100: 1",
+            "user 1: Profile { last: Some(Some(5)), sightings: {(0, 5): Again { after: -60 }, (0, 10): First, \
+             (0, 65): Again { after: 55 }}, wide: 55340232221128654848, share: 0.30000000000000004 }",
+            "user 2: Profile { last: Some(Some(90)), sightings: {(0, 20): First, (0, 75): Again { after: 55 }, \
+             (0, 90): Again { after: 15 }}, wide: 55340232221128654848, share: 0.30000000000000004 }",
+        ];
+        assert_eq!(output.take_sorted(), expected);
+    }
+}

@@ -1,0 +1,173 @@
+//! A changed job on an older job's savepoint.
+
+use crate::jobs::{Reading, counter};
+use crate::support::*;
+use millstream::Migrated;
+use millstream::prelude::*;
+use millstream::runtime::checkpoint::Fate;
+use millstream::runtime::host::check_restore;
+use millstream::runtime::{Data, Key};
+use millstream::simulator::Output;
+use serde::{Deserialize, Serialize};
+
+/// The state of a key in one version of the job.
+trait Version: Data + Clone + Default {
+    fn add(&mut self) -> u64;
+}
+
+macro_rules! version {
+    ($name:ident { $($fields:tt)* }) => {
+        #[derive(Clone, Default, Serialize, Deserialize)]
+        struct $name { $($fields)* }
+
+        impl Version for $name {
+            fn add(&mut self) -> u64 {
+                self.count += 1;
+                self.count
+            }
+        }
+    };
+}
+
+version!(First { count: u64, note: String });
+version!(Reordered { note: String, #[serde(default)] added: Vec<u8>, count: u64 });
+version!(Shrunk { count: u64 });
+
+impl From<First> for Shrunk {
+    fn from(first: First) -> Shrunk {
+        Shrunk { count: first.count * 100 }
+    }
+}
+
+impl Version for Migrated<First, Shrunk> {
+    fn add(&mut self) -> u64 {
+        (**self).add()
+    }
+}
+
+struct Deployment {
+    rig: Rig,
+    tape: Tape<Reading>,
+    output: Output<u64>,
+    opened: Turnstile,
+}
+
+impl Deployment {
+    /// The first version has counted one record, and has stopped.
+    fn stopped() -> Deployment {
+        let (tape, opened) = (Tape::new([(7, 0)]), Turnstile::default());
+        let mut deployment = Deployment { rig: Rig::new(), tape, output: Output::default(), opened };
+        deployment.opened.allow(u64::MAX);
+        let run = deployment.rig.start(&deployment.job::<u32, First>("counts", 60, false), 1).unwrap();
+        deployment.rig.savepoint(run);
+        deployment
+    }
+
+    fn job<K: Key + From<u32>, S: Version>(&self, uid: &str, window: i64, filters: bool) -> Job {
+        let (tape, counts, sizes) = (self.tape.clone(), self.output.sink(), self.opened.clone());
+        stream!({
+            let input = source(tape.watermarks(|r| r.1, monotonous())).uid("input");
+            let kept = if filters { input.filter(|r| r.1 >= 0).rebalance().map(|r| r) } else { input };
+            kept.key_by(|r| K::from(r.0))
+                .map_with_state(S::default(), |state, _| state.add())
+                .uid(uid)
+                .sink(counts)
+                .uid("out");
+            kept.key_by(|r| r.0).window(tumbling(millis(window))).aggregate(count()).uid("windows").sink(sizes);
+        })
+    }
+
+    /// Runs the job for one more record and a checkpoint, and returns the count.
+    fn next_count(&mut self, job: &Job) -> u64 {
+        self.tape.append([(7, 1)]);
+        let mut run = self.rig.start(job, 3).unwrap();
+        self.rig.checkpoint(&mut run);
+        run.kill();
+        *self.output.committed().last().unwrap()
+    }
+}
+
+#[test]
+fn added_and_reordered_fields_and_stateless_stages_restore() {
+    let mut deployment = Deployment::stopped();
+    assert_eq!(deployment.next_count(&deployment.job::<u32, Reordered>("counts", 60, true)), 2);
+}
+
+#[test]
+fn a_filter_may_be_inserted_before_a_stage_with_a_derived_uid() {
+    let (mut rig, tape, output) = (Rig::new(), Tape::new([7]), Output::default());
+    let run = rig.start(&counter(&tape, &output), 2).unwrap();
+    rig.savepoint(run);
+    let filtered = stream!({
+        source(tape.clone())
+            .filter(|key| *key < 10)
+            .key_by(|key| *key)
+            .fold(0u64, |count, _| *count += 1)
+            .sink(output.sink());
+    });
+    let edited = stream!({
+        source(tape.clone()).key_by(|key| *key).fold(0u64, |count, _| *count += 2).sink(output.sink());
+    });
+    assert_has(rig.refusal(&edited), "orphaned     `fold-");
+    tape.append([7, 70]);
+    tape.end();
+    end(rig.start(&filtered, 1).unwrap());
+    assert_eq!(output.committed(), [(7, 1), (7, 2)]);
+}
+
+#[test]
+fn a_change_that_would_lose_or_misread_state_is_refused_by_name_before_anything_opens() {
+    let mut deployment = Deployment::stopped();
+    let cases = [
+        (deployment.job::<u64, First>("counts", 60, false), "counts", "by key u32`, and the stage now keeps"),
+        (deployment.job::<u32, First>("counts", 30, false), "windows", "30ms"),
+        (deployment.job::<u32, First>("tallies", 60, false), "counts", "no stage has this uid"),
+        (deployment.job::<u32, Shrunk>("counts", 60, false), "counts", "in `note`"),
+    ];
+    deployment.tape.append([(7, 100)]);
+    for (job, uid, reason) in cases {
+        let files = deployment.rig.storage.files();
+        let report = check_restore(job.pipeline().unwrap(), &deployment.rig.settings).unwrap();
+        let misfits = report.states.iter().filter(|state| !matches!(state.fate, Fate::Kept | Fate::New));
+        assert_eq!(Vec::from_iter(misfits.map(|state| &state.uid)), [uid]);
+        assert_has(report.verdict().unwrap_err(), reason);
+        assert_eq!(deployment.rig.storage.files(), files);
+
+        let refusal = deployment.rig.refusal(&job);
+        assert_has(&refusal, &format!("`{uid}`"));
+        assert_has(&refusal, reason);
+        assert_eq!((deployment.output.committed(), deployment.opened.closed()), (vec![1], 1));
+    }
+}
+
+#[test]
+fn a_migration_and_a_drop_each_act_once() {
+    let mut deployment = Deployment::stopped();
+    let migrated = deployment.job::<u32, Migrated<First, Shrunk>>("counts", 60, false);
+    assert_eq!([deployment.next_count(&migrated), deployment.next_count(&migrated)], [101, 102]);
+
+    let afresh = deployment.job::<u32, First>("counts", 60, false);
+    deployment.rig.config().drop_state = vec!["count".into()];
+    assert_has(deployment.rig.refusal(&afresh), "--drop-state names `count`");
+    deployment.rig.config().drop_state = vec!["counts".into()];
+    assert_eq!([deployment.next_count(&afresh), deployment.next_count(&afresh)], [1, 2]);
+}
+
+#[test]
+fn an_older_savepoint_or_another_jobs_is_refused_unless_forced() {
+    let mut deployment = Deployment::stopped();
+    let (job, savepoint) = (deployment.job::<u32, First>("counts", 60, false), deployment.rig.latest());
+    assert_eq!(deployment.next_count(&job), 2);
+    deployment.rig.config().restore = Some(Deployment::stopped().rig.latest());
+    assert_has(deployment.rig.refusal(&job), "belongs to another job");
+    deployment.rig.config().restore = Some(savepoint.clone());
+    assert_has(deployment.rig.refusal(&job), "would be written again");
+
+    deployment.rig.config().allow_repeated_output = true;
+    deployment.rig.start(&job, 2).unwrap().kill();
+    deployment.rig.config().restore = None;
+    assert_has(deployment.rig.refusal(&job), "took no checkpoint");
+    deployment.rig.config().restore = Some(savepoint);
+    deployment.next_count(&job);
+    assert_eq!(deployment.output.committed(), [1, 2, 2, 3]);
+}
