@@ -10,6 +10,7 @@ mod options;
 pub mod prelude;
 mod signals;
 pub mod simulator;
+pub mod testing;
 
 pub use checkpoint_options::CheckpointOptions;
 pub use job::{Job, JobHandle, Summary};

@@ -31,9 +31,12 @@ impl Bounds {
             Bound::Excluded(span) => Ok(i128::from(span.as_millis()) + inwards),
             Bound::Unbounded => Err("the interval of a join needs both ends, or its state could never be freed"),
         };
-        let bounds = Bounds { lower: included(range.start_bound(), 1)?, upper: included(range.end_bound(), -1)? };
-        let is_empty = bounds.lower > bounds.upper;
-        if is_empty { Err(format!("the interval of the join, {}, is empty", bounds.describe())) } else { Ok(bounds) }
+        let (start, end) = (range.start_bound(), range.end_bound());
+        let written = Bounds { lower: included(start, 0)?, upper: included(end, 0)? };
+        if written.lower > written.upper {
+            return Err(format!("the interval of the join, {}, ends before it starts", written.describe()));
+        }
+        Ok(Bounds { lower: included(start, 1)?, upper: included(end, -1)? })
     }
 
     fn describe(self) -> String {

@@ -1,0 +1,31 @@
+//! Answers conformance cases, a line each from standard input, for comparison with the answers of Apache Flink.
+
+mod case;
+mod runner;
+mod script;
+#[cfg(test)]
+mod tests;
+mod windows;
+
+use serde_json::{Value, json};
+use std::io::{BufRead, Write};
+
+fn answer(question: Value) -> Value {
+    let id = question["id"].clone();
+    match serde_json::from_value(question).map_err(Into::into).and_then(|case| runner::run(case, false)) {
+        Ok(out) => json!({ "id": id, "out": out }),
+        Err(error) => json!({ "id": id, "error": error.to_string() }),
+    }
+}
+
+fn main() -> millstream::Result {
+    let mut answers = std::io::stdout().lock();
+    for (number, line) in (1..).zip(std::io::stdin().lock().lines()) {
+        let line = line?;
+        if !line.trim().is_empty() {
+            let question = serde_json::from_str(&line).map_err(|error| format!("line {number}: {error}"))?;
+            writeln!(answers, "{}", answer(question))?;
+        }
+    }
+    Ok(())
+}

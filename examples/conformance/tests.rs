@@ -1,0 +1,80 @@
+//! Compares the runner's answers with those that Apache Flink 2.3.0 gave, which are stored in `cases/`.
+
+use super::runner;
+use serde_json::{Value, json};
+use std::path::Path;
+
+fn read(file: &Path) -> Vec<Value> {
+    std::fs::read_to_string(file).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn here() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/conformance"))
+}
+
+fn cases() -> Vec<Value> {
+    std::fs::read_dir(here().join("cases")).unwrap().flat_map(|file| read(&file.unwrap().path())).collect()
+}
+
+fn run(case: &Value, crashes: bool) -> millstream::Result<Vec<Vec<Value>>> {
+    runner::run(serde_json::from_value(case.clone())?, crashes)
+}
+
+/// Drops nulls, and sorts the ranges in which Flink's order is arbitrary.
+fn canonical(mut elements: Vec<Value>, ties: &Value) -> Vec<Value> {
+    elements.iter_mut().for_each(|element| element.as_object_mut().unwrap().retain(|_, field| !field.is_null()));
+    let rank = |element: &Value| {
+        let fields: &[&str] = match element["t"].as_str().unwrap() {
+            "win" => &["key", "start"],
+            "group" => &["key", "ts"],
+            "pair" => &["key", "left", "right", "ts"],
+            _ => &["key"],
+        };
+        fields.iter().map(|field| element[field].as_i64()).collect::<Vec<_>>()
+    };
+    for (from, to) in serde_json::from_value::<Option<Vec<(usize, usize)>>>(ties.clone()).unwrap().unwrap_or_default() {
+        elements.get_mut(from..to).into_iter().for_each(|tied| tied.sort_by_key(rank));
+    }
+    elements
+}
+
+fn check(case: &Value, crashes: bool) {
+    let (id, steps) = (&case["id"], case["steps"].as_array().unwrap());
+    let outputs = run(case, crashes).unwrap_or_else(|error| panic!("{id}: {error}"));
+    assert_eq!(outputs.len(), steps.len());
+    for (number, (step, output)) in steps.iter().zip(outputs).enumerate() {
+        let expected = step["out"].as_array().unwrap().clone();
+        assert_eq!(canonical(output, &step["ties"]), canonical(expected, &step["ties"]), "{id}, step {number}");
+    }
+}
+
+#[test]
+fn every_case_gives_flinks_answer() {
+    let cases = cases();
+    assert_eq!(cases.len(), 779);
+    cases.iter().for_each(|case| check(case, false));
+}
+
+/// A restore does not bring back which channels were idle or behind, and fires an event timer that was set behind the
+/// watermark without waiting for the next one. Cases that depend on either are left out.
+#[test]
+fn windows_and_joins_give_the_same_answers_when_restored_after_every_step() {
+    let restores_exactly = |case: &&Value| {
+        let text = case.to_string();
+        ["window", "window_join", "cogroup", "interval_join"].iter().any(|op| case["config"]["op"] == *op)
+            && !text.contains("idle")
+            && !text.contains("continuous_event")
+    };
+    let cases = cases();
+    let chosen: Vec<&Value> = cases.iter().filter(restores_exactly).collect();
+    assert!(chosen.len() > 250, "{}", chosen.len());
+    chosen.into_iter().for_each(|case| check(case, true));
+}
+
+#[test]
+fn flinks_defects_are_not_copied() {
+    let [lost_session, wrapped_end, wrapped_lateness] = &read(&here().join("flink-bugs.jsonl"))[..] else { panic!() };
+    assert_eq!(run(lost_session, false).unwrap()[3][0]["values"], json!([1, 2, 3]));
+    assert!(run(wrapped_end, false).unwrap_err().to_string().contains("beyond the range of an i64"));
+    assert_eq!(run(wrapped_lateness, false).unwrap()[1], [] as [Value; 0]);
+}
