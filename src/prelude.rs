@@ -2,7 +2,9 @@
 
 pub use crate::stream;
 pub use crate::{Job, Options};
-pub use millstream_connectors::{Collected, collect, for_each, iter, iter_splits, stderr, stdout};
+pub use millstream_connectors::{
+    Collected, IsoTime, channel, channels, collect, files, for_each, iter, iter_splits, stderr, stdout,
+};
 pub use millstream_operators::aggregate::{Aggregate, count, count_if, folding, max, mean, min, sum, top_n};
 pub use millstream_operators::fragment::{Four, Fragment, KeyedStream, NoStream, Three, Two, WithTime};
 pub use millstream_operators::process::{

@@ -3,9 +3,10 @@
 //! A pipe or a terminal can stall for any time, so each writer has a thread that does the writing. It is given whole
 //! lines and writes them under the stream's lock, so lines never interleave.
 
+use crate::{formats, permanent};
 use crossbeam::channel::{Receiver, Sender, TryRecvError, bounded};
 use millstream_runtime::sink::{Guarantee, Sink, SinkProperties, SinkWriter};
-use millstream_runtime::{Permanent, Result, StageContext, Timestamp};
+use millstream_runtime::{Result, StageContext, Timestamp};
 use serde::Serialize;
 use std::io::{self, Write};
 use std::task::Poll;
@@ -71,7 +72,7 @@ impl ConsoleWriter {
         match self.printed.try_recv() {
             Ok(Ok(block)) => self.spare = Some(block),
             Ok(Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
-                return Err(Permanent(format!("{} was closed by its reader", self.name).into()).into());
+                return Err(permanent(format!("{} was closed by its reader", self.name)));
             }
             Ok(Err(error)) => return Err(format!("cannot write to {}: {error}", self.name).into()),
             Err(TryRecvError::Empty) => {}
@@ -89,12 +90,7 @@ impl<T: Serialize> SinkWriter<T> for ConsoleWriter {
     type Prepared = ();
 
     fn write(&mut self, record: T, _: Option<Timestamp>) -> Result {
-        let start = self.lines.len();
-        if let Err(error) = serde_json::to_writer(&mut self.lines, &record) {
-            self.lines.truncate(start);
-            return Err(Permanent(format!("a record cannot be written as JSON: {error}").into()).into());
-        }
-        self.lines.push(b'\n');
+        formats::append_json_line(&record, &mut self.lines)?;
         if self.lines.len() >= BLOCK_BYTES { self.hand_over() } else { Ok(()) }
     }
 

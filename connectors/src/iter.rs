@@ -1,8 +1,8 @@
 //! A source that reads collections or iterators.
 
-use crate::lock;
+use crate::{lock, permanent};
 use millstream_runtime::source::{Read, Source, SourceProperties, SplitId, SplitReader};
-use millstream_runtime::{Permanent, Result, StageContext};
+use millstream_runtime::{Result, StageContext};
 use std::sync::Mutex;
 
 /// See [`iter`] and [`iter_splits`].
@@ -49,12 +49,10 @@ impl<C: IntoIterator<Item: 'static, IntoIter: 'static> + Clone + Send + 'static>
 
     fn open(&self, split: &SplitId, position: Option<usize>, _: &StageContext) -> Result<Self::Reader> {
         let collection = split.0.parse().ok().and_then(|index: usize| lock(&self.splits).get(index).cloned());
-        let mut records = collection.ok_or_else(|| Permanent(format!("it has no split {split}").into()))?.into_iter();
+        let mut records = collection.ok_or_else(|| permanent(format!("it has no split {split}")))?.into_iter();
         let taken = position.unwrap_or(0);
         if taken > 0 && records.nth(taken - 1).is_none() {
-            return Err(
-                Permanent(format!("split {split} has fewer than the {taken} records already read").into()).into()
-            );
+            return Err(permanent(format!("split {split} has fewer than the {taken} records already read")));
         }
         Ok(IterReader { records, taken })
     }

@@ -1,0 +1,132 @@
+//! A source that other threads of the program send records to.
+
+use crate::{lock, permanent};
+use crossbeam::channel::{Receiver, TryRecvError, bounded};
+use millstream_runtime::source::{Read, Source, SourceProperties, SplitId, SplitReader};
+use millstream_runtime::{Result, StageContext};
+use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Waker;
+
+pub use crossbeam::channel::{SendError, TrySendError};
+
+/// A sender, and a source of what it sends. At most `capacity` records, and at least one, can wait between them.
+///
+/// The source ends when all clones of the sender are dropped. It cannot replay, so only one run can read it.
+pub fn channel<T: Send + 'static>(capacity: usize) -> (Sender<T>, Channel<T>) {
+    let (sender, partition) = partition(capacity);
+    (sender, Channel(vec![partition]))
+}
+
+/// Like [`channel`], with a sender for each of several partitions. Each is a split with its own watermark.
+pub fn channels<T: Send + 'static>(partitions: usize, capacity: usize) -> (Vec<Sender<T>>, Channel<T>) {
+    let (senders, partitions) = (0..partitions).map(|_| partition(capacity)).unzip();
+    (senders, Channel(partitions))
+}
+
+fn partition<T>(capacity: usize) -> (Sender<T>, Mutex<Option<ChannelReader<T>>>) {
+    let ((records, queue), bell) = (bounded(capacity.max(1)), Arc::<Bell>::default());
+    (Sender { records, bell: RingOnDrop(Arc::clone(&bell)) }, Mutex::new(Some(ChannelReader { queue, bell })))
+}
+
+/// Wakes the reader, but only if it has found the queue empty.
+#[derive(Default)]
+struct Bell {
+    is_awaited: AtomicBool,
+    waker: OnceLock<Waker>,
+}
+
+impl Bell {
+    fn ring(&self) {
+        // With the fence in `read`: either the reader sees the change to the queue, or this sees that it waits.
+        fence(Ordering::SeqCst);
+        if self.is_awaited.load(Ordering::Relaxed) && self.is_awaited.swap(false, Ordering::AcqRel) {
+            self.waker.get().into_iter().for_each(Waker::wake_by_ref);
+        }
+    }
+}
+
+#[derive(Clone)]
+struct RingOnDrop(Arc<Bell>);
+
+impl Drop for RingOnDrop {
+    fn drop(&mut self) {
+        self.0.ring();
+    }
+}
+
+/// Sends records to a job, from any thread.
+pub struct Sender<T> {
+    // Dropped before `bell`, so that the reader wakes to a closed queue.
+    records: crossbeam::channel::Sender<T>,
+    bell: RingOnDrop,
+}
+
+impl<T> Sender<T> {
+    /// Waits for room. It fails once the run that read the channel has ended, or the job has been dropped.
+    pub fn send(&self, record: T) -> Result<(), SendError<T>> {
+        self.records.send(record).inspect(|()| self.bell.0.ring())
+    }
+
+    /// Sends only if there is room now.
+    pub fn try_send(&self, record: T) -> Result<(), TrySendError<T>> {
+        self.records.try_send(record).inspect(|()| self.bell.0.ring())
+    }
+}
+
+impl<T> Clone for Sender<T> {
+    fn clone(&self) -> Self {
+        Sender { records: self.records.clone(), bell: self.bell.clone() }
+    }
+}
+
+/// See [`channel`].
+pub struct Channel<T>(Vec<Mutex<Option<ChannelReader<T>>>>);
+
+impl<T: Send + 'static> Source for Channel<T> {
+    type Record = T;
+    type Reader = ChannelReader<T>;
+
+    fn properties(&self) -> SourceProperties {
+        SourceProperties::new("channel")
+    }
+
+    fn splits(&self) -> Result<Vec<SplitId>> {
+        Ok((0..self.0.len()).map(|index| SplitId(index.to_string())).collect())
+    }
+
+    fn open(&self, split: &SplitId, _: Option<()>, context: &StageContext) -> Result<ChannelReader<T>> {
+        let reader = split.0.parse().ok().and_then(|index: usize| lock(self.0.get(index)?).take());
+        let reader =
+            reader.ok_or_else(|| permanent("an earlier run has read this channel, which cannot replay".into()))?;
+        reader.bell.waker.get_or_init(|| context.waker().clone());
+        Ok(reader)
+    }
+}
+
+/// The reader of one partition.
+pub struct ChannelReader<T> {
+    queue: Receiver<T>,
+    bell: Arc<Bell>,
+}
+
+impl<T: 'static> SplitReader for ChannelReader<T> {
+    type Record = T;
+    type Position = ();
+
+    #[inline]
+    fn read(&mut self) -> Result<Read<T>> {
+        let look_again = |_| {
+            self.bell.is_awaited.store(true, Ordering::Release);
+            fence(Ordering::SeqCst);
+            self.queue.try_recv()
+        };
+        Ok(match self.queue.try_recv().or_else(look_again) {
+            Ok(record) => Read::Record(record),
+            Err(TryRecvError::Empty) => Read::Pending,
+            Err(TryRecvError::Disconnected) => Read::End,
+        })
+    }
+
+    fn position(&self) {}
+}

@@ -1,0 +1,40 @@
+//! Sources that read files, and a sink that writes a folder of them.
+
+mod ledger;
+mod paths;
+mod sink;
+mod source;
+
+pub use paths::Paths;
+pub use sink::PartFiles;
+pub use source::Files;
+
+use crate::formats::{Csv, JsonLines, TextLines};
+use millstream_runtime::BoxError;
+use serde::de::DeserializeOwned;
+use std::path::Path;
+
+/// Reads a JSON value from each line of some files and folders.
+pub fn jsonl<T: DeserializeOwned + 'static>(paths: impl Paths) -> Files<JsonLines<T>> {
+    Files::new(paths, JsonLines::default())
+}
+
+/// Reads a record from each row of some CSV files and folders; see [`Csv`].
+pub fn csv<T: DeserializeOwned + 'static>(paths: impl Paths) -> Files<Csv<T>> {
+    Files::new(paths, Csv::default())
+}
+
+/// Reads the lines of some files and folders that are not blank.
+pub fn lines(paths: impl Paths) -> Files<TextLines> {
+    Files::new(paths, TextLines::default())
+}
+
+/// Writes JSON Lines to new files in `folder`, exactly once; see [`PartFiles`].
+pub fn jsonl_dir(folder: impl AsRef<Path>) -> PartFiles {
+    PartFiles::new(folder.as_ref())
+}
+
+/// Says what could not be done to which path, as in "cannot read x.csv: permission denied".
+fn cannot<'a>(verb: &'a str, path: &'a Path) -> impl Fn(std::io::Error) -> BoxError + 'a {
+    move |error| format!("cannot {verb} {}: {error}", path.display()).into()
+}

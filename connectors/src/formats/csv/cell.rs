@@ -1,0 +1,106 @@
+//! Shows one cell to serde. The field's type decides what the text means: `NA` is missing in an `Option`, and is
+//! Namibia in a `String`.
+
+use super::record::Error;
+use crate::formats::excerpt;
+use serde::de::value::StrDeserializer;
+use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
+
+#[derive(Clone, Copy)]
+pub struct Cell<'a>(pub &'a str);
+
+impl Cell<'_> {
+    fn is_missing(self) -> bool {
+        matches!(self.0.trim(), "" | "NA" | "null" | "NULL")
+    }
+
+    fn is_not(self, what: &str) -> Error {
+        let hint = if self.is_missing() { "; make the field an `Option` if it may be missing" } else { "" };
+        Error::custom(format!("{} is not {what}{hint}", excerpt(self.0)))
+    }
+}
+
+macro_rules! integers {
+    ($($method:ident $visit:ident $type:ty),+) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            // Data frames write `3.0` in a column of integers that has gaps. `3.000` may mean three thousand.
+            let text = self.0.trim();
+            let number = text.strip_suffix(".0").unwrap_or(text).parse::<$type>();
+            visitor.$visit(number.map_err(|_| self.is_not(concat!("a whole number that fits ", stringify!($type))))?)
+        }
+    )+};
+}
+
+impl<'de> Deserializer<'de> for Cell<'_> {
+    type Error = Error;
+
+    /// With no type to go by, only text that is written as JSON would write it is a number or a truth value.
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match (self.0, self.0.parse::<serde_json::Number>()) {
+            ("true" | "false", _) => self.deserialize_bool(visitor),
+            (_, Ok(number)) if number.is_f64() && !self.0.contains('.') => visitor.visit_str(self.0),
+            (_, Ok(number)) => number.deserialize_any(visitor).map_err(Error::custom),
+            _ if self.is_missing() => visitor.visit_none(),
+            _ => visitor.visit_str(self.0),
+        }
+    }
+
+    integers! {
+        deserialize_i8 visit_i8 i8, deserialize_i16 visit_i16 i16, deserialize_i32 visit_i32 i32,
+        deserialize_i64 visit_i64 i64, deserialize_i128 visit_i128 i128,
+        deserialize_u8 visit_u8 u8, deserialize_u16 visit_u16 u16, deserialize_u32 visit_u32 u32,
+        deserialize_u64 visit_u64 u64, deserialize_u128 visit_u128 u128
+    }
+
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_f32(self.0.trim().parse().map_err(|_| self.is_not("a number such as -1234.5"))?)
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_f64(self.0.trim().parse().map_err(|_| self.is_not("a number such as -1234.5"))?)
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0.trim() {
+            "true" | "True" | "TRUE" | "1" => visitor.visit_bool(true),
+            "false" | "False" | "FALSE" | "0" => visitor.visit_bool(false),
+            _ => Err(self.is_not("true or false")),
+        }
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_str(self.0)
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_str(self.0)
+    }
+
+    fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_str(self.0)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.is_missing() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_enum(StrDeserializer::new(self.0.trim()))
+    }
+
+    serde::forward_to_deserialize_any! {
+        bytes byte_buf unit unit_struct seq tuple tuple_struct map struct identifier ignored_any
+    }
+}
+
+impl IntoDeserializer<'_, Error> for Cell<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}

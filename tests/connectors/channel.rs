@@ -1,0 +1,50 @@
+use crate::{eventually, workers};
+use millstream::connectors::channel::TrySendError;
+use millstream::prelude::*;
+
+#[test]
+fn each_record_wakes_the_job_and_the_last_sender_ends_it() {
+    let ((sender, input), out) = (channel(1), Collected::new());
+    let job = stream!({
+        source(input).sink(collect(&out));
+    });
+    let (running, second) = (job.spawn(&workers(2)), sender.clone());
+    drop(sender);
+    for number in 0..200 {
+        second.send(number).unwrap();
+        eventually(|| out.len() > number);
+    }
+    drop(second);
+    running.wait().unwrap();
+    assert_eq!(out.take(), Vec::from_iter(0..200));
+    assert!(job.run(&workers(1)).unwrap_err().to_string().contains("cannot replay"));
+}
+
+#[test]
+fn partitions_keep_their_own_order() {
+    let ((senders, input), out) = (channels(3, 4), Collected::new());
+    let job = stream!({
+        source(input).sink(collect(&out));
+    });
+    std::thread::scope(|threads| {
+        for (partition, sender) in senders.into_iter().enumerate() {
+            threads.spawn(move || (0..2000).for_each(|number| sender.send((partition, number)).unwrap()));
+        }
+        job.run(&workers(2)).unwrap();
+    });
+    let mut records = out.take();
+    records.sort_by_key(|(partition, _)| *partition);
+    assert_eq!(records, Vec::from_iter((0..3).flat_map(|partition| (0..2000).map(move |n| (partition, n)))));
+}
+
+#[test]
+fn the_queue_is_bounded_and_a_job_that_fails_releases_its_senders() {
+    let (sender, input) = channel(2);
+    let job = stream!({
+        source(input).sink(for_each(|number: u8| assert!(number < 2)));
+    });
+    assert_eq!([1, 2, 3].map(|number| sender.try_send(number)), [Ok(()), Ok(()), Err(TrySendError::Full(3))]);
+    let running = job.spawn(&workers(1));
+    while sender.send(0).is_ok() {}
+    assert!(running.wait().is_err());
+}

@@ -1,0 +1,22 @@
+//! The sources and sinks, in jobs on real workers.
+
+mod channel;
+mod file_sink;
+mod file_sources;
+
+use millstream::prelude::*;
+use std::time::{Duration, Instant};
+
+fn workers(count: usize) -> Options {
+    Options::default().with_parallelism(count)
+}
+
+/// Waits for something that a running job is about to do.
+#[track_caller]
+fn eventually(has_happened: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !has_happened() {
+        assert!(started.elapsed() < Duration::from_secs(30), "it never happened");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
