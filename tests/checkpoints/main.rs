@@ -1,8 +1,11 @@
 //! Checkpoints, recovery, upgrades and the simulator.
 
+mod files;
 mod golden;
 mod jobs;
 mod launcher;
+#[cfg(unix)]
+mod processes;
 mod recovery;
 mod simulated;
 mod storage;

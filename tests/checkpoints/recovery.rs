@@ -5,6 +5,7 @@ use crate::support::*;
 use millstream::prelude::*;
 use millstream::runtime::Event;
 use millstream::runtime::checkpoint::Alignment;
+use millstream::runtime::exchange::KeyGroup;
 use millstream::simulator::Output;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -259,4 +260,44 @@ fn a_type_that_cannot_read_what_it_writes_fails_the_first_checkpoint() {
     let error = run.settle().unwrap_err();
     assert_has(&error, "`Deserialize` does not read what `Serialize` writes: in `count`");
     assert!(!error.is_transient());
+}
+
+#[test]
+fn key_groups_that_stood_at_different_watermarks_keep_them_when_they_are_merged() {
+    let key_of = |owner| (0..).find(|key: &u32| KeyGroup::of(key).owner(2) == owner).unwrap();
+    let (ahead, behind) = (key_of(0), key_of(1));
+    let (mut rig, tape, output, brake) =
+        (Rig::new(), Tape::new([(ahead, 100), (behind, 10)]), Output::default(), Turnstile::default());
+    let job = stream!({
+        let input = source(tape.clone().watermarks(|r| r.1, out_of_order(millis(100)))).key_by(|r| r.0);
+        let results = input.window(tumbling(millis(60))).without_pre_aggregation().aggregate(count());
+        results.map(|result| (result.key, result.window.start, result.value)).sink(output.sink());
+        results.filter(move |result| result.key == behind).sink(brake.stalling_only(1));
+    });
+    rig.config().alignment = Alignment::UnalignedAfter(Span::ZERO);
+    let mut run = rig.start(&job, 2).unwrap();
+    tape.append([(behind, 70), (ahead, 250)]);
+    rig.checkpoint(&mut run);
+    run.kill();
+    assert_eq!(output.committed(), [(ahead, 60, 1)]);
+
+    brake.allow(u64::MAX);
+    tape.append([(ahead, 110)]);
+    tape.end();
+    end(rig.start(&job, 1).unwrap());
+    assert_eq!(
+        sorted(output.committed()),
+        sorted(vec![(ahead, 60, 1), (ahead, 240, 1), (behind, 0, 1), (behind, 60, 1)])
+    );
+}
+
+#[test]
+fn a_source_that_cannot_replay_draws_a_warning() {
+    let (mut rig, (_sender, records)) = (Rig::new(), channel::<u32>(1));
+    let job = stream!({
+        source(records).name("clicks").sink(stdout());
+    });
+    rig.start(&job, 1).unwrap();
+    let log = rig.take_log();
+    assert!(log.starts_with("warning: clicks (") && log.contains("cannot replay"), "{log}");
 }

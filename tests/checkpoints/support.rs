@@ -181,7 +181,7 @@ impl<T: Clone + 'static> SplitReader for Head<T> {
 
 /// A sink that takes as many records as the test has allowed, and counts them.
 #[derive(Clone, Default)]
-pub struct Turnstile(Arc<Mutex<Counts>>);
+pub struct Turnstile(Arc<Mutex<Counts>>, Option<usize>);
 
 #[derive(Default)]
 struct Counts {
@@ -192,6 +192,11 @@ struct Counts {
 }
 
 impl Turnstile {
+    /// The same sink, with room for anything on every other subtask.
+    pub fn stalling_only(&self, subtask: usize) -> Turnstile {
+        Turnstile(Arc::clone(&self.0), Some(subtask))
+    }
+
     pub fn allow(&self, records: u64) {
         let mut counts = self.0.lock().unwrap();
         counts.allowed = counts.passed.saturating_add(records);
@@ -216,7 +221,12 @@ impl<T> Sink<T> for Turnstile {
 
     fn open(&self, context: &StageContext) -> Result<Turnstile> {
         self.0.lock().unwrap().writers.push(context.waker().clone());
-        Ok(self.clone())
+        if self.1.is_none_or(|only| only == context.subtask().index) {
+            return Ok(self.clone());
+        }
+        let open = Turnstile::default();
+        open.allow(u64::MAX);
+        Ok(open)
     }
 }
 
