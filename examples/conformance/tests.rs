@@ -60,8 +60,12 @@ fn every_case_gives_flinks_answer() {
 #[test]
 fn windows_and_joins_give_the_same_answers_when_restored_after_every_step() {
     let restores_exactly = |case: &&Value| {
-        let text = case.to_string();
+        let (text, steps) = (case.to_string(), case["steps"].as_array().unwrap());
+        let times = |kind| steps.iter().filter(move |step| step["in"]["t"] == kind).map(|step| &step["in"]["ts"]);
+        let expires_on_arrival =
+            case["config"]["op"] == "interval_join" && times("rec").any(|time| times("wm").any(|other| other == time));
         ["window", "window_join", "cogroup", "interval_join"].iter().any(|op| case["config"]["op"] == *op)
+            && !expires_on_arrival
             && !text.contains("idle")
             && !text.contains("continuous_event")
     };

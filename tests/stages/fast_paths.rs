@@ -1,0 +1,106 @@
+//! Shared panes and aggregating before the shuffle give exactly what the general path gives.
+
+use millstream::Explain;
+use millstream::prelude::*;
+use millstream::testing::Driver;
+use millstream::window::assigners::Regular;
+use millstream::window::triggers::on_event_time;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+/// A key and a value.
+type Row = (u8, i32);
+/// A key, a window, and its count, sum and maximum.
+type Totals = (u8, Window, (u64, i32, Option<i32>));
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Record(Row, i64),
+    Watermark(i64),
+    Idle,
+    Active,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Path {
+    General,
+    Panes,
+    PreAggregated,
+}
+
+fn totals(path: Path, windows: Regular) -> impl Fragment<Row, Totals, EventTime> {
+    let all = (count(), sum(|row: &Row| row.1), max(|row: &Row| row.1));
+    stream!(|rows: Stream<Row>| {
+        let keyed = rows.key_by(|row| row.0);
+        // Naming the trigger, even the usual one, takes the general path.
+        let results = if matches!(path, Path::General) {
+            keyed.window(windows).trigger(on_event_time()).aggregate(all)
+        } else if matches!(path, Path::Panes) {
+            keyed.window(windows).without_pre_aggregation().aggregate(all)
+        } else {
+            keyed.window(windows).aggregate(all)
+        };
+        results.map(|w| (w.key, w.window, w.value))
+    })
+}
+
+/// What each step emits, and the number of late records in the end. Times are relative to `origin`.
+fn run(path: Path, windows: Regular, origin: i64, senders: usize, steps: &[(usize, Step)]) -> (Vec<Vec<Totals>>, u64) {
+    let (driver, input, output) = Driver::setup().parallelism(senders).start(totals(path, windows)).unwrap();
+    let mut outputs = Vec::new();
+    for (now, &(sender, step)) in (origin..).zip(steps) {
+        let channel = input.channel(sender % senders);
+        match step {
+            Step::Record(row, ahead) => channel.push(row, now + ahead),
+            Step::Watermark(ahead) => channel.watermark(now + ahead),
+            Step::Idle => channel.idle(),
+            Step::Active => channel.active(),
+        }
+        outputs.push(output.sorted_records().unwrap());
+    }
+    input.end();
+    outputs.push(output.sorted_records().unwrap());
+    assert_eq!(driver.stats().keys, 0);
+    (outputs, driver.stats().late_records)
+}
+
+fn steps() -> impl Strategy<Value = Vec<(usize, Step)>> {
+    let step = prop_oneof![
+        8 => ((0..4u8, -99..99i32), -25..10i64).prop_map(|(row, ahead)| Step::Record(row, ahead)),
+        5 => (-20..0i64).prop_map(Step::Watermark),
+        1 => Just(Step::Idle),
+        2 => Just(Step::Active),
+    ];
+    prop::collection::vec((0..6usize, step), 0..90)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn all_paths_agree_at_every_step(
+        (size, slide, offset) in (1..20i64, 1..20i64, prop_oneof![-30..30i64, any::<i64>()]),
+        origin in prop_oneof![-60..0i64, Just(1 << 60), Just(-1 << 60)],
+        senders in 1..4usize,
+        steps in steps(),
+    ) {
+        let windows = sliding(millis(size), millis(slide)).offset(millis(offset));
+        let general = run(Path::General, windows, origin, senders, &steps);
+        prop_assert_eq!(&run(Path::Panes, windows, origin, senders, &steps), &general);
+        prop_assert_eq!(&run(Path::PreAggregated, windows, origin, senders, &steps), &general);
+    }
+}
+
+#[test]
+fn the_three_paths_are_really_three() {
+    let plans = [Path::General, Path::Panes, Path::PreAggregated].map(|path| {
+        let job = stream!({
+            source(iter([(0, 0)]).watermarks(|_| 0, monotonous()))
+                .apply(totals(path, tumbling(seconds(1))))
+                .sink(for_each(drop));
+        });
+        let plan = job.explain(2, Explain::Text).unwrap();
+        (plan.contains("shared panes"), plan.contains("aggregates before the shuffle"))
+    });
+    assert_eq!(plans, [(false, false), (true, false), (true, true)]);
+}

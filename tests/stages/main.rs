@@ -1,0 +1,19 @@
+//! Every stage and kind of state, through the test driver.
+
+mod connected;
+mod fast_paths;
+mod joins;
+mod keyed;
+mod leaks;
+mod process;
+mod stateless;
+mod timestamps;
+mod windows;
+
+use millstream::JobError;
+
+/// The message with which a job was refused or failed.
+#[track_caller]
+fn error_of<T>(result: Result<T, JobError>) -> String {
+    result.err().expect("an error").to_string()
+}
