@@ -2,6 +2,7 @@
 
 pub use millstream_operators::fragment::{Ends, Four, NoStream, Parameter, Several, Three, Two, needs};
 pub use millstream_operators::key_parts::{Computed, OwnedPart, fill};
+pub use millstream_operators::window::hint::HasRecords;
 pub use millstream_operators::wiring::{Branch, RecordType, fan_out, record_type, reuse, tee, with_outputs};
 pub use millstream_runtime::assembly::{Assembly, Node, Stage};
 pub use millstream_runtime::chain::{Both, Chains, Port, Void, cut};

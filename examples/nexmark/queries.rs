@@ -44,7 +44,7 @@ pub fn q5() -> impl Fragment<Event, [i64; 3], EventTime> {
             .aggregate(count())
             .map(|bids| (bids.key, bids.value))
             .window_all(tumbling(millis(SLIDE)))
-            .aggregate(all_max_by(|&(_, bids): &(u32, u64)| bids))
+            .aggregate(all_max_by(|&(_, bids)| bids))
             .flat_map(|hot| {
                 hot.value.into_iter().map(move |(auction, bids)| [hot.window.end, auction.into(), bids as i64])
             })
@@ -57,7 +57,7 @@ pub fn q7() -> impl Fragment<Event, [i64; 5], EventTime> {
         events
             .filter_map(Event::bid)
             .window_all(tumbling(millis(WINDOW)))
-            .aggregate(all_max_by(|bid: &Bid| bid.price))
+            .aggregate(all_max_by(|bid| bid.price))
             .flat_map(|top| {
                 let row =
                     move |bid: Bid| [top.window.end, bid.auction.into(), bid.bidder.into(), bid.price.into(), bid.time];

@@ -13,6 +13,7 @@ mod mentions;
 mod methods;
 mod parse;
 mod plan;
+mod record_hints;
 
 use proc_macro2::TokenStream;
 

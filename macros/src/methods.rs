@@ -26,6 +26,8 @@ pub struct Unfinished {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arguments {
     Plain,
+    /// Their closures of a record need to be told its type.
+    OfRecords,
     /// A key selector.
     Key,
     /// The first is a stream.
@@ -66,7 +68,7 @@ const TABLE: &[(&[&str], Kind, Arguments)] = &[
     (&["key_by"], Kind::View, Arguments::Key),
     (&["rebalance", "broadcast", "global", "single", "load_first"], Kind::View, Arguments::Plain),
     (&["expire_after", "expire_after_processing_time"], Kind::View, Arguments::Plain),
-    (&["window", "window_all", "count_window", "sliding_count_window"], WINDOW, Arguments::Plain),
+    (&["window", "window_all", "count_window", "sliding_count_window"], WINDOW, Arguments::OfRecords),
     (&["connect"], CONNECTION, Arguments::Streams),
     (&["interval_join"], INTERVAL_JOIN, Arguments::Stream),
     (&["window_join"], WINDOW_JOIN, Arguments::Stream),
@@ -78,7 +80,8 @@ const TABLE: &[(&[&str], Kind, Arguments)] = &[
     (&["try_map", "split", "split_map", "map_async"], stage(2), Arguments::Plain),
     (&["union"], stage(1), Arguments::Streams),
     (&["as_of_join"], FINISHER, Arguments::Stream),
-    (&["fold", "reduce", "process", "aggregate", "in_time_order"], FINISHER, Arguments::Plain),
+    (&["fold", "reduce", "process", "in_time_order"], FINISHER, Arguments::Plain),
+    (&["aggregate"], FINISHER, Arguments::OfRecords),
     (&["co_map", "co_flat_map", "co_process", "enrich"], FINISHER, Arguments::Plain),
     (&["inner", "left_outer", "right_outer", "full_outer", "join", "cogroup"], FINISHER, Arguments::Plain),
     (&["apply"], Kind::Stage { outputs: None, finishes_builder: false }, Arguments::Fragment),

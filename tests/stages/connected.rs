@@ -156,7 +156,7 @@ fn a_stream_that_is_loaded_first_is_whole_before_the_first_record() -> Result {
     let named = stream!(|ids: Stream<u8, EventTime>, names: Stream<(u8, char)>| {
         ids.connect(names.broadcast().load_first()).enrich(
             BTreeMap::new(),
-            |table, (id, name)| drop(table.insert(id, name)),
+            |table, entry| table.extend([entry]),
             |table, id| table.get(&id).copied(),
         )
     });

@@ -39,7 +39,7 @@ leaves_nothing! {
     sliding_panes: |keys| keys.window(sliding(millis(10), millis(3))).aggregate(count()).filter(|w| w.window.start == 0);
     whole_windows: |keys| keys.window(tumbling(millis(10))).allowed_lateness(minutes(1)).process(|_, _, all| all.len());
     sessions: |keys| keys.window(session(millis(10))).aggregate(count());
-    dynamic_sessions: |keys| keys.window(dynamic_session(|key: &u32| millis(i64::from(key % 7) + 1))).reduce(u32::max);
+    dynamic_sessions: |keys| keys.window(dynamic_session(|key| millis(i64::from(key.rem_euclid(7)) + 1))).reduce(u32::max);
     processing_time_windows: |keys| keys.window(tumbling(millis(10)).processing_time()).aggregate(count());
     windows_whose_timeout_cancels_their_end: |keys| keys.window(tumbling(millis(10))).trigger(with_timeout(on_event_time(), seconds(1))).aggregate(count());
     interval_joins: |keys| keys.interval_join(keys, -millis(5)..=millis(5)).inner(|_, _| ());

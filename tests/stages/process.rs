@@ -177,7 +177,7 @@ fn a_local_value_is_opened_told_of_checkpoints_and_closed() -> Result {
         .with_checkpoints()
         .start(stream!(|numbers: Stream<u8>| numbers.key_by(|n| *n).process(Buffering(log))))?;
     input.push_untimed(7);
-    assert_eq!(output.records()?, []);
+    assert_eq!(output.elements()?, []);
     input.end();
     assert_eq!(output.records()?, [7]);
     assert_eq!(Vec::from_iter(logged.try_iter()), ["open", "snapshot 1 with 0 held", "completed 1", "close"]);

@@ -44,7 +44,7 @@ fn a_session_that_swallows_a_fired_one_is_an_update() -> Result {
 #[test]
 fn processing_time_windows_fire_by_the_clock_and_at_the_end_of_the_input() -> Result {
     let (driver, input, output) = Driver::start(stream!(|numbers: Stream<u32>| {
-        numbers.window_all(tumbling(seconds(1)).processing_time()).aggregate(sum(|n: &u32| *n)).map(brief)
+        numbers.window_all(tumbling(seconds(1)).processing_time()).aggregate(sum(|n| *n)).map(brief)
     }))?;
     input.push_untimed(1);
     driver.set_clock(999);

@@ -34,6 +34,7 @@ pub fn define(
     let fragment = quote! {
         #private::Ends::<#inputs, #outputs, _>::define(move |#pattern, #ends| {
             #(#needs)*
+            #ends.default_to_event_time(0);
             #declarations
             let #streams = #give;
             #value

@@ -102,10 +102,16 @@ impl Scope<'_> {
         }
         let span = call.method.span();
         let mut value = self.receiver(call, method);
-        let (arguments, code) = self.arguments(call, method, &mut value);
+        let (held, hint) = (local("receiver", 0, span), local("hint", 0, span));
+        let (arguments, code, uses_hint) = self.arguments(call, method, &hint, &mut value);
         let (receiver, ExprMethodCall { dot_token, method: name, turbofish, .. }) = (&value.handles, call);
-        let mut handles = quote!(#receiver #dot_token #name #turbofish);
+        let mut handles = if uses_hint { held.to_token_stream() } else { receiver.clone() };
+        handles.extend(quote!(#dot_token #name #turbofish));
         call.paren_token.surround(&mut handles, |inside| inside.extend(arguments));
+        if uses_hint {
+            let (private, call) = (private(span), handles);
+            handles = quote!(({ let #held = #receiver; let #hint = #private::HasRecords::hint(&#held); #call }));
+        }
         let code = format!("{}.{name}{code}", value.code);
         value = Value { handles, code, node: None, ..value };
 
@@ -142,16 +148,25 @@ impl Scope<'_> {
         if value.builder.is_some() { value } else { self.counted(value, &call.receiver, Want::Exactly(1)) }
     }
 
-    /// Gives the arguments as they are emitted, and their fingerprint. The streams among them join `stage`.
-    fn arguments(&mut self, call: &ExprMethodCall, method: Method, stage: &mut Value) -> (TokenStream, String) {
+    /// Gives the arguments as they are emitted, their fingerprint, and whether they use `hint`. The streams among them
+    /// join `stage`.
+    fn arguments(
+        &mut self,
+        call: &ExprMethodCall,
+        method: Method,
+        hint: &syn::Ident,
+        stage: &mut Value,
+    ) -> (TokenStream, String, bool) {
         let streams = match method.arguments {
             Arguments::Streams => call.args.len(),
             Arguments::Stream => 1,
             _ => 0,
         };
         let mut emitted = Vec::from_iter(call.args.iter().take(streams).map(|side| self.further_input(side, stage)));
+        let mut uses_hint = false;
         for argument in call.args.iter().skip(streams) {
-            let argument = self.plain_argument(argument);
+            let mut argument = self.plain_argument(argument);
+            uses_hint |= method.arguments == Arguments::OfRecords && crate::record_hints::add(&mut argument, hint);
             let is_key = method.arguments == Arguments::Key && !matches!(argument, Expr::Verbatim(_));
             emitted.push(if is_key { key::lending(&argument) } else { argument.into_token_stream() });
         }
@@ -162,7 +177,7 @@ impl Scope<'_> {
             }
             _ => quote_spanned!(span=> #(#emitted),*),
         };
-        (emitted, fingerprint::of(Self::list(call.args.iter().skip(streams))))
+        (emitted, fingerprint::of(Self::list(call.args.iter().skip(streams))), uses_hint)
     }
 
     fn list<'e>(arguments: impl Iterator<Item = &'e Expr>) -> TokenStream {

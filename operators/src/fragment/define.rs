@@ -56,6 +56,10 @@ impl<In: Shape + ?Sized, Out: Shape + ?Sized, Time: TimeKind> Ends<In, Out, Time
     {
     }
 
+    /// Takes an integer literal. If nothing else decides the time, as under the test driver, the literal falls back to
+    /// `i32` and so picks [`EventTime`].
+    pub fn default_to_event_time(&self, _: impl Picks<Time>) {}
+
     /// Checks and converts the outputs.
     pub fn give(&self, outputs: impl Fits<Out, Time>) -> Out::Handles<Time> {
         outputs.fit()
@@ -66,6 +70,12 @@ impl<In: Shape + ?Sized, Out: Shape + ?Sized, Time: TimeKind> Ends<In, Out, Time
         outputs.fit()
     }
 }
+
+/// See [`Ends::default_to_event_time`].
+pub trait Picks<Time> {}
+
+impl Picks<EventTime> for i32 {}
+impl<Time> Picks<Time> for u8 {}
 
 /// A fragment made by `stream!`.
 #[must_use = "a fragment does nothing until it is applied"]

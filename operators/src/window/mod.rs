@@ -10,6 +10,8 @@ pub mod evictors;
 pub(crate) mod functions;
 pub(crate) mod general;
 mod grid;
+#[doc(hidden)]
+pub mod hint;
 mod panes;
 mod pre_aggregate;
 mod stage;
