@@ -105,7 +105,7 @@ fn after_an_error_nothing_finishes_and_an_error_in_close_alone_fails_the_job() {
 #[test]
 fn cancelling_skips_the_clean_finish_and_draining_does_not() {
     for (is_cancelled, finishes) in [(true, 0), (false, 9)] {
-        let (_sender, records) = channel(1);
+        let (_senders, records) = millstream::connectors::channels(3, 1);
         let (job, log) = three_stages(records, &[]);
         let calls = |call: &str| log.lock().unwrap().iter().filter(|entry| entry.starts_with(call)).count();
         let running = job.spawn(&workers(3));

@@ -88,6 +88,7 @@ fn attempt(
     let mut coordinator = Coordinator::new(Arc::clone(&execution), control.clone(), start.schedule);
     std::thread::scope(|scope| {
         for (index, parker) in parkers.into_iter().enumerate() {
+            settings.clock.wake_on_jumps(&execution.wakers[index]);
             let (shared, pipeline) = (Arc::clone(&execution), pipeline.clone());
             let thread = std::thread::Builder::new().name(format!("worker-{index}")).stack_size(WORKER_STACK_BYTES);
             let spawned = thread.spawn_scoped(scope, move || {

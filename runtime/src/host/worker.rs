@@ -30,7 +30,6 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn new(execution: Arc<Execution>, index: usize, pipeline: Pipeline) -> Worker {
-        execution.settings.clock.wake_on_jumps(&execution.wakers[index]);
         let flushed_at = execution.settings.clock.now();
         Worker {
             context: WorkerContext::new(execution, index),
