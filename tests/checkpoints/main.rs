@@ -2,6 +2,7 @@
 
 mod files;
 mod golden;
+mod induced;
 mod jobs;
 mod launcher;
 #[cfg(unix)]
