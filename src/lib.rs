@@ -17,6 +17,8 @@ pub use job::{Job, JobHandle, Summary};
 pub use millstream_connectors as connectors;
 pub use millstream_macros::stream;
 pub use millstream_operators as operators;
+#[cfg(feature = "async")]
+pub use millstream_operators::asynchronous;
 pub use millstream_operators::{aggregate, process, window};
 pub use millstream_runtime as runtime;
 pub use millstream_runtime::checkpoint::Migrated;

@@ -6,6 +6,8 @@ pub use millstream_connectors::{
     Collected, IsoTime, channel, channels, collect, files, for_each, iter, iter_splits, stderr, stdout,
 };
 pub use millstream_operators::aggregate::{Aggregate, count, count_if, folding, max, mean, min, sum, top_n};
+#[cfg(feature = "async")]
+pub use millstream_operators::asynchronous::{Failed, requests};
 pub use millstream_operators::fragment::{Four, Fragment, KeyedStream, NoStream, Three, Two, WithTime};
 pub use millstream_operators::process::{
     BroadcastProcess, CoProcess, Context, KeyedContext, KeyedProcess, Local, Process, Timer, Visit,

@@ -4,6 +4,7 @@
 //! stage as a method call made of the user's own tokens.
 
 mod arguments;
+mod calls;
 mod check;
 mod emit;
 mod fingerprint;

@@ -98,6 +98,33 @@ pub fn find(name: &syn::Ident) -> Option<Method> {
     row.map(|&(_, kind, arguments)| Method { kind, arguments })
 }
 
+/// The guards that the stream must pass after the view `name`, in order.
+pub fn guards_after(name: &syn::Ident) -> &'static [&'static str] {
+    match name.to_string().as_str() {
+        "key_by" => &["with_valid_key", "shuffled"],
+        "rebalance" | "broadcast" | "global" | "single" => &["shuffled"],
+        _ => &[],
+    }
+}
+
+/// Whether `name` needs a key if it is called on a stream, and not on a builder.
+pub fn needs_key(name: &syn::Ident) -> bool {
+    const KEYED: &[&str] = &[
+        "window",
+        "count_window",
+        "sliding_count_window",
+        "interval_join",
+        "window_join",
+        "as_of_join",
+        "fold",
+        "reduce",
+        "map_with_state",
+        "dedup",
+        "in_time_order",
+    ];
+    KEYED.iter().any(|keyed| name == keyed)
+}
+
 /// Whether `call` starts a stream.
 pub fn is_source(call: &syn::ExprCall) -> bool {
     matches!(&*call.func, syn::Expr::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == "source"))

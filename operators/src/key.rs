@@ -39,7 +39,10 @@ impl<T> KeySelector<T> for NoKey {
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Sends records with equal keys to the same subtask of the next stage, which can then keep state by key.
-    pub fn key_by<K: Key, F>(self, lend: F) -> Stream<T, Time, ByKey<Selector<F, K>>>
+    ///
+    /// Inside `stream!`, write a plain selector: `|e| e.id`, `|e| &e.user`, a tuple of such, or a function's path.
+    /// The macro turns it into `lend`, and checks that `K` is a [`Key`].
+    pub fn key_by<K, F>(self, lend: F) -> Stream<T, Time, ByKey<Selector<F, K>>>
     where
         F: for<'a> Fn(&'a T, &'a mut Option<K>) -> &'a K + Clone + Send + 'static,
     {

@@ -7,8 +7,12 @@
 mod ports;
 
 pub mod aggregate;
+#[cfg(feature = "async")]
+pub mod asynchronous;
 mod ends;
 pub mod fragment;
+#[doc(hidden)]
+pub mod guards;
 pub mod inputs;
 pub mod join;
 pub mod key;
@@ -28,5 +32,5 @@ pub mod wiring;
 
 pub use either::Either;
 pub use ends::source;
-pub use stream::{Outputs, Provides, Stream};
+pub use stream::{MetBy, Outputs, Provides, Stream};
 pub use transform::Emitter;

@@ -165,3 +165,9 @@ impl<Time: TimeKind> Provides<Untimed> for Time {}
 
 #[diagnostic::do_not_recommend]
 impl Provides<EventTime> for EventTime {}
+
+/// [`Provides`] the other way round, for a need that an argument decides. rustc would infer the need from the stream
+/// before it has seen that argument, and then report a mismatch of types instead of the missing watermarks.
+pub trait MetBy<Time> {}
+
+impl<Needed, Time: Provides<Needed>> MetBy<Time> for Needed {}

@@ -15,7 +15,7 @@ pub fn record_type<T, Time, P>(_: &Stream<T, Time, P>) -> RecordType<T> {
 }
 
 /// Another handle of a named stream.
-pub fn reuse<T, Time, P: Clone>(stream: &Stream<T, Time, P>) -> Stream<T, Time, P> {
+pub fn reuse<S: Clone>(stream: &S) -> S {
     stream.clone()
 }
 

@@ -26,6 +26,8 @@ pub(crate) struct WorkerContext {
     pub budget: Cell<usize>,
     /// How long that task has had no room so far.
     pub back_pressured: Cell<Span>,
+    /// The earliest wake-up that the task being stepped has asked for.
+    pub wake_up: Cell<Option<Timestamp>>,
     blamed: Cell<Option<StageId>>,
 }
 
@@ -37,6 +39,7 @@ impl WorkerContext {
             subtask,
             budget: Cell::new(1),
             back_pressured: Cell::default(),
+            wake_up: Cell::default(),
             blamed: Cell::new(None),
         })
     }
@@ -112,6 +115,13 @@ impl StageContext {
     /// Makes the worker step this subtask again. It can be cloned and called from any thread.
     pub fn waker(&self) -> &Waker {
         self.0.worker.waker()
+    }
+
+    /// Makes the worker step this subtask once the clock is past `time`. Unlike an alarm, it works while the chain is
+    /// full and after the input has ended. It lasts until the next step, so ask again in each `resume`.
+    pub fn wake_after(&self, time: Timestamp) {
+        let wake_up = &self.0.worker.wake_up;
+        wake_up.set(crate::chain::earliest(wake_up.get(), Some(time)));
     }
 
     /// How many items a loop may handle before it lets the rest of the worker run.

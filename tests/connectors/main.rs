@@ -1,6 +1,9 @@
 //! The sources and sinks, in jobs on real workers.
 
+#[cfg(feature = "async")]
+mod asynchronous;
 mod channel;
+mod console;
 mod file_sink;
 mod file_sources;
 

@@ -80,3 +80,29 @@ fn a_keyed_input_is_shuffled_by_the_key_of_the_caller() {
     assert_eq!(places.len(), 16, "each key stays on one worker");
     assert_eq!(places.iter().map(|(_, worker)| worker).collect::<HashSet<_>>().len(), 3);
 }
+
+#[test]
+fn a_local_fragment_takes_the_time_of_the_stream_that_it_is_applied_to() {
+    let out = Collected::new();
+    let double = stream!(|numbers: Stream<i64>| numbers.map(|n| n * 2));
+    let total = stream!(|numbers: Stream<i64>| numbers.window_all(tumbling(millis(2))).reduce(|a, b| a + b));
+    let job = stream!({
+        let timed = source(iter(0..4).watermarks(|n| *n, monotonous()));
+        timed.apply(total).map(|window| window.value).union(source(iter([4])).apply(double)).sink(collect(&out));
+    });
+    on_workers(&job, || assert_eq!(out.take_sorted(), [1, 5, 8]));
+}
+
+#[test]
+fn a_fragment_can_give_its_output_event_time() {
+    fn stamped() -> impl Fragment<u64, WithTime<u64, EventTime>> {
+        stream!(|numbers: Stream<u64>| -> WithTime<u64, EventTime> {
+            numbers.assign_timestamps(|n| *n as i64, monotonous())
+        })
+    }
+    let out = Collected::new();
+    let job = stream!({
+        source(iter(1..=2)).apply(stamped()).apply(timed()).sink(collect(&out));
+    });
+    on_workers(&job, || assert_eq!(out.take_sorted(), [2, 4]));
+}

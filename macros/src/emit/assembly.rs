@@ -5,7 +5,7 @@ use super::{local, private};
 use crate::graph::{Graph, Wire};
 use crate::plan;
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::Index;
 
 /// A field of the struct that is a node.
@@ -26,8 +26,8 @@ pub fn value(graph: &Graph) -> TokenStream {
     let node_type = |Member { stage, inputs, outputs, .. }: &Member| quote!(#private::Node<#inputs, #outputs, #stage>);
     let input_types = graph.inputs.iter().map(|(_, wire)| record(*wire));
     let types = members.iter().map(node_type).chain(input_types.map(|record| quote!(#private::RecordType<#record>)));
-    let input_values = graph.inputs.iter().map(|(name, wire)| local("input", wire.0, name.span()));
-    let values = Vec::from_iter(members.iter().map(|member| member.variable.clone()).chain(input_values));
+    let input_values = graph.inputs.iter().map(|(name, wire)| local("input", wire.0, name.span()).into_token_stream());
+    let values = Vec::from_iter(members.iter().map(|member| withheld(&member.variable)).chain(input_values));
     let fields = Vec::from_iter((0..values.len()).map(|field| format_ident!("Field{field}")));
 
     let inputs = ports(graph.inputs.iter().map(|(_, wire)| *wire));
@@ -55,6 +55,11 @@ pub fn value(graph: &Graph) -> TokenStream {
 
         Graph(#(#values),*)
     })
+}
+
+fn withheld(node: &Ident) -> TokenStream {
+    let private = private(node.span());
+    quote_spanned!(node.span()=> #private::if_all_is_well(#node, 0))
 }
 
 /// The nodes, and after them a fan-out for each wire that has several readers.

@@ -16,7 +16,6 @@ pub fn define(
     assembled: &TokenStream,
     problems: &Problems,
 ) -> TokenStream {
-    let private = private(Span::call_site());
     let inputs = shape(signature.inputs.iter().map(|(_, parameter)| shape_of(parameter)).collect());
     let names = signature.inputs.iter().map(|(name, _)| name);
     let pattern = if names.len() == 1 { quote!(#(#names)*) } else { quote!((#(#names),*)) };
@@ -31,7 +30,9 @@ pub fn define(
     let give = Ident::new(give, result.span());
     let give = quote_spanned!(result.span()=> #ends.#give(#result));
     let value = if problems.is_empty() { quote!((#assembled, #streams)) } else { quote!(#problems) };
-    let fragment = quote! {
+    let span = signature.inputs.first().map_or_else(Span::call_site, |(_, parameter)| parameter.span());
+    let private = private(span);
+    let fragment = quote_spanned! {span=>
         #private::Ends::<#inputs, #outputs, _>::define(move |#pattern, #ends| {
             #(#needs)*
             #ends.default_to_event_time(0);

@@ -20,28 +20,34 @@ pub fn local(role: &str, index: usize, span: Span) -> Ident {
 }
 
 pub fn program(program: &Program, graph: &Graph, problems: &Problems) -> TokenStream {
-    let (declarations, assembled) = (declarations(graph), assembly::value(graph));
-    match &program.signature {
+    let (declarations, assembled) = (declarations(graph, program.signature.is_some()), assembly::value(graph));
+    let value = match &program.signature {
         None if problems.is_empty() => {
             let result = &graph.result;
             quote!({ #declarations let _ = #result; ::millstream::Job::new(#assembled) })
         }
         None => quote!({ #declarations #problems }),
         Some(signature) => fragment::define(signature, graph, &declarations, &assembled, problems),
-    }
+    };
+    // Generated tokens have the user's spans, so lints take them for the user's.
+    quote!({
+        #[allow(unused_braces, unused_parens, clippy::let_unit_value)]
+        let __millstream_value = #value;
+        __millstream_value
+    })
 }
 
-fn declarations(graph: &Graph) -> TokenStream {
+fn declarations(graph: &Graph, in_fragment: bool) -> TokenStream {
     let inputs = graph.inputs.iter().map(|(name, wire)| {
         let (private, input) = (private(name.span()), local("input", wire.0, name.span()));
         quote_spanned!(name.span()=> let #input = #private::record_type(&#name);)
     });
     let steps = graph.steps.iter().map(|step| match step {
         Step::Rust(statement) => statement.clone(),
-        Step::Declare(index) => declare(*index, &graph.nodes[*index]),
+        Step::Declare(index) => declare(*index, &graph.nodes[*index], in_fragment),
         Step::Name { node, call } => {
             let node = local("node", *node, graph.nodes[*node].span);
-            quote!(let #node = #node #call;)
+            quote_spanned!(node.span()=> let #node = #node #call;)
         }
         Step::FanOut { wire, stream } => {
             let (private, node) = (private(stream.span()), local("fan_out", wire.0, stream.span()));
@@ -51,18 +57,19 @@ fn declarations(graph: &Graph) -> TokenStream {
     inputs.chain(steps).collect()
 }
 
-fn declare(index: usize, node: &Node) -> TokenStream {
+fn declare(index: usize, node: &Node, in_fragment: bool) -> TokenStream {
     let (span, private) = (node.span, private(node.span));
     let (variable, streams) = (local("node", index, span), local("streams", index, span));
     let (call, code) = match &node.kind {
         NodeKind::Stage { call, code } | NodeKind::Fragment { call, code } => (call, code),
         NodeKind::Branch { condition, arms } => {
-            let arms = branch(condition.as_ref(), arms, span);
+            let arms = branch(condition.as_ref(), arms, span, in_fragment);
             return quote!(let (#variable, #streams) = #arms; let #variable = #private::Node::group(#variable););
         }
     };
     let count = node.outputs.len();
-    let settle = matches!(node.kind, NodeKind::Fragment { .. }).then(|| quote!(#private::needs(&#variable).settle();));
+    let settle = if in_fragment { quote!(settle_inside) } else { quote!(settle) };
+    let settle = matches!(node.kind, NodeKind::Fragment { .. }).then(|| quote!(#private::needs(&#variable).#settle();));
     quote_spanned! {span=>
         let (#variable, #streams) = #call;
         #settle
@@ -70,9 +77,10 @@ fn declare(index: usize, node: &Node) -> TokenStream {
     }
 }
 
-fn branch(condition: Option<&TokenStream>, arms: &[Graph], span: Span) -> TokenStream {
+fn branch(condition: Option<&TokenStream>, arms: &[Graph], span: Span, in_fragment: bool) -> TokenStream {
     let arm = |graph: &Graph, wrap: TokenStream| {
-        let (declarations, assembled, result) = (declarations(graph), assembly::value(graph), &graph.result);
+        let (declarations, assembled, result) =
+            (declarations(graph, in_fragment), assembly::value(graph), &graph.result);
         quote!({ #declarations (#wrap(#assembled), #result) })
     };
     let private = private(span);

@@ -4,8 +4,8 @@ use super::statements::Scope;
 use super::{Node, NodeKind, Step, Uid, Want, Wire};
 use crate::emit::{local, private};
 use crate::methods::{self, Arguments, Kind, Method, Unfinished};
-use crate::{arguments, fingerprint, key, parse};
-use proc_macro2::{Span, TokenStream};
+use crate::{arguments, calls, fingerprint, key, parse};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit::Visit;
@@ -71,10 +71,11 @@ impl Scope<'_> {
     fn source(&mut self, call: &ExprCall) -> Value {
         let span = call.func.span();
         self.facts.first_source.get_or_insert(span);
-        let mut moved = call.clone();
-        moved.args.iter_mut().for_each(|argument| *argument = self.plain_argument(argument));
+        let arguments =
+            Vec::from_iter(call.args.iter().map(|argument| self.plain_argument(argument).into_token_stream()));
+        let declared = calls::function(&call.func, &arguments, span);
         let code = format!("source{}", fingerprint::of(Self::list(call.args.iter())));
-        self.declare(NodeKind::Stage { call: moved.into_token_stream(), code }, span, Vec::new(), 1)
+        self.declare(NodeKind::Stage { call: declared, code }, span, Vec::new(), 1)
     }
 
     /// A field of a stream is a method call that is still being typed. It is emitted, so that editors complete it.
@@ -102,16 +103,15 @@ impl Scope<'_> {
         }
         let span = call.method.span();
         let mut value = self.receiver(call, method);
-        let (held, hint) = (local("receiver", 0, span), local("hint", 0, span));
+        let hint = local("hint", 0, span);
         let (arguments, code, uses_hint) = self.arguments(call, method, &hint, &mut value);
-        let (receiver, ExprMethodCall { dot_token, method: name, turbofish, .. }) = (&value.handles, call);
-        let mut handles = if uses_hint { held.to_token_stream() } else { receiver.clone() };
-        handles.extend(quote!(#dot_token #name #turbofish));
-        call.paren_token.surround(&mut handles, |inside| inside.extend(arguments));
-        if uses_hint {
-            let (private, call) = (private(span), handles);
-            handles = quote!(({ let #held = #receiver; let #hint = #private::HasRecords::hint(&#held); #call }));
-        }
+        let (name, is_plain) = (&call.method, value.builder.is_none() && value.extra_outputs == 0);
+        let receiver = if is_plain && methods::needs_key(name) {
+            calls::guarded(value.handles, "keyed", span)
+        } else {
+            value.handles
+        };
+        let handles = calls::method(&receiver, call, &arguments, uses_hint.then_some(&hint));
         let code = format!("{}.{name}{code}", value.code);
         value = Value { handles, code, node: None, ..value };
 
@@ -154,9 +154,9 @@ impl Scope<'_> {
         &mut self,
         call: &ExprMethodCall,
         method: Method,
-        hint: &syn::Ident,
+        hint: &Ident,
         stage: &mut Value,
-    ) -> (TokenStream, String, bool) {
+    ) -> (Vec<TokenStream>, String, bool) {
         let streams = match method.arguments {
             Arguments::Streams => call.args.len(),
             Arguments::Stream => 1,
@@ -170,13 +170,11 @@ impl Scope<'_> {
             let is_key = method.arguments == Arguments::Key && !matches!(argument, Expr::Verbatim(_));
             emitted.push(if is_key { key::lending(&argument) } else { argument.into_token_stream() });
         }
-        let span = call.paren_token.span.join();
-        let emitted = match method.arguments {
-            Arguments::Streams => {
-                emitted.iter().rfold(quote_spanned!(span=> ()), |rest, side| quote_spanned!(span=> (#side, #rest)))
-            }
-            _ => quote_spanned!(span=> #(#emitted),*),
-        };
+        if method.arguments == Arguments::Streams {
+            let span = call.method.span();
+            let nested = |rest, side: &TokenStream| quote_spanned!(span=> (#side, #rest));
+            emitted = vec![emitted.iter().rfold(quote_spanned!(span=> ()), nested)];
+        }
         (emitted, fingerprint::of(Self::list(call.args.iter().skip(streams))), uses_hint)
     }
 
@@ -201,7 +199,7 @@ impl Scope<'_> {
 
     fn naming(&mut self, call: &ExprMethodCall, want: Want) -> Value {
         let value = self.follow(&call.receiver, want);
-        let ExprMethodCall { dot_token, method, args, .. } = call;
+        let ExprMethodCall { method, args, .. } = call;
         let Some(node) = value.node else {
             if !value.is_poisoned {
                 let help = "move it to directly after the stage, as in `.aggregate(..).uid(\"totals\")`";
@@ -214,8 +212,10 @@ impl Scope<'_> {
         {
             self.facts.uids.push(Uid { text: text.value(), span: text.span(), arms: self.arms.clone() });
         }
-        let mut tokens = quote!(#dot_token #method);
-        call.paren_token.surround(&mut tokens, |inside| args.to_tokens(inside));
+        // At the stage's own span, where rustc does not repeat an error in the node's type.
+        let span = self.graph.nodes[node].span;
+        let method = Ident::new(&method.to_string(), span);
+        let tokens = quote_spanned!(span=> .#method(#args));
         self.graph.steps.push(Step::Name { node, call: tokens });
         value
     }

@@ -1,7 +1,7 @@
 //! What the code of `stream!` makes and applies a fragment with. It is no public API.
 
 use super::{Applied, AppliedNode, Fits, Fragment, KeyedStream, OneStream, Shape, Shaped, WithTime};
-use crate::{Provides, Stream};
+use crate::Stream;
 use millstream_runtime::assembly::{Node, Stage};
 use millstream_runtime::time::{EventTime, TimeKind, Untimed};
 use std::marker::PhantomData;
@@ -37,6 +37,17 @@ impl<T: 'static, Fixed: TimeKind> Parameter for WithTime<T, Fixed> {
     type Needs = Untimed;
 }
 
+/// An input that asks for this time suits a fragment of `Time`. Asking for event time lets rustc infer it.
+#[diagnostic::on_unimplemented(
+    message = "this input has event time, but the fragment's type does not say so",
+    note = "write `impl Fragment<In, Out, EventTime>`"
+)]
+pub trait Demands<Time> {}
+
+impl<Time> Demands<Time> for Untimed {}
+
+impl Demands<EventTime> for EventTime {}
+
 /// The inputs, outputs and time of a fragment.
 pub struct Ends<In: ?Sized, Out: ?Sized, Time>(PhantomData<fn(&In, &Out, Time)>);
 
@@ -52,7 +63,7 @@ impl<In: Shape + ?Sized, Out: Shape + ?Sized, Time: TimeKind> Ends<In, Out, Time
     /// Checks that the fragment has the time that an input asks for.
     pub fn accept<P: Parameter + ?Sized>(&self)
     where
-        Time: Provides<P::Needs>,
+        P::Needs: Demands<Time>,
     {
     }
 
@@ -110,7 +121,7 @@ impl<H> Several<H> {
     pub fn apply<In: Shape + ?Sized, Out: Shape + ?Sized, Needed: TimeKind, F: Fragment<In, Out, Needed>>(
         self,
         fragment: F,
-    ) -> (AppliedNode<In, Out, F::Graph, Needed>, Out::Handles<H::Time>)
+    ) -> (AppliedNode<In, Out, F::Graph, (Needed, H::Time)>, Out::Handles<H::Time>)
     where
         H: Fits<In, Needed>,
     {
@@ -118,10 +129,10 @@ impl<H> Several<H> {
     }
 }
 
-/// The time that an applied fragment needs.
+/// The time that an applied fragment needs, and the time that it got.
 ///
 /// A fragment that is applied in the function that makes it may leave its time open. Looking up `settle` then infers
-/// [`EventTime`], since that impl is tried first; a time that is already known finds the method behind `Deref`.
+/// the time that it got, since that impl is tried first; times that differ find the method behind `Deref`.
 pub struct Needs<Time>(PhantomData<Time>);
 
 /// See [`Needs`].
@@ -132,12 +143,20 @@ pub fn needs<I, O, G, Time>(_: &Node<I, O, Applied<G, Time>>) -> Needs<Time> {
     Needs(PhantomData)
 }
 
-impl Needs<EventTime> {
+impl<Time> Needs<(Time, Time)> {
     /// See [`Needs`].
     pub fn settle(&self) {}
 }
 
+impl<Given> Needs<(Untimed, Given)> {
+    /// Takes the place of `settle` inside another fragment, whose own time is still open and must stay so.
+    pub fn settle_inside(&self) {}
+}
+
 impl Settled {
+    /// See [`Needs`].
+    pub fn settle_inside(&self) {}
+
     /// See [`Needs`].
     pub fn settle(&self) {}
 }

@@ -37,8 +37,8 @@ use std::marker::PhantomData;
 /// need not, and the outputs have event time if the inputs do.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a fragment from `{In}` to `{Out}`",
-    note = "make a fragment with `stream!(|records: Stream<YourRecord>| ..)`; if it needs event time, its type is \
-            `impl Fragment<In, Out, EventTime>`"
+    note = "a fragment is made with `stream!(|records: Stream<YourRecord>| ..)`, and takes streams of just that \
+            record type; one whose input is a `KeyedStream` needs `.key_by(..)` directly before `.apply(..)`"
 )]
 pub trait Fragment<In: Shape + ?Sized, Out: Shape + ?Sized, Time: TimeKind = Untimed> {
     /// Its stages.
@@ -48,30 +48,30 @@ pub trait Fragment<In: Shape + ?Sized, Out: Shape + ?Sized, Time: TimeKind = Unt
     fn declare(self, inputs: In::Handles<Time>) -> (Node<In::Ports, Out::Ports, Self::Graph>, Out::Handles<Time>);
 }
 
-/// The stages of a fragment that needs the time `Needed`.
-pub struct Applied<G, Needed>(G, PhantomData<fn() -> Needed>);
+/// The stages of a fragment that has been applied. `Times` is the time that it needs and the time that it got.
+pub struct Applied<G, Times>(G, PhantomData<fn() -> Times>);
 
-impl<G: Clone, Needed> Clone for Applied<G, Needed> {
+impl<G: Clone, Times> Clone for Applied<G, Times> {
     fn clone(&self) -> Self {
         Applied(self.0.clone(), PhantomData)
     }
 }
 
-impl<I: Ports, O: Ports, G: Stage<I, O>, Needed: 'static> Stage<I, O> for Applied<G, Needed> {
+impl<I: Ports, O: Ports, G: Stage<I, O>, Times: 'static> Stage<I, O> for Applied<G, Times> {
     fn describe(&self, planner: &mut Planner) {
         self.0.describe(planner);
     }
 
-    fn attach<N: Chains<O>>(&self, next: N, assembly: &mut Assembly) -> impl Chains<I> + use<I, O, G, Needed, N> {
+    fn attach<N: Chains<O>>(&self, next: N, assembly: &mut Assembly) -> impl Chains<I> + use<I, O, G, Times, N> {
         self.0.attach(next, assembly)
     }
 }
 
 /// The node of a fragment that has been applied.
-pub type AppliedNode<In, Out, G, Needed> = Node<
+pub type AppliedNode<In, Out, G, Times> = Node<
     <In as Shape>::Ports,
     <Out as Shape>::Ports,
-    Applied<Node<<In as Shape>::Ports, <Out as Shape>::Ports, G>, Needed>,
+    Applied<Node<<In as Shape>::Ports, <Out as Shape>::Ports, G>, Times>,
 >;
 
 fn apply<
@@ -83,7 +83,7 @@ fn apply<
 >(
     inputs: H,
     fragment: F,
-) -> (AppliedNode<In, Out, F::Graph, Needed>, Out::Handles<H::Time>) {
+) -> (AppliedNode<In, Out, F::Graph, (Needed, H::Time)>, Out::Handles<H::Time>) {
     let (node, outputs) = fragment.declare(inputs.fit());
     (Node::group(Applied(node, PhantomData)), Out::retime(outputs))
 }
@@ -92,12 +92,12 @@ impl<T, Time, P> Stream<T, Time, P> {
     /// Passes the stream through a fragment. For one with several inputs, write `(first, second).apply(..)`.
     ///
     /// A `uid` or `name` after this goes in front of those inside, so that one fragment can be applied twice.
-    pub fn apply<In: Shape + ?Sized, Out: Shape + ?Sized, Needed: TimeKind, F>(
+    pub fn apply<In: Shape + ?Sized, Out: Shape + ?Sized, Needed: TimeKind, Given: TimeKind, F>(
         self,
         fragment: F,
-    ) -> (AppliedNode<In, Out, F::Graph, Needed>, Out::Handles<<Self as Fits<In, Needed>>::Time>)
+    ) -> (AppliedNode<In, Out, F::Graph, (Needed, Given)>, Out::Handles<Given>)
     where
-        Self: Shaped<Shape = In> + Fits<In, Needed>,
+        Self: Shaped<Shape = In> + Fits<In, Needed, Time = Given>,
         F: Fragment<In, Out, Needed>,
     {
         apply(self, fragment)

@@ -4,7 +4,7 @@
 //! keeps them apart from record types.
 
 use super::AnySelector;
-use crate::{Provides, Stream};
+use crate::{MetBy, Provides, Stream};
 use millstream_runtime::KeySelector;
 use millstream_runtime::chain::{Port, Ports};
 use millstream_runtime::exchange::{ByKey, Forward};
@@ -103,7 +103,7 @@ pub trait Fits<S: Shape + ?Sized, Needed: TimeKind> {
     fn fit(self) -> S::Handles<Needed>;
 }
 
-impl<T: 'static, Time: Provides<Needed>, Needed: TimeKind> Fits<T, Needed> for Stream<T, Time> {
+impl<T: 'static, Time: TimeKind, Needed: TimeKind + MetBy<Time>> Fits<T, Needed> for Stream<T, Time> {
     type Time = Time;
 
     fn fit(self) -> Stream<T, Needed> {
@@ -121,7 +121,7 @@ impl<T: 'static, Time: Provides<Fixed>, Fixed: TimeKind, Needed: TimeKind> Fits<
     }
 }
 
-impl<T: 'static, Time: Provides<Needed>, Needed: TimeKind, K: 'static, S: KeySelector<T, Key = K>>
+impl<T: 'static, Time: TimeKind, Needed: TimeKind + MetBy<Time>, K: 'static, S: KeySelector<T, Key = K>>
     Fits<KeyedStream<T, K>, Needed> for Stream<T, Time, ByKey<S>>
 {
     type Time = Time;

@@ -9,7 +9,7 @@ use crate::window::evictors::NoEvictor;
 use crate::window::functions::WindowFunction;
 use crate::window::general::WindowLogic;
 use crate::window::{Trigger, Window, WindowAssigner, WindowResult, Windowed};
-use crate::{Either, Outputs, Provides, Stream};
+use crate::{Either, MetBy, Outputs, Stream};
 use millstream_runtime::assembly::{Assembly, Stage};
 use millstream_runtime::chain::{Both, Chains, Port, Ports};
 use millstream_runtime::input::WatermarkMode;
@@ -27,8 +27,8 @@ impl<A: 'static, Time: TimeKind, P> Stream<A, Time, P> {
     ) -> Windowed<Pair<Self, Stream<B, TimeB, PB>>, W>
     where
         W: WindowAssigner<Either<A, B>>,
-        Time: Provides<W::Needs>,
-        TimeB: Provides<W::Needs>,
+        W::Needs: MetBy<Time>,
+        W::Needs: MetBy<TimeB>,
     {
         Windowed::new(Pair::new(self, right), assigner)
     }

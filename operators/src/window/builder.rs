@@ -11,7 +11,7 @@ use crate::aggregate::Aggregate;
 use crate::key::NoKey;
 use crate::late::{DropLate, LatePolicy, OutputLate};
 use crate::partitioning::Keyed;
-use crate::{Outputs, Provides, Stream};
+use crate::{MetBy, Outputs, Stream};
 use millstream_runtime::assembly::Node;
 use millstream_runtime::chain::Port;
 use millstream_runtime::exchange::ByKey;
@@ -87,7 +87,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Puts the records of each key into windows.
     pub fn window<A: WindowAssigner<T>>(self, assigner: A) -> Windowed<Self, A>
     where
-        Time: Provides<A::Needs>,
+        A::Needs: MetBy<Time>,
     {
         Windowed::new(self, assigner)
     }
@@ -95,7 +95,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Puts all records into the same windows, which one subtask holds.
     pub fn window_all<A: WindowAssigner<T>>(self, assigner: A) -> Windowed<Stream<T, Time, ByKey<NoKey>>, A>
     where
-        Time: Provides<A::Needs>,
+        A::Needs: MetBy<Time>,
     {
         Windowed::new(self.partitioned(ByKey(NoKey)), assigner)
     }

@@ -65,6 +65,8 @@ pub(crate) struct Task {
     /// The start of the last step, if that ended with no room in the chain.
     blocked_since: Option<Timestamp>,
     blocked_millis: i64,
+    /// See [`StageContext::wake_after`].
+    wake_up: Option<Timestamp>,
 }
 
 impl Task {
@@ -83,6 +85,7 @@ impl Task {
             opened: 0,
             blocked_since: None,
             blocked_millis: 0,
+            wake_up: None,
             pace: Pace::new(worker.execution.settings.batch_records),
         }
     }
@@ -132,6 +135,7 @@ impl Task {
         self.worker.back_pressured.set(millis(self.blocked_millis));
         moved |= self.continue_snapshot();
         moved |= self.suspended_by.is_none() && self.process(started);
+        self.wake_up = self.worker.wake_up.take();
         self.blocked_since = (!self.body.chain().has_room()).then_some(started);
         if moved {
             self.pace.adjust(self.context.now() - started);
@@ -142,6 +146,7 @@ impl Task {
     pub fn flush(&mut self) {
         if !self.is_done() && self.suspended_by.is_none() {
             self.body.chain().flush();
+            self.wake_up = earliest(self.wake_up, self.worker.wake_up.take());
         }
     }
 
@@ -153,7 +158,7 @@ impl Task {
         let takes_input = self.body.chain().has_room() && self.body.feed().barrier_due().is_none();
         let runs_timers = takes_input && !self.body.feed().has_ended();
         let timer = runs_timers.then(|| self.body.chain().next_alarm()).flatten();
-        earliest(timer, self.body.feed().next_alarm(takes_input))
+        earliest(earliest(timer, self.wake_up), self.body.feed().next_alarm(takes_input))
     }
 
     pub fn stats(&mut self, mut each: impl FnMut(StageId, StageStats)) {

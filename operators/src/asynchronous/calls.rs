@@ -1,0 +1,89 @@
+//! The calls of one subtask, as tasks on tokio. They go on while the worker is busy or back-pressured.
+
+use millstream_runtime::{Result, StageContext};
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::{self, AbortHandle, JoinSet};
+
+/// The runtime that the subtasks of a stage share, if they are given none.
+#[derive(Default)]
+struct OwnRuntime(OnceLock<std::io::Result<Runtime>>);
+
+impl Drop for OwnRuntime {
+    // A call that blocks must not keep the job from ending.
+    fn drop(&mut self) {
+        self.0.take().into_iter().flatten().for_each(Runtime::shutdown_background);
+    }
+}
+
+/// Dropping it cancels the calls.
+pub(super) struct Calls<U> {
+    tasks: JoinSet<Result<U>>,
+    /// The request of each task that has not been cancelled.
+    requests: HashMap<task::Id, u64>,
+    runtime: Handle,
+    waker: Waker,
+    _own: Arc<OwnRuntime>,
+}
+
+impl<U: Send + 'static> Calls<U> {
+    pub fn new(given: Option<Handle>, context: &StageContext) -> Result<Self> {
+        let own = context.shared::<OwnRuntime>();
+        let threads = context.subtask().count;
+        let start = || Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+        let runtime = match given {
+            Some(runtime) => runtime,
+            None => own
+                .0
+                .get_or_init(start)
+                .as_ref()
+                .map_err(|error| format!("cannot start tokio: {error}"))?
+                .handle()
+                .clone(),
+        };
+        Ok(Calls {
+            tasks: JoinSet::new(),
+            requests: HashMap::new(),
+            runtime,
+            waker: context.waker().clone(),
+            _own: own,
+        })
+    }
+
+    pub fn start<Call: Future<Output = Result<U>> + Send + 'static>(
+        &mut self,
+        request: u64,
+        call: impl FnOnce() -> Call,
+    ) -> AbortHandle {
+        // Making a timer or a socket needs the runtime, even before the first poll.
+        let _inside = self.runtime.enter();
+        let task = self.tasks.spawn(call());
+        self.requests.insert(task.id(), request);
+        task
+    }
+
+    pub fn cancel(&mut self, task: &AbortHandle) {
+        self.requests.remove(&task.id());
+        task.abort();
+    }
+
+    /// A request whose call has ended. If there is none, the worker is woken when there is.
+    pub fn next_ended(&mut self) -> Result<Option<(u64, Result<U>)>> {
+        while let Poll::Ready(Some(ended)) = self.tasks.poll_join_next_with_id(&mut Context::from_waker(&self.waker)) {
+            match ended {
+                Ok((task, result)) => match self.requests.remove(&task) {
+                    Some(request) => return Ok(Some((request, result))),
+                    None => continue,
+                },
+                Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                Err(error) if self.requests.contains_key(&error.id()) => {
+                    return Err("its tokio runtime has shut down".into());
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,45 @@
+//! Each test runs itself again in a child process, whose standard output is a real pipe.
+
+use crate::workers;
+use millstream::prelude::*;
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Child, Command, Stdio};
+
+const IS_CHILD: &str = "CONSOLE_TEST_CHILD";
+
+/// In the child, runs a job that prints `lines` long lines from each of two workers, and exits.
+fn printing(test: &str, lines: u64) -> Child {
+    if std::env::var_os(IS_CHILD).is_some() {
+        let job = stream!({
+            source(iter_splits([0..lines, 0..lines])).map(|n| (n, "x".repeat(5000))).sink(stdout());
+        });
+        std::process::exit(i32::from(job.main_with(&workers(2)) != ExitCode::SUCCESS));
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", &format!("console::{test}"), "--nocapture", "--quiet"]).env(IS_CHILD, "1");
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+#[test]
+fn lines_of_several_workers_come_whole() {
+    let output = printing("lines_of_several_workers_come_whole", 500).wait_with_output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    let lines = text.lines().skip_while(|line| !line.starts_with('['));
+    let mut records = Vec::from_iter(lines.map(|line| serde_json::from_str::<(u64, String)>(line).unwrap()));
+    records.sort();
+    assert!(output.status.success());
+    assert!(records == Vec::from_iter((0..1000).map(|n| (n / 2, "x".repeat(5000)))));
+}
+
+#[test]
+fn a_closed_pipe_ends_an_endless_job_with_one_line() {
+    let mut child = printing("a_closed_pipe_ends_an_endless_job_with_one_line", u64::MAX);
+    BufReader::new(child.stdout.take().unwrap()).lines().find(|line| line.as_ref().unwrap().starts_with('['));
+    let mut said = String::new();
+    child.stderr.take().unwrap().read_to_string(&mut said).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    assert!(
+        said.ends_with("failed: standard output was closed by its reader\n") && said.lines().count() == 1,
+        "{said}"
+    );
+}

@@ -1,0 +1,10 @@
+use millstream::prelude::*;
+use millstream_ui_tests::*;
+
+fn main() -> ExitCode {
+    let job = stream!({
+        let all = source(clicks());
+        all.; // here
+    });
+    job.main()
+}

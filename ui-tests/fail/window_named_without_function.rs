@@ -1,0 +1,10 @@
+use millstream::prelude::*;
+use millstream_ui_tests::*;
+
+fn main() -> ExitCode {
+    let job = stream!({
+        let windows = source(timed_clicks()).key_by(|c| &c.user).window(tumbling(minutes(1))); // here
+        windows.aggregate(count()).sink(stdout());
+    });
+    job.main()
+}
