@@ -5,13 +5,20 @@ use super::record::Error;
 use crate::formats::excerpt;
 use serde::de::value::StrDeserializer;
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
+use std::str::FromStr;
 
 #[derive(Clone, Copy)]
 pub struct Cell<'a>(pub &'a str);
 
 impl Cell<'_> {
     fn is_missing(self) -> bool {
-        matches!(self.0.trim(), "" | "NA" | "null" | "NULL")
+        matches!(self.0.trim(), "" | "NA" | "NaN" | "null" | "NULL")
+    }
+
+    /// A NaN would spread through every sum and comparison that it reaches.
+    fn float<F: FromStr + Copy + Into<f64>>(self) -> Result<F, Error> {
+        let number = self.0.trim().parse().ok().filter(|&number: &F| !number.into().is_nan());
+        number.ok_or_else(|| self.is_not("a number such as -1234.5"))
     }
 
     fn is_not(self, what: &str) -> Error {
@@ -53,11 +60,11 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     }
 
     fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_f32(self.0.trim().parse().map_err(|_| self.is_not("a number such as -1234.5"))?)
+        visitor.visit_f32(self.float()?)
     }
 
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_f64(self.0.trim().parse().map_err(|_| self.is_not("a number such as -1234.5"))?)
+        visitor.visit_f64(self.float()?)
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

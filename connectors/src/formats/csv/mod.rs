@@ -14,7 +14,7 @@ use std::marker::PhantomData;
 /// A header, and then a record in each row that is not blank.
 ///
 /// The delimiter is a comma, a semicolon or a tab. Fields are found by name, whatever the order, case and spacing of
-/// the columns, and other columns are ignored. An `Option` is `None` where its cell is empty, `NA` or `null`.
+/// the columns, and other columns are ignored. An `Option` is `None` where its cell is empty, `NA`, `NaN` or `null`.
 pub struct Csv<T> {
     rows: Rows,
     header: Header,
@@ -75,6 +75,7 @@ mod tests {
             "\u{FEFF}origin,dep_delay\r\n\r\nEWR,-2\r\n,\r\nJFK,",
             "Dep Delay;year;ORIGIN\n -2 ;2013;EWR\nnull;2013;\"JFK\"\n",
             "origin\tdep_delay\t\rEWR\t-2.0\t\rJFK\tNULL\t\r",
+            "dep_delay, note, origin\n-2, \"a, b\", EWR\nNaN, c, \"JFK\"\n",
             "sep=;\norigin;dep_delay\nEWR;-2\nJFK;\n",
         ] {
             assert_eq!(flights(text), Ok(vec![("EWR".into(), Some(-2)), ("JFK".into(), None)]), "{text:?}");
@@ -123,6 +124,7 @@ mod tests {
         }
         let text = b"a,b,c\nTRUE,1e3,Clear\n";
         assert_eq!(read_all(Csv::<(bool, f64, Sky)>::default(), text).unwrap(), [(true, 1000.0, Sky::Clear)]);
+        assert!(read_all(Csv::<(f64,)>::default(), b"a\nnan\n").unwrap_err().contains("is not a number"));
         let maps = read_all(Csv::<serde_json::Value>::default(), b"a,b\n007,-1.5\n").unwrap();
         assert_eq!(maps, [serde_json::json!({ "a": "007", "b": -1.5 })]);
     }

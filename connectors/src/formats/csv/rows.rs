@@ -30,7 +30,9 @@ impl<'a> Row<'a> {
 pub struct Rows {
     /// Made at the first line, which shows the delimiter.
     parser: Option<Reader>,
-    /// The row as it is written.
+    /// The delimiter, if the header has a space after each. Such spaces are then no part of any cell.
+    spaced: Option<u8>,
+    /// The row as the parser gets it.
     raw: String,
     cells: Vec<u8>,
     ends: Vec<usize>,
@@ -74,7 +76,13 @@ impl Rows {
                     *none = Some(parser(delimiter));
                     continue;
                 }
-                (none, _) => none.insert(parser(likeliest_delimiter(line.text))),
+                (none, header) => {
+                    let delimiter = likeliest_delimiter(line.text);
+                    let mut followers = header.split(|&byte| byte == delimiter).skip(1).peekable();
+                    let is_spaced = followers.peek().is_some() && followers.all(|cell| cell.starts_with(b" "));
+                    self.spaced = is_spaced.then_some(delimiter);
+                    none.insert(parser(delimiter))
+                }
             };
             let number = *first_line.get_or_insert(line.number);
             let start = self.raw.len();
@@ -82,7 +90,11 @@ impl Rows {
                 let cause = format!("the row is longer than {limit} bytes; close its quote, or see `max_record_bytes`");
                 return Err(ReadError::Unreadable { line: number, cause });
             }
-            self.raw.extend([line.text, "\n"]);
+            match self.spaced {
+                Some(delimiter) => append_unspaced(line.text, delimiter.into(), &mut self.raw),
+                None => self.raw.push_str(line.text),
+            }
+            self.raw.push('\n');
             // No cell is longer than its text, and each has a delimiter, so the parser never runs out of room.
             if self.cells.len() < self.raw.len() + 2 {
                 self.cells.resize(2 * self.raw.len() + 2, 0);
@@ -107,6 +119,17 @@ impl Rows {
             }
         }
         first_line.map_or(Ok(None), |line| Err(ReadError::Unreadable { line, cause: UNCLOSED.into() }))
+    }
+}
+
+/// Appends a line without the spaces after its delimiters. A row that has been begun is inside quotes.
+fn append_unspaced(line: &str, delimiter: char, row: &mut String) {
+    let mut is_quoted = !row.is_empty();
+    for character in line.chars() {
+        is_quoted ^= character == '"';
+        if is_quoted || character != ' ' || !row.ends_with(delimiter) {
+            row.push(character);
+        }
     }
 }
 
