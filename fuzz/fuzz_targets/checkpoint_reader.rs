@@ -1,6 +1,7 @@
-//! Puts the input in place of each file of the golden savepoint, and inspects and restores the result.
+//! Puts the input in place of a file of the golden savepoint, and inspects and restores the result.
 //!
 //! Random damage hardly ever passes a checksum, so the input is also tried with its checksum put right.
+//! Run it with `cargo +nightly fuzz run checkpoint_reader $(mktemp -d) tests/checkpoints/golden/format-1`.
 
 #![no_main]
 
@@ -15,7 +16,8 @@ use std::sync::{Arc, LazyLock};
 const HEADER: usize = 12;
 
 static FILES: LazyLock<Vec<(String, Vec<u8>)>> = LazyLock::new(|| {
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/checkpoints/golden/format-1")).unwrap();
+    let folder =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/checkpoints/golden/format-1")).unwrap();
     let read = |file: std::fs::DirEntry| (file.file_name().into_string().unwrap(), std::fs::read(file.path()).unwrap());
     let mut files: Vec<_> = folder.map(|file| read(file.unwrap())).collect();
     files.sort();
@@ -45,9 +47,10 @@ fn restore(job: &Job, name: &str, bytes: Vec<u8>) {
     }
 }
 
+thread_local!(static JOB: Job = golden::job(iter(golden::BEFORE), stdout()));
+
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let job = golden::job(iter(golden::BEFORE), stdout());
-    for (name, _) in &*FILES {
-        std::iter::once(input.to_vec()).chain(resealed(input)).for_each(|bytes| restore(&job, name, bytes));
-    }
+    // The input stands in for the file that it is closest to in length, so that mutations mostly keep their target.
+    let (name, _) = FILES.iter().min_by_key(|(_, bytes)| bytes.len().abs_diff(input.len())).unwrap();
+    JOB.with(|job| std::iter::once(input.to_vec()).chain(resealed(input)).for_each(|bytes| restore(job, name, bytes)));
 });
