@@ -55,3 +55,14 @@ fn a_computed_key_replaces_the_last_one() {
     });
     assert_eq!(shifted.0, [34, 36]);
 }
+
+#[test]
+fn a_computed_key_is_written_into_the_buffer_of_the_last_one() {
+    fn keyed() -> impl Fragment<Edit, KeyedStream<Edit, (String, u64)>> {
+        stream!(|edits: Stream<Edit>| edits.key_by(|e| (e.user.as_str(), e.id)))
+    }
+    let input = Stream::from_origin(Declaration::new("input").output(0));
+    let mut selector = keyed().declare(input).1.partitioning().selector();
+    let mut capacity = |user: &str| selector.select(&Edit { id: 1, user: user.into() }).0.capacity();
+    assert_eq!(capacity("a name that is quite long"), capacity("bo"));
+}

@@ -36,6 +36,7 @@ impl Value {
 impl Scope<'_> {
     /// The streams of a whole expression, as many as are wanted.
     pub(super) fn finished(&mut self, expr: &Expr, want: Want) -> Value {
+        self.refuse_cfg(expr);
         let value = self.follow(expr, want);
         let value = self.without_builder(value);
         self.counted(value, expr, want)

@@ -7,9 +7,10 @@ use crate::mentions::{Mentions, bound_names};
 use crate::methods;
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
+use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
 use syn::visit::Visit;
-use syn::{Expr, Local, Pat, Stmt};
+use syn::{Attribute, Expr, Local, Pat, Stmt};
 
 struct Binding {
     name: Ident,
@@ -102,22 +103,29 @@ impl<'a> Scope<'a> {
             Pat::Wild(_) => (Vec::new(), Want::Any),
             only => (vec![only], Want::Exactly(1)),
         };
-        let Value { mut handles, wires, .. } = match parts.iter().find(|p| !matches!(p, Pat::Ident(_) | Pat::Wild(_))) {
+        let Value { handles, wires, .. } = match parts.iter().find(|p| !matches!(p, Pat::Ident(_) | Pat::Wild(_))) {
             None => self.finished(streams, want),
             Some(other) => {
                 let help = "write `let name = ..` or `let (first, second) = ..`, with `_` for a stream to discard";
                 Value::new(self.problems.report(other.span(), "streams can only be bound to names", help), Vec::new())
             }
         };
-        if let Some(condition) = attrs.iter().find(|attribute| attribute.path().is_ident("cfg")) {
-            let help = "choose among stages with `if cfg!(..) { .. }`";
-            handles = self.problems.report(condition.span(), "`#[cfg]` cannot remove a stream", help);
-        }
+        self.refuse_cfg(local);
         self.shadow(pat);
         for (part, wire) in parts.into_iter().zip(wires) {
             bound_names(part).iter().for_each(|name| self.bind(name, wire));
         }
         quote!(#(#attrs)* #let_token #pat = #handles;)
+    }
+
+    /// The stages of a statement are taken out of it, and would stay whatever its `#[cfg]` said.
+    pub fn refuse_cfg(&mut self, code: &impl ToTokens) {
+        let leading = |input: ParseStream| Ok((input.call(Attribute::parse_outer)?, input.parse::<TokenStream>()?));
+        let (attributes, _) = leading.parse2(code.to_token_stream()).unwrap_or_default();
+        if let Some(condition) = attributes.iter().find(|attribute| attribute.path().is_ident("cfg")) {
+            let help = "choose among stages with `if cfg!(..) { .. }`";
+            self.problems.report(condition.span(), "`#[cfg]` cannot remove a stage", help);
+        }
     }
 
     /// Whether `expr` is built from streams in a way that the compiler follows.
