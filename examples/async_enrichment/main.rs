@@ -75,3 +75,25 @@ fn orders_keep_their_order_through_retries_and_unknown_customers_are_set_aside()
     assert_eq!(names.take(), ["0 Ada", "1 Grace", "2 Edsger", "4 Ada"]);
     assert_eq!(causes.take(), [(3, "there is no customer 3".into())]);
 }
+
+#[test]
+fn a_watermark_waits_for_the_order_before_it() -> Result {
+    use millstream::testing::{Driver, Emitted};
+    let (driver, orders, (named, _)) = Driver::start(with_names(Directory::default()))?;
+    orders.push(Order { id: 7, customer: 1 }, 10);
+    orders.watermark(10);
+
+    // The calls take real time on tokio's threads, and the delays between them follow the driver's clock.
+    let mut seen = Vec::new();
+    for _ in 0..5_000 {
+        seen.extend(named.elements()?);
+        if seen.contains(&Emitted::Watermark(10)) {
+            break;
+        }
+        driver.advance_clock(millis(1));
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    let order = NamedOrder { id: 7, customer: "Grace".into() };
+    assert_eq!(seen, [Emitted::Record(order, Some(10)), Emitted::Watermark(10)]);
+    Ok(())
+}

@@ -105,8 +105,9 @@ fn main() -> ExitCode {
 #[test]
 fn the_sample_gives_its_trends() {
     let folder = tempfile::TempDir::new().unwrap();
-    let args = Args::parse_from(["", "--parallelism", "2", "--output", folder.path().to_str().unwrap()]);
-    trends(&args).run(&args.job).unwrap();
+    let args = Args::parse_from(["", "--output", folder.path().to_str().unwrap()]);
+    let driver = millstream::testing::Driver::setup().parallelism(2).start_job(&trends(&args)).unwrap();
+    assert!(driver.has_ended());
 
     let found = Collected::new();
     let summarize = |Row { window_start, window_end, trend }| {
