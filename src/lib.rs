@@ -1,8 +1,39 @@
 //! A stream processor with Flink's semantics, compiled into your binary by a macro.
+//!
+//! [`stream!`] turns a pipeline into a [`Job`], and [`Options`] say how to run it.
+//!
+//! ```
+//! use millstream::prelude::*;
+//!
+//! let counts = Collected::new();
+//! let job = stream!({
+//!     source(iter([('a', 100), ('b', 900), ('a', 400)]).watermarks(|(_, time)| *time, out_of_order(seconds(1))))
+//!         .key_by(|(letter, _)| letter)
+//!         .window(tumbling(minutes(1)))
+//!         .aggregate(count())
+//!         .map(|result| (result.key, result.value))
+//!         .sink(collect(&counts));
+//! });
+//! job.run(&Options::default())?;
+//! assert_eq!(counts.take_sorted(), [('a', 2), ('b', 1)]);
+//! # Ok::<(), millstream::JobError>(())
+//! ```
+//!
+//! | For | See |
+//! |---|---|
+//! | The stages | The methods of [`Stream`](operators::Stream). Inside the macro, each gives just its streams |
+//! | Windows | [`window`] and [`aggregate`] |
+//! | State and timers | [`process`] |
+//! | Sources and sinks | [`connectors`], and the traits in [`runtime::source`] and [`runtime::sink`] |
+//! | Tests | [`testing`] and [`simulator`] |
+//!
+//! The feature `async` adds the stage `map_async`, on tokio. The manual is in the repository's folder `book`.
 
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
+#[cfg(any(test, doctest))]
+mod book;
 mod checkpoint_options;
 mod explain;
 mod job;
