@@ -90,7 +90,21 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         Op: Operator<T, H::Ports>,
         Make: Fn(&StageContext) -> Op + Clone + Send + 'static,
     {
-        let declaration = self.feed(declaration).single(P::IS_SINGLE);
+        self.then_as_declared(declaration.single(P::IS_SINGLE), make)
+    }
+
+    /// Like [`then`](Stream::then), but `single()` before the stage only routes its records.
+    pub(crate) fn then_as_declared<H: Outputs, Op, Make>(
+        self,
+        declaration: Declaration,
+        make: Make,
+    ) -> (Node<Port<T>, H::Ports, OneInput<P, Make>>, H)
+    where
+        P: Partitioning<T>,
+        Op: Operator<T, H::Ports>,
+        Make: Fn(&StageContext) -> Op + Clone + Send + 'static,
+    {
+        let declaration = self.feed(declaration);
         let outputs = H::of(&declaration);
         (Node::new(declaration, OneInput { partitioning: self.partitioning, make }), outputs)
     }

@@ -4,7 +4,8 @@ use crate::Stream;
 use crate::partitioning::Partitioning;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, StageStats};
 use millstream_runtime::checkpoint::{Saved, Snapshot};
-use millstream_runtime::plan::{Declaration, StateSpec};
+use millstream_runtime::exchange::Router;
+use millstream_runtime::plan::{Declaration, Route, StateSpec};
 use millstream_runtime::source::{Timed, Timing, WatermarkGenerator, WatermarkPolicy, Watermarks};
 use millstream_runtime::time::{EventTime, TimeKind};
 use millstream_runtime::{IntoTimestamp, Result, Signal, StageContext, Stamp, Status, Timestamp};
@@ -33,7 +34,10 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
             false => Ok(()),
         };
         let declaration = Declaration::new("assign_timestamps").state(StateSpec::of_subtask("watermark"));
-        self.then(declaration.require(policy.check()).require(only_in_sources), move |context| AssignTimestamps {
+        let declaration = declaration.require(policy.check()).require(only_in_sources);
+        // It runs on every worker even after `single()`, because the stages after it wait for word from each.
+        self.then_as_declared(declaration, move |context| AssignTimestamps {
+            is_spare: P::Router::ROUTE == Route::Global && context.subtask().index > 0,
             timing: timing.clone(),
             policy: policy.clone(),
             context: context.clone(),
@@ -57,6 +61,8 @@ enum Silence {
 }
 
 struct AssignTimestamps<T, W> {
+    /// All records go to another subtask, so this one is idle until the input ends.
+    is_spare: bool,
     timing: W,
     policy: WatermarkPolicy,
     context: StageContext,
@@ -72,7 +78,7 @@ struct AssignTimestamps<T, W> {
 impl<T: 'static, W: Timing<T>> AssignTimestamps<T, W> {
     fn plan_tick(&mut self, now: Timestamp) {
         let interval = self.policy.interval_or_default().as_millis();
-        self.next_tick = (interval > 0).then(|| now.saturating_add(interval));
+        self.next_tick = (interval > 0 && !self.is_spare).then(|| now.saturating_add(interval));
     }
 
     fn tick(&mut self, now: Timestamp, out: &mut impl Chains<Port<T>>) {
@@ -112,7 +118,7 @@ impl<T: 'static, W: Timing<T>> AssignTimestamps<T, W> {
 impl<T: 'static, W: Timing<T>> Lifecycle for AssignTimestamps<T, W> {
     /// Any subtask may now get the records that the slowest one was getting.
     fn restore(&mut self, saved: &Saved) -> Result {
-        self.restored = saved.all()?.into_iter().min();
+        self.restored = saved.all()?.into_iter().min().filter(|_| !self.is_spare);
         Ok(())
     }
 
@@ -122,7 +128,7 @@ impl<T: 'static, W: Timing<T>> Lifecycle for AssignTimestamps<T, W> {
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
-        snapshot.save(&self.restored.unwrap_or(self.emitted))
+        snapshot.save(&if self.is_spare { Timestamp::MAX } else { self.restored.unwrap_or(self.emitted) })
     }
 
     fn stats(&self) -> StageStats {
@@ -161,6 +167,9 @@ impl<T: 'static, W: Timing<T>> Operator<T, Port<T>> for AssignTimestamps<T, W> {
         self.timing.set_clock(self.context.now());
         if let Some(watermark) = self.restored.take() {
             self.offer(watermark, out);
+        }
+        if self.is_spare && self.emitted < Timestamp::MAX {
+            self.set_status(Status::Idle, out);
         }
         Ok(Flow::Ready)
     }

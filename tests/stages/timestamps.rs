@@ -42,3 +42,28 @@ fn what_only_a_source_can_do_is_refused_in_mid_stream() {
         stream!(|times: Stream<i64, EventTime>| times.assign_timestamps(|t| *t, monotonous().aligned("g", hours(1))));
     assert!(error_of(Driver::start(aligned)).contains("work only on the watermarks of a source"));
 }
+
+#[test]
+fn subtasks_that_can_get_no_record_hold_no_watermark_back() -> Result {
+    fn check(timed: impl Fragment<i64, WithTime<i64, EventTime>, EventTime>) -> Result {
+        let counts = stream!(|times: Stream<i64, EventTime>| {
+            times.apply(timed).window_all(tumbling(millis(10))).aggregate(count()).map(|w| w.value)
+        });
+        let (driver, input, output) = Driver::setup().parallelism(3).with_checkpoints().start(counts)?;
+        for (times, closed) in [([1, 2, 15], 2), ([16, 17, 25], 3)] {
+            times.into_iter().for_each(|time| input.push_untimed(time));
+            driver.advance_clock(seconds(1));
+            assert_eq!(output.records()?, [closed]);
+            driver.crash_and_restore()?;
+        }
+        input.end();
+        assert_eq!(output.records()?, [1]);
+        Ok(())
+    }
+    check(stream!(|times: Stream<i64>| -> WithTime<i64, EventTime> {
+        times.single().assign_timestamps(|time| *time, monotonous())
+    }))?;
+    check(stream!(|times: Stream<i64>| -> WithTime<i64, EventTime> {
+        times.global().assign_timestamps(|time| *time, monotonous())
+    }))
+}
