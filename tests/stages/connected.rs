@@ -176,3 +176,24 @@ fn loading_first_from_the_source_of_the_other_input_is_refused() {
     let stuck = stream!(|ids: Stream<u8>| ids.connect(ids.broadcast().load_first()).co_map(|id| id, |id| id));
     assert!(error_of(Driver::start(stuck)).contains("also feeds the other"));
 }
+
+#[test]
+fn loading_every_input_first_is_refused() {
+    let timeless = stream!(|a: Stream<u8, EventTime>, b: Stream<u8>| a.load_first().union(b.load_first()));
+    assert!(error_of(Driver::start(timeless)).contains("every input has `load_first`"));
+}
+
+#[test]
+fn a_visit_before_the_first_watermark_or_after_the_last_emits_at_the_time_of_the_last_record() -> Result {
+    let over_limit = stream!(|sales: Stream<(char, u32), EventTime>, limits: WithTime<u32, Untimed>| {
+        sales.key_by(|sale| sale.0).connect(limits.broadcast()).co_process(OverLimit)
+    });
+    let (_, (sales, limits), output) = Driver::start(over_limit)?;
+    sales.push(('a', 9), 100);
+    limits.push_untimed(5);
+    sales.push(('b', 3), 200);
+    sales.end();
+    limits.push_untimed(1);
+    assert_eq!(output.stamped_records()?, [('a', Some(100)), ('b', Some(200))]);
+    Ok(())
+}

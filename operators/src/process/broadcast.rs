@@ -78,13 +78,25 @@ pub(crate) struct BroadcastLogic<Sel, F: BroadcastProcess<Tag, L>, Tag, L> {
     shared: F::Shared,
     /// The record of the visit under way.
     visitor: Option<(F::Broadcast, Stamp)>,
+    /// The timestamp of the last record of the keyed stream.
+    last_stamp: Stamp,
     tag: PhantomData<Tag>,
 }
 
 impl<Sel, F: BroadcastProcess<Tag, L>, Tag, L> BroadcastLogic<Sel, F, Tag, L> {
     pub fn new(selector: Sel, function: F, expiry: Expiry, context: &StageContext) -> Self {
         let lender = Lender { running: Running::new(function, context), expiry };
-        BroadcastLogic { selector, lender, shared: F::Shared::default(), visitor: None, tag: PhantomData }
+        let shared = F::Shared::default();
+        BroadcastLogic { selector, lender, shared, visitor: None, last_stamp: Stamp::NONE, tag: PhantomData }
+    }
+
+    /// When a broadcast record that has no event time takes effect: at the first moment still to come. Before the first
+    /// watermark and after the last, that is a limit of `i64`, which no window could hold.
+    fn present(&self, watermark: Timestamp) -> Timestamp {
+        match (watermark, self.last_stamp.get()) {
+            (Timestamp::MIN | Timestamp::MAX, Some(last)) => last,
+            _ => watermark.saturating_add(1),
+        }
     }
 }
 
@@ -130,6 +142,7 @@ where
         out: &mut impl Chains<Port<F::Out>>,
     ) -> Result {
         let Either::Left(record) = record else { return Ok(()) };
+        self.last_stamp = stamp;
         self.lender.record(stamp, entry, out, |function, state, context| {
             function.on_record(record, state, &self.shared, context)
         })
@@ -154,8 +167,7 @@ where
         out: &mut impl Chains<Port<F::Out>>,
     ) -> Result<Visit> {
         let Either::Right(record) = record else { return Ok(Visit::Nothing) };
-        // A broadcast stream need not have event time. What it causes then happens at the first moment still to come.
-        let stamp = Stamp::at(stamp.get().unwrap_or(watermark.saturating_add(1)));
+        let stamp = Stamp::at(stamp.get().unwrap_or(self.present(watermark)));
         let (record, _) = self.visitor.insert((record, stamp));
         self.lender
             .running

@@ -132,6 +132,10 @@ impl Planner {
             let chosen = inputs.iter().zip(&declaration.inputs).filter(|(_, input)| input.is_read_first == first);
             chosen.flat_map(|(edge, _)| &self.roots[edge.from.0]).copied().collect()
         };
+        // Its watermarks do not count either, so with no other input not even the last would close a window.
+        if !inputs.is_empty() && declaration.inputs.iter().all(|input| input.is_read_first) {
+            return self.refuse(label, "every input has `load_first`, but one must be left to read after them".into());
+        }
         if let Some(&shared) = roots(true).intersection(&roots(false)).next() {
             let source = &self.plan.stage(shared).label;
             self.refuse(label, format!("it cannot load one input first, because {source} also feeds the other"));
