@@ -64,6 +64,8 @@ pub struct Sender<T> {
 
 impl<T> Sender<T> {
     /// Waits for room. It fails once the run that read the channel has ended, or the job has been dropped.
+    ///
+    /// A run that fails before it reads leaves the channel for the next. Drop the job if there will be none.
     pub fn send(&self, record: T) -> Result<(), SendError<T>> {
         self.records.send(record).inspect(|()| self.bell.0.ring())
     }
@@ -97,8 +99,9 @@ impl<T: Send + 'static> Source for Channel<T> {
 
     fn open(&self, split: &SplitId, _: Option<()>, context: &StageContext) -> Result<ChannelReader<T>> {
         let reader = split.0.parse().ok().and_then(|index: usize| lock(self.0.get(index)?).take());
-        let reader =
-            reader.ok_or_else(|| permanent("an earlier run has read this channel, which cannot replay".into()))?;
+        let reader = reader.ok_or_else(|| {
+            permanent("this channel was read before a restart or by an earlier run, and cannot replay".into())
+        })?;
         reader.bell.waker.get_or_init(|| context.waker().clone());
         Ok(reader)
     }
