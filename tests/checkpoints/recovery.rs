@@ -268,21 +268,27 @@ fn key_groups_that_stood_at_different_watermarks_keep_them_when_they_are_merged(
     let (ahead, behind) = (key_of(0), key_of(1));
     let (mut rig, tape, output, brake) =
         (Rig::new(), Tape::new([(ahead, 100), (behind, 10)]), Output::default(), Turnstile::default());
+    // One subtask sees no watermark at all, and the other stalls after its first result.
+    let later_brake = Turnstile::default();
+    later_brake.allow(1);
     let job = stream!({
         let input = source(tape.clone().watermarks(|r| r.1, out_of_order(millis(100)))).key_by(|r| r.0);
         let results = input.window(tumbling(millis(60))).without_pre_aggregation().aggregate(count());
         results.map(|result| (result.key, result.window.start, result.value)).sink(output.sink());
-        results.filter(move |result| result.key == behind).sink(brake.stalling_only(1));
+        results.sink(brake.stalling_only(1));
+        results.sink(later_brake.stalling_only(0));
     });
     rig.config().alignment = Alignment::UnalignedAfter(Span::ZERO);
     let mut run = rig.start(&job, 2).unwrap();
     tape.append([(behind, 70), (ahead, 250)]);
+    run.settle().unwrap();
+    tape.append([(ahead, 110)]);
     rig.checkpoint(&mut run);
     run.kill();
     assert_eq!(output.committed(), [(ahead, 60, 1)]);
 
     brake.allow(u64::MAX);
-    tape.append([(ahead, 110)]);
+    later_brake.allow(u64::MAX);
     tape.end();
     end(rig.start(&job, 1).unwrap());
     assert_eq!(
