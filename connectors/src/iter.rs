@@ -74,6 +74,23 @@ impl<I: Iterator + 'static> SplitReader for IterReader<I> {
         Ok(Read::Record(record))
     }
 
+    #[inline(always)]
+    fn read_many(&mut self, limit: usize, mut take: impl FnMut(I::Item) -> bool) -> Result<(usize, Read<()>)> {
+        let mut left = limit;
+        let last = loop {
+            if left == 0 {
+                break Read::Record(());
+            }
+            let Some(record) = self.records.next() else { break Read::End };
+            left -= 1;
+            if !take(record) {
+                break Read::Record(());
+            }
+        };
+        self.taken += limit - left;
+        Ok((limit - left, last))
+    }
+
     fn position(&self) -> usize {
         self.taken
     }

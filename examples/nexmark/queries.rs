@@ -99,10 +99,13 @@ pub fn timers() -> impl Fragment<Event, [i64; 4], EventTime> {
 pub fn wordcount() -> impl Fragment<&'static str, [i64; 2]> {
     stream!(|lines: Stream<&'static str>| {
         lines.flat_map(|line| line.split_ascii_whitespace().map(String::from)).key_by(|word| word).map_with_state(
-            0,
-            |seen: &mut i64, word| {
+            (0, 0),
+            |(code, seen): &mut (u32, u32), word| {
+                if *seen == 0 {
+                    *code = text_code(&word);
+                }
                 *seen += 1;
-                [text_code(&word).into(), *seen]
+                [(*code).into(), (*seen).into()]
             },
         )
     })

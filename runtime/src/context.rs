@@ -1,5 +1,6 @@
 //! What an operator or a connector can ask of the worker that runs it. It stays on that worker's thread.
 
+use crate::chain::Chain;
 use crate::checkpoint::Attempt;
 use crate::execution::Execution;
 use crate::plan::{StageId, StageLabel};
@@ -28,6 +29,8 @@ pub(crate) struct WorkerContext {
     pub back_pressured: Cell<Span>,
     /// The earliest wake-up that the task being stepped has asked for.
     pub wake_up: Cell<Option<Timestamp>>,
+    /// Rises whenever an operator of this worker runs out of room.
+    pub stalls: Cell<u32>,
     blamed: Cell<Option<StageId>>,
 }
 
@@ -40,6 +43,7 @@ impl WorkerContext {
             budget: Cell::new(1),
             back_pressured: Cell::default(),
             wake_up: Cell::default(),
+            stalls: Cell::new(0),
             blamed: Cell::new(None),
         })
     }
@@ -160,6 +164,12 @@ impl StageContext {
         self.0.awaits_snapshot.set(awaits);
     }
 
+    /// An operator of this stage has paused, filled up or failed.
+    #[cold]
+    pub(crate) fn note_stall(&self) {
+        self.0.worker.stalls.set(self.0.worker.stalls.get().wrapping_add(1));
+    }
+
     #[cold]
     pub(crate) fn fail(&self, cause: BoxError) {
         self.fail_as(ErrorKind::Failed, cause);
@@ -232,6 +242,16 @@ impl Budget {
         taken
     }
 
+    /// Watches the room in `chain` while a loop pushes into it.
+    #[inline]
+    pub(crate) fn watch_room(&self, chain: &impl Chain) -> RoomWatch {
+        let stalls = self.worker.stalls.get();
+        RoomWatch {
+            worker: Rc::clone(&self.worker),
+            seen: if chain.has_room() { stalls } else { stalls.wrapping_sub(1) },
+        }
+    }
+
     /// Returns items that were taken and not used.
     #[inline]
     pub(crate) fn give_back(&mut self, unused: usize) {
@@ -245,5 +265,26 @@ impl Budget {
             self.reserve -= self.slice;
         }
         self.slice == 0
+    }
+}
+
+/// Answers [`Chain::has_room`] with one load however long the chain is, by asking it only after some operator stalled.
+pub(crate) struct RoomWatch {
+    worker: Rc<WorkerContext>,
+    seen: u32,
+}
+
+impl RoomWatch {
+    #[inline(always)]
+    pub fn is_left(&mut self, chain: &impl Chain) -> bool {
+        if self.worker.stalls.get() == self.seen {
+            return true;
+        }
+        std::hint::cold_path();
+        let has_room = chain.has_room();
+        if has_room {
+            self.seen = self.worker.stalls.get();
+        }
+        has_room
     }
 }

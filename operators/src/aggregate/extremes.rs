@@ -86,13 +86,17 @@ where
     T: Data + Clone,
     F: Fn(&T) -> R + Clone + Send + 'static,
 {
-    let add = move |best: &mut Vec<T>, record: &T| {
-        let ordering = best.first().map_or(Ordering::Equal, |first| rank(record).cmp(&rank(first)));
+    #[cold]
+    fn keep<T: Clone>(best: &mut Vec<T>, record: &T, ordering: Ordering) {
         if ordering.is_gt() {
             best.clear();
         }
+        best.push(record.clone());
+    }
+    let add = move |best: &mut Vec<T>, record: &T| {
+        let ordering = best.first().map_or(Ordering::Equal, |first| rank(record).cmp(&rank(first)));
         if ordering.is_ge() {
-            best.push(record.clone());
+            keep(best, record, ordering);
         }
     };
     folding(Vec::new(), add.clone(), move |best, other| other.iter().for_each(|record| add(best, record)))

@@ -41,7 +41,7 @@ where
         self.initial.clone()
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&self, accumulator: &mut A, record: &T) {
         (self.add)(accumulator, record);
     }

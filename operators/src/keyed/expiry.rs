@@ -22,6 +22,10 @@ impl Expiry {
         Expiry(wishes.time_to_live.take())
     }
 
+    pub fn is_set(self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn declare(self, declaration: Declaration) -> Declaration {
         let Some((domain, span)) = self.0 else { return declaration };
         let clock = if domain == TimeDomain::Event { "event" } else { "processing" };
@@ -33,12 +37,13 @@ impl Expiry {
     /// Returns that time, for `after_record`.
     #[inline(always)]
     pub fn before_record<K, S, Tag: TimerTag>(
-        self,
+        &self,
         entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>,
         stamp: Stamp,
         context: &StageContext,
     ) -> Option<Timestamp> {
         let (domain, _) = self.0?;
+        std::hint::cold_path();
         let now = now(domain, stamp, entry.watermark, context);
         entry.state.take_if(|_| last_moment(entry.timers.of(domain)).is_some_and(|last| last < now));
         Some(now)
@@ -46,18 +51,20 @@ impl Expiry {
 
     #[inline(always)]
     pub fn after_record<K, S, Tag: TimerTag>(
-        self,
+        &self,
         entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>,
         now: Option<Timestamp>,
     ) {
-        if let (Some(now), Some((domain, span))) = (now, self.0) {
+        if let Some(now) = now
+            && let Some((domain, span)) = self.0
+        {
             renew(entry.timers.of(domain), entry.state.is_some().then(|| now.saturating_add(span.as_millis() - 1)));
         }
     }
 
     /// State that a timer or a visit has made gets a time-to-live, but only records prolong one.
     pub fn after_other_callback<K, S, Tag: TimerTag>(
-        self,
+        &self,
         entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>,
         stamp: Stamp,
         context: &StageContext,

@@ -36,6 +36,10 @@ where
         Some(self.selector.select(record))
     }
 
+    fn has_timers(&self) -> bool {
+        self.expiry.is_set()
+    }
+
     #[inline]
     fn is_empty(state: &Option<S>) -> bool {
         state.is_none()

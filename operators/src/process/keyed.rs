@@ -204,13 +204,19 @@ impl<F, Out: 'static, L> Lender<F, Out, L> {
         out: &mut impl Chains<Port<Out>>,
         callback: impl FnOnce(&F, &mut Option<S>, &mut KeyedContext<K, Out, Tag, L>) -> Result,
     ) -> Result {
-        let expiry = self.expiry;
-        self.running.call(stamp, entry.watermark, out, |function, context| {
-            let now = expiry.before_record(&mut entry, stamp, context.stage());
-            callback(function, entry.state, &mut KeyedContext::new(entry.key, entry.timers, context))?;
-            expiry.after_record(&mut entry, now);
-            Ok(())
-        })
+        let expiry = &self.expiry;
+        self.running.call(
+            stamp,
+            entry.watermark,
+            out,
+            #[inline(always)]
+            |function, context| {
+                let now = expiry.before_record(&mut entry, stamp, context.stage());
+                callback(function, entry.state, &mut KeyedContext::new(entry.key, entry.timers, context))?;
+                expiry.after_record(&mut entry, now);
+                Ok(())
+            },
+        )
     }
 
     pub fn timer<K, S, Tag: TimerTag>(

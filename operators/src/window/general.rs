@@ -1,5 +1,6 @@
 //! The general path of windows: any assigner, trigger and function, with contents and timers for each window.
 
+use super::few::Few;
 use super::functions::WindowFunction;
 use super::triggers::{Action, TriggerContext};
 use super::{Trigger, Window, WindowAssigner, WindowResult, WindowSpec};
@@ -9,7 +10,6 @@ use millstream_runtime::state::{Entry, KeyedLogic, Visit};
 use millstream_runtime::timers::{Timer, Timers};
 use millstream_runtime::{KeySelector, Result, StageContext, Stamp, TimeDomain, Timestamp};
 use serde::{Deserialize, Serialize};
-use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 /// A window that has had a record and has not been dropped.
@@ -30,7 +30,7 @@ impl<C, S> Live<C, S> {
 }
 
 /// The live windows of a key, in order. Sessions neither overlap nor touch.
-type Windows<C, S> = VecDeque<Live<C, S>>;
+type Windows<C, S> = Few<Live<C, S>>;
 
 /// The key, timers and moment of a callback.
 struct Scene<'a, K> {
@@ -136,8 +136,8 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
         if self.is_closed(window, scene.watermark) {
             return Ok(None);
         }
-        Ok(Some(windows.binary_search_by_key(&window, |live| live.window).unwrap_or_else(|place| {
-            insert(windows, place, Live::new(window));
+        Ok(Some(windows.search(window, |live| live.window).unwrap_or_else(|place| {
+            windows.insert(place, Live::new(window));
             place
         })))
     }
@@ -153,7 +153,7 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
         F: WindowFunction<K, T>,
     {
         let first = windows.partition_point(|live| live.window.end < window.start);
-        let touching = windows.range(first..).take_while(|live| live.window.start <= window.end);
+        let touching = windows.starting_at(first).take_while(|live| live.window.start <= window.end);
         let (count, span) = touching.fold((0, window), |(count, span), live| {
             (count + 1, Window { start: span.start.min(live.window.start), end: span.end.max(live.window.end) })
         });
@@ -161,10 +161,11 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
             return Ok(None);
         }
         if count == 0 {
-            insert(windows, first, Live::new(span));
+            windows.insert(first, Live::new(span));
         } else if windows[first].window != span {
             let mut merged = Live::new(span);
-            for old in windows.range_mut(first..first + count) {
+            for place in first..first + count {
+                let old = &mut windows[place];
                 if let Some(old_state) = &old.trigger {
                     self.ask(&mut merged, scene, |state, context| self.trigger.merge(state, old_state, context))?;
                 }
@@ -176,11 +177,33 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
                 };
             }
             windows[first] = merged;
-            if count > 1 {
-                windows.drain(first + 1..first + count);
-            }
+            (1..count).for_each(|_| drop(windows.remove(first + 1)));
         }
         Ok(Some(first))
+    }
+
+    /// The usual case, without the trigger: `window` is the key's latest, or only makes that session longer, and nothing
+    /// but its one timer can fire it. Returns whether that is so, having moved the end and the timer.
+    #[inline(always)]
+    fn try_join<C>(
+        &self,
+        window: Window,
+        latest: &mut Live<C, Tr::State>,
+        timers: &mut Timers<Window>,
+        watermark: Timestamp,
+    ) -> bool {
+        let old = latest.window;
+        let is_plain = Tr::IS_DEFAULT && self.assigner.domain() == Some(TimeDomain::Event) && self.lateness == 0;
+        let joins = if self.assigner.merges() { (old.start..=old.end).contains(&window.start) } else { window == old };
+        // Neither window can be the global one, so each has its last moment just before its end.
+        if !is_plain || !joins || old.start == Timestamp::MIN || old.end - 1 <= watermark {
+            return false;
+        }
+        if window.end > old.end {
+            latest.window.end = window.end;
+            timers.event.swap((old.end - 1, old), (window.end - 1, latest.window));
+        }
+        true
     }
 
     /// Tells the trigger of a record, and sets the timer that cleans up.
@@ -209,14 +232,6 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
     }
 }
 
-/// Most keys have one window, so the first gets no room to spare.
-pub(super) fn insert<V>(list: &mut VecDeque<V>, place: usize, value: V) {
-    if list.capacity() == 0 {
-        list.reserve_exact(1);
-    }
-    list.insert(place, value);
-}
-
 pub(crate) struct WindowLogic<T, Sel, A, Tr, F, L> {
     selector: Sel,
     rules: Rules<T, A, Tr, F>,
@@ -230,6 +245,52 @@ impl<T, Sel, A: Clone, Tr: Clone, F, L> WindowLogic<T, Sel, A, Tr, F, L> {
         let (assigner, trigger, lateness) = (spec.assigner.clone(), spec.trigger.clone(), spec.lateness.as_millis());
         let rules = Rules { assigner, trigger, function, lateness, stage: stage.clone(), record: PhantomData };
         WindowLogic { selector, rules, assigned: Vec::new(), dropped: 0, late: PhantomData }
+    }
+}
+
+impl<T: 'static, Sel, A, Tr, F, L: LatePolicy> WindowLogic<T, Sel, A, Tr, F, L>
+where
+    Sel: KeySelector<T>,
+    A: WindowAssigner<T>,
+    Tr: Trigger<T>,
+    F: WindowFunction<Sel::Key, T>,
+{
+    #[inline(never)]
+    fn add_to_assigned(
+        &mut self,
+        record: T,
+        stamp: Stamp,
+        time: Timestamp,
+        entry: Entry<'_, Sel::Key, Windows<F::Contents, Tr::State>, Window>,
+        out: &mut impl Chains<Port<WindowResult<Sel::Key, F::Value>, L::Ports<T>>>,
+    ) -> Result {
+        let (rules, windows, domain) = (&self.rules, entry.state, self.rules.assigner.domain());
+        let mut scene = Scene { key: entry.key, timers: entry.timers, stamp, watermark: entry.watermark };
+        let (last, mut is_taken) = (self.assigned.pop(), false);
+        for &window in &self.assigned {
+            if let Some(place) = rules.place(window, windows, &mut scene)? {
+                let action = rules.announce(&record, &mut windows[place], &mut scene)?;
+                rules.function.add(&mut windows[place].contents, &record, stamp);
+                rules.act(action, &mut windows[place], scene.key, out)?;
+                rules.forget_if_blank(windows, place);
+                is_taken = true;
+            }
+        }
+        if let Some(window) = last
+            && let Some(place) = rules.place(window, windows, &mut scene)?
+        {
+            let live = &mut windows[place];
+            let action = rules.announce(&record, live, &mut scene)?;
+            rules.function.add_last(&mut live.contents, record, stamp);
+            rules.act(action, live, scene.key, out)?;
+            rules.forget_if_blank(windows, place);
+        } else if !is_taken
+            && domain == Some(TimeDomain::Event)
+            && time.saturating_add(rules.lateness) <= scene.watermark
+        {
+            self.dropped += L::divert(record, stamp, out.rest());
+        }
+        Ok(())
     }
 }
 
@@ -261,7 +322,7 @@ where
         windows.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(
         &mut self,
         record: T,
@@ -269,41 +330,21 @@ where
         entry: Entry<'_, Sel::Key, Self::State, Window>,
         out: &mut impl Chains<Port<WindowResult<Sel::Key, F::Value>, L::Ports<T>>>,
     ) -> Result {
-        let (rules, windows) = (&self.rules, entry.state);
-        let mut scene = Scene { key: entry.key, timers: entry.timers, stamp, watermark: entry.watermark };
-        let domain = rules.assigner.domain();
-        let time = match domain {
+        let time = match self.rules.assigner.domain() {
             Some(TimeDomain::Event) => stamp.required()?,
-            Some(TimeDomain::Processing) => rules.stage.now(),
+            Some(TimeDomain::Processing) => self.rules.stage.now(),
             None => 0,
         };
         self.assigned.clear();
-        rules.assigner.assign(&record, time, &mut self.assigned)?;
-        let (last, mut is_taken) = (self.assigned.pop(), false);
-        for &window in &self.assigned {
-            if let Some(place) = rules.place(window, windows, &mut scene)? {
-                let action = rules.announce(&record, &mut windows[place], &mut scene)?;
-                rules.function.add(&mut windows[place].contents, &record, stamp);
-                rules.act(action, &mut windows[place], scene.key, out)?;
-                rules.forget_if_blank(windows, place);
-                is_taken = true;
-            }
-        }
-        if let Some(window) = last
-            && let Some(place) = rules.place(window, windows, &mut scene)?
+        self.rules.assigner.assign(&record, time, &mut self.assigned)?;
+        if let [window] = self.assigned[..]
+            && let Some(latest) = entry.state.last_mut()
+            && self.rules.try_join(window, latest, entry.timers, entry.watermark)
         {
-            let live = &mut windows[place];
-            let action = rules.announce(&record, live, &mut scene)?;
-            rules.function.add_last(&mut live.contents, record, stamp);
-            rules.act(action, live, scene.key, out)?;
-            rules.forget_if_blank(windows, place);
-        } else if !is_taken
-            && domain == Some(TimeDomain::Event)
-            && time.saturating_add(rules.lateness) <= scene.watermark
-        {
-            self.dropped += L::divert(record, stamp, out.rest());
+            self.rules.function.add_last(&mut latest.contents, record, stamp);
+            return Ok(());
         }
-        Ok(())
+        self.add_to_assigned(record, stamp, time, entry, out)
     }
 
     fn timer(
@@ -313,7 +354,7 @@ where
         out: &mut impl Chains<Port<WindowResult<Sel::Key, F::Value>, L::Ports<T>>>,
     ) -> Result {
         let (rules, windows) = (&self.rules, entry.state);
-        let Ok(place) = windows.binary_search_by_key(&timer.tag, |live| live.window) else { return Ok(()) };
+        let Ok(place) = windows.search(timer.tag, |live| live.window) else { return Ok(()) };
         let mut scene = Scene { key: entry.key, timers: entry.timers, stamp: Stamp::NONE, watermark: entry.watermark };
         let live = &mut windows[place];
         let is_cleanup = rules.assigner.domain() == Some(timer.domain) && timer.time == rules.cleanup_of(live.window);
@@ -350,7 +391,7 @@ where
     ) -> Result {
         let rules = &self.rules;
         let mut scene = Scene { key: entry.key, timers: entry.timers, stamp: Stamp::NONE, watermark: entry.watermark };
-        for mut live in entry.state.drain(..) {
+        while let Some(mut live) = entry.state.remove(0) {
             let end = Timer::new(live.window.last(), TimeDomain::Processing, ());
             let action =
                 rules.ask(&mut live, &mut scene, |state, context| rules.trigger.on_timer(end, state, context))?;

@@ -7,12 +7,14 @@
 pub mod assigners;
 mod builder;
 pub mod evictors;
+mod few;
 pub(crate) mod functions;
 pub(crate) mod general;
 mod grid;
 #[doc(hidden)]
 pub mod hint;
 mod panes;
+mod partials;
 mod pre_aggregate;
 mod stage;
 pub mod triggers;

@@ -1,7 +1,7 @@
 //! The pane path of windows: a record goes into one pane however many windows hold it, and a key has one timer.
 
 use super::WindowResult;
-use super::general::insert;
+use super::few::Few;
 use super::grid::{Grid, Pane};
 use crate::aggregate::Aggregate;
 use crate::late::{LatePolicy, late_stats};
@@ -10,7 +10,6 @@ use millstream_runtime::state::{Entry, KeyedLogic};
 use millstream_runtime::timers::Timer;
 use millstream_runtime::{KeySelector, Result, Stamp, Timestamp};
 use serde::{Deserialize, Serialize};
-use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 /// What crosses the shuffle, whether or not the sender aggregates, so that a checkpoint means the same either way.
@@ -42,18 +41,18 @@ impl<T, Acc, Sel: KeySelector<T>> KeySelector<Contribution<T, Sel::Key, Acc>> fo
 }
 
 /// Remembers the last two panes, because nearly every record falls into one of them and finding a pane divides.
-pub(super) struct PaneFinder {
-    pub grid: Grid,
+struct PaneFinder {
+    grid: Grid,
     recent: [Pane; 2],
 }
 
 impl PaneFinder {
-    pub fn new(grid: Grid) -> PaneFinder {
+    fn new(grid: Grid) -> PaneFinder {
         PaneFinder { grid, recent: [Pane::NONE; 2] }
     }
 
     #[inline(always)]
-    pub fn find(&mut self, time: Timestamp) -> Result<Option<&Pane>> {
+    fn find(&mut self, time: Timestamp) -> Result<Option<&Pane>> {
         if self.recent[0].holds(time) { Ok(Some(&self.recent[0])) } else { self.find_other(time) }
     }
 
@@ -73,7 +72,7 @@ impl PaneFinder {
 
 /// The panes of a key by their starts, in order.
 // Invariant: the key's timer is at the first window that has not fired and holds the first pane.
-type Panes<Acc> = VecDeque<(Timestamp, Acc)>;
+type Panes<Acc> = Few<(Timestamp, Acc)>;
 
 pub(super) struct PaneLogic<Sel, A, L> {
     selector: ContributionKey<Sel>,
@@ -109,8 +108,8 @@ fn place_of<K, Acc>(
     entry: &mut Entry<'_, K, Panes<Acc>, ()>,
     create: impl FnOnce() -> Acc,
 ) -> usize {
-    entry.state.binary_search_by_key(&pane.start, |(start, _)| *start).unwrap_or_else(|place| {
-        insert(entry.state, place, (pane.start, create()));
+    entry.state.search(pane.start, |(start, _)| *start).unwrap_or_else(|place| {
+        entry.state.insert(place, (pane.start, create()));
         if place == 0 {
             entry.timers.event.reset(Some(grid.next_firing(pane, entry.watermark)), ());
         }
@@ -153,7 +152,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
             };
             return Ok(());
         };
-        let accumulator = match entry.state.back_mut() {
+        let accumulator = match entry.state.last_mut() {
             Some((start, accumulator)) if *start == pane.start => accumulator,
             _ => {
                 let place = place_of(*pane, grid, &mut entry, || self.aggregate.create());
@@ -167,7 +166,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn timer(
         &mut self,
         timer: Timer,
@@ -177,21 +176,23 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
         let (grid, panes) = (self.finder.grid, entry.state);
         let window = grid.window_that_fires_at(timer.time);
         let is_inside = |pane: &&(Timestamp, A::Accumulator)| pane.0 < window.end;
-        let value = match (panes.front(), panes.get(1).filter(is_inside)) {
+        let value = match (panes.get(0), panes.get(1).filter(is_inside)) {
             (None, _) => return Ok(()),
             (Some((_, only)), None) => self.aggregate.finish(only)?,
             (Some(_), Some(_)) => {
                 let mut total = self.aggregate.create();
-                panes.iter().take_while(is_inside).for_each(|(_, pane)| self.aggregate.merge(&mut total, pane));
+                panes.starting_at(0).take_while(is_inside).for_each(|(_, pane)| self.aggregate.merge(&mut total, pane));
                 self.aggregate.finish(&total)?
             }
         };
         out.emit(WindowResult { key: entry.key.clone(), window, value, is_update: false }, Stamp::at(timer.time));
 
         let next_start = window.start.saturating_add(grid.slide);
-        while panes.pop_front_if(|(start, _)| *start < next_start).is_some() {}
+        while panes.get(0).is_some_and(|(start, _)| *start < next_start) {
+            panes.remove(0);
+        }
         let next_last = timer.time.saturating_add(grid.slide);
-        let next = match panes.front() {
+        let next = match panes.get(0) {
             Some(&(start, _)) if start <= next_last => Some(next_last),
             Some(&(start, _)) => grid.pane_of(start)?.map(|pane| pane.first_fires),
             None => None,

@@ -1,13 +1,13 @@
-//! Aggregates by key and pane before the shuffle. It holds nothing at a barrier, so it has no state of its own.
+//! Aggregates by key and pane ahead of the window stage, in small tables that stay in the cache and that spare the
+//! shuffle most records. It holds nothing at a barrier, so it has no state of its own.
 //!
 //! A partial goes out before the watermark that closes the first window of its pane. The window stage cannot pass
 //! that watermark earlier, as long as it counts this sender; whenever it may not, records pass through alone.
 
 use super::grid::{Grid, Pane};
-use super::panes::{Contribution, PaneFinder};
+use super::panes::Contribution;
+use super::partials::Partials;
 use crate::aggregate::Aggregate;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
 use millstream_runtime::{KeySelector, Result, Signal, StageContext, Stamp, Status, Timestamp};
 use std::collections::VecDeque;
@@ -17,6 +17,8 @@ use std::task::Poll;
 
 /// All partials go out when there are this many.
 const MOST_PARTIALS: usize = 16_384;
+/// When that many partials stood for hardly more records, this many records pass through before the next try.
+const RECORDS_WITHOUT: usize = 64 * MOST_PARTIALS;
 
 /// The highest watermark that any sender has emitted, which the window stage cannot be ahead of.
 struct Highest(AtomicI64);
@@ -35,19 +37,24 @@ enum Standing {
     CatchingUp,
 }
 
-type Partials<K, Acc> = IndexMap<K, (Acc, u64), RandomState>;
 type Out<T, Sel, A> = Port<Contribution<T, <Sel as KeySelector<T>>::Key, <A as Aggregate<T>>::Accumulator>>;
 
 pub(super) struct PreAggregate<T, Sel: KeySelector<T>, A: Aggregate<T>> {
     selector: Sel,
     aggregate: A,
-    finder: PaneFinder,
-    /// In the order of the panes.
-    panes: VecDeque<(Pane, Partials<Sel::Key, A::Accumulator>)>,
+    grid: Grid,
+    /// The latest pane, which gets nearly all records. It is [`Pane::NONE`] only while there is no other.
+    latest: (Pane, Partials<Sel::Key, A::Accumulator>),
+    /// The other panes, in order.
+    earlier: VecDeque<(Pane, Partials<Sel::Key, A::Accumulator>)>,
+    /// An emptied table, for the next pane.
+    spare: Partials<Sel::Key, A::Accumulator>,
     partials: usize,
+    passing_through: usize,
     watermark: Timestamp,
     standing: Standing,
     highest: Arc<Highest>,
+    is_shuffled: bool,
 }
 
 impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
@@ -55,25 +62,91 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
         PreAggregate {
             selector,
             aggregate,
-            finder: PaneFinder::new(grid),
-            panes: VecDeque::new(),
+            grid,
+            latest: (Pane::NONE, Partials::default()),
+            earlier: VecDeque::new(),
+            spare: Partials::default(),
             partials: 0,
+            passing_through: 0,
             watermark: Timestamp::MIN,
             standing: Standing::Counted,
             highest: context.shared(),
+            is_shuffled: context.subtask().count > 1,
         }
     }
 
-    /// Sends the panes that have a window which `watermark` closes.
+    /// Handles a record whose key has no partial in the latest pane.
     #[inline(never)]
-    fn send_up_to(&mut self, watermark: Timestamp, out: &mut impl Chains<Out<T, Sel, A>>) {
-        while let Some((pane, partials)) = self.panes.pop_front_if(|(pane, _)| pane.first_fires <= watermark) {
-            self.partials -= partials.len();
+    fn add_elsewhere(&mut self, record: T, stamp: Stamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result {
+        let time = stamp.required()?;
+        let partials = match self.earlier.back_mut() {
+            _ if self.latest.0.holds(time) => &mut self.latest.1,
+            Some((previous, partials)) if previous.holds(time) => partials,
+            _ => match self.open_pane(time)? {
+                Some(place) => self.earlier.get_mut(place).map_or(&mut self.latest.1, |(_, partials)| partials),
+                None => {
+                    out.emit(Contribution::Record(record), stamp);
+                    return Ok(());
+                }
+            },
+        };
+        let key = self.selector.select(&record);
+        let (accumulator, records) = match partials.get_mut(key) {
+            Some(partial) => partial,
+            None => {
+                self.partials += 1;
+                partials.insert(key.clone(), self.aggregate.create())
+            }
+        };
+        self.aggregate.add(accumulator, &record);
+        *records += 1;
+        if self.partials >= MOST_PARTIALS && self.send_up_to(Timestamp::MAX, out) < MOST_PARTIALS as u64 * 3 / 2 {
+            self.passing_through = RECORDS_WITHOUT;
+        }
+        Ok(())
+    }
+
+    /// The place of the pane of `time`, counting the latest as the last; none if the record must pass through.
+    fn open_pane(&mut self, time: Timestamp) -> Result<Option<usize>> {
+        if self.passing_through > 0 || self.standing != Standing::Counted {
+            self.passing_through = self.passing_through.saturating_sub(1);
+            return Ok(None);
+        }
+        let Some(pane) = self.grid.pane_of(time)?.filter(|pane| pane.first_fires > self.watermark) else {
+            return Ok(None);
+        };
+        if self.latest.0 == Pane::NONE || self.latest.0.start < pane.start {
+            let previous = std::mem::replace(&mut self.latest, (pane, std::mem::take(&mut self.spare)));
+            self.earlier.extend(Some(previous).filter(|(pane, _)| *pane != Pane::NONE));
+            return Ok(Some(self.earlier.len()));
+        }
+        Ok(Some(self.earlier.binary_search_by_key(&pane.start, |(own, _)| own.start).unwrap_or_else(|place| {
+            self.earlier.insert(place, (pane, Partials::default()));
+            place
+        })))
+    }
+
+    /// Sends the panes that have a window which `watermark` closes, and returns how many records they stood for.
+    #[inline(never)]
+    fn send_up_to(&mut self, watermark: Timestamp, out: &mut impl Chains<Out<T, Sel, A>>) -> u64 {
+        let is_due = |pane: &Pane| *pane != Pane::NONE && pane.first_fires <= watermark;
+        let mut sent = 0;
+        loop {
+            let (pane, mut partials) = match self.earlier.pop_front_if(|(pane, _)| is_due(pane)) {
+                Some(earliest) => earliest,
+                None if is_due(&self.latest.0) => {
+                    std::mem::replace(&mut self.latest, (Pane::NONE, Partials::default()))
+                }
+                None => return sent,
+            };
             // The stamp must not be the one that stands for none.
             let stamp = Stamp::at(pane.start.max(Timestamp::MIN + 1));
-            for (key, (accumulator, records)) in partials {
+            partials.drain(|key, accumulator, records| {
+                self.partials -= 1;
+                sent += records;
                 out.emit(Contribution::Partial { key, accumulator, records }, stamp);
-            }
+            });
+            self.spare = partials;
         }
     }
 }
@@ -81,36 +154,15 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
 impl<T, Sel: KeySelector<T>, A: Aggregate<T>> Lifecycle for PreAggregate<T, Sel, A> {}
 
 impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A>> for PreAggregate<T, Sel, A> {
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, record: T, stamp: Stamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<Flow> {
-        let may_wait = |pane: &&Pane| pane.first_fires > self.watermark && self.standing == Standing::Counted;
-        let Some(pane) = self.finder.find(stamp.required()?)?.filter(may_wait) else {
-            out.emit(Contribution::Record(record), stamp);
-            return Ok(Flow::Ready);
-        };
-        let partials = match self.panes.back_mut() {
-            Some((last, partials)) if last.start == pane.start => partials,
-            _ => {
-                let place =
-                    self.panes.binary_search_by_key(&pane.start, |(own, _)| own.start).unwrap_or_else(|place| {
-                        self.panes.insert(place, (*pane, Partials::default()));
-                        place
-                    });
-                &mut self.panes[place].1
-            }
-        };
-        let key = self.selector.select(&record);
-        let (accumulator, records) = match partials.get_mut(key) {
-            Some(partial) => partial,
-            None => {
-                self.partials += 1;
-                partials.entry(key.clone()).or_insert((self.aggregate.create(), 0))
-            }
-        };
-        self.aggregate.add(accumulator, &record);
-        *records += 1;
-        if self.partials >= MOST_PARTIALS {
-            self.send_up_to(Timestamp::MAX, out);
+        if stamp.get().is_some_and(|time| self.latest.0.holds(time))
+            && let Some((accumulator, records)) = self.latest.1.get_mut(self.selector.select(&record))
+        {
+            self.aggregate.add(accumulator, &record);
+            *records += 1;
+        } else {
+            self.add_elsewhere(record, stamp, out)?;
         }
         Ok(Flow::Ready)
     }
@@ -129,11 +181,19 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
                 self.send_up_to(Timestamp::MAX, out);
             }
             Signal::Status(Status::Active) if self.standing == Standing::Idle => self.standing = Standing::CatchingUp,
-            Signal::EndOfData => self.send_up_to(Timestamp::MAX, out),
+            Signal::EndOfData => _ = self.send_up_to(Timestamp::MAX, out),
             _ => {}
         }
         out.signal(signal);
         Ok(Flow::Ready)
+    }
+
+    /// With no shuffle to spare, holding partials through a pause would only hide them from the stage's key count.
+    fn flush(&mut self, out: &mut impl Chains<Out<T, Sel, A>>) -> Result {
+        if !self.is_shuffled {
+            self.send_up_to(Timestamp::MAX, out);
+        }
+        Ok(())
     }
 
     fn prepare_barrier(&mut self, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<Poll<()>> {

@@ -47,8 +47,7 @@ where
         let chain = Link::new(context.clone(), KeyedOperator::new(logic, &context), next);
         let shuffle = assembly.shuffle(ByKey(ContributionKey(selector.clone())), chain);
         let sender = assembly.sender_context();
-        // With one worker nothing is shuffled, so aggregating first would only add a lookup.
-        let head = if self.pre_aggregates && sender.subtask().count > 1 {
+        let head = if self.pre_aggregates {
             let operator = PreAggregate::new(selector, aggregate, grid, &sender);
             Choice::First(Assembly::link(sender, operator, shuffle))
         } else {

@@ -84,6 +84,7 @@ impl<T: Clone, A: Push<T>, B: Push<T>> Push<T> for Tee<A, B> {
 }
 
 /// One of two chains, picked when the job starts.
+#[repr(u8)]
 pub enum Choice<A, B> {
     /// The first was picked.
     First(A),

@@ -42,7 +42,7 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
             Ok(value) => Some(value),
             Err(error) => {
                 self.context.fail(error);
-                self.state = State::Failed;
+                self.stall(State::Failed);
                 None
             }
         }
@@ -53,9 +53,15 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
     fn note(&mut self, flow: Option<Flow>) {
         match flow {
             Some(Flow::Ready) | None => {}
-            Some(Flow::Paused) => self.state = State::Paused,
-            Some(Flow::Full) => self.state = State::Full,
+            Some(Flow::Paused) => self.stall(State::Paused),
+            Some(Flow::Full) => self.stall(State::Full),
         }
+    }
+
+    #[inline(always)]
+    fn stall(&mut self, state: State) {
+        self.state = state;
+        self.context.note_stall();
     }
 
     #[inline(always)]

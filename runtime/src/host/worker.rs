@@ -82,7 +82,7 @@ impl Worker {
     }
 
     fn run_round(&mut self) -> Step {
-        let moved = self.tasks.iter_mut().fold(false, |moved, task| task.step() | moved);
+        let mut moved = self.tasks.iter_mut().fold(false, |moved, task| task.step() | moved);
         if self.tasks.iter().all(Task::is_done) {
             return Step::Done;
         }
@@ -90,7 +90,10 @@ impl Worker {
         let now = settings.clock.now();
         if !moved || now.saturating_sub(self.flushed_at) >= settings.flush_after.as_millis() {
             self.flushed_at = now;
+            let stalls = self.context.stalls.get();
             self.tasks.iter_mut().for_each(Task::flush);
+            // What was flushed may have paused an operator, which nothing else would wake.
+            moved |= self.context.stalls.get() != stalls;
         }
         if moved { Step::Moved } else { Step::Idle { until: self.tasks.iter_mut().filter_map(Task::next_alarm).min() } }
     }

@@ -86,11 +86,11 @@ fn push_records<T, In>(
     chain: &mut impl Push<In>,
     budget: &mut Budget,
 ) -> Delivery {
-    let before = records.len();
+    let (before, mut room) = (records.len(), budget.watch_room(chain));
     'slices: while let slice @ 1.. = budget.take(records.len()) {
         for (record, stamp) in records.by_ref().take(slice) {
             chain.push(wrap(record), stamp);
-            if !chain.has_room() {
+            if !room.is_left(chain) {
                 break 'slices;
             }
         }

@@ -121,7 +121,7 @@ impl<T, S: Sink<T>> Lifecycle for SinkOperator<T, S> {
 }
 
 impl<T: 'static, S: Sink<T>> Operator<T, ()> for SinkOperator<T, S> {
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, record: T, stamp: Stamp, _: &mut impl Chains<()>) -> Result<Flow> {
         let writer = self.writer()?;
         writer.write(record, stamp.get())?;

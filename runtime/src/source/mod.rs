@@ -179,6 +179,27 @@ pub trait SplitReader: 'static {
     /// Takes the next record. Wrap the error of an unreadable one in [`Permanent`](crate::Permanent).
     fn read(&mut self) -> Result<Read<Self::Record>>;
 
+    /// Gives records to `take` until that says no, `limit` are read, or `read` would give none. Returns how many it gave,
+    /// and [`Read::Record`] if there may be more. Override it only if a loop of your own is faster.
+    #[inline(always)]
+    fn read_many(&mut self, limit: usize, mut take: impl FnMut(Self::Record) -> bool) -> Result<(usize, Read<()>)>
+    where
+        Self: Sized,
+    {
+        for count in 0..limit {
+            match self.read()? {
+                Read::Record(record) => {
+                    if !take(record) {
+                        return Ok((count + 1, Read::Record(())));
+                    }
+                }
+                Read::Pending => return Ok((count, Read::Pending)),
+                Read::End => return Ok((count, Read::End)),
+            }
+        }
+        Ok((limit, Read::Record(())))
+    }
+
     /// The position after the last record that `read` returned.
     fn position(&self) -> Self::Position;
 

@@ -80,7 +80,7 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             && let slice @ 1.. = budget.take(limit - count)
         {
             let read;
-            (read, stop) = read_slice(reader, &mut self.timing, chain, slice)?;
+            (read, stop) = read_slice(reader, &mut self.timing, chain, slice, budget)?;
             count += read;
             budget.give_back(slice - read);
         }
@@ -136,19 +136,22 @@ fn read_slice<R: SplitReader>(
     timing: &mut impl Timing<R::Record>,
     chain: &mut impl Push<R::Record>,
     slice: usize,
+    budget: &Budget,
 ) -> Result<(usize, Stop)> {
-    for count in 0..slice {
-        match reader.read()? {
-            Read::Record(record) => {
-                let stamp = timing.stamp(&record);
-                chain.push(record, stamp);
-            }
-            Read::Pending => return Ok((count, Stop::Pending)),
-            Read::End => return Ok((count, Stop::End)),
-        }
-        if !chain.has_room() {
-            return Ok((count + 1, Stop::Interrupted));
-        }
-    }
-    Ok((slice, Stop::Interrupted))
+    let mut room = budget.watch_room(chain);
+    let (count, last) = reader.read_many(
+        slice,
+        #[inline(always)]
+        |record| {
+            let stamp = timing.stamp(&record);
+            chain.push(record, stamp);
+            room.is_left(chain)
+        },
+    )?;
+    let stop = match last {
+        Read::Record(()) => Stop::Interrupted,
+        Read::Pending => Stop::Pending,
+        Read::End => Stop::End,
+    };
+    Ok((count, stop))
 }

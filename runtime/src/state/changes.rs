@@ -3,12 +3,13 @@
 //! Each barrier starts a new epoch, and each slot is stamped with the epoch of its last write. A slot that the
 //! snapshot needs is serialized before its first write in the new epoch; a sweep in paced steps saves the rest.
 
+use super::schedules::Schedules;
 use super::slots::Slots;
 use super::store::Slot;
 use crate::checkpoint::{
     CheckpointId, EntriesKind, EntryStream, GroupWatermarks, KeyedSnapshot, Saving, Snapshot, codec,
 };
-use crate::timers::{TimerSet, TimerTag};
+use crate::timers::{TimerSet, TimerTag, Timers};
 use crate::{Budget, Data, Key, Result};
 
 /// A key as a checkpoint holds it: with its state, event timers and processing timers, or with none if it is gone.
@@ -70,16 +71,17 @@ impl<K: Key> Changes<K> {
         &mut self,
         number: u32,
         key: &K,
-        slot: &mut Slot<S, Tag>,
+        slot: &mut Slot<S>,
+        timers: &Timers<Tag>,
     ) -> Result<bool> {
         let is_unswept = self.sweep.as_ref().is_some_and(|sweep| number >= sweep.next);
-        let sent = is_unswept && self.needs(slot) && self.save(key, Some(slot))?;
+        let sent = is_unswept && self.needs(slot) && self.save(key, Some((&slot.state, timers)))?;
         slot.written = self.epoch;
         Ok(sent)
     }
 
     #[inline]
-    pub fn note_removed<S, Tag>(&mut self, key: K, slot: &Slot<S, Tag>, keys_left: usize) {
+    pub fn note_removed<S>(&mut self, key: K, slot: &Slot<S>, keys_left: usize) {
         if self.chain.is_some() && slot.born != self.epoch {
             self.removed.push(key);
             // The list must not grow without bound, and by now a full snapshot is the smaller one.
@@ -113,7 +115,8 @@ impl<K: Key> Changes<K> {
     /// Saves what the budget allows, and at most one chunk.
     pub fn sweep<S: Data, Tag: TimerTag>(
         &mut self,
-        slots: &mut Slots<K, Slot<S, Tag>>,
+        slots: &mut Slots<K, Slot<S>>,
+        schedules: &mut Schedules<Tag>,
         mut budget: Budget,
     ) -> Result<Saving> {
         while let Some(sweep) = &mut self.sweep {
@@ -123,7 +126,7 @@ impl<K: Key> Changes<K> {
                 let number = sweep.next;
                 sweep.next += 1;
                 match slots.get_mut(number).filter(|(_, slot)| self.needs(slot)) {
-                    Some((key, slot)) => self.save(key, Some(slot))?,
+                    Some((key, slot)) => self.save(key, Some((&slot.state, &*schedules.timers_mut(number))))?,
                     None if !number.is_multiple_of(SKIPS_PER_ITEM) => continue,
                     None => false,
                 }
@@ -150,7 +153,7 @@ impl<K: Key> Changes<K> {
         }
     }
 
-    fn needs<S, Tag>(&self, slot: &Slot<S, Tag>) -> bool {
+    fn needs<S>(&self, slot: &Slot<S>) -> bool {
         match self.sweep.as_ref().map(|sweep| sweep.kind) {
             Some(EntriesKind::Full) => slot.written != self.epoch,
             Some(EntriesKind::Delta) => slot.written == self.epoch.wrapping_sub(1),
@@ -158,8 +161,8 @@ impl<K: Key> Changes<K> {
         }
     }
 
-    fn save<S: Data, Tag: TimerTag>(&mut self, key: &K, slot: Option<&Slot<S, Tag>>) -> Result<bool> {
-        let entry = (key, slot.map(|slot| (&slot.state, &slot.timers.event, &slot.timers.processing)));
+    fn save<S: Data, Tag: TimerTag>(&mut self, key: &K, slot: Option<(&S, &Timers<Tag>)>) -> Result<bool> {
+        let entry = (key, slot.map(|(state, timers)| (state, &timers.event, &timers.processing)));
         if let Some(chain) = &mut self.chain {
             if chain.entries == 0 {
                 codec::require_readable::<SavedEntry<K, S, Tag>>(&entry)?;

@@ -12,7 +12,7 @@ pub(super) struct Floors {
     /// The watermark of the subtask.
     lowest: Timestamp,
     /// By key group, while any is above `lowest`.
-    by_group: Option<Vec<Timestamp>>,
+    by_group: Option<Box<[Timestamp]>>,
     subtask: Subtask,
 }
 
@@ -28,7 +28,7 @@ impl Floors {
             by_group[KeyGroup::owned_by(subtask)].iter_mut().zip(watermarks).for_each(|(floor, saved)| *floor = saved);
         }
         let lowest = by_group[KeyGroup::owned_by(self.subtask)].iter().copied().min();
-        self.by_group = Some(by_group);
+        self.by_group = Some(by_group.into());
         self.raise(lowest.unwrap_or(Timestamp::MIN));
     }
 

@@ -1,4 +1,4 @@
-//! Keyed state: one lookup finds a key's slot, which holds its state and its timers.
+//! Keyed state: one lookup finds the number of a key's slot, under which its state and its timers are kept.
 //!
 //! A keyed stage implements [`KeyedLogic`] and runs inside a [`KeyedOperator`], which owns the slots, fires the
 //! timers and takes the snapshots. State is only ever lent to the logic.
@@ -6,6 +6,7 @@
 mod changes;
 mod floors;
 mod operator;
+mod schedules;
 mod slots;
 mod store;
 
@@ -48,6 +49,11 @@ pub trait KeyedLogic<In, Out: Ports>: Lifecycle + 'static {
 
     /// The key of a record, or none for one that concerns all keys.
     fn key<'a>(&'a mut self, record: &'a In) -> Option<&'a Self::Key>;
+
+    /// Whether it ever sets a timer. If not, the stage keeps no room for any, and drops those that it restores.
+    fn has_timers(&self) -> bool {
+        true
+    }
 
     /// Whether the state is as good as the default.
     fn is_empty(state: &Self::State) -> bool;

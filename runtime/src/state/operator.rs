@@ -1,5 +1,6 @@
 //! Runs a keyed stage: finds each record's slot, and fires timers in steps that can be suspended.
 
+use super::slots::KeyHash;
 use super::store::Store;
 use super::{KeyedLogic, Visit};
 use crate::chain::{Chains, Flow, Lifecycle, Operator, Ports, StageStats};
@@ -29,18 +30,61 @@ enum Work {
     },
 }
 
+/// With more keys than this, lookups miss the cache, so records are gathered and their slots fetched together.
+const CACHED_KEYS: u32 = 16_384;
+const GATHERED_RECORDS: usize = 32;
+
 /// One subtask of a keyed stage.
 pub struct KeyedOperator<In, Out: Ports, L: KeyedLogic<In, Out>> {
     logic: L,
     store: Store<L::Key, L::State, L::Tag>,
     work: Work,
+    /// Records that have keys and have not been handled. They go before anything else.
+    gathered: Vec<(In, Stamp)>,
+    hashes: Vec<KeyHash>,
     context: StageContext,
 }
 
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     /// An operator with no keys yet.
     pub fn new(logic: L, context: &StageContext) -> Self {
-        KeyedOperator { logic, store: Store::new(context.clone()), work: Work::None, context: context.clone() }
+        KeyedOperator {
+            store: Store::new(context.clone(), logic.has_timers()),
+            logic,
+            work: Work::None,
+            gathered: Vec::new(),
+            hashes: Vec::new(),
+            context: context.clone(),
+        }
+    }
+
+    #[inline(always)]
+    fn handle(&mut self, slot: u32, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result {
+        self.store.update(
+            slot,
+            L::is_empty,
+            #[inline(always)]
+            |entry| self.logic.record(record, stamp, entry, out),
+        )
+    }
+
+    #[inline(never)]
+    fn handle_gathered(&mut self, out: &mut impl Chains<Out>) -> Result {
+        let mut gathered = std::mem::take(&mut self.gathered);
+        self.store.slots.warm(&self.hashes);
+        if std::mem::needs_drop::<L::Key>() {
+            for ((record, _), &hash) in gathered.iter().zip(&self.hashes) {
+                self.logic.key(record).into_iter().for_each(|key| self.store.slots.warm_key(hash, key));
+            }
+        }
+        self.hashes.clear();
+        for (record, stamp) in gathered.drain(..) {
+            let key = self.logic.key(&record).ok_or("a record had a key, and then none")?;
+            let slot = self.store.find_or_insert(key)?;
+            self.handle(slot, record, stamp, out)?;
+        }
+        self.gathered = gathered;
+        Ok(())
     }
 
     fn start(&mut self, work: Work, out: &mut impl Chains<Out>) -> Result<Flow> {
@@ -51,7 +95,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     #[inline(never)]
     fn go_on(&mut self, out: &mut impl Chains<Out>) -> Result<Flow> {
         let mut budget = self.context.budget();
-        self.store.drop_stale_entries();
+        self.store.schedules.drop_stale_entries();
         loop {
             self.work = match self.work {
                 Work::None => return Ok(self.flow()),
@@ -80,7 +124,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                 }
                 _ if !out.has_room() || !budget.spend() => return Ok(Flow::Paused),
                 Work::Overdue { next } if self.store.is_overdue(next) => {
-                    self.fire_earliest(next, TimeDomain::Event, out)?;
+                    self.fire_earliest_out_of_line(next, TimeDomain::Event, out)?;
                     Work::Overdue { next }
                 }
                 Work::Overdue { next } => Work::Overdue { next: next + 1 },
@@ -100,9 +144,43 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
         budget: &mut Budget,
         out: &mut impl Chains<Out>,
     ) -> Result<bool> {
-        while out.has_room() && budget.spend() {
-            match self.store.next_due(domain, limit) {
-                Some(Some(slot)) => self.fire_earliest(slot, domain, out)?,
+        match domain {
+            TimeDomain::Event => self.fire_event_timers(limit, budget, out),
+            TimeDomain::Processing => self.fire_with(domain, limit, budget, out, Self::fire_earliest_out_of_line),
+        }
+    }
+
+    /// Only this loop has a copy of the chain after the stage inlined, because it is the hot one.
+    #[inline(never)]
+    fn fire_event_timers(&mut self, limit: Timestamp, budget: &mut Budget, out: &mut impl Chains<Out>) -> Result<bool> {
+        self.fire_with(
+            TimeDomain::Event,
+            limit,
+            budget,
+            out,
+            #[inline(always)]
+            |this, slot, domain, out| this.fire_earliest(slot, domain, out),
+        )
+    }
+
+    #[inline(never)]
+    fn fire_earliest_out_of_line(&mut self, slot: u32, domain: TimeDomain, out: &mut impl Chains<Out>) -> Result {
+        self.fire_earliest(slot, domain, out)
+    }
+
+    #[inline(always)]
+    fn fire_with<C: Chains<Out>>(
+        &mut self,
+        domain: TimeDomain,
+        limit: Timestamp,
+        budget: &mut Budget,
+        out: &mut C,
+        fire: impl Fn(&mut Self, u32, TimeDomain, &mut C) -> Result,
+    ) -> Result<bool> {
+        let mut room = budget.watch_room(out);
+        while room.is_left(out) && budget.spend() {
+            match self.store.schedules.next_due(domain, limit) {
+                Some(Some(slot)) => fire(self, slot, domain, out)?,
                 Some(None) => {}
                 None => return Ok(true),
             }
@@ -110,12 +188,17 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
         Ok(false)
     }
 
-    #[inline]
+    #[inline(always)]
     fn fire_earliest(&mut self, slot: u32, domain: TimeDomain, out: &mut impl Chains<Out>) -> Result {
-        self.store.update(slot, L::is_empty, |entry| match entry.timers.of(domain).pop_earliest() {
-            Some((time, tag)) => self.logic.timer(Timer { time, domain, tag }, entry, out),
-            None => Ok(()),
-        })
+        self.store.update(
+            slot,
+            L::is_empty,
+            #[inline(always)]
+            |entry| match entry.timers.of(domain).pop_earliest() {
+                Some((time, tag)) => self.logic.timer(Timer { time, domain, tag }, entry, out),
+                None => Ok(()),
+            },
+        )
     }
 
     fn flow(&mut self) -> Flow {
@@ -173,26 +256,33 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
     #[inline(always)]
     fn record(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
         let Some(key) = self.logic.key(&record) else {
+            self.handle_gathered(out)?;
             return match self.logic.unkeyed(record, stamp, self.store.floors.lowest(), out)? {
                 Visit::Nothing => Ok(Flow::Ready),
                 Visit::AllKeys => self.start(Work::Visiting { next: 0, cause: None }, out),
             };
         };
-        let slot = self.store.find_or_insert(key)?;
-        self.store.update(
-            slot,
-            L::is_empty,
-            #[inline(always)]
-            |entry| self.logic.record(record, stamp, entry, out),
-        )?;
+        if self.store.end() > CACHED_KEYS {
+            std::hint::cold_path();
+            self.hashes.push(self.store.slots.hash(key));
+            self.gathered.push((record, stamp));
+            if self.gathered.len() == GATHERED_RECORDS {
+                self.handle_gathered(out)?;
+            }
+        } else {
+            let slot = self.store.find_or_insert(key)?;
+            self.handle(slot, record, stamp, out)?;
+        }
         Ok(if self.store.is_congested { Flow::Full } else { Flow::Ready })
     }
 
     fn signal(&mut self, signal: Signal, out: &mut impl Chains<Out>) -> Result<Flow> {
+        self.handle_gathered(out)?;
         let work = match signal {
             Signal::Watermark(watermark) if watermark <= self.store.floors.lowest() => Work::None,
             Signal::Watermark(watermark) => {
                 self.store.floors.raise(watermark);
+                self.store.warm_due(TimeDomain::Event, watermark);
                 Work::Firing { domain: TimeDomain::Event, limit: watermark, cause: signal }
             }
             Signal::Alarm(now) => {
@@ -210,11 +300,17 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
     }
 
     fn resume(&mut self, out: &mut impl Chains<Out>) -> Result<Flow> {
+        self.handle_gathered(out)?;
         self.go_on(out)
+    }
+
+    fn flush(&mut self, out: &mut impl Chains<Out>) -> Result {
+        self.handle_gathered(out)
     }
 
     /// Timers that are still to fire are in the snapshot, and so is the watermark that fires them.
     fn prepare_barrier(&mut self, out: &mut impl Chains<Out>) -> Result<Poll<()>> {
+        self.handle_gathered(out)?;
         if matches!(self.work, Work::Visiting { .. }) {
             return Ok(Poll::Pending);
         }
@@ -222,6 +318,6 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
     }
 
     fn next_alarm(&self) -> Option<Timestamp> {
-        self.store.earliest(TimeDomain::Processing)
+        self.store.schedules.earliest(TimeDomain::Processing)
     }
 }

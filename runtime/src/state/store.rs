@@ -3,34 +3,24 @@
 use super::Entry;
 use super::changes::{Changes, SavedEntry};
 use super::floors::Floors;
+use super::schedules::Schedules;
 use super::slots::Slots;
 use crate::chain::StageStats;
 use crate::checkpoint::{Saved, Saving, Snapshot, read_entries};
 use crate::exchange::KeyGroup;
-use crate::timers::{TimerQueue, TimerTag, Timers};
+use crate::timers::{TimerTag, Timers};
 use crate::{Data, Key, Result, StageContext, TimeDomain, Timestamp};
 
-const DOMAINS: [TimeDomain; 2] = [TimeDomain::Event, TimeDomain::Processing];
-/// Stands for "not in the queue". A timer at this very time is queued a millisecond later, and no watermark or clock
-/// can tell the difference.
-const UNQUEUED: Timestamp = Timestamp::MIN;
-/// Queue entries whose timers are gone are swept out once there are this many more than twice the keys.
-const STALE_ALLOWANCE: usize = 4096;
-
-pub(super) struct Slot<S, Tag> {
+pub(super) struct Slot<S> {
     pub state: S,
-    pub timers: Timers<Tag>,
-    // Invariant, for each domain: if there is a timer, the queue has an entry for this slot at this time, which is
-    // not after the earliest timer. Any other entry for the slot is stale.
-    queued: [Timestamp; 2],
     /// The epochs of its last write and of its creation.
     pub written: u32,
     pub born: u32,
 }
 
 pub(super) struct Store<K, S, Tag> {
-    slots: Slots<K, Slot<S, Tag>>,
-    queues: [TimerQueue; 2],
+    pub slots: Slots<K, Slot<S>>,
+    pub schedules: Schedules<Tag>,
     pub changes: Changes<K>,
     pub floors: Floors,
     /// Saving slots ahead of their writes has outrun the storage.
@@ -39,9 +29,16 @@ pub(super) struct Store<K, S, Tag> {
 }
 
 impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
-    pub fn new(context: StageContext) -> Self {
-        let (slots, queues, changes) = Default::default();
-        Store { slots, queues, changes, floors: Floors::new(context.subtask()), is_congested: false, context }
+    pub fn new(context: StageContext, has_timers: bool) -> Self {
+        let (slots, changes) = Default::default();
+        Store {
+            slots,
+            schedules: Schedules::new(has_timers),
+            changes,
+            floors: Floors::new(context.subtask()),
+            is_congested: false,
+            context,
+        }
     }
 
     pub fn end(&self) -> u32 {
@@ -50,13 +47,9 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
 
     #[inline(always)]
     pub fn find_or_insert(&mut self, key: &K) -> Result<u32> {
-        let changes = &self.changes;
-        self.slots.find_or_insert(key, || Slot {
-            state: S::default(),
-            timers: Timers::default(),
-            queued: [UNQUEUED; 2],
-            written: changes.epoch(),
-            born: changes.epoch(),
+        self.slots.find_or_insert(key, |number| {
+            self.schedules.make_room_for(number);
+            Slot { state: S::default(), written: self.changes.epoch(), born: self.changes.epoch() }
         })
     }
 
@@ -69,14 +62,17 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         call: impl FnOnce(Entry<'_, K, S, Tag>) -> Result,
     ) -> Result {
         let Some((key, slot)) = self.slots.get_mut(number) else { return Ok(()) };
-        if slot.written != self.changes.epoch() && self.changes.before_first_write(number, key, slot)? {
-            self.is_congested = self.context.execution().reports.is_congested();
-        }
-        call(Entry { key, state: &mut slot.state, timers: &mut slot.timers, watermark: self.floors.of(key) })?;
-        for domain in DOMAINS {
-            queue_if_needed(slot, number, domain, &mut self.queues);
-        }
-        if is_empty(&slot.state) && slot.timers.event.is_empty() && slot.timers.processing.is_empty() {
+        let has_timers = self.schedules.update(
+            number,
+            #[inline(always)]
+            |timers| {
+                if slot.written != self.changes.epoch() && self.changes.before_first_write(number, key, slot, timers)? {
+                    self.is_congested = self.context.execution().reports.is_congested();
+                }
+                call(Entry { key, state: &mut slot.state, timers, watermark: self.floors.of(key) })
+            },
+        )?;
+        if !has_timers && is_empty(&slot.state) {
             self.remove(number);
         }
         Ok(())
@@ -87,46 +83,22 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         if let Some((key, slot)) = self.slots.remove(number) {
             self.changes.note_removed(key, &slot, self.slots.len());
         }
-        self.drop_stale_entries();
+        self.schedules.clear(number);
     }
 
-    /// Timers that are cancelled or moved forward leave their entries behind, perhaps far in the future.
-    pub fn drop_stale_entries(&mut self) {
-        for domain in DOMAINS {
-            let queue = &mut self.queues[domain as usize];
-            if queue.len() > 2 * self.slots.end() as usize + STALE_ALLOWANCE {
-                *queue = TimerQueue::default();
-                let entries = self.slots.iter().map(|(number, _, slot)| (slot.queued[domain as usize], number));
-                entries.filter(|(time, _)| *time != UNQUEUED).for_each(|(time, number)| queue.push(time, number));
-            }
-        }
-    }
-
-    /// No timer of the domain is before this time, though none may be at it.
-    pub fn earliest(&self, domain: TimeDomain) -> Option<Timestamp> {
-        self.queues[domain as usize].earliest()
-    }
-
-    /// Looks at the next queue entry at or below `limit`, if there is one. That gives a slot if its timer is due.
-    #[inline]
-    pub fn next_due(&mut self, domain: TimeDomain, limit: Timestamp) -> Option<Option<u32>> {
-        let (time, number) = self.queues[domain as usize].pop_due(limit)?;
-        let Some((_, slot)) = self.slots.get_mut(number).filter(|(_, slot)| slot.queued[domain as usize] == time)
-        else {
-            return Some(None);
-        };
-        slot.queued[domain as usize] = UNQUEUED;
-        if slot.timers.of(domain).earliest().is_some_and(|earliest| earliest <= time) {
-            return Some(Some(number));
-        }
-        queue_if_needed(slot, number, domain, &mut self.queues);
-        Some(None)
+    /// Keys are cold by the time that their timers fire, and most are then removed from the index.
+    pub fn warm_due(&mut self, domain: TimeDomain, limit: Timestamp) {
+        const MOST_WARMED: usize = 1024;
+        let due = self.schedules.warm_due(domain, limit, MOST_WARMED);
+        let hashes: Vec<_> =
+            due.into_iter().filter_map(|number| Some(self.slots.hash(self.slots.key(number)?))).collect();
+        self.slots.warm_index(&hashes);
     }
 
     /// Whether the slot has an event timer that the watermark of its key group has reached.
     pub fn is_overdue(&mut self, number: u32) -> bool {
-        let Some((key, slot)) = self.slots.get_mut(number) else { return false };
-        slot.timers.event.earliest().is_some_and(|time| time <= self.floors.of(key) && self.floors.of(key) > UNQUEUED)
+        let Some(floor) = self.slots.get_mut(number).map(|(key, _)| self.floors.of(key)) else { return false };
+        floor > Timestamp::MIN && self.schedules.timers_mut(number).event.earliest().is_some_and(|time| time <= floor)
     }
 
     pub fn snapshot(&mut self, snapshot: &mut Snapshot) {
@@ -137,7 +109,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         if self.changes.is_sweeping() && self.context.execution().reports.is_congested() {
             return Ok(Saving::Blocked);
         }
-        self.changes.sweep(&mut self.slots, self.context.budget())
+        self.changes.sweep(&mut self.slots, &mut self.schedules, self.context.budget())
     }
 
     pub fn restore(&mut self, saved: &Saved) -> Result {
@@ -170,35 +142,17 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             }
             return Ok(());
         };
+        let has_timers = self.schedules.has_timers();
         let overwrite = |entry: Entry<'_, K, S, Tag>| {
-            (*entry.state, *entry.timers) = (state, Timers { event, processing });
+            *entry.state = state;
+            *entry.timers = if has_timers { Timers { event, processing } } else { Timers::default() };
             Ok(())
         };
         self.update(number, |_| false, overwrite)
     }
 
     pub fn stats(&self) -> StageStats {
-        let mut stats = StageStats { keys: self.slots.len() as u64, ..StageStats::default() };
-        for (_, _, slot) in self.slots.iter() {
-            stats.event_timers += slot.timers.event.iter().count() as u64;
-            stats.processing_timers += slot.timers.processing.iter().count() as u64;
-        }
-        stats
-    }
-}
-
-#[inline(always)]
-fn queue_if_needed<S, Tag: TimerTag>(
-    slot: &mut Slot<S, Tag>,
-    number: u32,
-    domain: TimeDomain,
-    queues: &mut [TimerQueue; 2],
-) {
-    let Some(earliest) = slot.timers.of(domain).earliest() else { return };
-    let (earliest, queued) = (earliest.max(UNQUEUED + 1), &mut slot.queued[domain as usize]);
-    // Subtracting one wraps `UNQUEUED` round to the highest time, so one comparison covers both cases.
-    if earliest - 1 < queued.wrapping_sub(1) {
-        *queued = earliest;
-        queues[domain as usize].push(earliest, number);
+        let [event_timers, processing_timers] = self.schedules.count();
+        StageStats { keys: self.slots.len() as u64, event_timers, processing_timers, ..StageStats::default() }
     }
 }

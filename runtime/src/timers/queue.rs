@@ -42,6 +42,8 @@ pub(crate) struct TimerQueue {
     buckets: Vec<Bucket>,
     /// For each level, a bit for each bucket that has entries.
     occupied: [u64; LEVELS],
+    /// Entries at `current` that have left their bucket, so that popping a run of equal times searches for nothing.
+    run: Vec<(Rank, u32)>,
     behind: BinaryHeap<Reverse<(Rank, u32)>>,
     len: usize,
 }
@@ -51,70 +53,90 @@ impl TimerQueue {
         self.len
     }
 
+    #[inline(never)]
     pub fn push(&mut self, time: Timestamp, slot: u32) {
-        if self.buckets.is_empty() {
-            self.buckets = vec![Bucket::default(); LEVELS * DIGITS];
-        }
         self.len += 1;
         match rank_of(time) {
-            rank if rank < self.current => self.behind.push(Reverse((rank, slot))),
+            rank if rank < self.current || self.buckets.is_empty() => self.push_unusual(rank, slot),
             rank => self.file(rank, slot),
         }
     }
 
+    #[cold]
+    fn push_unusual(&mut self, rank: Rank, slot: u32) {
+        self.buckets.resize(LEVELS * DIGITS, Bucket::default());
+        if rank < self.current { self.behind.push(Reverse((rank, slot))) } else { self.file(rank, slot) }
+    }
+
     pub fn earliest(&self) -> Option<Timestamp> {
-        let behind = self.behind.peek().map(|Reverse((rank, _))| *rank);
-        behind
+        let nearest = self.behind.peek().map(|Reverse(entry)| entry).or(self.run.last()).map(|(rank, _)| *rank);
+        nearest
             .or_else(|| self.first_bucket().map(|(level, digit)| self.buckets[level * DIGITS + digit].lowest))
             .map(time_of)
     }
 
-    /// Takes the earliest entry, unless it is after `limit`.
-    #[inline]
-    pub fn pop_due(&mut self, limit: Timestamp) -> Option<(Timestamp, u32)> {
-        let (rank, slot) = match self.behind.peek() {
-            Some(Reverse((rank, _))) if *rank > rank_of(limit) => return None,
-            Some(_) => self.behind.pop()?.0,
-            None => self.pop_bucket(rank_of(limit))?,
+    /// The entries of the buckets that start at or before `limit`, earliest bucket first, without taking them.
+    pub fn nearly_due(&self, limit: Timestamp) -> impl Iterator<Item = &[(Rank, u32)]> {
+        let digits = |bits: u64| {
+            std::iter::successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1))).take_while(|&bits| bits != 0)
         };
+        let occupied = (0..LEVELS).flat_map(move |level| {
+            digits(self.occupied[level]).map(move |bits| level * DIGITS + bits.trailing_zeros() as usize)
+        });
+        occupied
+            .map(|index| &self.buckets[index])
+            .take_while(move |bucket| bucket.lowest <= rank_of(limit))
+            .map(|bucket| &bucket.entries[..])
+    }
+
+    /// Takes the earliest entry, unless it is after `limit`.
+    #[inline(always)]
+    pub fn pop_due(&mut self, limit: Timestamp) -> Option<(Timestamp, u32)> {
+        let limit = rank_of(limit);
+        let is_running = self.behind.is_empty() && !self.run.is_empty() && self.current <= limit;
+        let (rank, slot) = if is_running { self.run.pop()? } else { self.pop_elsewhere(limit)? };
         self.len -= 1;
         Some((time_of(rank), slot))
     }
 
-    #[inline]
-    fn pop_bucket(&mut self, limit: Rank) -> Option<(Rank, u32)> {
-        loop {
+    #[inline(never)]
+    fn pop_elsewhere(&mut self, limit: Rank) -> Option<(Rank, u32)> {
+        if let Some(Reverse((rank, _))) = self.behind.peek() {
+            return if *rank <= limit { self.behind.pop().map(|Reverse(entry)| entry) } else { None };
+        }
+        while self.run.is_empty() {
             let (level, digit) = self.first_bucket()?;
             let bucket = &mut self.buckets[level * DIGITS + digit];
             if bucket.lowest > limit {
                 return None;
             }
             self.current = bucket.lowest;
-            if level > 0 {
+            self.occupied[level] &= !(1 << digit);
+            // The entries of the lowest level are all equal, and so are those of windows that end together.
+            if level == 0 || bucket.entries.iter().all(|(rank, _)| *rank == self.current) {
+                self.run.shrink_to(KEPT_CAPACITY);
+                std::mem::swap(&mut self.run, &mut bucket.entries);
+                // In the order of their slots, the keys' memory is read in one sweep. They are mostly in order already.
+                if self.run.len() > DIGITS {
+                    self.run.sort_by_key(|(_, slot)| *slot);
+                }
+            } else {
                 self.spread(level, digit);
-                continue;
             }
-            // All entries of a bucket of the lowest level are equal.
-            let entry = bucket.entries.pop();
-            if bucket.entries.is_empty() {
-                bucket.entries.shrink_to(KEPT_CAPACITY);
-                self.occupied[0] &= !(1 << digit);
-            }
-            return entry;
         }
+        self.run.pop_if(|(rank, _)| *rank <= limit)
     }
 
     /// Moves the entries of the bucket that holds the current time to lower levels.
     #[inline(never)]
     fn spread(&mut self, level: usize, digit: usize) {
-        self.occupied[level] &= !(1 << digit);
         let mut entries = std::mem::take(&mut self.buckets[level * DIGITS + digit].entries);
         entries.drain(..).for_each(|(rank, slot)| self.file(rank, slot));
         entries.shrink_to(KEPT_CAPACITY);
         self.buckets[level * DIGITS + digit].entries = entries;
     }
 
-    #[inline]
+    #[inline(always)]
     fn file(&mut self, rank: Rank, slot: u32) {
         let level = ((rank ^ self.current) | 1).ilog2() / DIGIT_BITS;
         let digit = (rank >> (level * DIGIT_BITS)) as usize % DIGITS;

@@ -15,9 +15,15 @@ pub trait TimerTag: Data + Clone + Ord {}
 impl<T: Data + Clone + Ord> TimerTag for T {}
 
 #[derive(Debug)]
+#[repr(u8)]
 enum Members<Tag> {
     None,
-    One(Timestamp, Tag),
+    /// `is_queued` says that the stage's queue will look at this key in time. Moving the timer later keeps that true.
+    One {
+        is_queued: bool,
+        tag: Tag,
+        at: Timestamp,
+    },
     /// Never empty. It stays in this form down to one member, so that a key near the boundary does not keep allocating.
     #[expect(clippy::box_collection, reason = "keeps the slot of a key with one timer small")]
     Many(Box<BTreeSet<(Timestamp, Tag)>>),
@@ -35,19 +41,20 @@ impl<Tag> Default for TimerSet<Tag> {
 
 impl<Tag: TimerTag> TimerSet<Tag> {
     /// Sets a timer.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, time: Timestamp, tag: Tag) {
         match &self.0 {
-            Members::None => self.0 = Members::One(time, tag),
-            Members::One(at, own) if *at == time && *own == tag => {}
+            Members::None => self.0 = Members::One { is_queued: false, tag, at: time },
+            Members::One { at, tag: own, .. } if *at == time && *own == tag => {}
             _ => self.set_another(time, tag),
         }
     }
 
+    #[inline(never)]
     fn set_another(&mut self, time: Timestamp, tag: Tag) {
         let mut many = match std::mem::replace(&mut self.0, Members::None) {
             Members::None => Box::default(),
-            Members::One(at, own) => Box::new(BTreeSet::from([(at, own)])),
+            Members::One { at, tag: own, .. } => Box::new(BTreeSet::from([(at, own)])),
             Members::Many(many) => many,
         };
         many.insert((time, tag));
@@ -59,7 +66,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     pub fn delete(&mut self, time: Timestamp, tag: Tag) {
         let is_emptied = match &mut self.0 {
             Members::None => false,
-            Members::One(at, own) => *at == time && *own == tag,
+            Members::One { at, tag: own, .. } => *at == time && *own == tag,
             Members::Many(many) => many.remove(&(time, tag)) && many.is_empty(),
         };
         if is_emptied {
@@ -67,12 +74,27 @@ impl<Tag: TimerTag> TimerSet<Tag> {
         }
     }
 
+    /// Deletes one timer and sets another.
+    #[inline(always)]
+    pub fn swap(&mut self, old: (Timestamp, Tag), new: (Timestamp, Tag)) {
+        match &mut self.0 {
+            Members::One { tag, at, .. } if *at == old.0 && *tag == old.1 && *at <= new.0 => (*at, *tag) = new,
+            _ => self.swap_among_others(old, new),
+        }
+    }
+
+    #[inline(never)]
+    fn swap_among_others(&mut self, old: (Timestamp, Tag), new: (Timestamp, Tag)) {
+        self.delete(old.0, old.1);
+        self.set(new.0, new.1);
+    }
+
     /// Deletes the timers for which `keep` says no. It looks at every timer of the key.
     #[inline]
     fn retain(&mut self, mut keep: impl FnMut(Timestamp, &Tag) -> bool) {
         let is_emptied = match &mut self.0 {
             Members::None => false,
-            Members::One(at, tag) => !keep(*at, tag),
+            Members::One { at, tag, .. } => !keep(*at, tag),
             Members::Many(many) => {
                 many.retain(|(at, tag)| keep(*at, tag));
                 many.is_empty()
@@ -93,15 +115,19 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     }
 
     /// Like [`TimerSet::reset`], unless `tag` is already set for a later time.
-    #[inline]
+    #[inline(always)]
     pub fn postpone(&mut self, time: Timestamp, tag: Tag) {
         match &mut self.0 {
-            Members::One(at, own) if *own == tag => *at = time.max(*at),
-            _ => {
-                let latest = self.iter().filter(|(_, own)| **own == tag).fold(time, |latest, (at, _)| latest.max(at));
-                self.reset(Some(latest), tag);
-            }
+            Members::One { at, tag: own, .. } if *own == tag => *at = time.max(*at),
+            Members::None => self.0 = Members::One { is_queued: false, tag, at: time },
+            _ => self.postpone_among_others(time, tag),
         }
+    }
+
+    #[inline(never)]
+    fn postpone_among_others(&mut self, time: Timestamp, tag: Tag) {
+        let latest = self.iter().filter(|(_, own)| **own == tag).fold(time, |latest, (at, _)| latest.max(at));
+        self.reset(Some(latest), tag);
     }
 
     /// The time of the earliest timer.
@@ -109,7 +135,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     pub fn earliest(&self) -> Option<Timestamp> {
         match &self.0 {
             Members::None => None,
-            Members::One(at, _) => Some(*at),
+            Members::One { at, .. } => Some(*at),
             Members::Many(many) => earliest_of(many),
         }
     }
@@ -124,17 +150,30 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     pub fn iter(&self) -> impl Iterator<Item = (Timestamp, &Tag)> {
         let (one, many) = match &self.0 {
             Members::None => (None, None),
-            Members::One(at, tag) => (Some((*at, tag)), None),
+            Members::One { at, tag, .. } => (Some((*at, tag)), None),
             Members::Many(many) => (None, Some(many.iter().map(|(at, tag)| (*at, tag)))),
         };
         one.into_iter().chain(many.into_iter().flatten())
     }
 
-    #[inline]
+    /// Whether there is one timer, and it needs no new queue entry.
+    #[inline(always)]
+    pub(crate) fn is_one_and_queued(&self) -> bool {
+        matches!(self.0, Members::One { is_queued: true, .. })
+    }
+
+    #[inline(always)]
+    pub(crate) fn note_queued(&mut self) {
+        if let Members::One { is_queued, .. } = &mut self.0 {
+            *is_queued = true;
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn pop_earliest(&mut self) -> Option<(Timestamp, Tag)> {
         match std::mem::replace(&mut self.0, Members::None) {
             Members::None => None,
-            Members::One(at, tag) => Some((at, tag)),
+            Members::One { at, tag, .. } => Some((at, tag)),
             Members::Many(mut many) => {
                 let earliest = many.pop_first();
                 if !many.is_empty() {

@@ -1,0 +1,134 @@
+//! The windows or panes of one key. Most keys have one, which then lives in the key's slot with no allocation.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::collections::VecDeque;
+use std::ops::{Index, IndexMut};
+
+/// A list that is cheap to change at both ends.
+#[repr(u8)]
+pub(crate) enum Few<T> {
+    One(T),
+    /// Any other number, none included.
+    Many(VecDeque<T>),
+}
+
+impl<T> Default for Few<T> {
+    #[inline]
+    fn default() -> Self {
+        Few::Many(VecDeque::new())
+    }
+}
+
+impl<T> Few<T> {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        match self {
+            Few::One(_) => 1,
+            Few::Many(many) => many.len(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline(always)]
+    pub fn get(&self, place: usize) -> Option<&T> {
+        match self {
+            Few::One(only) => (place == 0).then_some(only),
+            Few::Many(many) => many.get(place),
+        }
+    }
+
+    #[inline(always)]
+    pub fn last_mut(&mut self) -> Option<&mut T> {
+        match self {
+            Few::One(only) => Some(only),
+            Few::Many(many) => many.back_mut(),
+        }
+    }
+
+    #[inline]
+    pub fn starting_at(&self, first: usize) -> impl Iterator<Item = &T> {
+        (first..).map_while(|place| self.get(place))
+    }
+
+    #[inline]
+    pub fn partition_point(&self, mut is_before: impl FnMut(&T) -> bool) -> usize {
+        match self {
+            Few::One(only) => usize::from(is_before(only)),
+            Few::Many(many) => many.partition_point(is_before),
+        }
+    }
+
+    /// The place of the item with this key, or else where it belongs.
+    #[inline]
+    pub fn search<K: Ord>(&self, key: K, key_of: impl Fn(&T) -> K) -> Result<usize, usize> {
+        let place = self.partition_point(|item| key_of(item) < key);
+        if self.get(place).is_some_and(|item| key_of(item) == key) { Ok(place) } else { Err(place) }
+    }
+
+    #[inline]
+    pub fn insert(&mut self, place: usize, item: T) {
+        let mut many = match std::mem::take(self) {
+            Few::Many(none) if none.is_empty() => return *self = Few::One(item),
+            Few::Many(many) => many,
+            Few::One(only) => {
+                let mut many = VecDeque::with_capacity(4);
+                many.push_back(only);
+                many
+            }
+        };
+        many.insert(place, item);
+        *self = Few::Many(many);
+    }
+
+    #[inline]
+    pub fn remove(&mut self, place: usize) -> Option<T> {
+        match std::mem::take(self) {
+            Few::One(only) => Some(only),
+            Few::Many(mut many) => {
+                let removed = if place == 0 { many.pop_front() } else { many.remove(place) };
+                *self =
+                    if many.len() == 1 { many.pop_front().map(Few::One).unwrap_or_default() } else { Few::Many(many) };
+                removed
+            }
+        }
+    }
+}
+
+impl<T> Index<usize> for Few<T> {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, place: usize) -> &T {
+        match self {
+            Few::One(only) => &std::slice::from_ref(only)[place],
+            Few::Many(many) => &many[place],
+        }
+    }
+}
+
+impl<T> IndexMut<usize> for Few<T> {
+    #[inline(always)]
+    fn index_mut(&mut self, place: usize) -> &mut T {
+        match self {
+            Few::One(only) => &mut std::slice::from_mut(only)[place],
+            Few::Many(many) => &mut many[place],
+        }
+    }
+}
+
+impl<T: Serialize> Serialize for Few<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq((0..self.len()).map(|place| &self[place]))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Few<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(<[T; 1]>::try_from(Vec::deserialize(deserializer)?)
+            .map_or_else(|many| Few::Many(many.into()), |[only]| Few::One(only)))
+    }
+}
