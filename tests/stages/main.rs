@@ -5,6 +5,7 @@ mod fast_paths;
 mod joins;
 mod keyed;
 mod leaks;
+mod many_keys;
 mod process;
 mod stateless;
 mod timestamps;

@@ -219,6 +219,7 @@ impl<F, Out: 'static, L> Lender<F, Out, L> {
         )
     }
 
+    #[inline]
     pub fn timer<K, S, Tag: TimerTag>(
         &mut self,
         timer: Timer<Owner<Tag>>,
@@ -237,6 +238,7 @@ impl<F, Out: 'static, L> Lender<F, Out, L> {
         })
     }
 
+    #[inline]
     pub fn other<K, S, Tag: TimerTag>(
         &mut self,
         stamp: Stamp,
@@ -307,6 +309,7 @@ where
         })
     }
 
+    #[inline]
     fn timer(
         &mut self,
         timer: Timer<Owner<Tag>>,

@@ -38,6 +38,12 @@ pub trait WindowAssigner<T>: Clone + Send + 'static {
     /// Adds the windows of `record` to `windows`. `time` is its timestamp or the clock, as `domain` says.
     fn assign(&self, record: &T, time: Timestamp, windows: &mut Vec<Window>) -> Result;
 
+    /// The window of any record at `time`, if there is just one and finding it is cheap. It spares a call of `assign`.
+    #[inline]
+    fn only_window(&self, _time: Timestamp) -> Option<Window> {
+        None
+    }
+
     /// Hides the assigner's type, so that a program can choose among assigners when it runs.
     fn boxed(self) -> BoxedAssigner<T> {
         BoxedAssigner(Box::new(self))
@@ -180,6 +186,11 @@ impl<T, G: Gap<T>, Time: TimeKind> WindowAssigner<T> for Sessions<G, Time> {
     #[inline]
     fn merges(&self) -> bool {
         true
+    }
+
+    #[inline(always)]
+    fn only_window(&self, time: Timestamp) -> Option<Window> {
+        Some(Window { start: time, end: time.checked_add(self.0.fixed()?.as_millis())? })
     }
 
     #[inline]

@@ -199,9 +199,10 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
         if !is_plain || !joins || old.start == Timestamp::MIN || old.end - 1 <= watermark {
             return false;
         }
-        if window.end > old.end {
-            latest.window.end = window.end;
-            timers.event.swap((old.end - 1, old), (window.end - 1, latest.window));
+        if self.assigner.merges() {
+            // Whether a record lengthens its session is hard to predict, so the timer is moved either way.
+            latest.window.end = window.end.max(old.end);
+            timers.event.swap((old.end - 1, old), (latest.window.end - 1, latest.window));
         }
         true
     }
@@ -335,14 +336,21 @@ where
             Some(TimeDomain::Processing) => self.rules.stage.now(),
             None => 0,
         };
-        self.assigned.clear();
-        self.rules.assigner.assign(&record, time, &mut self.assigned)?;
-        if let [window] = self.assigned[..]
+        let foreseen = self.rules.assigner.only_window(time);
+        if foreseen.is_none() {
+            self.assigned.clear();
+            self.rules.assigner.assign(&record, time, &mut self.assigned)?;
+        }
+        if let Some(window) = foreseen.or_else(|| if let [only] = self.assigned[..] { Some(only) } else { None })
             && let Some(latest) = entry.state.last_mut()
             && self.rules.try_join(window, latest, entry.timers, entry.watermark)
         {
             self.rules.function.add_last(&mut latest.contents, record, stamp);
             return Ok(());
+        }
+        if let Some(window) = foreseen {
+            self.assigned.clear();
+            self.assigned.push(window);
         }
         self.add_to_assigned(record, stamp, time, entry, out)
     }

@@ -1,46 +1,101 @@
 //! The partial aggregates of one pane, each with the number of records that it stands for.
+//!
+//! Partials are only ever added, or all taken at once. That lets them sit in one array at the place of their hash or
+//! just after, so that the usual lookup reads a single cache line.
 
 use foldhash::fast::FixedState;
 use millstream_runtime::Key;
-use std::collections::HashMap;
+use std::hash::BuildHasher;
+
+const FEWEST_PLACES: usize = 4;
+
+pub(super) struct Partial<K, Acc> {
+    pub key: K,
+    pub accumulator: Acc,
+    pub records: u64,
+}
 
 pub(super) struct Partials<K, Acc> {
-    /// The hasher is fixed so that a simulated run repeats exactly. The bound on partials bounds what collisions cost.
-    table: HashMap<K, (Acc, u64), FixedState>,
-    /// Takes the place of the table when there is only one possible key, as after `window_all`.
-    only: Option<(K, (Acc, u64))>,
+    // Invariant: the length is a power of two, and at most half of the places are taken.
+    places: Vec<Option<Partial<K, Acc>>>,
+    taken: usize,
 }
 
 impl<K, Acc> Default for Partials<K, Acc> {
     fn default() -> Self {
-        Partials { table: HashMap::default(), only: None }
+        Partials::with_places(FEWEST_PLACES)
+    }
+}
+
+impl<K, Acc> Partials<K, Acc> {
+    fn with_places(count: usize) -> Self {
+        Partials { places: std::iter::repeat_with(|| None).take(count).collect(), taken: 0 }
     }
 }
 
 impl<K: Key, Acc> Partials<K, Acc> {
-    const HAS_ONE_KEY: bool = size_of::<K>() == 0;
-
+    /// The place of `key`, or the empty one where it belongs.
     #[inline(always)]
-    pub fn get_mut(&mut self, key: &K) -> Option<&mut (Acc, u64)> {
-        if Self::HAS_ONE_KEY { self.only.as_mut().map(|(_, partial)| partial) } else { self.table.get_mut(key) }
+    pub fn place_of(&mut self, key: &K) -> &mut Option<Partial<K, Acc>> {
+        // The hasher is fixed so that a simulated run repeats exactly. The bound on partials bounds what collisions cost.
+        let hash = if size_of::<K>() == 0 { 0 } else { FixedState::default().hash_one(key) as usize };
+        let mask = self.places.len() - 1;
+        let mut place = hash & mask;
+        while self.places[place].as_ref().is_some_and(|partial| partial.key != *key) {
+            place = (place + 1) & mask;
+        }
+        &mut self.places[place]
     }
 
+    /// The partial of `key`, and whether it is new.
     #[inline]
-    pub fn insert(&mut self, key: K, empty: Acc) -> &mut (Acc, u64) {
-        if Self::HAS_ONE_KEY {
-            &mut self.only.insert((key, (empty, 0))).1
-        } else {
-            self.table.entry(key).or_insert((empty, 0))
+    pub fn find_or_insert(&mut self, key: &K, create: impl FnOnce() -> Acc) -> (&mut Partial<K, Acc>, bool) {
+        let is_new = self.place_of(key).is_none();
+        if is_new && 2 * (self.taken + 1) > self.places.len() {
+            self.grow();
+        }
+        self.taken += usize::from(is_new);
+        (
+            self.place_of(key).get_or_insert_with(|| Partial { key: key.clone(), accumulator: create(), records: 0 }),
+            is_new,
+        )
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = Partials { taken: self.taken, ..Partials::with_places(2 * self.places.len()) };
+        for partial in std::mem::replace(self, larger).places.into_iter().flatten() {
+            let place = self.place_of(&partial.key);
+            *place = Some(partial);
         }
     }
 
     #[inline]
-    pub fn drain(&mut self, mut each: impl FnMut(K, Acc, u64)) {
-        let used = self.table.len();
-        for (key, (accumulator, records)) in self.table.drain().chain(self.only.take()) {
-            each(key, accumulator, records);
+    pub fn drain(&mut self, each: impl FnMut(Partial<K, Acc>)) {
+        self.places.iter_mut().filter_map(Option::take).for_each(each);
+        // Draining costs in proportion to the places, so they shrink with their use.
+        self.places.truncate((4 * std::mem::take(&mut self.taken)).next_power_of_two().max(FEWEST_PLACES));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_keeps_one_partial_through_growth_and_reuse() {
+        let mut partials = Partials::<u32, ()>::default();
+        for keys in [1000, 3, 0, 70] {
+            let new = (0..3 * keys).filter(|n| {
+                let (partial, is_new) = partials.find_or_insert(&(n % keys), || ());
+                partial.records += 1;
+                is_new
+            });
+            assert_eq!(new.count(), keys as usize);
+            let mut drained = Vec::new();
+            partials.drain(|partial| drained.push((partial.key, partial.records)));
+            drained.sort();
+            assert_eq!(drained, Vec::from_iter((0..keys).map(|key| (key, 3))));
         }
-        // Draining costs in proportion to the capacity.
-        self.table.shrink_to(4 * used);
     }
 }

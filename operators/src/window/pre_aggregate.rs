@@ -6,7 +6,7 @@
 
 use super::grid::{Grid, Pane};
 use super::panes::Contribution;
-use super::partials::Partials;
+use super::partials::{Partial, Partials};
 use crate::aggregate::Aggregate;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
 use millstream_runtime::{KeySelector, Result, Signal, StageContext, Stamp, Status, Timestamp};
@@ -90,16 +90,10 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
                 }
             },
         };
-        let key = self.selector.select(&record);
-        let (accumulator, records) = match partials.get_mut(key) {
-            Some(partial) => partial,
-            None => {
-                self.partials += 1;
-                partials.insert(key.clone(), self.aggregate.create())
-            }
-        };
-        self.aggregate.add(accumulator, &record);
-        *records += 1;
+        let (partial, is_new) = partials.find_or_insert(self.selector.select(&record), || self.aggregate.create());
+        self.aggregate.add(&mut partial.accumulator, &record);
+        partial.records += 1;
+        self.partials += usize::from(is_new);
         if self.partials >= MOST_PARTIALS && self.send_up_to(Timestamp::MAX, out) < MOST_PARTIALS as u64 * 3 / 2 {
             self.passing_through = RECORDS_WITHOUT;
         }
@@ -141,7 +135,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
             };
             // The stamp must not be the one that stands for none.
             let stamp = Stamp::at(pane.start.max(Timestamp::MIN + 1));
-            partials.drain(|key, accumulator, records| {
+            partials.drain(|Partial { key, accumulator, records }| {
                 self.partials -= 1;
                 sent += records;
                 out.emit(Contribution::Partial { key, accumulator, records }, stamp);
@@ -157,7 +151,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
     #[inline(always)]
     fn record(&mut self, record: T, stamp: Stamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<Flow> {
         if stamp.get().is_some_and(|time| self.latest.0.holds(time))
-            && let Some((accumulator, records)) = self.latest.1.get_mut(self.selector.select(&record))
+            && let Some(Partial { accumulator, records, .. }) = self.latest.1.place_of(self.selector.select(&record))
         {
             self.aggregate.add(accumulator, &record);
             *records += 1;

@@ -47,6 +47,10 @@ impl Floors {
         self.lowest
     }
 
+    pub fn are_level(&self) -> bool {
+        self.by_group.is_none()
+    }
+
     pub fn raise(&mut self, watermark: Timestamp) {
         self.lowest = watermark;
         self.by_group

@@ -42,6 +42,9 @@ pub struct KeyedOperator<In, Out: Ports, L: KeyedLogic<In, Out>> {
     /// Records that have keys and have not been handled. They go before anything else.
     gathered: Vec<(In, Stamp)>,
     hashes: Vec<KeyHash>,
+    guesses: Vec<u32>,
+    /// Records are not being gathered and all key groups have the same watermark, so a hot key needs few checks.
+    is_plain: bool,
     context: StageContext,
 }
 
@@ -54,13 +57,40 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
             work: Work::None,
             gathered: Vec::new(),
             hashes: Vec::new(),
+            guesses: Vec::new(),
+            is_plain: false,
             context: context.clone(),
         }
     }
 
-    #[inline(always)]
+    /// Takes a record whose key is new, cold or missing.
+    #[inline(never)]
+    fn take_with_care(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
+        let Some(key) = self.logic.key(&record) else {
+            self.handle_gathered(out)?;
+            return match self.logic.unkeyed(record, stamp, self.store.floors.lowest(), out)? {
+                Visit::Nothing => Ok(Flow::Ready),
+                Visit::AllKeys => self.start(Work::Visiting { next: 0, cause: None }, out),
+            };
+        };
+        let is_large = self.store.end() > CACHED_KEYS;
+        self.is_plain = !is_large && self.store.floors.are_level();
+        if is_large {
+            self.hashes.push(self.store.slots.hash(key));
+            self.gathered.push((record, stamp));
+            if self.gathered.len() == GATHERED_RECORDS {
+                self.handle_gathered(out)?;
+            }
+        } else {
+            let slot = self.store.find_or_insert(key)?;
+            self.handle(slot, record, stamp, out)?;
+        }
+        Ok(if self.store.is_congested { Flow::Full } else { Flow::Ready })
+    }
+
+    #[inline]
     fn handle(&mut self, slot: u32, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result {
-        self.store.update(
+        self.store.update::<false>(
             slot,
             L::is_empty,
             #[inline(always)]
@@ -71,16 +101,25 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     #[inline(never)]
     fn handle_gathered(&mut self, out: &mut impl Chains<Out>) -> Result {
         let mut gathered = std::mem::take(&mut self.gathered);
-        self.store.slots.warm(&self.hashes);
-        if std::mem::needs_drop::<L::Key>() {
-            for ((record, _), &hash) in gathered.iter().zip(&self.hashes) {
-                self.logic.key(record).into_iter().for_each(|key| self.store.slots.warm_key(hash, key));
+        self.store.slots.guess(&self.hashes, &mut self.guesses);
+        self.hashes.clear();
+        // A third tight loop checks the guesses, and so fetches what the keys own on the heap.
+        for ((record, _), guess) in gathered.iter().zip(&mut self.guesses) {
+            if self.store.slots.key(*guess) != self.logic.key(record) {
+                *guess = u32::MAX;
             }
         }
-        self.hashes.clear();
-        for (record, stamp) in gathered.drain(..) {
-            let key = self.logic.key(&record).ok_or("a record had a key, and then none")?;
-            let slot = self.store.find_or_insert(key)?;
+        for (place, (record, stamp)) in gathered.drain(..).enumerate() {
+            let slot = match self.guesses[place] {
+                guess if self.store.slots.key(guess).is_some() => guess,
+                _ => {
+                    // An earlier record has emptied the slot or the key is new. Adding it may reuse an emptied slot.
+                    let slot =
+                        self.store.find_or_insert(self.logic.key(&record).ok_or("a record has lost its key")?)?;
+                    self.guesses.iter_mut().filter(|guess| **guess == slot).for_each(|guess| *guess = u32::MAX);
+                    slot
+                }
+            };
             self.handle(slot, record, stamp, out)?;
         }
         self.gathered = gathered;
@@ -129,7 +168,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                 }
                 Work::Overdue { next } => Work::Overdue { next: next + 1 },
                 Work::Visiting { next, cause } => {
-                    self.store.update(next, L::is_empty, |entry| self.logic.visit(entry, out))?;
+                    self.store.update::<false>(next, L::is_empty, |entry| self.logic.visit(entry, out))?;
                     Work::Visiting { next: next + 1, cause }
                 }
             };
@@ -190,7 +229,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
 
     #[inline(always)]
     fn fire_earliest(&mut self, slot: u32, domain: TimeDomain, out: &mut impl Chains<Out>) -> Result {
-        self.store.update(
+        self.store.update::<false>(
             slot,
             L::is_empty,
             #[inline(always)]
@@ -255,25 +294,18 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
 impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for KeyedOperator<In, Out, L> {
     #[inline(always)]
     fn record(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
-        let Some(key) = self.logic.key(&record) else {
-            self.handle_gathered(out)?;
-            return match self.logic.unkeyed(record, stamp, self.store.floors.lowest(), out)? {
-                Visit::Nothing => Ok(Flow::Ready),
-                Visit::AllKeys => self.start(Work::Visiting { next: 0, cause: None }, out),
-            };
-        };
-        if self.store.end() > CACHED_KEYS {
-            std::hint::cold_path();
-            self.hashes.push(self.store.slots.hash(key));
-            self.gathered.push((record, stamp));
-            if self.gathered.len() == GATHERED_RECORDS {
-                self.handle_gathered(out)?;
-            }
-        } else {
-            let slot = self.store.find_or_insert(key)?;
-            self.handle(slot, record, stamp, out)?;
+        if self.is_plain
+            && let Some(slot) = self.logic.key(&record).and_then(|key| self.store.find_ready(key))
+        {
+            self.store.update::<true>(
+                slot,
+                L::is_empty,
+                #[inline(always)]
+                |entry| self.logic.record(record, stamp, entry, out),
+            )?;
+            return Ok(Flow::Ready);
         }
-        Ok(if self.store.is_congested { Flow::Full } else { Flow::Ready })
+        self.take_with_care(record, stamp, out)
     }
 
     fn signal(&mut self, signal: Signal, out: &mut impl Chains<Out>) -> Result<Flow> {

@@ -90,11 +90,12 @@ impl<Tag: TimerTag> Schedules<Tag> {
     }
 
     /// Timers that are cancelled or moved forward leave their entries behind, perhaps far in the future.
-    #[inline]
+    #[inline(always)]
     pub fn drop_stale_entries(&mut self) {
         for domain in DOMAINS {
             let queue = &mut self.queues[domain as usize];
             if queue.len() > 2 * self.all.len() + STALE_ALLOWANCE {
+                std::hint::cold_path();
                 *queue = TimerQueue::default();
                 let entries = self.all.iter().map(|schedule| schedule.queued[domain as usize]).zip(0..);
                 entries.filter(|(time, _)| *time != UNQUEUED).for_each(|(time, number)| queue.push(time, number));
@@ -109,7 +110,7 @@ impl<Tag: TimerTag> Schedules<Tag> {
 
     /// Lists up to `most` slots that are about to be due, and brings their timers into the cache.
     pub fn warm_due(&self, domain: TimeDomain, limit: Timestamp, most: usize) -> Vec<u32> {
-        let mut due = Vec::new();
+        let mut due: Vec<u32> = Vec::new();
         for bucket in self.queues[domain as usize].nearly_due(limit) {
             if due.len() + bucket.len() > most {
                 break;
@@ -123,7 +124,14 @@ impl<Tag: TimerTag> Schedules<Tag> {
     /// Looks at the next queue entry at or below `limit`, if there is one. That gives a slot if its timer is due.
     #[inline(always)]
     pub fn next_due(&mut self, domain: TimeDomain, limit: Timestamp) -> Option<Option<u32>> {
-        let (time, number) = self.queues[domain as usize].pop_due(limit)?;
+        let refresh = |time, number| {
+            let Schedule { timers, queued } = &mut self.all[number as usize];
+            let queued = Some(&mut queued[domain as usize]).filter(|queued| **queued == time)?;
+            let earliest = timers.of(domain).earliest().map(|earliest| earliest.max(time));
+            *queued = earliest.unwrap_or(UNQUEUED);
+            earliest
+        };
+        let (time, number) = self.queues[domain as usize].pop_due(limit, refresh)?;
         let schedule = &mut self.all[number as usize];
         if schedule.queued[domain as usize] != time {
             return Some(None);
@@ -155,7 +163,8 @@ mod tests {
             schedules.update(0, |_| Ok(())).unwrap();
         }
         assert_eq!(schedules.queues[0].len(), 1);
-        assert_eq!([0; 3].map(|_| schedules.next_due(TimeDomain::Event, 99)), [Some(None), Some(Some(0)), None]);
+        assert!(std::iter::from_fn(|| schedules.next_due(TimeDomain::Event, 98)).all(|due| due.is_none()));
+        assert!(std::iter::from_fn(|| schedules.next_due(TimeDomain::Event, 99)).flatten().eq([0]));
 
         for time in 1000..100_000 {
             schedules.timers_mut(0).event.set(time, ());

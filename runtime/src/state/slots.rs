@@ -9,15 +9,9 @@ use std::hint::black_box;
 /// The index is split so that growing it moves only a part at a time.
 const SHARDS: usize = 16;
 
-/// Small enough to stay in the first-level cache.
-const RECENT_KEYS: usize = 512;
-
-const NO_SLOT: u32 = u32::MAX;
-
-#[cold]
-fn too_many_keys() -> crate::BoxError {
-    "one subtask holds 2^32 keys; raise the parallelism".into()
-}
+const RECENT_KEYS: usize = 4096;
+/// Keys are cold by the time that they are removed, so they leave the index in groups, whose cache misses overlap.
+const REMOVED_TOGETHER: usize = 64;
 
 /// A shard, and a hash within it.
 pub(super) type KeyHash = (usize, u32);
@@ -37,9 +31,11 @@ fn widen(hash: u32) -> u64 {
 pub(super) struct Slots<K, V> {
     slots: Vec<Option<(K, V)>>,
     free: Vec<u32>,
+    /// Emptied slots that the index still points to. They match no key, and are not free yet.
+    leaving: Vec<(usize, Pointer)>,
     shards: [HashTable<Pointer>; SHARDS],
     /// The last key that was found for each value of a few hash bits. It may be stale, and saves a hot key the index.
-    recent: [Pointer; RECENT_KEYS],
+    recent: Box<[Pointer; RECENT_KEYS]>,
     hasher: RandomState,
 }
 
@@ -48,8 +44,9 @@ impl<K, V> Default for Slots<K, V> {
         Slots {
             slots: Vec::new(),
             free: Vec::new(),
+            leaving: Vec::new(),
             shards: Default::default(),
-            recent: [Pointer { hash: 0, slot: 0 }; RECENT_KEYS],
+            recent: Box::new([Pointer { hash: 0, slot: 0 }; RECENT_KEYS]),
             hasher: RandomState::default(),
         }
     }
@@ -57,7 +54,7 @@ impl<K, V> Default for Slots<K, V> {
 
 impl<K: Key, V> Slots<K, V> {
     pub fn len(&self) -> usize {
-        self.slots.len() - self.free.len()
+        self.slots.len() - self.free.len() - self.leaving.len()
     }
 
     /// One more than the highest number in use.
@@ -70,33 +67,31 @@ impl<K: Key, V> Slots<K, V> {
         self.slots.get_mut(slot as usize)?.as_mut().map(|(key, value)| (&*key, value))
     }
 
+    /// The slot of a key that was found not long ago.
     #[inline(always)]
+    pub fn find_recent(&self, key: &K) -> Option<(u32, &V)> {
+        let (_, hash) = self.hash(key);
+        let recent = Some(self.recent[hash as usize % RECENT_KEYS]).filter(|recent| recent.hash == hash)?;
+        let (own, value) = self.slots.get(recent.slot as usize)?.as_ref()?;
+        (own == key).then_some((recent.slot, value))
+    }
+
+    #[inline]
     pub fn find_or_insert(&mut self, key: &K, make: impl FnOnce(u32) -> V) -> Result<u32> {
         let (shard, hash) = self.hash(key);
-        let recent = self.recent[hash as usize % RECENT_KEYS];
-        if recent.hash == hash && self.key(recent.slot) == Some(key) {
-            return Ok(recent.slot);
-        }
-        match self.find_in_index(key, make, shard, hash) {
-            NO_SLOT => Err(too_many_keys()),
-            slot => Ok(slot),
-        }
-    }
-
-    #[inline(never)]
-    fn find_in_index(&mut self, key: &K, make: impl FnOnce(u32) -> V, shard: usize, hash: u32) -> u32 {
         let slot = match self.shards[shard].find(widen(hash), |pointer| self.key(pointer.slot) == Some(key)) {
             Some(pointer) => pointer.slot,
-            None => self.insert(key, make, shard, hash),
+            None => self.insert(key, make, shard, hash)?,
         };
         self.recent[hash as usize % RECENT_KEYS] = Pointer { hash, slot };
-        slot
+        Ok(slot)
     }
 
-    fn insert(&mut self, key: &K, make: impl FnOnce(u32) -> V, shard: usize, hash: u32) -> u32 {
+    #[inline]
+    fn insert(&mut self, key: &K, make: impl FnOnce(u32) -> V, shard: usize, hash: u32) -> Result<u32> {
         let slot = match self.free.pop() {
             Some(slot) => slot,
-            None if self.end() == NO_SLOT => return NO_SLOT,
+            None if self.end() == u32::MAX => return Err("one subtask holds 2^32 keys; raise the parallelism".into()),
             None => {
                 self.slots.push(None);
                 self.end() - 1
@@ -104,36 +99,20 @@ impl<K: Key, V> Slots<K, V> {
         };
         self.slots[slot as usize] = Some((key.clone(), make(slot)));
         self.shards[shard].insert_unique(widen(hash), Pointer { hash, slot }, |pointer| widen(pointer.hash));
-        slot
+        Ok(slot)
     }
 
-    /// Brings the index entries and slots of these hashes into the cache. The loops are tight and their turns
+    /// Finds the likely slot of each hash, and brings it into the cache. The loops are tight and their turns
     /// independent, so the processor waits for all the misses at once instead of one after another.
-    pub fn warm(&mut self, hashes: &[KeyHash]) {
-        for &(shard, hash) in hashes {
-            if let Some(&pointer) = self.shards[shard].find(widen(hash), |pointer| pointer.hash == hash) {
-                self.recent[hash as usize % RECENT_KEYS] = pointer;
-            }
-        }
-        black_box(
-            hashes
-                .iter()
-                .filter(|(_, hash)| self.key(self.recent[*hash as usize % RECENT_KEYS].slot).is_some())
-                .count(),
-        );
+    pub fn guess(&self, hashes: &[KeyHash], slots: &mut Vec<u32>) {
+        let find = |&(shard, hash): &KeyHash| self.shards[shard].find(widen(hash), |pointer| pointer.hash == hash);
+        slots.clear();
+        slots.extend(hashes.iter().map(|hash| find(hash).map_or(u32::MAX, |pointer| pointer.slot)));
+        self.warm(slots);
     }
 
-    /// Like `warm`, for keys that are about to be removed.
-    pub fn warm_index(&self, hashes: &[KeyHash]) {
-        let is_indexed =
-            |&&(shard, hash): &&KeyHash| self.shards[shard].find(widen(hash), |pointer| pointer.hash == hash).is_some();
-        black_box(hashes.iter().filter(is_indexed).count());
-    }
-
-    /// After `warm`, brings in what the key owns on the heap.
-    #[inline]
-    pub fn warm_key(&self, (_, hash): KeyHash, key: &K) {
-        black_box(self.key(self.recent[hash as usize % RECENT_KEYS].slot) == Some(key));
+    pub fn warm(&self, slots: &[u32]) {
+        black_box(slots.iter().filter(|&&slot| self.key(slot).is_some()).count());
     }
 
     #[inline(always)]
@@ -141,14 +120,27 @@ impl<K: Key, V> Slots<K, V> {
         self.slots.get(slot as usize)?.as_ref().map(|(key, _)| key)
     }
 
+    #[inline]
     pub fn remove(&mut self, slot: u32) -> Option<(K, V)> {
         let entry = self.slots.get_mut(slot as usize)?.take()?;
         let (shard, hash) = self.hash(&entry.0);
-        if let Ok(pointer) = self.shards[shard].find_entry(widen(hash), |pointer| pointer.slot == slot) {
-            pointer.remove();
+        self.leaving.push((shard, Pointer { hash, slot }));
+        if self.leaving.len() == REMOVED_TOGETHER {
+            self.free_leaving();
         }
-        self.free.push(slot);
         Some(entry)
+    }
+
+    #[inline(never)]
+    fn free_leaving(&mut self) {
+        let first_match = |&(shard, gone): &(usize, Pointer)| self.shards[shard].find(widen(gone.hash), |_| true);
+        black_box(self.leaving.iter().filter_map(first_match).fold(0, |sum, pointer| sum ^ pointer.slot));
+        for (shard, gone) in self.leaving.drain(..) {
+            if let Ok(pointer) = self.shards[shard].find_entry(widen(gone.hash), |pointer| pointer.slot == gone.slot) {
+                pointer.remove();
+            }
+            self.free.push(gone.slot);
+        }
     }
 
     #[inline(always)]
@@ -170,7 +162,14 @@ mod tests {
         }
         assert_eq!(slots.remove(7), Some((7, ())));
         assert_eq!((slots.len(), slots.remove(7)), (9_999, None));
-        assert_eq!(slots.find_or_insert(&20_000, |_| ()).unwrap(), 7);
+        assert_eq!(slots.find_recent(&7), None);
         assert_eq!(slots.find_or_insert(&7, |_| ()).unwrap(), 10_000);
+        assert_eq!(slots.find_recent(&7), Some((10_000, &())));
+        for key in 20_000..30_000 {
+            let slot = slots.find_or_insert(&key, |_| ()).unwrap();
+            slots.remove(slot);
+        }
+        assert_eq!((slots.len(), slots.find_or_insert(&7, |_| ()).unwrap()), (10_000, 10_000));
+        assert!(slots.end() as usize <= 10_001 + REMOVED_TOGETHER);
     }
 }

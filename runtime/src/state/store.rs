@@ -53,9 +53,16 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         })
     }
 
-    /// Lends a slot, if it is in use. Then queues its timers, or forgets it if `is_empty` and it has none.
+    /// The slot of a hot key that no snapshot needs before its next write.
     #[inline(always)]
-    pub fn update(
+    pub fn find_ready(&self, key: &K) -> Option<u32> {
+        self.slots.find_recent(key).filter(|(_, slot)| slot.written == self.changes.epoch()).map(|(number, _)| number)
+    }
+
+    /// Lends a slot, if it is in use. Then queues its timers, or forgets it if `is_empty` and it has none.
+    /// `IS_READY` promises that `find_ready` gave it, and that all key groups have the same watermark.
+    #[inline(always)]
+    pub fn update<const IS_READY: bool>(
         &mut self,
         number: u32,
         is_empty: impl FnOnce(&S) -> bool,
@@ -66,10 +73,14 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             number,
             #[inline(always)]
             |timers| {
-                if slot.written != self.changes.epoch() && self.changes.before_first_write(number, key, slot, timers)? {
+                if !IS_READY
+                    && slot.written != self.changes.epoch()
+                    && self.changes.before_first_write(number, key, slot, timers)?
+                {
                     self.is_congested = self.context.execution().reports.is_congested();
                 }
-                call(Entry { key, state: &mut slot.state, timers, watermark: self.floors.of(key) })
+                let watermark = if IS_READY { self.floors.lowest() } else { self.floors.of(key) };
+                call(Entry { key, state: &mut slot.state, timers, watermark })
             },
         )?;
         if !has_timers && is_empty(&slot.state) {
@@ -86,13 +97,10 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         self.schedules.clear(number);
     }
 
-    /// Keys are cold by the time that their timers fire, and most are then removed from the index.
-    pub fn warm_due(&mut self, domain: TimeDomain, limit: Timestamp) {
+    /// Keys are cold by the time that their timers fire.
+    pub fn warm_due(&self, domain: TimeDomain, limit: Timestamp) {
         const MOST_WARMED: usize = 1024;
-        let due = self.schedules.warm_due(domain, limit, MOST_WARMED);
-        let hashes: Vec<_> =
-            due.into_iter().filter_map(|number| Some(self.slots.hash(self.slots.key(number)?))).collect();
-        self.slots.warm_index(&hashes);
+        self.slots.warm(&self.schedules.warm_due(domain, limit, MOST_WARMED));
     }
 
     /// Whether the slot has an event timer that the watermark of its key group has reached.
@@ -148,7 +156,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             *entry.timers = if has_timers { Timers { event, processing } } else { Timers::default() };
             Ok(())
         };
-        self.update(number, |_| false, overwrite)
+        self.update::<false>(number, |_| false, overwrite)
     }
 
     pub fn stats(&self) -> StageStats {

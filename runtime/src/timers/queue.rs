@@ -2,7 +2,7 @@
 //!
 //! Time mostly moves forward, so an entry is filed by the highest digit in which it differs from the current time.
 //! Pushing is constant time, and an entry moves down at most once for each level. Entries pushed behind the current
-//! time go to an ordinary heap.
+//! time go to an ordinary heap. The windows of many keys end together, so one such crowd is kept as a plain list.
 
 use crate::Timestamp;
 use std::cmp::Reverse;
@@ -13,6 +13,8 @@ const DIGITS: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
 /// An emptied bucket keeps room for this many entries.
 const KEPT_CAPACITY: usize = 1024;
+/// One crowd in this many is sorted.
+const SORT_EVERY: usize = 8;
 
 /// A time as an unsigned number of the same order.
 type Rank = u64;
@@ -34,16 +36,31 @@ struct Bucket {
     lowest: Rank,
 }
 
+pub(crate) trait Refresh: FnMut(Timestamp, u32) -> Option<Timestamp> {}
+
+impl<F: FnMut(Timestamp, u32) -> Option<Timestamp>> Refresh for F {}
+
+/// Slots that are all due at one time.
+#[derive(Default)]
+struct Crowd {
+    rank: Rank,
+    slots: Vec<u32>,
+}
+
 #[derive(Default)]
 pub(crate) struct TimerQueue {
-    // Invariant: every entry in a bucket is at or after `current`, and every entry of `behind` is before it.
+    // Invariant: `current` is not after `run`, which is not after any entry of a bucket or of `waiting`. Every entry
+    // of `behind` is before `run`.
     current: Rank,
     /// Allocated at the first push, because most stages use one time domain or none.
     buckets: Vec<Bucket>,
     /// For each level, a bit for each bucket that has entries.
     occupied: [u64; LEVELS],
-    /// Entries at `current` that have left their bucket, so that popping a run of equal times searches for nothing.
-    run: Vec<(Rank, u32)>,
+    /// The entries that are being popped.
+    run: Crowd,
+    waiting: Crowd,
+    last_pushed: Rank,
+    crowds_popped: usize,
     behind: BinaryHeap<Reverse<(Rank, u32)>>,
     len: usize,
 }
@@ -53,26 +70,36 @@ impl TimerQueue {
         self.len
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn push(&mut self, time: Timestamp, slot: u32) {
         self.len += 1;
         match rank_of(time) {
-            rank if rank < self.current || self.buckets.is_empty() => self.push_unusual(rank, slot),
-            rank => self.file(rank, slot),
+            rank if rank == self.waiting.rank && !self.waiting.slots.is_empty() => self.waiting.slots.push(slot),
+            rank => self.push_elsewhere(rank, slot),
         }
     }
 
-    #[cold]
-    fn push_unusual(&mut self, rank: Rank, slot: u32) {
-        self.buckets.resize(LEVELS * DIGITS, Bucket::default());
-        if rank < self.current { self.behind.push(Reverse((rank, slot))) } else { self.file(rank, slot) }
+    #[inline(never)]
+    fn push_elsewhere(&mut self, rank: Rank, slot: u32) {
+        if rank < self.run.rank {
+            self.behind.push(Reverse((rank, slot)));
+        } else if std::mem::replace(&mut self.last_pushed, rank) == rank && self.waiting.slots.is_empty() {
+            self.waiting.rank = rank;
+            self.waiting.slots.push(slot);
+        } else {
+            if self.buckets.is_empty() {
+                std::hint::cold_path();
+                self.buckets = vec![Bucket::default(); LEVELS * DIGITS];
+            }
+            self.file(rank, slot);
+        }
     }
 
     pub fn earliest(&self) -> Option<Timestamp> {
-        let nearest = self.behind.peek().map(|Reverse(entry)| entry).or(self.run.last()).map(|(rank, _)| *rank);
-        nearest
-            .or_else(|| self.first_bucket().map(|(level, digit)| self.buckets[level * DIGITS + digit].lowest))
-            .map(time_of)
+        let crowds =
+            [&self.run, &self.waiting].into_iter().filter(|crowd| !crowd.slots.is_empty()).map(|crowd| crowd.rank);
+        let filed = self.first_bucket().map(|(level, digit)| self.buckets[level * DIGITS + digit].lowest);
+        crowds.chain(filed).chain(self.behind.peek().map(|Reverse((rank, _))| *rank)).min().map(time_of)
     }
 
     /// The entries of the buckets that start at or before `limit`, earliest bucket first, without taking them.
@@ -89,48 +116,66 @@ impl TimerQueue {
             .map(|bucket| &bucket.entries[..])
     }
 
-    /// Takes the earliest entry, unless it is after `limit`.
+    /// Takes the earliest entry, unless it is after `limit`. Entries that are nearly due may first be shown to `refresh`,
+    /// which gives their time or a later one, or none to drop them. That spares a postponed timer a second trip.
     #[inline(always)]
-    pub fn pop_due(&mut self, limit: Timestamp) -> Option<(Timestamp, u32)> {
+    pub fn pop_due(&mut self, limit: Timestamp, refresh: impl Refresh) -> Option<(Timestamp, u32)> {
         let limit = rank_of(limit);
-        let is_running = self.behind.is_empty() && !self.run.is_empty() && self.current <= limit;
-        let (rank, slot) = if is_running { self.run.pop()? } else { self.pop_elsewhere(limit)? };
+        let is_running = self.behind.is_empty() && !self.run.slots.is_empty() && self.run.rank <= limit;
+        let (rank, slot) =
+            if is_running { (self.run.rank, self.run.slots.pop()?) } else { self.pop_elsewhere(limit, refresh)? };
         self.len -= 1;
         Some((time_of(rank), slot))
     }
 
     #[inline(never)]
-    fn pop_elsewhere(&mut self, limit: Rank) -> Option<(Rank, u32)> {
+    fn pop_elsewhere(&mut self, limit: Rank, mut refresh: impl Refresh) -> Option<(Rank, u32)> {
         if let Some(Reverse((rank, _))) = self.behind.peek() {
             return if *rank <= limit { self.behind.pop().map(|Reverse(entry)| entry) } else { None };
         }
-        while self.run.is_empty() {
-            let (level, digit) = self.first_bucket()?;
-            let bucket = &mut self.buckets[level * DIGITS + digit];
-            if bucket.lowest > limit {
-                return None;
-            }
-            self.current = bucket.lowest;
-            self.occupied[level] &= !(1 << digit);
-            // The entries of the lowest level are all equal, and so are those of windows that end together.
-            if level == 0 || bucket.entries.iter().all(|(rank, _)| *rank == self.current) {
-                self.run.shrink_to(KEPT_CAPACITY);
-                std::mem::swap(&mut self.run, &mut bucket.entries);
-                // In the order of their slots, the keys' memory is read in one sweep. They are mostly in order already.
-                if self.run.len() > DIGITS {
-                    self.run.sort_by_key(|(_, slot)| *slot);
-                }
-            } else {
-                self.spread(level, digit);
-            }
+        if !self.run.slots.is_empty() {
+            return self.run.slots.pop_if(|_| self.run.rank <= limit).map(|slot| (self.run.rank, slot));
         }
-        self.run.pop_if(|(rank, _)| *rank <= limit)
+        let waiting = Some(self.waiting.rank).filter(|&rank| rank <= limit && !self.waiting.slots.is_empty());
+        while let Some((level, digit)) = self.first_bucket()
+            && let bucket = &mut self.buckets[level * DIGITS + digit]
+            && bucket.lowest <= waiting.unwrap_or(limit)
+        {
+            (self.current, self.run.rank) = (bucket.lowest, bucket.lowest);
+            if level > 0 {
+                self.spread(level, digit, &mut refresh);
+                continue;
+            }
+            // All entries of a bucket of the lowest level are equal.
+            let entry = bucket.entries.pop();
+            if bucket.entries.is_empty() {
+                bucket.entries.shrink_to(KEPT_CAPACITY);
+                self.occupied[0] &= !(1 << digit);
+            }
+            return entry;
+        }
+        waiting?;
+        std::mem::swap(&mut self.run, &mut self.waiting);
+        self.waiting.slots.shrink_to(2 * self.run.slots.len());
+        // In the order of their slots, the keys' memory is read in one sweep. That order wears off only slowly.
+        self.crowds_popped += 1;
+        if self.crowds_popped.is_multiple_of(SORT_EVERY) {
+            self.run.slots.sort_unstable();
+        }
+        self.run.slots.pop().map(|slot| (self.run.rank, slot))
     }
 
     /// Moves the entries of the bucket that holds the current time to lower levels.
     #[inline(never)]
-    fn spread(&mut self, level: usize, digit: usize) {
+    fn spread(&mut self, level: usize, digit: usize, refresh: &mut impl Refresh) {
+        self.occupied[level] &= !(1 << digit);
         let mut entries = std::mem::take(&mut self.buckets[level * DIGITS + digit].entries);
+        if level == 1 {
+            let before = entries.len();
+            entries
+                .retain_mut(|(rank, slot)| refresh(time_of(*rank), *slot).map(|time| *rank = rank_of(time)).is_some());
+            self.len -= before - entries.len();
+        }
         entries.drain(..).for_each(|(rank, slot)| self.file(rank, slot));
         entries.shrink_to(KEPT_CAPACITY);
         self.buckets[level * DIGITS + digit].entries = entries;
@@ -160,7 +205,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     fn times() -> impl Strategy<Value = Timestamp> {
-        prop_oneof![-70..70i64, -5_000..500_000i64, any::<i64>(), Just(i64::MIN), Just(i64::MAX)]
+        prop_oneof![-1..3i64, -1..3i64, -70..70i64, -5_000..500_000i64, any::<i64>(), Just(i64::MIN), Just(i64::MAX)]
     }
 
     proptest! {
@@ -173,7 +218,7 @@ mod tests {
                 if is_push {
                     queue.push(time, slot);
                     model.push((time, slot));
-                } else if let Some(entry) = queue.pop_due(time) {
+                } else if let Some(entry) = queue.pop_due(time, |time, _| Some(time)) {
                     prop_assert!(entry.0 <= time && model.iter().all(|(other, _)| *other >= entry.0));
                     model.remove(model.iter().position(|other| *other == entry).unwrap());
                 } else {
