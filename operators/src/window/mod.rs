@@ -16,6 +16,7 @@ pub mod hint;
 mod panes;
 mod partials;
 mod pre_aggregate;
+mod rules;
 mod stage;
 pub mod triggers;
 

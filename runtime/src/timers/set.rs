@@ -74,21 +74,6 @@ impl<Tag: TimerTag> TimerSet<Tag> {
         }
     }
 
-    /// Deletes one timer and sets another.
-    #[inline(always)]
-    pub fn swap(&mut self, old: (Timestamp, Tag), new: (Timestamp, Tag)) {
-        match &mut self.0 {
-            Members::One { tag, at, .. } if *at == old.0 && *tag == old.1 && *at <= new.0 => (*at, *tag) = new,
-            _ => self.swap_among_others(old, new),
-        }
-    }
-
-    #[inline(never)]
-    fn swap_among_others(&mut self, old: (Timestamp, Tag), new: (Timestamp, Tag)) {
-        self.delete(old.0, old.1);
-        self.set(new.0, new.1);
-    }
-
     /// Deletes the timers for which `keep` says no. It looks at every timer of the key.
     #[inline]
     fn retain(&mut self, mut keep: impl FnMut(Timestamp, &Tag) -> bool) {
