@@ -3,6 +3,7 @@
 mod back_pressure;
 mod event_time;
 mod lifecycle;
+mod signals;
 
 use millstream::prelude::*;
 use millstream::runtime::StageContext;
