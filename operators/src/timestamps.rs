@@ -165,7 +165,7 @@ impl<T: 'static, W: Timing<T>> Operator<T, Port<T>> for AssignTimestamps<T, W> {
 
     fn resume(&mut self, out: &mut impl Chains<Port<T>>) -> Result<Flow> {
         self.timing.set_clock(self.context.now());
-        if let Some(watermark) = self.restored.take() {
+        if let Some(watermark) = self.restored.take().filter(|&watermark| watermark < Timestamp::MAX) {
             self.offer(watermark, out);
         }
         if self.is_spare && self.emitted < Timestamp::MAX {

@@ -73,6 +73,8 @@ pub enum Signal {
     Attributes(Attributes),
     /// Processing timers below this time are due. It runs down one task's chain and never crosses an exchange.
     Alarm(Timestamp),
+    /// The sources before this point have ended, which is all that the highest watermark, coming next, will mean.
+    Ending,
     /// No record follows. Barriers still may.
     EndOfData,
 }

@@ -17,7 +17,8 @@ struct Channel<T> {
 impl<T> Channel<T> {
     fn connect(&mut self, injector: Injector<T>) {
         let repeated = [Signal::Watermark(self.watermark), Signal::Status(self.status)];
-        let repeated = repeated.into_iter().chain(self.has_ended.then_some(Signal::EndOfData));
+        let ending = self.has_ended.then_some(Signal::Ending);
+        let repeated = ending.into_iter().chain(repeated).chain(self.has_ended.then_some(Signal::EndOfData));
         repeated.for_each(|signal| injector.send(Element::Signal(signal)));
         self.injector = Some(injector);
     }
@@ -119,7 +120,8 @@ impl<T> Input<T> {
     /// Ends every channel of the input as a source does: with the highest watermark, and then the end of the data.
     pub fn end(&self) {
         for channel in self.inlet.channels().iter_mut().filter(|channel| !channel.has_ended) {
-            let ending = [Signal::Status(Status::Active), Signal::Watermark(Timestamp::MAX), Signal::EndOfData];
+            let ending =
+                [Signal::Ending, Signal::Status(Status::Active), Signal::Watermark(Timestamp::MAX), Signal::EndOfData];
             ending.into_iter().for_each(|signal| channel.send(Element::Signal(signal)));
         }
         self.driver.run();

@@ -213,3 +213,43 @@ fn late_and_far_future_records_are_reported_on_stderr() -> Result {
     assert!(has_line("source (", "kept 1 far-future record from moving the watermark"), "{printed}");
     Ok(())
 }
+
+#[test]
+fn subtasks_with_no_split_do_not_end_event_time_while_the_others_are_idle() -> Result {
+    for parallelism in [1, 2, 4] {
+        let (sender, times) = channel(8);
+        let (job, windows) = counting(times, monotonous().idle_after(seconds(1)));
+        let driver = Driver::setup().parallelism(parallelism).start_job(&job)?;
+        sender.send(1)?;
+        driver.settle()?;
+        driver.advance_clock(seconds(2));
+        [2, 25].into_iter().try_for_each(|time| sender.send(time))?;
+        driver.settle()?;
+        assert_eq!((windows.take(), driver.stats().late_records), (vec![(0, 2)], 0));
+        drop(sender);
+        driver.settle()?;
+        assert_eq!(windows.take(), [(20, 1)]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_source_that_has_ended_does_not_end_event_time_while_another_is_idle() -> Result {
+    for parallelism in [1, 3] {
+        let ((sender, live), windows) = (channel(8), Collected::new());
+        let job = stream!({
+            let history = source(iter([1i64]).watermarks(|time| *time, monotonous())).key_by(|time| *time).dedup();
+            let live = source(live.watermarks(|time| *time, monotonous().idle_after(seconds(1))));
+            history.union(live).apply(counts()).sink(collect(&windows));
+        });
+        let driver = Driver::setup().parallelism(parallelism).start_job(&job)?;
+        driver.advance_clock(seconds(2));
+        [2, 25].into_iter().try_for_each(|time| sender.send(time))?;
+        driver.settle()?;
+        assert_eq!((windows.take(), driver.stats().late_records), (vec![(0, 2)], 0));
+        drop(sender);
+        driver.settle()?;
+        assert_eq!((windows.take(), driver.has_ended()), (vec![(20, 1)], true));
+    }
+    Ok(())
+}

@@ -166,7 +166,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
             Signal::Watermark(watermark) if self.standing != Standing::Idle => {
                 self.watermark = watermark;
                 self.send_up_to(watermark, out);
-                if self.highest.0.fetch_max(watermark, Ordering::AcqRel) <= watermark {
+                if watermark < Timestamp::MAX && self.highest.0.fetch_max(watermark, Ordering::AcqRel) <= watermark {
                     self.standing = Standing::Counted;
                 }
             }

@@ -10,6 +10,8 @@ struct Channel {
     valve: Option<(usize, usize)>,
     /// Unknown until the channel says.
     has_backlog: Option<bool>,
+    is_ending: bool,
+    has_last_watermark: bool,
     has_ended: bool,
 }
 
@@ -36,7 +38,13 @@ impl SignalMerge {
                     sizes[valve] += 1;
                     (valve, sizes[valve] - 1)
                 });
-                channels.push(Channel { valve, has_backlog: None, has_ended: false });
+                channels.push(Channel {
+                    valve,
+                    has_backlog: None,
+                    is_ending: false,
+                    has_last_watermark: false,
+                    has_ended: false,
+                });
             }
         }
         let inputs = vec![(Timestamp::MIN, Status::Active); sizes.len()];
@@ -50,6 +58,7 @@ impl SignalMerge {
     }
 
     pub fn take(&mut self, channel: usize, signal: Signal) {
+        let signal = if signal == Signal::Watermark(Timestamp::MAX) { self.last_watermark(channel) } else { signal };
         let SignalMerge { channels, valves, combined, output, .. } = self;
         match (signal, channels[channel].valve) {
             (Signal::Watermark(time), Some((valve, index))) => {
@@ -58,7 +67,13 @@ impl SignalMerge {
             (Signal::Status(status), Some((valve, index))) => {
                 valves[valve].status(index, status, |signal| combined.take(valve, signal, output));
             }
-            (Signal::Watermark(_) | Signal::Status(_) | Signal::Alarm(_), _) => {}
+            (Signal::Ending, Some(_)) => {
+                if !std::mem::replace(&mut channels[channel].is_ending, true) && self.all_timed(|other| other.is_ending)
+                {
+                    self.output.push_back(Signal::Ending);
+                }
+            }
+            (Signal::Watermark(_) | Signal::Status(_) | Signal::Ending | Signal::Alarm(_), _) => {}
             (Signal::Latency(_), _) => output.push_back(signal),
             (Signal::Attributes(attributes), _) => self.set_backlog(channel, attributes.backlog),
             (Signal::EndOfData, _) => {
@@ -69,6 +84,19 @@ impl SignalMerge {
                 }
             }
         }
+    }
+
+    /// A channel that ends before the others counts as idle. Its watermark would end event time as soon as they were
+    /// idle too, and all that they sent afterwards would be late.
+    fn last_watermark(&mut self, channel: usize) -> Signal {
+        self.channels[channel].has_last_watermark = true;
+        let is_early = self.channels[channel].is_ending && !self.all_timed(|other| other.has_last_watermark);
+        if is_early { Signal::Status(Status::Idle) } else { Signal::Watermark(Timestamp::MAX) }
+    }
+
+    /// Whether `holds` for all channels whose watermarks count.
+    fn all_timed(&self, holds: impl Fn(&Channel) -> bool) -> bool {
+        self.channels.iter().filter(|channel| channel.valve.is_some()).all(holds)
     }
 
     /// Whether the channel has ended or has said that it has no backlog.
@@ -138,6 +166,17 @@ mod tests {
         let signals = [(0, Watermark(10)), (1, Watermark(50)), (0, EndOfData)];
         assert_eq!(merged([OwnValve, Ignored], &signals), [Watermark(10)]);
         assert_eq!(merged([OwnValve, Ignored], &[(0, EndOfData), (1, EndOfData)]), [EndOfData]);
+    }
+
+    #[test]
+    fn a_channel_that_ends_early_does_not_end_time_while_the_other_is_idle() {
+        let (idle, active, last) =
+            (Signal::Status(Status::Idle), Signal::Status(Status::Active), Watermark(Timestamp::MAX));
+        let first_ends = [(0, Signal::Ending), (0, last), (1, Watermark(5)), (1, idle), (1, active), (1, Watermark(9))];
+        for modes in [[OwnValve, OwnValve], [OwnValve, SharedValve]] {
+            let signals = [first_ends.as_slice(), &[(1, Signal::Ending), (1, last)]].concat();
+            assert_eq!(merged(modes, &signals), [Watermark(5), idle, active, Watermark(9), Signal::Ending, last]);
+        }
     }
 
     #[test]

@@ -163,6 +163,7 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     fn end(&mut self) {
         if self.phase == Phase::Reading {
             self.phase = Phase::Ending;
+            self.output.push_back(Signal::Ending);
             self.publish(Timestamp::MAX, Status::Active);
             self.output.push_back(Signal::EndOfData);
         }

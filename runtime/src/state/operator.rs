@@ -144,6 +144,9 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                         return Ok(Flow::Paused);
                     }
                     // The barrier may have overtaken this watermark on its way to the next stage.
+                    if watermark == Timestamp::MAX {
+                        out.signal(Signal::Ending);
+                    }
                     if watermark > Timestamp::MIN {
                         out.signal(Signal::Watermark(watermark));
                     }
