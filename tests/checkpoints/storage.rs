@@ -227,3 +227,23 @@ fn a_takeover_between_any_two_operations_of_another_run_loses_and_repeats_nothin
         }
     }
 }
+
+#[test]
+fn a_stalled_storage_stops_records_only_once_its_queue_is_full() {
+    let (mut rig, tape, sink) = (Rig::new(), Tape::new(0..150u32), Turnstile::default());
+    let job = stream!({
+        source(tape.clone()).key_by(|key| *key).map_with_state("x".repeat(1 << 20), |_, _| ()).sink(sink.clone());
+    });
+    sink.allow(u64::MAX);
+    let mut run = rig.start(&job, 1).unwrap();
+    run.request_checkpoint();
+    // The coordinator starts the checkpoint, and then writes nothing until the end.
+    run.step_actor(0);
+    while run.step_actor(1) {}
+    tape.append((0..150).rev());
+    while run.step_actor(1) {}
+    assert!((150 + 80..150 + 100).contains(&sink.passed()), "{}", sink.passed());
+    run.settle().unwrap();
+    assert_eq!(sink.passed(), 300);
+    assert!(rig.latest().bytes() > 150 << 20);
+}

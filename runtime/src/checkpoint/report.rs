@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::Waker;
 
 /// Keyed state that may wait to be written before its operators are made to wait.
-const MOST_UNWRITTEN_BYTES: usize = 16 << 20;
+const MOST_UNWRITTEN_BYTES: usize = 96 << 20;
+/// Sweeps wait much sooner, which leaves the rest to keys that records are about to change.
+const MOST_SWEPT_AHEAD_BYTES: usize = 4 << 20;
 
 pub(crate) enum Report {
     /// A task has taken its snapshot. Each keyed part is whole once its last chunk has come, before or after this.
@@ -75,7 +77,7 @@ impl Reports {
     pub fn receive(&self) -> Option<Report> {
         let report = self.queue.pop()?;
         if let Report::Entries { chunk, .. } = &report
-            && self.unwritten_bytes.fetch_sub(chunk.len(), Ordering::AcqRel) >= MOST_UNWRITTEN_BYTES
+            && self.unwritten_bytes.fetch_sub(chunk.len(), Ordering::AcqRel) >= MOST_SWEPT_AHEAD_BYTES
         {
             self.workers.iter().for_each(Waker::wake_by_ref);
         }
@@ -85,6 +87,11 @@ impl Reports {
     /// Whether chunks come faster than they are written. The workers are woken when that may have ended.
     pub fn is_congested(&self) -> bool {
         self.unwritten_bytes.load(Ordering::Acquire) >= MOST_UNWRITTEN_BYTES
+    }
+
+    /// Whether the storage has enough to do for now. The workers are woken when that may have ended.
+    pub fn is_busy(&self) -> bool {
+        self.unwritten_bytes.load(Ordering::Acquire) >= MOST_SWEPT_AHEAD_BYTES
     }
 
     pub fn request_checkpoint(&self) {

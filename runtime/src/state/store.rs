@@ -114,7 +114,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     }
 
     pub fn continue_snapshot(&mut self) -> Result<Saving> {
-        if self.changes.is_sweeping() && self.context.execution().reports.is_congested() {
+        if self.changes.is_sweeping() && self.context.execution().reports.is_busy() {
             return Ok(Saving::Blocked);
         }
         self.changes.sweep(&mut self.slots, &mut self.schedules, self.context.budget())

@@ -32,9 +32,37 @@ fn make_folder(path: &Path) -> io::Result<()> {
     make_folder(parent).and_then(|()| fs::create_dir_all(path)).and_then(|()| sync_folder(parent))
 }
 
-impl Upload for File {
+/// Syncing a large file in one go keeps a core in the kernel for tens of milliseconds, while a worker waits for it.
+const WRITE_BACK_BYTES: u64 = 2 << 20;
+
+struct LocalUpload {
+    file: File,
+    written: u64,
+    /// The disk has been asked to take the bytes before this.
+    handed_over: u64,
+}
+
+impl Write for LocalUpload {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.write(bytes)?;
+        self.written += count as u64;
+        if self.written - self.handed_over >= WRITE_BACK_BYTES {
+            // This starts the write-back and does not wait for it. It is a hint, so its failure is of no account.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::fs::fadvise(&self.file, self.handed_over, None, rustix::fs::Advice::DontNeed);
+            self.handed_over = self.written;
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Upload for LocalUpload {
     fn finish(self: Box<Self>) -> io::Result<()> {
-        self.sync_all()
+        self.file.sync_all()
     }
 }
 
@@ -64,7 +92,7 @@ impl Storage for LocalStorage {
 
     fn create(&self, name: &str) -> io::Result<Box<dyn Upload>> {
         make_folder(&self.0)?;
-        Ok(Box::new(File::create(self.0.join(name))?))
+        Ok(Box::new(LocalUpload { file: File::create(self.0.join(name))?, written: 0, handed_over: 0 }))
     }
 
     /// Unlike a rename, a link never replaces a file.
