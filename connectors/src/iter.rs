@@ -54,12 +54,13 @@ impl<C: IntoIterator<Item: 'static, IntoIter: 'static> + Clone + Send + 'static>
         if taken > 0 && records.nth(taken - 1).is_none() {
             return Err(permanent(format!("split {split} has fewer than the {taken} records already read")));
         }
-        Ok(IterReader { records, taken })
+        Ok(IterReader { records: Some(records), taken })
     }
 }
 
 pub struct IterReader<I> {
-    records: I,
+    /// None once it has ended. A loop takes it out, so that the compiler can keep it in registers.
+    records: Option<I>,
     taken: usize,
 }
 
@@ -69,25 +70,27 @@ impl<I: Iterator + 'static> SplitReader for IterReader<I> {
 
     #[inline(always)]
     fn read(&mut self) -> Result<Read<I::Item>> {
-        let Some(record) = self.records.next() else { return Ok(Read::End) };
+        let Some(record) = self.records.as_mut().and_then(I::next) else { return Ok(Read::End) };
         self.taken += 1;
         Ok(Read::Record(record))
     }
 
     #[inline(always)]
     fn read_many(&mut self, limit: usize, mut take: impl FnMut(I::Item) -> bool) -> Result<(usize, Read<()>)> {
+        let Some(mut records) = self.records.take() else { return Ok((0, Read::End)) };
         let mut left = limit;
         let last = loop {
             if left == 0 {
                 break Read::Record(());
             }
-            let Some(record) = self.records.next() else { break Read::End };
+            let Some(record) = records.next() else { break Read::End };
             left -= 1;
             if !take(record) {
                 break Read::Record(());
             }
         };
         self.taken += limit - left;
+        self.records = (last != Read::End).then_some(records);
         Ok((limit - left, last))
     }
 

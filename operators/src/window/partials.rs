@@ -3,8 +3,8 @@
 //! Partials are only ever added, or all taken at once. That lets them sit in one array at the place of their hash or
 //! just after, so that the usual lookup reads a single cache line.
 
-use foldhash::fast::FixedState;
 use millstream_runtime::Key;
+use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 
 const FEWEST_PLACES: usize = 4;
@@ -38,7 +38,7 @@ impl<K: Key, Acc> Partials<K, Acc> {
     #[inline(always)]
     pub fn place_of(&mut self, key: &K) -> &mut Option<Partial<K, Acc>> {
         // The hasher is fixed so that a simulated run repeats exactly. The bound on partials bounds what collisions cost.
-        let hash = if size_of::<K>() == 0 { 0 } else { FixedState::default().hash_one(key) as usize };
+        let hash = if size_of::<K>() == 0 { 0 } else { FxBuildHasher.hash_one(key) as usize };
         let mask = self.places.len() - 1;
         let mut place = hash & mask;
         while self.places[place].as_ref().is_some_and(|partial| partial.key != *key) {

@@ -6,6 +6,7 @@
 mod changes;
 mod floors;
 mod operator;
+mod recent;
 mod schedules;
 mod slots;
 mod store;

@@ -32,7 +32,17 @@ enum Work {
 
 /// With more keys than this, lookups miss the cache, so records are gathered and their slots fetched together.
 const CACHED_KEYS: u32 = 16_384;
-const GATHERED_RECORDS: usize = 32;
+const GATHERED_RECORDS: usize = 64;
+
+/// How records find their slots.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lookup {
+    /// Key groups may differ in their watermarks.
+    Careful,
+    /// They do not, so a hot key needs few checks.
+    Quick,
+    Gathered,
+}
 
 /// One subtask of a keyed stage.
 pub struct KeyedOperator<In, Out: Ports, L: KeyedLogic<In, Out>> {
@@ -43,8 +53,7 @@ pub struct KeyedOperator<In, Out: Ports, L: KeyedLogic<In, Out>> {
     gathered: Vec<(In, Stamp)>,
     hashes: Vec<KeyHash>,
     guesses: Vec<u32>,
-    /// Records are not being gathered and all key groups have the same watermark, so a hot key needs few checks.
-    is_plain: bool,
+    lookup: Lookup,
     context: StageContext,
 }
 
@@ -58,7 +67,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
             gathered: Vec::new(),
             hashes: Vec::new(),
             guesses: Vec::new(),
-            is_plain: false,
+            lookup: Lookup::Careful,
             context: context.clone(),
         }
     }
@@ -73,22 +82,17 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                 Visit::AllKeys => self.start(Work::Visiting { next: 0, cause: None }, out),
             };
         };
-        let is_large = self.store.end() > CACHED_KEYS;
-        self.is_plain = !is_large && self.store.floors.are_level();
-        if is_large {
-            self.hashes.push(self.store.slots.hash(key));
-            self.gathered.push((record, stamp));
-            if self.gathered.len() == GATHERED_RECORDS {
-                self.handle_gathered(out)?;
-            }
-        } else {
-            let slot = self.store.find_or_insert(key)?;
-            self.handle(slot, record, stamp, out)?;
+        let slot = self.store.find_or_insert(key)?;
+        self.handle(slot, record, stamp, out)?;
+        if self.store.end() > CACHED_KEYS {
+            self.lookup = Lookup::Gathered;
+        } else if self.store.floors.are_level() {
+            self.lookup = Lookup::Quick;
         }
         Ok(if self.store.is_congested { Flow::Full } else { Flow::Ready })
     }
 
-    #[inline]
+    #[inline(always)]
     fn handle(&mut self, slot: u32, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result {
         self.store.update::<false>(
             slot,
@@ -101,8 +105,11 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     #[inline(never)]
     fn handle_gathered(&mut self, out: &mut impl Chains<Out>) -> Result {
         let mut gathered = std::mem::take(&mut self.gathered);
-        self.store.slots.guess(&self.hashes, &mut self.guesses);
         self.hashes.clear();
+        for (record, _) in &gathered {
+            self.hashes.push(self.logic.key(record).map_or((0, 0), |key| self.store.slots.hash(key)));
+        }
+        self.store.slots.guess(&self.hashes, &mut self.guesses);
         // A third tight loop checks the guesses, and so fetches what the keys own on the heap.
         for ((record, _), guess) in gathered.iter().zip(&mut self.guesses) {
             if self.store.slots.key(*guess) != self.logic.key(record) {
@@ -297,7 +304,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
 impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for KeyedOperator<In, Out, L> {
     #[inline(always)]
     fn record(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
-        if self.is_plain
+        if self.lookup == Lookup::Quick
             && let Some(slot) = self.logic.key(&record).and_then(|key| self.store.find_ready(key))
         {
             self.store.update::<true>(
@@ -307,6 +314,13 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
                 |entry| self.logic.record(record, stamp, entry, out),
             )?;
             return Ok(Flow::Ready);
+        }
+        if self.lookup == Lookup::Gathered && self.logic.key(&record).is_some() {
+            self.gathered.push((record, stamp));
+            if self.gathered.len() == GATHERED_RECORDS {
+                self.handle_gathered(out)?;
+            }
+            return Ok(if self.store.is_congested { Flow::Full } else { Flow::Ready });
         }
         self.take_with_care(record, stamp, out)
     }

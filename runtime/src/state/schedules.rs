@@ -84,6 +84,7 @@ impl<Tag: TimerTag> Schedules<Tag> {
         Ok(schedule.requeue(number, TimeDomain::Processing, &mut self.queues) || has_event_timers)
     }
 
+    #[inline]
     pub fn clear(&mut self, number: u32) {
         self.all[(number & self.mask) as usize] = Schedule::default();
         self.drop_stale_entries();

@@ -1,5 +1,6 @@
 //! A map whose entries keep their numbers, so that timers and snapshots can refer to them without the key.
 
+use super::recent::RecentKeys;
 use crate::{Key, Result};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -9,7 +10,6 @@ use std::hint::black_box;
 /// The index is split so that growing it moves only a part at a time.
 const SHARDS: usize = 16;
 
-const RECENT_KEYS: usize = 4096;
 /// Keys are cold by the time that they are removed, so they leave the index in groups, whose cache misses overlap.
 const REMOVED_TOGETHER: usize = 64;
 
@@ -34,8 +34,7 @@ pub(super) struct Slots<K, V> {
     /// Emptied slots that the index still points to. They match no key, and are not free yet.
     leaving: Vec<(usize, Pointer)>,
     shards: [HashTable<Pointer>; SHARDS],
-    /// The last key that was found for each value of a few hash bits. It may be stale, and saves a hot key the index.
-    recent: Box<[Pointer; RECENT_KEYS]>,
+    recent: RecentKeys,
     hasher: RandomState,
 }
 
@@ -46,7 +45,7 @@ impl<K, V> Default for Slots<K, V> {
             free: Vec::new(),
             leaving: Vec::new(),
             shards: Default::default(),
-            recent: Box::new([Pointer { hash: 0, slot: 0 }; RECENT_KEYS]),
+            recent: RecentKeys::default(),
             hasher: RandomState::default(),
         }
     }
@@ -70,10 +69,9 @@ impl<K: Key, V> Slots<K, V> {
     /// The slot of a key that was found not long ago.
     #[inline(always)]
     pub fn find_recent(&self, key: &K) -> Option<(u32, &V)> {
-        let (_, hash) = self.hash(key);
-        let recent = Some(self.recent[hash as usize % RECENT_KEYS]).filter(|recent| recent.hash == hash)?;
-        let (own, value) = self.slots.get(recent.slot as usize)?.as_ref()?;
-        (own == key).then_some((recent.slot, value))
+        let slot = self.recent.guess(key)?;
+        let (own, value) = self.slots.get(slot as usize)?.as_ref()?;
+        (own == key).then_some((slot, value))
     }
 
     #[inline]
@@ -83,7 +81,7 @@ impl<K: Key, V> Slots<K, V> {
             Some(pointer) => pointer.slot,
             None => self.insert(key, make, shard, hash)?,
         };
-        self.recent[hash as usize % RECENT_KEYS] = Pointer { hash, slot };
+        self.recent.note(key, slot);
         Ok(slot)
     }
 
