@@ -28,6 +28,7 @@ pages! {
     flags "flags.md"
     flink "flink.md"
     introduction "introduction.md"
+    iterations "iterations.md"
     joins "joins.md"
     language "language.md"
     performance "performance.md"

@@ -9,6 +9,7 @@ pub use millstream_operators::aggregate::{Aggregate, count, count_if, folding, m
 #[cfg(feature = "async")]
 pub use millstream_operators::asynchronous::{Failed, requests};
 pub use millstream_operators::fragment::{Four, Fragment, KeyedStream, NoStream, Three, Two, WithTime};
+pub use millstream_operators::iteration::{rounds, until_all};
 pub use millstream_operators::process::{
     BroadcastProcess, CoProcess, Context, KeyedContext, KeyedProcess, Local, Process, Timer, Visit,
 };

@@ -34,6 +34,8 @@ pub enum Arguments {
     Stream,
     /// All are streams, and are passed as one nested list.
     Streams,
+    /// All but the last two are streams, and are passed as one nested list.
+    Loop,
     /// A fragment.
     Fragment,
 }
@@ -84,6 +86,9 @@ const TABLE: &[(&[&str], Kind, Arguments)] = &[
     (&["aggregate"], FINISHER, Arguments::OfRecords),
     (&["co_map", "co_flat_map", "co_process", "enrich"], FINISHER, Arguments::Plain),
     (&["inner", "left_outer", "right_outer", "full_outer", "join", "cogroup"], FINISHER, Arguments::Plain),
+    (&["fold_group", "reduce_group", "reduce_all"], stage(1), Arguments::Plain),
+    (&["hash_join", "left_hash_join", "cross"], stage(1), Arguments::Stream),
+    (&["iterate", "iterate_delta"], stage(1), Arguments::Loop),
     (&["apply"], Kind::Stage { outputs: None, finishes_builder: false }, Arguments::Fragment),
     (&["sink"], stage(0), Arguments::Plain),
     (&["uid", "name"], Kind::Naming, Arguments::Plain),
@@ -121,6 +126,11 @@ pub fn needs_key(name: &syn::Ident) -> bool {
         "map_with_state",
         "dedup",
         "in_time_order",
+        "fold_group",
+        "reduce_group",
+        "hash_join",
+        "left_hash_join",
+        "iterate_delta",
     ];
     KEYED.iter().any(|keyed| name == keyed)
 }

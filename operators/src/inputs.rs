@@ -23,6 +23,11 @@ pub struct Merge {
     ignores_untimed: bool,
 }
 
+impl Merge {
+    /// The stage sees no watermark of any input.
+    pub(crate) const IGNORED: Merge = Merge { mode: WatermarkMode::Ignored, ignores_untimed: true };
+}
+
 /// A list of streams.
 pub trait Inputs: Clone + Send + 'static {
     /// Whether all ask for parallelism 1.

@@ -9,11 +9,13 @@ mod ports;
 pub mod aggregate;
 #[cfg(feature = "async")]
 pub mod asynchronous;
+mod bounded;
 mod ends;
 pub mod fragment;
 #[doc(hidden)]
 pub mod guards;
 pub mod inputs;
+pub mod iteration;
 pub mod join;
 pub mod key;
 #[doc(hidden)]

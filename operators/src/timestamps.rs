@@ -5,7 +5,7 @@ use crate::partitioning::Partitioning;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, StageStats};
 use millstream_runtime::checkpoint::{Saved, Snapshot};
 use millstream_runtime::exchange::Router;
-use millstream_runtime::plan::{Declaration, Route, StateSpec};
+use millstream_runtime::plan::{Declaration, LoopRole, Route, StateSpec};
 use millstream_runtime::source::{Timed, Timing, WatermarkGenerator, WatermarkPolicy, Watermarks};
 use millstream_runtime::time::{EventTime, TimeKind};
 use millstream_runtime::{IntoTimestamp, Result, Signal, StageContext, Stamp, Status, Timestamp};
@@ -33,7 +33,9 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
             true => Err("`aligned` and `advance_after` work only on the watermarks of a source".into()),
             false => Ok(()),
         };
-        let declaration = Declaration::new("assign_timestamps").state(StateSpec::of_subtask("watermark"));
+        let declaration = Declaration::new("assign_timestamps")
+            .loop_role(LoopRole::KeepsTime)
+            .state(StateSpec::of_subtask("watermark"));
         let declaration = declaration.require(policy.check()).require(only_in_sources);
         // It runs on every worker even after `single()`, because the stages after it wait for word from each.
         self.then_as_declared(declaration, move |context| AssignTimestamps {

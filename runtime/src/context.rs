@@ -3,7 +3,7 @@
 use crate::chain::Chain;
 use crate::checkpoint::Attempt;
 use crate::execution::Execution;
-use crate::plan::{StageId, StageLabel};
+use crate::plan::{Edge, StageId, StageLabel};
 use crate::{BoxError, Clock, ErrorKind, JobError, Span, Timestamp};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -94,6 +94,11 @@ impl StageContext {
     /// The name under which checkpoints hold the stage's state. No other stage of the job has it.
     pub fn uid(&self) -> &str {
         &self.execution().plan.stage(self.0.stage).uid
+    }
+
+    /// The stage's inputs, in order.
+    pub fn inputs(&self) -> &[Edge] {
+        &self.execution().plan.stage(self.0.stage).inputs
     }
 
     /// The run that this subtask belongs to.

@@ -160,6 +160,7 @@ impl Scope<'_> {
     ) -> (Vec<TokenStream>, String, bool) {
         let streams = match method.arguments {
             Arguments::Streams => call.args.len(),
+            Arguments::Loop => call.args.len().saturating_sub(2),
             Arguments::Stream => 1,
             _ => 0,
         };
@@ -171,10 +172,13 @@ impl Scope<'_> {
             let is_key = method.arguments == Arguments::Key && !matches!(argument, Expr::Verbatim(_));
             emitted.push(if is_key { key::lending(&argument) } else { argument.into_token_stream() });
         }
-        if method.arguments == Arguments::Streams {
+        if matches!(method.arguments, Arguments::Streams | Arguments::Loop) {
             let span = call.method.span();
             let nested = |rest, side: &TokenStream| quote_spanned!(span=> (#side, #rest));
-            emitted = vec![emitted.iter().rfold(quote_spanned!(span=> ()), nested)];
+            // At the user's span, clippy takes a lone `()` for a needless one.
+            let end = if streams == 0 { quote!(()) } else { quote_spanned!(span=> ()) };
+            let list = emitted[..streams].iter().rfold(end, nested);
+            emitted.splice(..streams, [list]);
         }
         (emitted, fingerprint::of(Self::list(call.args.iter().skip(streams))), uses_hint)
     }

@@ -15,7 +15,7 @@ use crate::{MetBy, Outputs, Stream};
 use millstream_runtime::assembly::Node;
 use millstream_runtime::chain::Port;
 use millstream_runtime::exchange::ByKey;
-use millstream_runtime::plan::{Declaration, StateSpec};
+use millstream_runtime::plan::{Declaration, LoopRole, StateSpec};
 use millstream_runtime::state::KeyedOperator;
 use millstream_runtime::time::TimeKind;
 use millstream_runtime::{Data, Key, Result, Span, TimeDomain};
@@ -47,6 +47,7 @@ impl<A, Tr, L> WindowSpec<A, Tr, L> {
             format!("{contents} of windows {}{clock}, fired {}{lateness}", assigner.describe(), trigger.describe());
         let refuse_if = |is_wrong: bool, cause: &str| if is_wrong { Err(cause.to_owned()) } else { Ok(()) };
         Declaration::new(kind)
+            .loop_role(LoopRole::KeepsTime)
             .state(StateSpec::keyed::<K>(layout))
             .require(assigner.check())
             .require(trigger.check())

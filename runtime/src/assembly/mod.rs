@@ -6,7 +6,7 @@ mod node;
 mod tasks;
 
 pub(crate) use node::Naming;
-pub use node::Node;
+pub use node::{Node, Part};
 pub use tasks::{Assembly, TaskBuilder};
 
 use crate::chain::{Chains, Ports};

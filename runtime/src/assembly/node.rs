@@ -20,6 +20,22 @@ impl Naming {
     }
 }
 
+/// A stage of the plan whose operator is built by the group around it, because it shares memory with another.
+#[derive(Clone)]
+pub struct Part(pub Declaration);
+
+impl Part {
+    /// Adds the stage to the plan.
+    pub fn describe(&self, planner: &mut Planner) {
+        planner.add(&self.0, &Naming::default());
+    }
+
+    /// Makes it the stage that `assembly` gives contexts and tasks for.
+    pub fn enter(&self, assembly: &mut Assembly) {
+        assembly.enter(self.0.key);
+    }
+}
+
 /// A declared stage, as the methods of a stream return it to `stream!`.
 pub struct Node<I, O, S> {
     about: Arc<(Option<Declaration>, Naming)>,

@@ -36,6 +36,9 @@ pub trait Chains<P: Ports>: Chain {
     /// Pushes a record to the first port.
     fn emit(&mut self, record: P::First, stamp: Stamp);
 
+    /// The first port alone, for a signal that the others must not get.
+    fn first(&mut self) -> &mut Self::First;
+
     /// The ports after the first.
     fn rest(&mut self) -> &mut Self::Rest;
 
@@ -90,6 +93,10 @@ impl Chains<()> for Void {
 
     fn emit(&mut self, record: Infallible, _: Stamp) {
         match record {}
+    }
+
+    fn first(&mut self) -> &mut Void {
+        self
     }
 
     fn rest(&mut self) -> &mut Void {
@@ -155,6 +162,10 @@ impl<T: 'static, P: Ports, A: Push<T>, B: Chains<P>> Chains<Port<T, P>> for Both
     #[inline(always)]
     fn emit(&mut self, record: T, stamp: Stamp) {
         self.0.push(record, stamp);
+    }
+
+    fn first(&mut self) -> &mut A {
+        &mut self.0
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! What a stage says about itself when it is declared.
 
-use super::{Role, Route, StateSpec};
+use super::{LoopRole, Role, Route, StateSpec};
 use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -45,6 +45,8 @@ pub struct Declaration {
     pub(super) state: Option<StateSpec>,
     pub(super) role: Role,
     pub(super) is_single: bool,
+    pub(super) loop_role: LoopRole,
+    pub(super) needs_bounded_input: bool,
     pub(super) notes: Vec<String>,
     pub(super) problem: Option<String>,
 }
@@ -62,6 +64,8 @@ impl Declaration {
             state: None,
             role: Role::Transform,
             is_single: false,
+            loop_role: LoopRole::Plain,
+            needs_bounded_input: false,
             notes: Vec::new(),
             problem: None,
         }
@@ -91,6 +95,16 @@ impl Declaration {
     /// Says whether only the first worker runs the stage.
     pub fn single(self, is_single: bool) -> Declaration {
         Declaration { is_single, ..self }
+    }
+
+    /// Says what the stage is to a loop.
+    pub fn loop_role(self, loop_role: LoopRole) -> Declaration {
+        Declaration { loop_role, ..self }
+    }
+
+    /// Says that the stage waits for the end of its input, so that a source which may never end refuses the job.
+    pub fn needs_bounded_input(self) -> Declaration {
+        Declaration { needs_bounded_input: true, ..self }
     }
 
     /// Adds a fact for `--explain`.

@@ -2,9 +2,11 @@
 
 mod declaration;
 mod explain;
+mod loops;
 mod planner;
 
 pub use declaration::{Declaration, Input, Origin, StageKey};
+pub use loops::{Cadence, LoopRole};
 pub use planner::Planner;
 
 use crate::sink::SinkProperties;
@@ -119,6 +121,8 @@ pub struct Edge {
     pub port: usize,
     /// How the records are spread.
     pub route: Route,
+    /// How often they come.
+    pub cadence: Cadence,
 }
 
 /// One stage of a plan.
@@ -141,6 +145,8 @@ pub struct StagePlan {
     pub role: Role,
     /// Whether it runs at parallelism 1.
     pub is_single: bool,
+    /// What it is to a loop.
+    pub loop_role: LoopRole,
     /// Facts for `--explain`, such as the optimisations that apply.
     pub notes: Vec<String>,
     /// An earlier stateful stage from which this one's derived uid cannot tell it.
@@ -170,8 +176,9 @@ impl Plan {
         let mut tasks: Vec<Vec<StageId>> = Vec::new();
         let mut task_of: Vec<usize> = Vec::new();
         for (index, stage) in self.stages.iter().enumerate() {
+            let can_fuse = !matches!(stage.loop_role, LoopRole::Head | LoopRole::Tail);
             let task = match stage.inputs[..] {
-                [only] if only.route == Route::Forward || parallelism == 1 => task_of[only.from.0],
+                [only] if can_fuse && (only.route == Route::Forward || parallelism == 1) => task_of[only.from.0],
                 _ => {
                     tasks.push(Vec::new());
                     tasks.len() - 1

@@ -1,6 +1,7 @@
 //! Collects declarations into a plan, gives each stage a uid, and refuses what only the whole job reveals.
 
-use super::{Declaration, Edge, Plan, StageId, StageLabel, StagePlan};
+use super::loops::Loops;
+use super::{Declaration, Edge, Plan, Role, StageId, StageLabel, StagePlan};
 use crate::assembly::Naming;
 use crate::{ErrorKind, JobError};
 use std::collections::{BTreeSet, HashMap};
@@ -16,6 +17,7 @@ pub struct Planner {
     /// For each stage, the sources that reach it.
     roots: Vec<BTreeSet<StageId>>,
     owners: HashMap<String, StageId>,
+    loops: Loops,
     error: Option<JobError>,
 }
 
@@ -27,6 +29,7 @@ impl Planner {
             anchors: Vec::new(),
             roots: Vec::new(),
             owners: HashMap::new(),
+            loops: Loops::default(),
             error: None,
         };
         describe(&mut planner);
@@ -43,7 +46,8 @@ impl Planner {
         let id = StageId(self.plan.stages.len());
         let label = self.label(declaration, naming);
         let edge = |input: &super::Input| {
-            Some(Edge { from: *self.plan.ids.get(&input.origin.stage)?, port: input.origin.port, route: input.route })
+            let (from, port) = (*self.plan.ids.get(&input.origin.stage)?, input.origin.port);
+            Some(Edge { from, port, route: input.route, cadence: self.loops.cadence(from, port) })
         };
         let inputs: Vec<Edge> = declaration.inputs.iter().filter_map(edge).collect();
         if inputs.len() < declaration.inputs.len() {
@@ -53,6 +57,10 @@ impl Planner {
             self.refuse(&label, problem.clone());
         }
         self.check_read_first(declaration, &inputs, &label);
+        self.check_bounded(declaration, &inputs, &label);
+        if let Err(problem) = self.loops.add(declaration, &inputs) {
+            self.refuse(&label, problem.into());
+        }
 
         let upstream: Vec<_> = inputs.iter().map(|edge| self.anchors_of(edge)).collect();
         let (uid, twin) = self.claim_uid(id, declaration, naming, &upstream, &label);
@@ -70,6 +78,7 @@ impl Planner {
             state: declaration.state.clone(),
             role: declaration.role.clone(),
             is_single: declaration.is_single,
+            loop_role: declaration.loop_role,
             notes: declaration.notes.clone(),
             twin: twin.filter(|_| is_stateful),
         });
@@ -139,6 +148,18 @@ impl Planner {
         if let Some(&shared) = roots(true).intersection(&roots(false)).next() {
             let source = &self.plan.stage(shared).label;
             self.refuse(label, format!("it cannot load one input first, because {source} also feeds the other"));
+        }
+    }
+
+    /// The stages inside a loop are left alone: its head has been refused for the same source.
+    fn check_bounded(&mut self, declaration: &Declaration, inputs: &[Edge], label: &StageLabel) {
+        if !declaration.needs_bounded_input || self.loops.is_open() {
+            return;
+        }
+        let mut roots = inputs.iter().flat_map(|edge| &self.roots[edge.from.0]).map(|&root| self.plan.stage(root));
+        if let Some(source) = roots.find(|root| matches!(&root.role, Role::Source(source) if !source.bounded)) {
+            let cause = format!("it waits for the end of its input, but {} may never end", source.label);
+            self.refuse(label, cause);
         }
     }
 

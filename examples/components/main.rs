@@ -1,0 +1,56 @@
+//! The connected components of a graph, by delta iteration: each vertex takes the smallest label of its neighbours.
+//!
+//!     cargo run --release --example components                                  # a made-up sample
+//!     cargo run --release --example components -- --input FILE... --output DIR
+
+mod edges;
+
+use clap::Parser;
+use edges::{Args, Edge};
+use millstream::prelude::*;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Label {
+    vertex: u64,
+    component: u64,
+}
+
+fn components() -> impl Fragment<Edge, WithTime<Label, Untimed>> {
+    let tell_neighbours = stream!(|changed: Stream<Label>, links: Stream<Edge>| {
+        changed
+            .key_by(|label| label.vertex)
+            .hash_join(links.key_by(|link| link.0), |label, link| Label { vertex: link.1, component: label.component })
+    });
+    stream!(|edges: Stream<Edge>| -> WithTime<Label, Untimed> {
+        let links = edges.flat_map(|(from, to)| [(from, to), (to, from)]);
+        links
+            .map(|(vertex, _)| Label { vertex, component: vertex })
+            .key_by(|label| label.vertex)
+            .iterate_delta(links, |new, old| new.component < old.component, tell_neighbours)
+            .uid("labels")
+    })
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    let job = stream!({
+        let labels = source(args.edges()).uid("edges").apply(components());
+        if let Some(folder) = &args.output {
+            labels.sink(files::jsonl_dir(folder)).uid("output");
+        } else {
+            labels.sink(stdout());
+        }
+    });
+    job.main_with(&args.job)
+}
+
+#[test]
+fn the_sample_has_three_components() {
+    let (args, found) = (Args::parse_from([""]), Collected::new());
+    let job = stream!({
+        source(args.edges()).apply(components()).map(|label| (label.vertex, label.component)).sink(collect(&found));
+    });
+    millstream::testing::Driver::setup().parallelism(2).start_job(&job).unwrap();
+    assert_eq!(found.take_sorted(), [(1, 1), (2, 1), (3, 1), (4, 1), (7, 7), (8, 8), (9, 8)]);
+}

@@ -1,0 +1,9 @@
+use millstream::prelude::*;
+
+fn main() -> ExitCode {
+    let step = stream!(|numbers: Stream<u32>| numbers.split(|n| *n > 1));
+    let job = stream!({
+        source(iter([1u32])).iterate(rounds(3), step).sink(stdout()); // here
+    });
+    job.main()
+}
