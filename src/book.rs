@@ -20,6 +20,7 @@ mod readme {}
 pages! {
     architecture "architecture.md"
     asynchronous "async.md"
+    batch "batch.md"
     checkpoint_format "checkpoint-format.md"
     checkpoints "checkpoints.md"
     compile_errors "compile-errors.md"

@@ -25,6 +25,14 @@ pub struct Options {
     #[arg(long, value_name = "BYTES", env = "MILLSTREAM_BUFFER_BYTES")]
     pub buffer_bytes: Option<usize>,
 
+    /// Sort the input of each keyed stage by key and time, and hold one key at a time
+    #[arg(long, env = "MILLSTREAM_BATCH")]
+    pub batch: bool,
+
+    /// Bytes that the sorts of --batch may hold before they spill to disk [default: 268435456]
+    #[arg(long, value_name = "BYTES", env = "MILLSTREAM_BATCH_MEMORY")]
+    pub batch_memory: Option<usize>,
+
     /// The source of processing time, if it is not the machine's clock.
     #[arg(skip)]
     pub clock: Option<Clock>,
@@ -84,6 +92,10 @@ impl Options {
         settings.parallelism = self.parallelism.unwrap_or_else(cores);
         settings.max_rate = self.max_rate;
         settings.buffer_bytes = self.buffer_bytes.unwrap_or(settings.buffer_bytes);
+        if self.batch_memory.is_some() && !self.batch {
+            return Err("--batch-memory needs --batch".into());
+        }
+        settings.batch_memory = self.batch.then(|| self.batch_memory.unwrap_or(256 << 20));
         settings.clock = self.clock.clone().unwrap_or(settings.clock);
         settings.checkpoints = self.checkpoints.checkpointing()?;
         if self.on_signal == Some(OnSignal::Savepoint) && settings.checkpoints.is_none() {

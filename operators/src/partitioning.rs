@@ -4,6 +4,7 @@ use crate::Stream;
 use millstream_runtime::assembly::Assembly;
 use millstream_runtime::chain::Push;
 use millstream_runtime::exchange::{Broadcast, ByKey, Forward, Global, Rebalance, Router};
+use millstream_runtime::state::RecordCodec;
 use millstream_runtime::time::{EventTime, TimeKind};
 use millstream_runtime::{Data, Key, KeySelector};
 
@@ -80,6 +81,9 @@ pub trait Keyed<T>: Partitioning<T> {
 
     /// The selector for one subtask.
     fn selector(&self) -> Self::Selector;
+
+    /// How batch mode spills the records.
+    fn codec() -> RecordCodec<T>;
 }
 
 impl<T: Data, S: KeySelector<T>> Keyed<T> for ByKey<S> {
@@ -88,6 +92,10 @@ impl<T: Data, S: KeySelector<T>> Keyed<T> for ByKey<S> {
 
     fn selector(&self) -> S {
         self.0.clone()
+    }
+
+    fn codec() -> RecordCodec<T> {
+        RecordCodec::default()
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Settings {
     pub clock: Clock,
     /// Checkpoints and recovery, if the job has them.
     pub checkpoints: Option<Checkpointing>,
+    /// Batch mode, with the bytes that all sorts together may hold in memory.
+    pub batch_memory: Option<usize>,
     /// Is told of checkpoints, restarts and warnings.
     pub observer: Observer,
 }
@@ -40,6 +42,7 @@ impl Default for Settings {
             latency_interval: None,
             clock: Clock::system(),
             checkpoints: None,
+            batch_memory: None,
             observer: Observer::default(),
         }
     }
@@ -55,6 +58,12 @@ impl Settings {
         }
         if self.buffer_bytes == 0 || self.batch_records == 0 {
             return Err("the buffer size and the batch size must be at least 1".into());
+        }
+        if self.batch_memory == Some(0) {
+            return Err("the memory of batch mode must be at least 1 byte".into());
+        }
+        if self.batch_memory.is_some() && self.checkpoints.is_some() {
+            return Err("batch mode cannot take checkpoints, which would not hold the records being sorted".into());
         }
         self.checkpoints.iter().try_for_each(Checkpointing::check)?;
         self.flush_after.require_not_negative("the flush deadline")?;

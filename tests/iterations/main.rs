@@ -1,5 +1,6 @@
-//! Loops, and the reductions and joins over bounded streams.
+//! Loops, the reductions and joins over bounded streams, and batch mode.
 
+mod batch;
 mod bounded;
 mod loops;
 mod pressure;

@@ -4,7 +4,7 @@ use millstream_runtime::exchange::KeyGroup;
 use millstream_runtime::{Key, Subtask};
 
 pub(crate) struct Table<K, V> {
-    places: rustc_hash::FxHashMap<K, usize>,
+    places: foldhash::HashMap<K, usize>,
     pub values: Vec<V>,
 }
 

@@ -82,6 +82,7 @@ where
     join_inputs(inputs, WatermarkMode::OwnValve, declaration, move |context| {
         let (selector, join) = (selector.clone(), join.clone());
         KeyedOperator::new(AsOfLogic { selector, join, lifetime, dropped: 0, late: PhantomData::<L> }, context)
+            .sortable(Default::default())
     })
 }
 

@@ -106,7 +106,7 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, SB>
         join_inputs(pair, OwnValve, expiry.declare(declaration), move |context| {
             let logic =
                 ProcessLogic::<_, _, _, _, Tag, L>::new(selector.clone(), function.clone(), ToCo, expiry, context);
-            KeyedOperator::new(logic, context)
+            KeyedOperator::new(logic, context).sortable(Default::default())
         })
     }
 }
@@ -132,6 +132,7 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA> Connected<Stream<A, TimeA, PA>,
             expiry.declare(Declaration::new("co_process").state(state)),
             move |context| {
                 KeyedOperator::new(BroadcastLogic::new(selector.clone(), function.clone(), expiry, context), context)
+                    .sortable(Default::default())
             },
         )
     }

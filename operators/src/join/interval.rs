@@ -108,7 +108,7 @@ macro_rules! join_kind {
                 .require(self.bounds.map(drop));
             join_inputs(self.inputs, WatermarkMode::OwnValve, declaration, move |context| {
                 let (selector, join) = (selector.clone(), join.clone());
-                KeyedOperator::new(IntervalLogic { selector, join, bounds, dropped: 0, late: PhantomData::<L> }, context)
+                KeyedOperator::new(IntervalLogic { selector, join, bounds, dropped: 0, late: PhantomData::<L> }, context).sortable(Default::default())
             })
         }
     };

@@ -79,6 +79,7 @@ where
         let outputs = H::of(&declaration);
         let make = move |context: &StageContext| {
             KeyedOperator::new(WindowLogic::new(selector.clone(), &spec, BothSides(evaluate.clone()), context), context)
+                .sortable(Default::default())
         };
         let (node, _): (_, L::Outputs<WindowResult<PA::Key, V>, Either<A, B>, TimeA>) =
             join_inputs(self.input, WatermarkMode::SharedValve, declaration, make);

@@ -47,6 +47,7 @@ fn sort<T: Data, Time: TimeKind, P: Keyed<T>, L: LatePolicy>(
     let declaration = Declaration::new("in_time_order").state(StateSpec::keyed::<P::Key>("waiting records"));
     stream.then(declaration, move |context| {
         KeyedOperator::new(Sorter { selector: selector.clone(), dropped: 0, late: PhantomData::<L> }, context)
+            .sortable(P::codec())
     })
 }
 

@@ -95,6 +95,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         let declaration = expiry.declare(Declaration::new(kind).state(StateSpec::keyed::<P::Key>(kind)));
         self.then(declaration, move |context| {
             KeyedOperator::new(Stateful::new(selector.clone(), step.clone(), expiry, context), context)
+                .sortable(P::codec())
         })
     }
 }

@@ -56,7 +56,7 @@ impl<T: 'static, Time: TimeKind, S: KeySelector<T>> Stream<T, Time, ByKey<S>> {
             let dispatch = ToKeyed(|record: T| record);
             let logic =
                 ProcessLogic::<_, _, _, _, Tag, L>::new(selector.clone(), function.clone(), dispatch, expiry, context);
-            KeyedOperator::new(logic, context)
+            KeyedOperator::new(logic, context).sortable(Default::default())
         })
     }
 }

@@ -212,6 +212,7 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, E, L: LatePolicy>
         let declaration = spec.declare::<T, P::Key>("window", F::KEEPS, Time::IS_EVENT_TIME).require(check);
         self.input.then(declaration, move |context| {
             KeyedOperator::new(WindowLogic::new(selector.clone(), &spec, function.clone(), context), context)
+                .sortable(P::codec())
         })
     }
 }

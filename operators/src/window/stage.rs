@@ -40,11 +40,12 @@ where
         let (context, selector, aggregate) = (assembly.context(), self.selector.clone(), self.aggregate.clone());
         let Some(grid) = self.panes else {
             let logic = WindowLogic::new(selector.clone(), &self.spec, Incremental(aggregate), &context);
-            let chain = Link::new(context.clone(), KeyedOperator::new(logic, &context), next);
+            let chain =
+                Link::new(context.clone(), KeyedOperator::new(logic, &context).sortable(Default::default()), next);
             return Both(Choice::First(assembly.shuffle(ByKey(selector), chain)), Void);
         };
         let logic = PaneLogic::<_, _, L>::new(selector.clone(), aggregate.clone(), grid);
-        let chain = Link::new(context.clone(), KeyedOperator::new(logic, &context), next);
+        let chain = Link::new(context.clone(), KeyedOperator::new(logic, &context).sortable(Default::default()), next);
         let shuffle = assembly.shuffle(ByKey(ContributionKey(selector.clone())), chain);
         let sender = assembly.sender_context();
         let head = if self.pre_aggregates {

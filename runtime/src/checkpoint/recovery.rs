@@ -50,6 +50,7 @@ impl<'a> Recovery<'a> {
     pub fn new(plan: &'a Plan, settings: &'a Settings) -> Result<Recovery<'a>, JobError> {
         settings.check().map_err(refusal)?;
         settings.checkpoints.iter().try_for_each(|_| plan.require_distinct_state())?;
+        settings.batch_memory.iter().try_for_each(|_| plan.require_bounded_sources())?;
         let given = settings.checkpoints.as_ref().and_then(|config| config.process_id);
         Ok(Recovery {
             plan,

@@ -203,6 +203,13 @@ impl Plan {
         Err(crate::JobError::new(crate::ErrorKind::Refused, cause).in_stage(Some(stage.label.clone())))
     }
 
+    pub(crate) fn require_bounded_sources(&self) -> Result<(), crate::JobError> {
+        let is_endless = |stage: &&StagePlan| matches!(&stage.role, Role::Source(source) if !source.bounded);
+        let Some(source) = self.stages.iter().find(is_endless) else { return Ok(()) };
+        let cause = "it may never end, but batch mode sorts all input first";
+        Err(crate::JobError::new(crate::ErrorKind::Refused, cause).in_stage(Some(source.label.clone())))
+    }
+
     pub(crate) fn id_of(&self, key: StageKey) -> StageId {
         self.ids[&key]
     }

@@ -3,14 +3,17 @@
 //! A keyed stage implements [`KeyedLogic`] and runs inside a [`KeyedOperator`], which owns the slots, fires the
 //! timers and takes the snapshots. State is only ever lent to the logic.
 
+mod batch;
 mod changes;
 mod floors;
 mod operator;
 mod recent;
 mod schedules;
 mod slots;
+mod sort;
 mod store;
 
+pub use batch::RecordCodec;
 pub use operator::KeyedOperator;
 
 use crate::chain::{Chains, Lifecycle, Ports};

@@ -1,5 +1,6 @@
 //! Runs a keyed stage: finds each record's slot, and fires timers in steps that can be suspended.
 
+use super::batch::{Next, RecordCodec, SortedInput, must_sort};
 use super::slots::KeyHash;
 use super::store::Store;
 use super::{KeyedLogic, Visit};
@@ -24,6 +25,8 @@ enum Work {
         limit: Timestamp,
         cause: Signal,
     },
+    /// Works through the sorted input of batch mode.
+    Replaying,
     Visiting {
         next: u32,
         cause: Option<Signal>,
@@ -54,6 +57,8 @@ pub struct KeyedOperator<In, Out: Ports, L: KeyedLogic<In, Out>> {
     hashes: Vec<KeyHash>,
     guesses: Vec<u32>,
     lookup: Lookup,
+    /// In batch mode, keyed records go here until the input ends.
+    sorted: Option<Box<SortedInput<In>>>,
     context: StageContext,
 }
 
@@ -68,8 +73,54 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
             hashes: Vec::new(),
             guesses: Vec::new(),
             lookup: Lookup::Careful,
+            sorted: None,
             context: context.clone(),
         }
+    }
+
+    /// Lets the stage run in batch mode, which fails without this.
+    pub fn sortable(mut self, codec: RecordCodec<In>) -> Self {
+        self.sorted = SortedInput::new(codec, &self.context);
+        self
+    }
+
+    /// Does one piece of the work on the sorted input, and returns what is left to do.
+    #[cold]
+    fn replay(&mut self, budget: &mut Budget, out: &mut impl Chains<Out>) -> Result<Work> {
+        let next = self.sorted.as_ref().map_or(Next::EndOfInput, |sorted| sorted.peek());
+        let watermark = if let Next::Record(watermark) = next { watermark } else { Timestamp::MAX };
+        self.store.floors.raise(watermark);
+        if self.store.schedules.earliest(TimeDomain::Event).is_some_and(|time| time <= watermark) {
+            // The caller has paid for one item, which guarantees progress at any budget.
+            budget.give_back(1);
+            self.fire(TimeDomain::Event, watermark, budget, out)?;
+            return Ok(Work::Replaying);
+        }
+        match (next, &mut self.sorted) {
+            (Next::Record(_), Some(sorted)) => {
+                if let Some((record, stamp)) = sorted.take()? {
+                    let slot =
+                        self.store.find_or_insert(self.logic.key(&record).ok_or("a record has lost its key")?)?;
+                    sorted.slot = slot;
+                    self.handle(slot, record, stamp, out)?;
+                }
+            }
+            (Next::EndOfKey, Some(sorted)) => {
+                if self.logic.end_of_data() == Visit::AllKeys {
+                    self.store.update::<false>(sorted.slot, |_| false, |entry| self.logic.visit(entry, out))?;
+                }
+                self.store.remove(sorted.slot);
+                sorted.end_key();
+            }
+            _ => {
+                self.sorted = None;
+                for signal in [Signal::Ending, Signal::Watermark(Timestamp::MAX), Signal::EndOfData] {
+                    out.signal(signal);
+                }
+                return Ok(Work::None);
+            }
+        }
+        Ok(Work::Replaying)
     }
 
     /// Takes a record whose key is new, cold or missing.
@@ -82,6 +133,9 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                 Visit::AllKeys => self.start(Work::Visiting { next: 0, cause: None }, out),
             };
         };
+        if let Some(sorted) = &mut self.sorted {
+            return sorted.push(key, &record, stamp).map(|()| Flow::Ready);
+        }
         let slot = self.store.find_or_insert(key)?;
         self.handle(slot, record, stamp, out)?;
         if self.store.end() > CACHED_KEYS {
@@ -172,6 +226,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                     Work::None
                 }
                 _ if !out.has_room() || !budget.spend() => return Ok(Flow::Paused),
+                Work::Replaying => self.replay(&mut budget, out)?,
                 Work::Overdue { next } if self.store.is_overdue(next) => {
                     self.fire_earliest_out_of_line(next, TimeDomain::Event, out)?;
                     Work::Overdue { next }
@@ -264,6 +319,9 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
     }
 
     fn open(&mut self) -> Result {
+        if self.sorted.is_none() && must_sort(&self.context) {
+            return Err(crate::Permanent("it cannot sort its input, so it cannot run in batch mode".into()).into());
+        }
         self.logic.open()
     }
 
@@ -328,6 +386,11 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
     fn signal(&mut self, signal: Signal, out: &mut impl Chains<Out>) -> Result<Flow> {
         self.handle_gathered(out)?;
         let work = match signal {
+            Signal::Watermark(_) | Signal::Status(_) | Signal::Ending if self.sorted.is_some() => Work::None,
+            Signal::EndOfData if self.sorted.is_some() => {
+                self.sorted.iter_mut().try_for_each(|sorted| sorted.seal())?;
+                Work::Replaying
+            }
             Signal::Watermark(watermark) if watermark <= self.store.floors.lowest() => Work::None,
             Signal::Watermark(watermark) => {
                 self.store.floors.raise(watermark);

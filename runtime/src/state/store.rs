@@ -90,7 +90,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     }
 
     #[inline(never)]
-    fn remove(&mut self, number: u32) {
+    pub fn remove(&mut self, number: u32) {
         if let Some((key, slot)) = self.slots.remove(number) {
             self.changes.note_removed(key, &slot, self.slots.len());
         }

@@ -1,0 +1,93 @@
+//! The input of a keyed stage in batch mode: it is sorted first, and then given back one key at a time.
+
+use super::sort::{Merge, Sorter};
+use crate::checkpoint::codec;
+use crate::plan::Cadence;
+use crate::{BoxError, Data, Key, Result, StageContext, Stamp, Timestamp};
+
+/// How records of type `T` are written to a spill file and read back.
+pub struct RecordCodec<T> {
+    encode: fn(&T, &mut Vec<u8>) -> Result,
+    decode: fn(&[u8]) -> Result<T>,
+}
+
+impl<T: Data> Default for RecordCodec<T> {
+    fn default() -> Self {
+        RecordCodec { encode: codec::encode_into, decode: codec::decode }
+    }
+}
+
+/// What the stage does next.
+pub(super) enum Next {
+    /// It takes a record of the current key, once event time has got to this watermark.
+    Record(Timestamp),
+    EndOfKey,
+    EndOfInput,
+}
+
+pub(super) struct SortedInput<T> {
+    codec: RecordCodec<T>,
+    sorter: Sorter,
+    sorted: Merge,
+    scratch: (Vec<u8>, Vec<u8>),
+    /// The encoded key whose records are being given back.
+    key: Option<Vec<u8>>,
+    /// The slot that the last of them went to.
+    pub slot: u32,
+}
+
+/// A stage in a loop is left as it is: it must hand each round on.
+pub(super) fn must_sort(context: &StageContext) -> bool {
+    context.execution().settings.batch_memory.is_some()
+        && context.inputs().iter().all(|input| input.cadence == Cadence::Once)
+}
+
+fn spill_failed(error: std::io::Error) -> BoxError {
+    format!("cannot spill sorted records to {}: {error}", std::env::temp_dir().display()).into()
+}
+
+impl<T> SortedInput<T> {
+    /// The budget is divided equally among the subtasks of all keyed stages.
+    pub fn new(codec: RecordCodec<T>, context: &StageContext) -> Option<Box<Self>> {
+        let execution = context.execution();
+        let memory = execution.settings.batch_memory.filter(|_| must_sort(context))?;
+        let keyed = execution.plan.stages().iter().filter_map(|stage| stage.state.as_ref()?.key.as_ref());
+        let sorter = Sorter::new(memory / keyed.count().max(1) / execution.settings.parallelism);
+        let (sorted, scratch) = Default::default();
+        Some(Box::new(SortedInput { codec, sorter, sorted, scratch, key: None, slot: 0 }))
+    }
+
+    pub fn push(&mut self, key: &impl Key, record: &T, stamp: Stamp) -> Result {
+        let (key_bytes, record_bytes) = &mut self.scratch;
+        key_bytes.clear();
+        record_bytes.clear();
+        codec::encode_into(key, key_bytes)?;
+        (self.codec.encode)(record, record_bytes)?;
+        self.sorter.push(key_bytes, stamp.get().unwrap_or(Timestamp::MIN), record_bytes).map_err(spill_failed)
+    }
+
+    pub fn seal(&mut self) -> Result {
+        self.sorted = self.sorter.finish().map_err(spill_failed)?;
+        Ok(())
+    }
+
+    pub fn peek(&self) -> Next {
+        match (self.sorted.peek(), &self.key) {
+            (None, None) => Next::EndOfInput,
+            (Some(item), key) if key.as_ref().is_none_or(|key| *key == item.key) => {
+                Next::Record(item.time.saturating_sub(1))
+            }
+            _ => Next::EndOfKey,
+        }
+    }
+
+    pub fn take(&mut self) -> Result<Option<(T, Stamp)>> {
+        let Some(item) = self.sorted.pop().map_err(spill_failed)? else { return Ok(None) };
+        self.key = Some(item.key);
+        Ok(Some(((self.codec.decode)(&item.record)?, Stamp::at(item.time))))
+    }
+
+    pub fn end_key(&mut self) {
+        self.key = None;
+    }
+}
