@@ -99,8 +99,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
         match (next, &mut self.sorted) {
             (Next::Record(_), Some(sorted)) => {
                 if let Some((record, stamp)) = sorted.take()? {
-                    let slot =
-                        self.store.find_or_insert(self.logic.key(&record).ok_or("a record has lost its key")?)?;
+                    let slot = Self::slot_of(&record, &mut self.logic, &mut self.store)?;
                     sorted.slot = slot;
                     self.handle(slot, record, stamp, out)?;
                 }
@@ -121,6 +120,12 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
             }
         }
         Ok(Work::Replaying)
+    }
+
+    /// The slot of a record that was put aside because it has a key.
+    #[inline]
+    fn slot_of(record: &In, logic: &mut L, store: &mut Store<L::Key, L::State, L::Tag>) -> Result<u32> {
+        store.find_or_insert(logic.key(record).ok_or("a record has lost its key")?)
     }
 
     /// Takes a record whose key is new, cold or missing.
@@ -158,6 +163,9 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
 
     #[inline(never)]
     fn handle_gathered(&mut self, out: &mut impl Chains<Out>) -> Result {
+        if self.gathered.is_empty() {
+            return Ok(());
+        }
         let mut gathered = std::mem::take(&mut self.gathered);
         self.hashes.clear();
         for (record, _) in &gathered {
@@ -175,8 +183,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                 guess if self.store.slots.key(guess).is_some() => guess,
                 _ => {
                     // An earlier record has emptied the slot or the key is new. Adding it may reuse an emptied slot.
-                    let slot =
-                        self.store.find_or_insert(self.logic.key(&record).ok_or("a record has lost its key")?)?;
+                    let slot = Self::slot_of(&record, &mut self.logic, &mut self.store)?;
                     self.guesses.iter_mut().filter(|guess| **guess == slot).for_each(|guess| *guess = u32::MAX);
                     slot
                 }
