@@ -1,8 +1,9 @@
 //! Turns SIGTERM and Ctrl-C into requests to the jobs that are running.
 
 use millstream_runtime::host::Control;
+use millstream_runtime::lock;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 struct Listener {
     job: Arc<Control>,
@@ -14,7 +15,7 @@ struct Listener {
 static LISTENERS: Mutex<Option<Vec<Listener>>> = Mutex::new(None);
 
 fn listeners() -> MutexGuard<'static, Option<Vec<Listener>>> {
-    LISTENERS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&LISTENERS)
 }
 
 /// While it lives, the first signal stops or drains the job, the second cancels it, and the third ends the process.

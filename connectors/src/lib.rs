@@ -14,12 +14,9 @@ pub use console::{Console, stderr, stdout};
 pub use iso_time::IsoTime;
 pub use iter::{Iter, iter, iter_splits};
 
-/// Locks a mutex whose data a panic cannot leave half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 /// An error that running the job again cannot cure.
 fn permanent(cause: String) -> millstream_runtime::BoxError {
     millstream_runtime::Permanent(cause.into()).into()
 }
+
+use millstream_runtime::lock;

@@ -35,6 +35,6 @@ pub use settings::Settings;
 pub use time::{IntoTimestamp, Span, TimeDomain, Timestamp};
 
 /// Locks a mutex whose data a panic cannot leave half changed. The panic itself already fails the job.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

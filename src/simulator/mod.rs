@@ -14,6 +14,7 @@ pub use world::Totals;
 use crate::{Job, Result};
 use millstream_runtime::Data;
 use millstream_runtime::checkpoint::codec;
+use millstream_runtime::lock;
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::ops::Range;
@@ -138,8 +139,3 @@ impl Debug for Failure {
 }
 
 impl std::error::Error for Failure {}
-
-/// A panic under the lock has already failed the job, and leaves the data usable.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -4,8 +4,9 @@ use super::Driver;
 use millstream_runtime::assembly::{Assembly, Stage};
 use millstream_runtime::chain::{Chains, Port, Void};
 use millstream_runtime::exchange::Injector;
+use millstream_runtime::lock;
 use millstream_runtime::{Data, Element, Signal, Stamp, Status, Timestamp};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 struct Channel<T> {
     injector: Option<Injector<T>>,
@@ -50,7 +51,7 @@ impl<T> Inlet<T> {
     }
 
     fn channels(&self) -> MutexGuard<'_, Vec<Channel<T>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -3,8 +3,9 @@
 use super::Driver;
 use crate::JobError;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator};
+use millstream_runtime::lock;
 use millstream_runtime::{Result, Signal, Stamp, Status, Timestamp};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// Something that came out of a fragment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +34,7 @@ pub struct Log<T>(Arc<Mutex<Entries<T>>>);
 
 impl<T> Log<T> {
     fn entries(&self) -> MutexGuard<'_, Entries<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -3,7 +3,8 @@
 //! Reading the inputs counts as a round too. A checkpoint holds the loop at the end of the round that is under way,
 //! from the first worker's barrier until its outcome is known, so that every worker saves the same round.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use millstream_runtime::lock;
+use std::sync::{Mutex, MutexGuard};
 use std::task::Waker;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,7 +21,7 @@ pub(super) struct SharedProgress(Mutex<Progress>);
 
 impl SharedProgress {
     pub fn lock(&self) -> MutexGuard<'_, Progress> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
