@@ -94,11 +94,12 @@ impl Job {
             return print(&report).and_then(|summary| report.verdict().map(|()| summary));
         }
         let pipeline = self.pipeline()?;
-        let settings = options.settings().map_err(refusal)?;
+        let settings = options.settings().map_err(refusal).inspect_err(|_| pipeline.end_run())?;
         if let Some(format) = options.explain {
             return print(self.explain(settings.parallelism, format)?);
         }
         let outcome = host::run(pipeline, &settings, control);
+        pipeline.end_run();
         let labels = pipeline.plan().stages().iter().map(|stage| stage.label.clone());
         let summary = Summary { stages: labels.zip(outcome.stats).collect(), savepoint: outcome.savepoint };
         summary.warnings().for_each(|warning| log(format_args!("warning: {warning}")));

@@ -13,10 +13,10 @@ pub use millstream_operators::iteration::{rounds, until_all};
 pub use millstream_operators::process::{
     BroadcastProcess, CoProcess, Context, KeyedContext, KeyedProcess, Local, Process, Timer, Visit,
 };
-pub use millstream_operators::source;
 pub use millstream_operators::window::{Window, WindowResult, dynamic_session, global, session, sliding, tumbling};
 pub use millstream_operators::{Either, Stream};
-pub use millstream_runtime::source::{Source, monotonous, out_of_order};
+pub use millstream_operators::{source, try_source};
+pub use millstream_runtime::source::{BadRecord, Source, monotonous, out_of_order};
 pub use millstream_runtime::time::{EventTime, Untimed, days, hours, millis, minutes, seconds};
 pub use millstream_runtime::{Result, Span, Timestamp};
 pub use std::process::ExitCode;

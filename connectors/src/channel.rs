@@ -63,9 +63,7 @@ pub struct Sender<T> {
 }
 
 impl<T> Sender<T> {
-    /// Waits for room. It fails once the run that read the channel has ended, or the job has been dropped.
-    ///
-    /// A run that fails before it reads leaves the channel for the next. Drop the job if there will be none.
+    /// Waits for room. It fails once a run of the job has ended, or the job has been dropped.
     pub fn send(&self, record: T) -> Result<(), SendError<T>> {
         self.records.send(record).inspect(|()| self.bell.0.ring())
     }
@@ -95,6 +93,10 @@ impl<T: Send + 'static> Source for Channel<T> {
 
     fn splits(&self) -> Result<Vec<SplitId>> {
         Ok((0..self.0.len()).map(|index| SplitId(index.to_string())).collect())
+    }
+
+    fn run_ended(&self) {
+        self.0.iter().for_each(|partition| drop(lock(partition).take()));
     }
 
     fn open(&self, split: &SplitId, _: Option<()>, context: &StageContext) -> Result<ChannelReader<T>> {

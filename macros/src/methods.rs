@@ -137,5 +137,15 @@ pub fn needs_key(name: &syn::Ident) -> bool {
 
 /// Whether `call` starts a stream.
 pub fn is_source(call: &syn::ExprCall) -> bool {
-    matches!(&*call.func, syn::Expr::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == "source"))
+    source_outputs(call) > 0
+}
+
+/// The number of streams that `call` starts.
+pub fn source_outputs(call: &syn::ExprCall) -> usize {
+    let syn::Expr::Path(path) = &*call.func else { return 0 };
+    match path.path.segments.last() {
+        Some(last) if last.ident == "source" => 1,
+        Some(last) if last.ident == "try_source" => 2,
+        _ => 0,
+    }
 }

@@ -1,12 +1,15 @@
 //! The stages at which a job begins and ends.
 
 use crate::partitioning::Partitioning;
-use crate::{Outputs, Stream};
+use crate::transform::Fork;
+use crate::{Either, Outputs, Stream};
 use millstream_runtime::assembly::{Assembly, Node, Stage};
-use millstream_runtime::chain::{Chains, Port, Void};
+use millstream_runtime::chain::{Chains, Link, Port, Void};
 use millstream_runtime::plan::{Declaration, Role, StateSpec};
 use millstream_runtime::sink::{Guarantee, Sink, SinkOperator};
-use millstream_runtime::source::{IntoSource, Source, Timing, WatermarkPolicy};
+use millstream_runtime::source::{
+    BadRecord, DeadLetters, IntoSource, Source, SourceProperties, Timing, WatermarkPolicy,
+};
 use millstream_runtime::time::TimeKind;
 use std::sync::Arc;
 
@@ -28,16 +31,59 @@ impl<S: Source, W: Timing<S::Record>> Stage<(), Port<S::Record>> for SourceStage
     }
 }
 
-/// Starts a stream.
+/// A source whose chain begins by parting the bad records from the others.
+struct TrySourceStage<S, W>(SourceStage<DeadLetters<S>, DeadLetters<W>>);
+
+impl<S, W: Clone> Clone for TrySourceStage<S, W> {
+    fn clone(&self) -> Self {
+        TrySourceStage(self.0.clone())
+    }
+}
+
+impl<S: Source, W: Timing<S::Record>> Stage<(), ports!(S::Record, BadRecord)> for TrySourceStage<S, W> {
+    fn attach<N: Chains<ports!(S::Record, BadRecord)>>(
+        &self,
+        next: N,
+        assembly: &mut Assembly,
+    ) -> impl Chains<()> + use<S, W, N> {
+        let fork = Fork(|record: Result<S::Record, BadRecord>| record.map_or_else(Either::Right, Either::Left));
+        let chain = Link::new(assembly.context(), fork, next);
+        assembly.source(Arc::clone(&self.0.source), self.0.timing.clone(), chain);
+        Void
+    }
+}
+
+impl<S: Source, W: Timing<S::Record>> SourceStage<S, W> {
+    #[track_caller]
+    fn declare(source: S, timing: W) -> (Declaration, Self) {
+        let source = Arc::new(source);
+        let declaration = Declaration::new("source")
+            .role(Role::Source(SourceProperties::of(&source)))
+            .state(StateSpec::of_subtask("split positions"))
+            .require(timing.policy().map_or(Ok(()), WatermarkPolicy::check));
+        (declaration, SourceStage { source, timing })
+    }
+}
+
+/// Starts a stream. A record that cannot be read stops the job.
 #[track_caller]
 pub fn source<I: IntoSource>(input: I) -> (node!([] => [I::Record]), Stream<I::Record, I::Time>) {
     let (source, timing) = input.into_parts();
-    let declaration = Declaration::new("source")
-        .role(Role::Source(source.properties()))
-        .state(StateSpec::of_subtask("split positions"))
-        .require(timing.policy().map_or(Ok(()), WatermarkPolicy::check));
+    let (declaration, stage) = SourceStage::declare(source, timing);
     let stream = Stream::of(&declaration);
-    (Node::new(declaration, SourceStage { source: Arc::new(source), timing }), stream)
+    (Node::new(declaration, stage), stream)
+}
+
+/// Starts two streams: the records, and the dead letters, which are the records that could not be read.
+#[track_caller]
+pub fn try_source<I: IntoSource>(
+    input: I,
+) -> (node!([] => [I::Record, BadRecord]), (Stream<I::Record, I::Time>, Stream<BadRecord>)) {
+    let (source, timing) = input.into_parts();
+    let (declaration, stage) = SourceStage::declare(DeadLetters(source), DeadLetters(timing));
+    let declaration = declaration.note("bad records go to a second output");
+    let streams = Outputs::of(&declaration);
+    (Node::new(declaration, TrySourceStage(stage)), streams)
 }
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {

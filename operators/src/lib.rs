@@ -33,6 +33,6 @@ pub mod window;
 pub mod wiring;
 
 pub use either::Either;
-pub use ends::source;
+pub use ends::{source, try_source};
 pub use stream::{MetBy, Outputs, Provides, Stream};
 pub use transform::Emitter;

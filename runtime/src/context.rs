@@ -143,6 +143,11 @@ impl StageContext {
         self.execution().reports.request_checkpoint();
     }
 
+    /// Tells the job's observer of something amiss that does not stop the job.
+    pub fn warn(&self, text: impl std::fmt::Display) {
+        self.execution().settings.observer.tell(crate::Event::Warning(format!("{}: {text}", self.label())));
+    }
+
     /// The one value of type `T` that the subtasks of this stage share in this process and attempt.
     pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         self.execution().shared(self.0.stage, 0, T::default)

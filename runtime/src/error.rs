@@ -1,6 +1,7 @@
 //! Errors of user code, and the failure of a job.
 
 use crate::plan::StageLabel;
+use crate::source::BadRecord;
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// The result of a user function or a connector: `?` works on any error.
 pub type Result<T = (), E = BoxError> = std::result::Result<T, E>;
 
-/// Marks an error that running the job again cannot cure, such as an unreadable record.
+/// Marks an error that running the job again cannot cure, such as a missing file.
 #[derive(Debug)]
 pub struct Permanent(pub BoxError);
 
@@ -99,7 +100,8 @@ impl JobError {
 
     /// Whether another attempt could succeed.
     pub fn is_transient(&self) -> bool {
-        matches!(self.kind, ErrorKind::Failed | ErrorKind::Panicked) && !self.cause.is::<Permanent>()
+        let is_permanent = self.cause.is::<Permanent>() || self.cause.is::<BadRecord>();
+        matches!(self.kind, ErrorKind::Failed | ErrorKind::Panicked) && !is_permanent
     }
 
     fn headline(&self) -> String {

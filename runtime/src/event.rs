@@ -1,7 +1,9 @@
 //! What a running job has to say about its checkpoints and attempts.
 
 use crate::checkpoint::{CheckpointId, Fate, RestoreReport};
-use crate::{JobError, Span};
+use crate::plan::StageLabel;
+use crate::source::SplitId;
+use crate::{JobError, Span, Timestamp};
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,6 +26,8 @@ pub enum Event {
     Restarting { error: JobError, number: u32, limit: u32, delay: Span },
     /// The job has stopped, with its state in a savepoint.
     Stopped { savepoint: String },
+    /// A split has had nothing to read for `quiet_for`, and keeps its source's event time from passing `watermark`.
+    TimeHeldBack { source: StageLabel, split: SplitId, watermark: Timestamp, quiet_for: Span },
     /// Something is amiss that does not stop the job.
     Warning(String),
 }
@@ -55,12 +59,17 @@ impl fmt::Display for Event {
                 write!(f, "warning: {error}\nrestart {number} of {limit} in {delay}")
             }
             Event::Stopped { savepoint } => write!(f, "stopped with a savepoint at {savepoint}"),
+            Event::TimeHeldBack { source, split, quiet_for, .. } => write!(
+                f,
+                "{source} has had nothing from {split} for {quiet_for}, which holds event time back; see `idle_after` \
+                 and `advance_after`"
+            ),
             Event::Warning(text) => write!(f, "warning: {text}"),
         }
     }
 }
 
-/// Is told each [`Event`], on the thread that coordinates the job. The default ignores them.
+/// Is told each [`Event`], on one of the job's threads. The default ignores them.
 #[derive(Clone, Default)]
 pub struct Observer(Option<Arc<dyn Fn(&Event) + Send + Sync>>);
 

@@ -19,6 +19,8 @@ pub(crate) struct Execution {
     pub restored: Restored,
     /// The job had finished at the restored checkpoint, so its operators only open, to repeat their commits.
     pub is_finished: bool,
+    /// One thread steps everything, and the run must be repeatable.
+    pub is_stepped: bool,
     /// One for each worker.
     pub wakers: Vec<Waker>,
     pub reports: Reports,
@@ -58,6 +60,7 @@ impl Execution {
             attempt: start.attempt.clone(),
             restored: std::mem::take(&mut start.restored),
             is_finished: start.is_finished,
+            is_stepped: false,
             wakers,
             alignment: AlignmentGroups::default(),
             arrivals: Default::default(),

@@ -2,6 +2,7 @@
 
 use crate::checkpoint::Checkpointing;
 use crate::exchange::KEY_GROUPS;
+use crate::source::Progress;
 use crate::time::millis;
 use crate::{Clock, Observer, Span};
 
@@ -29,6 +30,8 @@ pub struct Settings {
     pub batch_memory: Option<usize>,
     /// Is told of checkpoints, restarts and warnings.
     pub observer: Observer,
+    /// Where the sources say how much of their input they have read.
+    pub progress: Progress,
 }
 
 impl Default for Settings {
@@ -44,6 +47,7 @@ impl Default for Settings {
             checkpoints: None,
             batch_memory: None,
             observer: Observer::default(),
+            progress: Progress::default(),
         }
     }
 }

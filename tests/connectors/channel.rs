@@ -50,13 +50,12 @@ fn the_queue_is_bounded_and_a_job_that_fails_releases_its_senders() {
 }
 
 #[test]
-fn a_spawned_job_that_is_dropped_releases_its_senders_even_if_it_never_read() {
+fn a_run_that_fails_releases_its_senders_even_if_it_never_read() {
     let ((sender, input), not_a_folder) = (channel::<u8>(1), tempfile::NamedTempFile::new().unwrap());
     let job = stream!({
         source(input).sink(files::jsonl_dir(&not_a_folder));
     });
     let running = job.spawn(&workers(1));
-    drop(job);
     while sender.send(0).is_ok() {}
     assert!(running.wait().unwrap_err().to_string().contains("needs a folder"));
 }

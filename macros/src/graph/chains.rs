@@ -76,7 +76,7 @@ impl Scope<'_> {
             Vec::from_iter(call.args.iter().map(|argument| self.plain_argument(argument).into_token_stream()));
         let declared = calls::function(&call.func, &arguments, span);
         let code = format!("source{}", fingerprint::of(Self::list(call.args.iter())));
-        self.declare(NodeKind::Stage { call: declared, code }, span, Vec::new(), 1)
+        self.declare(NodeKind::Stage { call: declared, code }, span, Vec::new(), methods::source_outputs(call))
     }
 
     /// A field of a stream is a method call that is still being typed. It is emitted, so that editors complete it.

@@ -5,13 +5,12 @@ mod one_to_one;
 
 pub use expand::Emitter;
 pub(crate) use expand::{Emitting, FlatMap};
-pub(crate) use one_to_one::{FilterMap, Map};
+pub(crate) use one_to_one::{FilterMap, Fork, Map};
 
 use crate::partitioning::Partitioning;
 use crate::{Either, Stream};
 use millstream_runtime::plan::Declaration;
 use millstream_runtime::time::TimeKind;
-use one_to_one::Fork;
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Turns each record into another, which keeps its timestamp.

@@ -34,7 +34,7 @@ impl<T, U: 'static, F: Fn(T) -> Option<U> + 'static> Operator<T, Port<U>> for Fi
     }
 }
 
-pub(super) struct Fork<F>(pub F);
+pub(crate) struct Fork<F>(pub F);
 
 impl<F> Lifecycle for Fork<F> {}
 

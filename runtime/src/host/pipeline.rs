@@ -3,7 +3,7 @@
 use crate::JobError;
 use crate::assembly::{Assembly, Stage};
 use crate::chain::Void;
-use crate::plan::{Plan, Planner};
+use crate::plan::{Plan, Planner, Role};
 use std::sync::Arc;
 
 trait AnyJob: Send {
@@ -37,6 +37,15 @@ impl Pipeline {
     /// The job's stages.
     pub fn plan(&self) -> &Arc<Plan> {
         &self.plan
+    }
+
+    /// Tells the sources that a run is over, however far it got.
+    pub fn end_run(&self) {
+        for stage in self.plan.stages() {
+            if let Role::Source(source) = &stage.role {
+                source.end_run();
+            }
+        }
     }
 
     pub(super) fn assemble(&self, assembly: &mut Assembly) {

@@ -79,7 +79,9 @@ impl SteppedJob {
         control.listen(&own_waker);
         let (plan, wakers) =
             (Arc::clone(pipeline.plan()), actors[1..].iter().map(|actor| actor.flag.waker()).collect());
-        let execution = Arc::new(Execution::new(plan, settings.clone(), &mut start, wakers, own_waker));
+        let mut execution = Execution::new(plan, settings.clone(), &mut start, wakers, own_waker);
+        execution.is_stepped = true;
+        let execution = Arc::new(execution);
         let worker = |index| Worker::new(Arc::clone(&execution), index, pipeline.clone());
         let workers = (0..settings.parallelism).map(worker).collect();
         let coordinator = Coordinator::new(Arc::clone(&execution), control.clone(), start.schedule);

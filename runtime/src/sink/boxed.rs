@@ -68,6 +68,10 @@ macro_rules! delegate_writer {
             self.0.flush()
         }
 
+        fn settle(&mut self) -> Result<Poll<()>> {
+            self.0.settle()
+        }
+
         fn next_alarm(&self) -> Option<Timestamp> {
             self.0.next_alarm()
         }

@@ -99,9 +99,15 @@ pub trait SinkWriter<T>: 'static {
     }
 
     /// Starts to hand on what is buffered, and is ready once the destination has it all. If it is pending, the writer
-    /// calls the waker later. Called when input pauses, at the writer's alarm, and until ready before each `prepare`.
+    /// calls the waker later. Called when input pauses, and at the writer's alarm.
     fn flush(&mut self) -> Result<Poll<()>> {
         Ok(Poll::Ready(()))
+    }
+
+    /// Is called until it is ready before each `prepare`, with no record in between. A writer starts the slow part of
+    /// preparing here, such as syncing a file, and calls the waker when that is done.
+    fn settle(&mut self) -> Result<Poll<()>> {
+        self.flush()
     }
 
     /// The writer is flushed once the clock is past this time.

@@ -59,7 +59,7 @@ impl<T, S: Sink<T>> SinkOperator<T, S> {
 
     fn catch_up(&mut self) -> Result<Flow> {
         if self.input == Input::Flushing {
-            if self.writer()?.flush()?.is_pending() {
+            if self.writer()?.settle()?.is_pending() {
                 return Ok(Flow::Full);
             }
             self.input = Input::Ended;
@@ -149,7 +149,7 @@ impl<T: 'static, S: Sink<T>> Operator<T, ()> for SinkOperator<T, S> {
     }
 
     fn prepare_barrier(&mut self, _: &mut impl Chains<()>) -> Result<Poll<()>> {
-        self.writer()?.flush()
+        self.writer()?.settle()
     }
 
     fn next_alarm(&self) -> Option<Timestamp> {

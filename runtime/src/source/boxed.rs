@@ -21,13 +21,7 @@ impl<T: 'static> Source for BoxedSource<T> {
     type Record = T;
     type Reader = BoxedReader<T>;
 
-    fn properties(&self) -> SourceProperties {
-        self.0.properties()
-    }
-
-    fn splits(&self) -> Result<Vec<SplitId>> {
-        self.0.splits()
-    }
+    forward_source!();
 
     fn open(&self, split: &SplitId, position: Option<Encoded>, context: &StageContext) -> Result<BoxedReader<T>> {
         self.0.open(split, position, context)
@@ -46,26 +40,14 @@ impl<T: 'static> SplitReader for BoxedReader<T> {
         self.0.position()
     }
 
-    fn can_checkpoint(&self) -> bool {
-        self.0.can_checkpoint()
-    }
-
-    fn is_behind(&self) -> bool {
-        self.0.is_behind()
-    }
+    forward_reader!();
 }
 
 impl<S: Source> Source for Erased<S> {
     type Record = S::Record;
     type Reader = BoxedReader<S::Record>;
 
-    fn properties(&self) -> SourceProperties {
-        self.0.properties()
-    }
-
-    fn splits(&self) -> Result<Vec<SplitId>> {
-        self.0.splits()
-    }
+    forward_source!();
 
     fn open(&self, split: &SplitId, position: Option<Encoded>, context: &StageContext) -> Result<Self::Reader> {
         let position = position.map(|position| position.decode()).transpose()?;
@@ -85,11 +67,5 @@ impl<R: SplitReader> SplitReader for Erased<R> {
         Encoded::new(&self.0.position())
     }
 
-    fn can_checkpoint(&self) -> bool {
-        self.0.can_checkpoint()
-    }
-
-    fn is_behind(&self) -> bool {
-        self.0.is_behind()
-    }
+    forward_reader!();
 }

@@ -11,12 +11,14 @@ use super::{Source, Timing};
 use crate::chain::{Lifecycle, Push, StageStats, earliest};
 use crate::checkpoint::{Barrier, CheckpointId, Saved, Snapshot};
 use crate::task::{Feed, FeedControl};
-use crate::{Attributes, Budget, LatencyMarker, Result, Signal, Span, StageContext, Status, Timestamp};
+use crate::{Attributes, Budget, Event, LatencyMarker, Result, Signal, Span, StageContext, Status, Timestamp};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 /// A split's first turn only needs to find out where in time it starts.
 const FIRST_TURN_RECORDS: usize = 16;
+/// A split that holds time back is named once it has been quiet for this long.
+const REPORT_QUIET_AFTER: Span = crate::time::seconds(30);
 
 #[derive(Clone, Copy)]
 struct Turn {
@@ -50,14 +52,17 @@ pub(crate) struct SourceFeed<S: Source, W> {
     status: Status,
     has_backlog: bool,
     marked_at: Timestamp,
+    /// The start of the last silence that was reported as holding time back.
+    reported_quiet: Option<Timestamp>,
 }
 
 impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     pub fn new(source: Arc<S>, timing: W, context: StageContext) -> Self {
         SourceFeed {
             marked_at: context.now(),
+            splits: Splits::new(source, timing, &context),
             context,
-            splits: Splits::new(source, timing),
+            reported_quiet: None,
             restored: Vec::new(),
             phase: Phase::Reading,
             turn: None,
@@ -80,6 +85,7 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
         let turn = if self.is_throttled { None } else { self.current_turn(now)? };
         let Some(mut turn) = turn else {
             self.end_turn(now);
+            self.report_quiet_split(now);
             return Ok(false);
         };
         let (count, stop) = self.splits.all[turn.split].read(turn.records_left.min(allowed), chain, budget, now)?;
@@ -111,6 +117,9 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
         if self.turn.is_some() {
             return Ok(self.turn);
         }
+        if self.splits.discover(&self.context)? {
+            self.publish_progress();
+        }
         let limit = self.alignment.as_ref().map(|(group, drift)| group.slowest().saturating_add(drift.as_millis()));
         let Some(split) = self.splits.next_turn(limit.unwrap_or(Timestamp::MAX), &self.context)? else {
             return Ok(None);
@@ -128,8 +137,26 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     fn end_turn(&mut self, now: Timestamp) {
         if let Some(turn) = self.turn.take() {
             self.splits.all[turn.split].update_watermark(now);
+            self.splits.count_progress(turn.split);
         }
         self.publish_progress();
+    }
+
+    fn next_quiet_report(&self) -> Option<Timestamp> {
+        let (_, since) = self.splits.holding_time().filter(|&(_, since)| Some(since) != self.reported_quiet)?;
+        Some(since.saturating_add(REPORT_QUIET_AFTER.as_millis()))
+    }
+
+    fn report_quiet_split(&mut self, now: Timestamp) {
+        if self.next_quiet_report().is_some_and(|due| due < now)
+            && let Some((split, since)) = self.splits.holding_time()
+        {
+            self.reported_quiet = Some(since);
+            let (source, watermark) = (self.context.label().clone(), split.watermark);
+            let event =
+                Event::TimeHeldBack { source, split: split.id.clone(), watermark, quiet_for: REPORT_QUIET_AFTER };
+            self.context.execution().settings.observer.tell(event);
+        }
     }
 
     fn publish_progress(&mut self) {
@@ -228,7 +255,12 @@ impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
         let now = self.context.now();
         // While the rate limit holds, no split is asked, so only the end of the wait counts.
         let waiting = self.booking.filter(|_| self.is_throttled);
-        let for_splits = || self.splits.all.iter().filter_map(|split| split.next_alarm(now)).min();
+        let for_splits = || {
+            // No split is looked for while a barrier waits for a reader.
+            let discovery = self.splits.next_discovery().filter(|_| self.barrier.is_none());
+            let alarms = self.splits.all.iter().map(|split| split.next_alarm(now));
+            alarms.chain([discovery, self.next_quiet_report()]).flatten().min()
+        };
         earliest(waiting.map(|booking| booking.from - 1).or_else(for_splits), self.next_marker())
     }
 

@@ -1,8 +1,16 @@
 //! Sources: what a connector implements, and the task head that reads it.
 
+#[macro_use]
+mod forward;
+
 mod alignment;
+mod bad_record;
 mod boxed;
+mod dead_letters;
+mod discovery;
 mod feed;
+mod progress;
+mod properties;
 mod split;
 mod splits;
 mod throttle;
@@ -10,8 +18,12 @@ mod timing;
 mod watermarks;
 
 pub(crate) use alignment::AlignmentGroups;
+pub use bad_record::{BadRecord, RecordPlace};
 pub use boxed::BoxedSource;
+pub use dead_letters::DeadLetters;
 pub(crate) use feed::SourceFeed;
+pub use progress::Progress;
+pub use properties::SourceProperties;
 pub(crate) use throttle::Throttle;
 pub use timing::{NoTiming, Timed, Timing};
 pub use watermarks::{OutOfOrder, WatermarkGenerator, WatermarkPolicy, Watermarks, monotonous, out_of_order};
@@ -25,38 +37,16 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SplitId(pub String);
 
+impl SplitId {
+    /// A hash of the name that is the same in every process and release.
+    pub fn stable_hash(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(self.0.as_bytes())
+    }
+}
+
 impl std::fmt::Display for SplitId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0)
-    }
-}
-
-/// What the runtime and `--explain` need to know about a source.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SourceProperties {
-    /// A few words for people. It must hold no secret.
-    pub description: String,
-    /// Every split ends.
-    pub bounded: bool,
-    /// A split can be opened again at any position that its reader has reported.
-    pub replayable: bool,
-}
-
-impl SourceProperties {
-    /// A source that may never end and cannot replay.
-    pub fn new(description: impl Into<String>) -> Self {
-        SourceProperties { description: description.into(), bounded: false, replayable: false }
-    }
-
-    /// Says whether every split ends.
-    pub fn bounded(self, bounded: bool) -> Self {
-        SourceProperties { bounded, ..self }
-    }
-
-    /// Says whether a split can be opened again at a position.
-    pub fn replayable(self, replayable: bool) -> Self {
-        SourceProperties { replayable, ..self }
     }
 }
 
@@ -75,11 +65,29 @@ pub trait Source: Send + Sync + 'static {
     fn properties(&self) -> SourceProperties;
 
     /// Lists the splits, once for each attempt. They are dealt to the subtasks in turn.
+    ///
+    /// If the source [discovers](SourceProperties::discovers_every) splits, each subtask calls this by itself, and then
+    /// again at that interval on another thread. It takes the new splits that [`home_of`](Source::home_of) gives it.
+    /// A split that has left the list is still opened and read, so its reader decides whether that is an error.
     fn splits(&self) -> Result<Vec<SplitId>>;
+
+    /// For a source that discovers splits: this number, modulo the parallelism, is the subtask that reads `split`.
+    /// It must be the same in every process. Numbers that are consecutive spread more evenly than the default hash.
+    fn home_of(&self, split: &SplitId) -> u64 {
+        split.stable_hash()
+    }
+
+    /// The bytes of a split that ends, for the progress bar; 0 if they are not known.
+    fn size_of(&self, _split: &SplitId) -> u64 {
+        0
+    }
+
+    /// A run of the job is over, with all its attempts, even if it failed before any split was opened.
+    fn run_ended(&self) {}
 
     /// Opens a split at its start, or at a position that a reader of it reported.
     ///
-    /// A subtask with very many bounded, replayable splits drops readers and opens them again.
+    /// A subtask with very many replayable splits that end drops readers and opens them again.
     fn open(
         &self,
         split: &SplitId,
@@ -176,7 +184,7 @@ pub trait SplitReader: 'static {
     /// Where reading goes on.
     type Position: Data;
 
-    /// Takes the next record. Wrap the error of an unreadable one in [`Permanent`](crate::Permanent).
+    /// Takes the next record. For an unreadable one, move past it and return a [`BadRecord`] as the error.
     fn read(&mut self) -> Result<Read<Self::Record>>;
 
     /// Gives records to `take` until that says no, `limit` are read, or `read` would give none. Returns how many it gave,
@@ -209,8 +217,25 @@ pub trait SplitReader: 'static {
         true
     }
 
-    /// Whether older records remain to be fetched, although `read` has just said [`Read::Pending`].
+    /// Whether older records remain to be fetched, although `read` has just said [`Read::Pending`]. Such a split does
+    /// not count as quiet, so it does not turn idle.
     fn is_behind(&self) -> bool {
         false
+    }
+
+    /// Whether what the split names is gone, although it may come back, after `read` has said [`Read::Pending`]. Such a
+    /// split holds no time back. Once the source no longer lists it, it is forgotten, with its position.
+    fn is_absent(&self) -> bool {
+        false
+    }
+
+    /// Whether the reader may be dropped to make room for others, and opened again at its position.
+    fn reopens_cheaply(&self) -> bool {
+        true
+    }
+
+    /// How much of [`Source::size_of`] is behind the reader.
+    fn size_read(&self) -> u64 {
+        0
     }
 }

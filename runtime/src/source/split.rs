@@ -15,6 +15,12 @@ pub(super) struct SavedSplit<Position> {
     pub has_ended: bool,
 }
 
+impl<Position> SavedSplit<Position> {
+    pub fn unread(id: SplitId) -> Self {
+        SavedSplit { id, position: Vec::new(), watermark: Timestamp::MIN, has_ended: false }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Activity {
     /// It has not had a turn in this attempt.
@@ -51,17 +57,37 @@ pub(super) struct Split<R: SplitReader, W> {
     pub is_dry: bool,
     /// The number of its last turn.
     pub last_turn: u64,
+    /// The listings in a row that have not had it.
+    pub unlisted: u32,
+    pub size: u64,
+    pub size_read: u64,
 }
 
 impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
     pub fn new(saved: SavedSplit<R::Position>, timing: W) -> Self {
         let SavedSplit { id, mut position, watermark, has_ended } = saved;
         let activity = if has_ended { Activity::Ended } else { Activity::Unread };
-        Split { id, reader: None, position: position.pop(), timing, watermark, activity, is_dry: false, last_turn: 0 }
+        Split {
+            id,
+            reader: None,
+            position: position.pop(),
+            timing,
+            watermark,
+            activity,
+            is_dry: false,
+            last_turn: 0,
+            unlisted: 0,
+            size: 0,
+            size_read: 0,
+        }
     }
 
     pub fn is_idle(&self) -> bool {
         matches!(self.activity, Activity::Quiet { is_idle: true, .. })
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.reader.as_ref().is_some_and(R::is_absent)
     }
 
     /// Reads at most `limit` records into `chain`, and returns how many.
@@ -103,6 +129,10 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
     fn note_empty(&mut self, now: Timestamp) {
         self.is_dry = true;
         self.update_watermark(now);
+        if self.reader.as_ref().is_some_and(R::is_behind) {
+            self.activity = Activity::Flowing;
+            return;
+        }
         let (since, from) = match self.activity {
             Activity::Quiet { since, from, .. } => (since, from),
             _ => (now, self.watermark),
@@ -113,7 +143,7 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
         if has_lasted(advance_after) && from > Timestamp::MIN {
             self.watermark = self.watermark.max(from.saturating_add(now - since));
         }
-        self.activity = Activity::Quiet { since, from, is_idle: has_lasted(idle_after) };
+        self.activity = Activity::Quiet { since, from, is_idle: has_lasted(idle_after) || self.is_absent() };
     }
 
     /// When a dry split must be asked again although nothing wakes it.

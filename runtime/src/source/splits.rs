@@ -1,5 +1,7 @@
 //! The splits of one source subtask: which to read next, and how far event time has got over all of them.
 
+use super::discovery::Discovery;
+use super::progress::Share;
 use super::split::{Activity, SavedSplit, Split};
 use super::{Source, SourceProperties, SplitId, SplitReader, Timing};
 use crate::checkpoint::Snapshot;
@@ -12,6 +14,8 @@ const MOST_OPEN_READERS: usize = 64;
 /// One turn in this many goes to the split that has waited longest, so that an endless split whose time stands still
 /// cannot starve the others.
 const FAIR_TURN_EVERY: u64 = 8;
+/// A source that discovers splits forgets one that has ended once so many listings in a row have not had it.
+const LISTINGS_REMEMBERED: u32 = 1000;
 
 pub(super) type Position<S> = <<S as Source>::Reader as SplitReader>::Position;
 
@@ -25,11 +29,16 @@ pub(super) struct Splits<S: Source, W> {
     timing: W,
     pub all: Vec<Split<S::Reader, W>>,
     turns: u64,
+    discovery: Option<Discovery>,
+    progress: Share,
 }
 
 impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
-    pub fn new(source: Arc<S>, timing: W) -> Self {
-        Splits { properties: source.properties(), source, timing, all: Vec::new(), turns: 0 }
+    pub fn new(source: Arc<S>, timing: W, context: &StageContext) -> Self {
+        let properties = source.properties();
+        let discovery = properties.discovery.map(|interval| Discovery::new(interval, context.now()));
+        let progress = Share::new(context.execution().settings.progress.clone());
+        Splits { properties, source, timing, all: Vec::new(), turns: 0, discovery, progress }
     }
 
     pub fn timing(&self) -> &W {
@@ -38,13 +47,15 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     /// Takes this subtask's share of the source's splits, each where `saved` left it.
     pub fn assign(&mut self, saved: Vec<SavedSplit<Position<S>>>, context: &StageContext) -> Result {
+        if self.discovery.is_some() {
+            let mine = saved.into_iter().filter(|split| self.is_home_of(&split.id, context));
+            self.all = mine.map(|split| Split::new(split, self.timing.clone())).collect();
+            self.adopt(self.source.splits()?, context);
+            return Ok(());
+        }
         let listing = self.list(context)?;
         let mut saved: BTreeMap<_, _> = saved.into_iter().map(|split| (split.id.clone(), split)).collect();
-        let mut take_or_start = |id: &SplitId| {
-            let fresh =
-                || SavedSplit { id: id.clone(), position: Vec::new(), watermark: Timestamp::MIN, has_ended: false };
-            saved.remove(id).unwrap_or_else(fresh)
-        };
+        let mut take_or_start = |id: &SplitId| saved.remove(id).unwrap_or_else(|| SavedSplit::unread(id.clone()));
         let mut splits: Vec<_> = listing.iter().map(&mut take_or_start).collect();
         if let Some(lost) = saved.values().find(|split| !split.position.is_empty()) {
             let cause = format!("`{}` was partly read at the checkpoint, but is no longer among the inputs", lost.id);
@@ -57,7 +68,61 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         let subtask = context.subtask();
         let mine = splits.into_iter().skip(subtask.index).step_by(subtask.count);
         self.all = mine.map(|split| Split::new(split, self.timing.clone())).collect();
+        for index in 0..self.all.len() {
+            self.all[index].size = self.source.size_of(&self.all[index].id);
+            self.progress.add(0, self.all[index].size);
+            self.count_progress(index);
+        }
         Ok(())
+    }
+
+    fn is_home_of(&self, split: &SplitId, context: &StageContext) -> bool {
+        let subtask = context.subtask();
+        self.source.home_of(split) % subtask.count as u64 == subtask.index as u64
+    }
+
+    /// Takes the splits that have appeared, and returns whether it has looked. It may renumber the splits.
+    pub fn discover(&mut self, context: &StageContext) -> Result<bool> {
+        let Some(discovery) = &mut self.discovery else { return Ok(false) };
+        Ok(discovery.poll(&self.source, context)?.map(|listing| self.adopt(listing, context)).is_some())
+    }
+
+    fn adopt(&mut self, mut listing: Vec<SplitId>, context: &StageContext) {
+        listing.retain(|id| self.is_home_of(id, context));
+        let mut new: HashSet<&SplitId> = listing.iter().collect();
+        self.all.retain_mut(|split| {
+            split.unlisted = if new.remove(&split.id) { 0 } else { split.unlisted.saturating_add(1) };
+            let is_long_gone = split.activity == Activity::Ended && split.unlisted > LISTINGS_REMEMBERED;
+            !is_long_gone && !(split.unlisted > 0 && split.is_absent())
+        });
+        let appeared = listing.iter().filter(|id| new.remove(id)).cloned().map(SavedSplit::unread);
+        self.all.extend(appeared.map(|split| Split::new(split, self.timing.clone())));
+    }
+
+    pub fn next_discovery(&self) -> Option<Timestamp> {
+        self.discovery.as_ref()?.next_alarm()
+    }
+
+    pub fn count_progress(&mut self, index: usize) {
+        let split = &mut self.all[index];
+        let read = if split.activity == Activity::Ended {
+            split.size
+        } else {
+            split.reader.as_ref().map_or(0, |r| r.size_read())
+        };
+        let more = read.min(split.size).saturating_sub(split.size_read);
+        if more > 0 {
+            split.size_read += more;
+            self.progress.add(more, 0);
+        }
+    }
+
+    /// The quiet split that the subtask's watermark waits for, and since when, if nothing will let time go on without it.
+    pub fn holding_time(&self) -> Option<(&Split<S::Reader, W>, Timestamp)> {
+        self.timing.policy().filter(|policy| policy.idle_after.is_none() && policy.advance_after.is_none())?;
+        let counted = self.all.iter().filter(|split| split.activity != Activity::Ended && !split.is_idle());
+        let slowest = counted.min_by_key(|split| split.watermark)?;
+        if let Activity::Quiet { since, .. } = slowest.activity { Some((slowest, since)) } else { None }
     }
 
     fn list(&self, context: &StageContext) -> Result<Arc<Vec<SplitId>>> {
@@ -92,8 +157,8 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
                 split.activity = Activity::Flowing;
             }
         }
-        let is_fair_turn = !self.properties.bounded && self.turns.is_multiple_of(FAIR_TURN_EVERY);
-        let reads_in_order = self.properties.bounded && self.timing.policy().is_none();
+        let is_fair_turn = !self.properties.splits_end && self.turns.is_multiple_of(FAIR_TURN_EVERY);
+        let reads_in_order = self.properties.splits_end && self.timing.policy().is_none();
         let rank = |split: &Split<_, _>| match (is_fair_turn, reads_in_order) {
             (true, _) => (0, split.last_turn),
             (_, true) => (0, 0),
@@ -116,12 +181,13 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     fn make_room_for_reader(&mut self) {
         let open = self.all.iter().filter(|split| split.reader.is_some()).count();
-        if open < MOST_OPEN_READERS || !self.properties.bounded || !self.properties.replayable {
+        if open < MOST_OPEN_READERS || !self.properties.splits_end || !self.properties.replayable {
             return;
         }
         // A dry reader stays, because it is what will wake the worker.
         let closable = self.all.iter_mut().filter(|split| !split.is_dry && split.reader.is_some());
-        let closable = closable.filter(|split| split.reader.as_ref().is_some_and(SplitReader::can_checkpoint));
+        let closable =
+            closable.filter(|split| split.reader.as_ref().is_some_and(|r| r.can_checkpoint() && r.reopens_cheaply()));
         if let Some(furthest_ahead) = closable.max_by_key(|split| split.watermark) {
             furthest_ahead.position = furthest_ahead.reader.take().map(|reader| reader.position());
         }
@@ -132,11 +198,14 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         self.all.iter().position(|split| split.reader.as_ref().is_some_and(|reader| !reader.can_checkpoint()))
     }
 
-    /// The watermark and status of the subtask, or none when every split has ended.
+    /// The watermark and status of the subtask, or none when every split has ended and no more can appear.
     pub fn progress(&self) -> Option<(Timestamp, Status)> {
         let live = || self.all.iter().filter(|split| split.activity != Activity::Ended);
         match live().filter(|split| !split.is_idle()).map(|split| split.watermark).min() {
             Some(slowest) => Some((slowest, Status::Active)),
+            None if self.discovery.is_some() => {
+                Some((self.all.iter().map(|split| split.watermark).max().unwrap_or(Timestamp::MIN), Status::Idle))
+            }
             None => live().map(|split| (split.watermark, Status::Idle)).max_by_key(|(watermark, _)| *watermark),
         }
     }

@@ -1,0 +1,49 @@
+//! The methods that a wrapper passes on unchanged to the source or reader in its first field.
+
+macro_rules! forward_source {
+    () => {
+        fn properties(&self) -> SourceProperties {
+            self.0.properties()
+        }
+
+        fn splits(&self) -> Result<Vec<SplitId>> {
+            self.0.splits()
+        }
+
+        fn home_of(&self, split: &SplitId) -> u64 {
+            self.0.home_of(split)
+        }
+
+        fn size_of(&self, split: &SplitId) -> u64 {
+            self.0.size_of(split)
+        }
+
+        fn run_ended(&self) {
+            self.0.run_ended();
+        }
+    };
+}
+
+macro_rules! forward_reader {
+    () => {
+        fn can_checkpoint(&self) -> bool {
+            self.0.can_checkpoint()
+        }
+
+        fn is_behind(&self) -> bool {
+            self.0.is_behind()
+        }
+
+        fn is_absent(&self) -> bool {
+            self.0.is_absent()
+        }
+
+        fn reopens_cheaply(&self) -> bool {
+            self.0.reopens_cheaply()
+        }
+
+        fn size_read(&self) -> u64 {
+            self.0.size_read()
+        }
+    };
+}

@@ -1,0 +1,74 @@
+//! What a source says about itself.
+
+use super::Source;
+use crate::Span;
+use std::fmt;
+use std::sync::Arc;
+
+/// What the runtime and `--explain` need to know about a source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SourceProperties {
+    /// A few words for people. It must hold no secret.
+    pub description: String,
+    /// Every split ends, and no more appear.
+    pub bounded: bool,
+    /// A split can be opened again at any position that its reader has reported.
+    pub replayable: bool,
+    /// How often the splits are listed again, if more may appear.
+    pub discovery: Option<Span>,
+    pub(super) splits_end: bool,
+    run_end: RunEnd,
+}
+
+impl SourceProperties {
+    /// A source that may never end and cannot replay.
+    pub fn new(description: impl Into<String>) -> Self {
+        let (description, run_end) = (description.into(), RunEnd(None));
+        SourceProperties { description, bounded: false, replayable: false, discovery: None, splits_end: false, run_end }
+    }
+
+    /// The properties of `source` for a plan, through which a host reaches [`Source::run_ended`].
+    pub fn of(source: &Arc<impl Source>) -> Self {
+        let (properties, source) = (source.properties(), Arc::clone(source));
+        SourceProperties { run_end: RunEnd(Some(Arc::new(move || source.run_ended()))), ..properties }
+    }
+
+    /// Says whether every split ends.
+    pub fn bounded(self, splits_end: bool) -> Self {
+        SourceProperties { bounded: splits_end && self.discovery.is_none(), splits_end, ..self }
+    }
+
+    /// Says whether a split can be opened again at a position.
+    pub fn replayable(self, replayable: bool) -> Self {
+        SourceProperties { replayable, ..self }
+    }
+
+    /// Says that splits may appear while the job runs, and how often to look for them; see [`Source::splits`]. Such a
+    /// source never ends, and a subtask that has no split is idle.
+    pub fn discovers_every(self, interval: Span) -> Self {
+        SourceProperties { discovery: Some(interval), bounded: false, ..self }
+    }
+
+    pub(crate) fn end_run(&self) {
+        self.run_end.0.iter().for_each(|hook| hook());
+    }
+}
+
+/// It is no part of the description, so it is neither shown nor compared.
+#[derive(Clone)]
+struct RunEnd(Option<Arc<dyn Fn() + Send + Sync>>);
+
+impl fmt::Debug for RunEnd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+impl PartialEq for RunEnd {
+    fn eq(&self, _: &RunEnd) -> bool {
+        true
+    }
+}
+
+impl Eq for RunEnd {}
