@@ -143,6 +143,11 @@ impl StageContext {
         self.execution().reports.request_checkpoint();
     }
 
+    /// Whether the attempt has failed or been cancelled, so that whatever waits should give up.
+    pub fn is_failing(&self) -> bool {
+        self.execution().has_failed()
+    }
+
     /// Tells the job's observer of something amiss that does not stop the job.
     pub fn warn(&self, text: impl std::fmt::Display) {
         self.execution().settings.observer.tell(crate::Event::Warning(format!("{}: {text}", self.label())));

@@ -4,7 +4,7 @@
 
 use super::chaos::{Chaos, INJECTED};
 use super::lock;
-use millstream_runtime::checkpoint::{Attempt, Fault};
+use millstream_runtime::checkpoint::Fault;
 use millstream_runtime::sink::{Boundary, Guarantee, Sink, SinkProperties, SinkWriter};
 use millstream_runtime::{Permanent, Result, StageContext, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -112,7 +112,8 @@ impl<T: Send + 'static> Sink<T> for OutputSink<T> {
         SinkProperties::new("simulated output", Guarantee::ExactlyOnce)
     }
 
-    fn recover(&self, attempt: &Attempt, prepared: Vec<Transaction>) -> Result {
+    fn recover(&self, context: &StageContext, prepared: Vec<Transaction>) -> Result {
+        let attempt = context.attempt();
         prepared.into_iter().try_for_each(|transaction| self.commit(transaction))?;
         if lock(&self.chaos).fault().is_some() {
             return Err(format!("discarding met {INJECTED}").into());

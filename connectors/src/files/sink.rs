@@ -3,7 +3,6 @@
 use super::cannot;
 use super::ledger::{self, Ledger, Part};
 use crate::{formats, permanent};
-use millstream_runtime::checkpoint::Attempt;
 use millstream_runtime::sink::{Boundary, Guarantee, Sink, SinkProperties, SinkWriter};
 use millstream_runtime::time::minutes;
 use millstream_runtime::{Result, Span, StageContext, Timestamp};
@@ -61,7 +60,8 @@ impl<T: Serialize> Sink<T> for PartFiles {
         SinkProperties::new(format!("JSON Lines in {}", self.folder.display()), Guarantee::ExactlyOnce)
     }
 
-    fn recover(&self, attempt: &Attempt, prepared: Vec<PreparedParts>) -> Result {
+    fn recover(&self, context: &StageContext, prepared: Vec<PreparedParts>) -> Result {
+        let attempt = context.attempt();
         let Some(&PreparedParts { owner, checkpoint, .. }) = prepared.iter().max_by_key(|batch| batch.checkpoint)
         else {
             return Ok(());

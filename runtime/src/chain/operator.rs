@@ -83,6 +83,11 @@ pub trait Lifecycle {
         Ok(())
     }
 
+    /// Whether the commits that it runs in the background are through. A job that finishes or stops waits for this.
+    fn poll_commits(&mut self) -> Result<Poll<()>> {
+        Ok(Poll::Ready(()))
+    }
+
     /// Called exactly once if `open` was called, however the job ends.
     fn close(&mut self) -> Result {
         Ok(())

@@ -1,7 +1,6 @@
 //! A sink whose type is hidden, at the cost of dynamic calls for each record.
 
 use super::{Boundary, Sink, SinkProperties, SinkWriter};
-use crate::checkpoint::Attempt;
 use crate::checkpoint::codec::Encoded;
 use crate::{Result, StageContext, Timestamp};
 use std::task::Poll;
@@ -26,8 +25,8 @@ impl<T: 'static> Sink<T> for BoxedSink<T> {
         self.0.properties()
     }
 
-    fn recover(&self, attempt: &Attempt, prepared: Vec<Encoded>) -> Result {
-        self.0.recover(attempt, prepared)
+    fn recover(&self, context: &StageContext, prepared: Vec<Encoded>) -> Result {
+        self.0.recover(context, prepared)
     }
 
     fn open(&self, context: &StageContext) -> Result<BoxedWriter<T>> {
@@ -42,8 +41,8 @@ impl<T: 'static, S: Sink<T>> Sink<T> for Erased<S> {
         self.0.properties()
     }
 
-    fn recover(&self, attempt: &Attempt, prepared: Vec<Encoded>) -> Result {
-        self.0.recover(attempt, prepared.into_iter().map(Encoded::decode).collect::<Result<_>>()?)
+    fn recover(&self, context: &StageContext, prepared: Vec<Encoded>) -> Result {
+        self.0.recover(context, prepared.into_iter().map(Encoded::decode).collect::<Result<_>>()?)
     }
 
     fn open(&self, context: &StageContext) -> Result<BoxedWriter<T>> {
@@ -74,6 +73,14 @@ macro_rules! delegate_writer {
 
         fn next_alarm(&self) -> Option<Timestamp> {
             self.0.next_alarm()
+        }
+
+        fn poll_commits(&mut self) -> Result<Poll<()>> {
+            self.0.poll_commits()
+        }
+
+        fn checkpoint_settled(&mut self) {
+            self.0.checkpoint_settled();
         }
 
         fn close(&mut self) -> Result {

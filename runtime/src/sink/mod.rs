@@ -10,7 +10,7 @@ mod operator;
 pub use boxed::BoxedSink;
 pub use operator::SinkOperator;
 
-use crate::checkpoint::{Attempt, CheckpointId};
+use crate::checkpoint::CheckpointId;
 use crate::{Data, Result, StageContext, Timestamp};
 use std::task::Poll;
 
@@ -56,8 +56,8 @@ pub trait Sink<T>: Send + Sync + 'static {
     ///
     /// `prepared` is what the writers of the restored checkpoint had prepared and not yet committed, each writer's
     /// oldest first. Commit it, which an earlier run may have done in whole or in part, and discard all other
-    /// uncommitted output of earlier runs.
-    fn recover(&self, _attempt: &Attempt, _prepared: Vec<<Self::Writer as SinkWriter<T>>::Prepared>) -> Result {
+    /// uncommitted output of earlier runs. It may wait, but not once the job [is failing](StageContext::is_failing).
+    fn recover(&self, _context: &StageContext, _prepared: Vec<<Self::Writer as SinkWriter<T>>::Prepared>) -> Result {
         Ok(())
     }
 
@@ -120,10 +120,20 @@ pub trait SinkWriter<T>: 'static {
         Ok(None)
     }
 
-    /// The second phase, in the order of the first.
+    /// The second phase, in the order of the first. It may go on in the background: see `poll_commits`.
     fn commit(&mut self, _prepared: Self::Prepared) -> Result {
         Ok(())
     }
+
+    /// Whether every `commit` is through. Until then the next checkpoint waits, and so does the end of the job.
+    /// If it is pending, the writer calls the waker later.
+    fn poll_commits(&mut self) -> Result<Poll<()>> {
+        Ok(Poll::Ready(()))
+    }
+
+    /// A checkpoint is complete and its commits have been called, or it was given up. From `prepare` until this call,
+    /// a writer may refuse records without holding up a barrier.
+    fn checkpoint_settled(&mut self) {}
 
     /// Called exactly once, however the job ends. It must leave prepared output alone, and must not wait on a
     /// destination that has stalled.

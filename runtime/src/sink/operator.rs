@@ -68,6 +68,8 @@ impl<T, S: Sink<T>> SinkOperator<T, S> {
             }
         }
         let writer = self.writer()?;
+        // A commit that has failed in the background must be noticed even if no record or barrier comes.
+        let _ = writer.poll_commits()?;
         if !writer.has_room() {
             let _ = writer.flush()?;
         }
@@ -87,7 +89,7 @@ impl<T, S: Sink<T>> Lifecycle for SinkOperator<T, S> {
         let mut succeeded = lock(&recovery.0);
         if succeeded.is_none() {
             *succeeded = Some(false);
-            self.sink.recover(self.context.attempt(), restored)?;
+            self.sink.recover(&self.context, restored)?;
             *succeeded = Some(true);
         }
         // After a failed recovery, the subtask that ran it stops the job before any record is read.
@@ -108,11 +110,20 @@ impl<T, S: Sink<T>> Lifecycle for SinkOperator<T, S> {
     }
 
     fn checkpoint_completed(&mut self, id: CheckpointId) -> Result {
-        self.commit_up_to(Some(id))
+        self.commit_up_to(Some(id))?;
+        self.writer().map(SinkWriter::checkpoint_settled)
+    }
+
+    fn checkpoint_aborted(&mut self, _: CheckpointId) -> Result {
+        self.writer().map(SinkWriter::checkpoint_settled)
     }
 
     fn job_finished(&mut self) -> Result {
         self.commit_up_to(None)
+    }
+
+    fn poll_commits(&mut self) -> Result<Poll<()>> {
+        self.writer()?.poll_commits()
     }
 
     fn close(&mut self) -> Result {
@@ -149,7 +160,9 @@ impl<T: 'static, S: Sink<T>> Operator<T, ()> for SinkOperator<T, S> {
     }
 
     fn prepare_barrier(&mut self, _: &mut impl Chains<()>) -> Result<Poll<()>> {
-        self.writer()?.settle()
+        let writer = self.writer()?;
+        // The snapshot leaves out what was handed to `commit`.
+        Ok(if writer.settle()?.is_ready() { writer.poll_commits()? } else { Poll::Pending })
     }
 
     fn next_alarm(&self) -> Option<Timestamp> {

@@ -43,6 +43,8 @@ enum Phase {
     Running,
     /// The data has ended and timers are quiesced, but checkpoints are still answered.
     Ended,
+    /// The job is over, but for commits that run in the background.
+    Committing,
     /// The task takes no more mail, and waits to be closed.
     Done,
 }
@@ -126,7 +128,10 @@ impl Task {
             self.read(mail);
             moved = true;
         }
-        if self.is_done() {
+        if self.phase == Phase::Committing {
+            moved |= self.await_commits();
+        }
+        if self.is_over() {
             return moved;
         }
         let started = self.context.now();
@@ -144,7 +149,7 @@ impl Task {
     }
 
     pub fn flush(&mut self) {
-        if !self.is_done() && self.suspended_by.is_none() {
+        if !self.is_over() && self.suspended_by.is_none() {
             self.body.chain().flush();
             self.wake_up = earliest(self.wake_up, self.worker.wake_up.take());
         }
@@ -152,7 +157,7 @@ impl Task {
 
     /// The task has something to do once the clock is past this time.
     pub fn next_alarm(&mut self) -> Option<Timestamp> {
-        if self.is_done() || self.suspended_by.is_some() {
+        if self.is_over() || self.suspended_by.is_some() {
             return None;
         }
         let takes_input = self.body.chain().has_room() && self.body.feed().barrier_due().is_none();
@@ -192,13 +197,29 @@ impl Task {
                 if mail == Mail::Finish {
                     self.call_each(Order::HeadFirst, |_, operator| operator.job_finished());
                 }
-                self.phase = Phase::Done;
+                self.phase = Phase::Committing;
             }
             Mail::Cancel => {
                 self.mailbox.close();
                 self.phase = Phase::Done;
             }
         }
+    }
+
+    fn is_over(&self) -> bool {
+        matches!(self.phase, Phase::Committing | Phase::Done)
+    }
+
+    fn await_commits(&mut self) -> bool {
+        let mut are_through = true;
+        self.call_each(Order::HeadFirst, |_, operator| {
+            are_through &= operator.poll_commits()?.is_ready();
+            Ok(())
+        });
+        if are_through {
+            self.phase = Phase::Done;
+        }
+        are_through
     }
 
     fn process(&mut self, now: Timestamp) -> bool {
