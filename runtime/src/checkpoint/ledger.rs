@@ -8,6 +8,7 @@ use super::frames::FrameWriter;
 use super::manifest::{Checkpoint, KeyFileName, Manifest};
 use super::storage::{Place, Storage, Unavailable};
 use crate::{BoxError, Permanent, Result};
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -101,8 +102,14 @@ impl Ledger {
             }
         }
         self.last += 1;
-        if last_number(&list(storage)?) > self.last {
-            return Err(Fenced(storage.locate("")).into());
+        match last_number(&list(storage)?).cmp(&self.last) {
+            Ordering::Greater => return Err(Fenced(storage.locate("")).into()),
+            // A listing that lags could hide a newer run as well.
+            Ordering::Less => {
+                let lag = io::Error::other("it leaves out the manifest that was just written");
+                return Err(Place(storage, "").cannot("list", lag));
+            }
+            Ordering::Equal => {}
         }
         if let Some(checkpoint) = &manifest.checkpoint {
             self.kept.retain(|_, older| older.identity != checkpoint.identity);
