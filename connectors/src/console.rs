@@ -90,7 +90,7 @@ impl<T: Serialize> SinkWriter<T> for ConsoleWriter {
     type Prepared = ();
 
     fn write(&mut self, record: T, _: Option<Timestamp>) -> Result {
-        formats::append_json_line(&record, &mut self.lines)?;
+        formats::append(&mut formats::ToJson, &record, false, &mut self.lines)?;
         if self.lines.len() >= BLOCK_BYTES { self.hand_over() } else { Ok(()) }
     }
 

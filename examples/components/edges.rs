@@ -1,9 +1,8 @@
 //! The input and the flags of the graph examples.
 
 use clap::Parser;
-use millstream::connectors::formats::{Format, Input, ReadError};
+use millstream::connectors::formats::{Content, Format};
 use millstream::prelude::*;
-use std::io::Read;
 use std::path::PathBuf;
 
 #[derive(Parser)]
@@ -34,14 +33,9 @@ impl Format for EdgeLines {
     type Record = Edge;
     const NAME: &'static str = "edge list";
 
-    fn read_record(&mut self, input: &mut Input<impl Read>) -> Result<Option<Edge>, ReadError> {
-        while let Some(line) = input.line()? {
-            if !line.is_blank() {
-                let ids = line.text.trim().split_once(' ');
-                let edge = ids.and_then(|(from, to)| from.parse().ok().zip(to.parse().ok()));
-                return edge.map(Some).ok_or_else(|| line.unreadable("expected two vertex ids, as in `7 12`"));
-            }
-        }
-        Ok(None)
+    fn decode(&mut self, line: Content<'_>) -> Result<Edge, String> {
+        let text = line.text()?;
+        let edge = text.trim().split_once(' ').and_then(|(from, to)| from.parse().ok().zip(to.parse().ok()));
+        edge.ok_or_else(|| "expected two vertex ids, as in `7 12`".into())
     }
 }

@@ -1,22 +1,31 @@
 //! Sources that read files, and a sink that writes a folder of them.
 
+mod blocks;
+mod input;
 mod ledger;
 mod paths;
+mod reader;
+mod records;
 mod sink;
 mod source;
+mod stdin;
+mod transport;
+#[cfg(feature = "encodings")]
+mod utf16;
 
 pub use paths::Paths;
 pub use sink::PartFiles;
 pub use source::Files;
+pub use stdin::{Stdin, stdin};
 
-use crate::formats::{Csv, JsonLines, TextLines};
+use crate::formats::{Csv, Json, Text};
 use millstream_runtime::BoxError;
 use serde::de::DeserializeOwned;
 use std::path::Path;
 
 /// Reads a JSON value from each line of some files and folders.
-pub fn jsonl<T: DeserializeOwned + 'static>(paths: impl Paths) -> Files<JsonLines<T>> {
-    Files::new(paths, JsonLines::default())
+pub fn jsonl<T: DeserializeOwned + 'static>(paths: impl Paths) -> Files<Json<T>> {
+    Files::new(paths, Json::default())
 }
 
 /// Reads a record from each row of some CSV files and folders; see [`Csv`].
@@ -25,8 +34,8 @@ pub fn csv<T: DeserializeOwned + 'static>(paths: impl Paths) -> Files<Csv<T>> {
 }
 
 /// Reads the lines of some files and folders that are not blank.
-pub fn lines(paths: impl Paths) -> Files<TextLines> {
-    Files::new(paths, TextLines::default())
+pub fn lines(paths: impl Paths) -> Files<Text> {
+    Files::new(paths, Text::default())
 }
 
 /// Writes JSON Lines to new files in `folder`, exactly once; see [`PartFiles`].

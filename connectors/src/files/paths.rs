@@ -3,6 +3,7 @@
 use super::cannot;
 use crate::permanent;
 use millstream_runtime::Result;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -49,44 +50,111 @@ impl<P: Paths + ?Sized> Paths for &P {
     }
 }
 
-/// The files at and below `paths`. Their names are canonical, so they do not depend on how a run spells them.
-pub(super) fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    if paths.is_empty() {
-        return Err(permanent("it was given no file or folder to read".into()));
-    }
-    let mut files = Vec::new();
-    for path in paths {
-        let before = files.len();
-        visit(path, &mut Vec::new(), &mut files)?;
-        if files.len() == before {
-            return Err(permanent(format!("the folder {} has no files to read", path.display())));
-        }
-    }
-    Ok(files)
+/// Whether `path` is standard input, a named pipe or a device.
+pub(super) fn is_pipe(path: &Path) -> bool {
+    path == "-" || fs::metadata(path).is_ok_and(|kind| !kind.is_file() && !kind.is_dir())
 }
 
-fn visit(path: &Path, ancestors: &mut Vec<PathBuf>, files: &mut Vec<PathBuf>) -> Result {
-    let unreadable = |error: io::Error| match error.kind() {
-        io::ErrorKind::NotFound => permanent(format!("{} does not exist", path.display())),
-        _ => cannot("read", path)(error),
-    };
-    let kind = fs::metadata(path).map_err(unreadable)?;
-    if !kind.is_file() && !kind.is_dir() {
-        return Err(permanent(format!("{} is a pipe or a device, which cannot be replayed", path.display())));
+/// A path that exists is never a pattern, whatever is in its name.
+pub(super) fn is_pattern(path: &Path) -> bool {
+    path.to_str().is_some_and(|text| text.contains(['*', '?', '['])) && !path.exists()
+}
+
+pub(super) fn utf8_name(path: &Path) -> Result<&str> {
+    path.to_str().ok_or_else(|| permanent(format!("the path {path:?} is not UTF-8")))
+}
+
+/// The files at and below `paths`. Their names are canonical, so they do not depend on how a run spells them.
+pub(super) fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    Listing { is_live: false, files: Vec::new() }.of(paths)
+}
+
+/// Like [`list_files`], where files come and go: a folder may be empty, and a pattern may match nothing.
+pub(super) fn list_present(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    Listing { is_live: true, files: Vec::new() }.of(paths)
+}
+
+struct Listing {
+    is_live: bool,
+    files: Vec<PathBuf>,
+}
+
+impl Listing {
+    fn of(mut self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        if paths.is_empty() {
+            return Err(permanent("it was given no file or folder to read".into()));
+        }
+        for path in paths {
+            let before = self.files.len();
+            let problem = if is_pipe(path) {
+                self.files.push(path.clone());
+                continue;
+            } else if is_pattern(path) {
+                // `**` may match a folder and also the files in it.
+                let mut matched = Listing { is_live: self.is_live, files: Vec::new() };
+                matches(path)?.iter().try_for_each(|path| matched.visit(path, &mut Vec::new()))?;
+                let mut seen = HashSet::new();
+                self.files.extend(matched.files.into_iter().filter(|file| seen.insert(file.clone())));
+                format!("no file matches {}", path.display())
+            } else if path.try_exists().map_err(cannot("read", path))? {
+                self.visit(path, &mut Vec::new())?;
+                format!("the folder {} has no files to read", path.display())
+            } else {
+                return Err(permanent(format!("{} does not exist", path.display())));
+            };
+            if self.files.len() == before && !self.is_live {
+                return Err(permanent(problem));
+            }
+        }
+        Ok(self.files)
     }
-    let canonical = path.canonicalize().map_err(unreadable)?;
-    if kind.is_file() {
-        files.push(canonical);
-    } else if !ancestors.contains(&canonical) {
-        ancestors.push(canonical);
-        // Hidden files are output in progress, or markers such as `_SUCCESS`.
-        let is_visible = |name: &&String| !name.starts_with(['.', '_']);
-        let mut names = names_in(path)?;
-        names.sort();
-        names.iter().filter(is_visible).try_for_each(|name| visit(&path.join(name), ancestors, files))?;
-        ancestors.pop();
+
+    fn visit(&mut self, path: &Path, ancestors: &mut Vec<PathBuf>) -> Result {
+        let (kind, canonical) = match fs::metadata(path).and_then(|kind| Ok((kind, path.canonicalize()?))) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && self.is_live => return Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Err(permanent(format!("{} does not exist", path.display())));
+            }
+            found => found.map_err(cannot("read", path))?,
+        };
+        if kind.is_file() {
+            self.files.push(canonical);
+        } else if !kind.is_dir() {
+            return Err(permanent(format!("{} is a pipe or a device; name it by itself to read it", path.display())));
+        } else if !ancestors.contains(&canonical) {
+            ancestors.push(canonical);
+            let mut names = names_in(path).or_else(|error| if path.exists() { Err(error) } else { Ok(Vec::new()) })?;
+            names.sort();
+            names
+                .iter()
+                .filter(|name| !is_hidden(name))
+                .try_for_each(|name| self.visit(&path.join(name), ancestors))?;
+            ancestors.pop();
+        }
+        Ok(())
     }
-    Ok(())
+}
+
+/// Hidden files are output in progress, or markers such as `_SUCCESS`.
+fn is_hidden(name: &str) -> bool {
+    name.starts_with(['.', '_'])
+}
+
+#[cfg(feature = "glob")]
+fn matches(pattern: &Path) -> Result<Vec<PathBuf>> {
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let found = glob::glob_with(utf8_name(pattern)?, options).map_err(|error| {
+        permanent(format!("{} does not exist, and is no pattern: {}", pattern.display(), error.msg))
+    })?;
+    let mut found = found.collect::<Result<Vec<_>, _>>()?;
+    let hides = |path: &Path| path.file_name().and_then(|name| name.to_str()).is_some_and(is_hidden);
+    found.retain(|path| hides(pattern) || !hides(path));
+    Ok(found)
+}
+
+#[cfg(not(feature = "glob"))]
+fn matches(pattern: &Path) -> Result<Vec<PathBuf>> {
+    Err(permanent(format!("{} does not exist, and patterns need the feature `glob`", pattern.display())))
 }
 
 pub(super) fn names_in(folder: &Path) -> Result<Vec<String>> {

@@ -183,7 +183,7 @@ impl<T: Serialize> SinkWriter<T> for PartWriter {
 
     #[inline]
     fn write(&mut self, record: T, _: Option<Timestamp>) -> Result {
-        formats::append_json_line(&record, &mut self.lines)?;
+        formats::append(&mut formats::ToJson, &record, false, &mut self.lines)?;
         if self.open.is_none() {
             self.start_part()?;
         }

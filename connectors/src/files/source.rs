@@ -1,180 +1,239 @@
-//! Reads files in any format, with a split for each file.
+//! The source of files: its options, and how paths become splits.
 
-use super::paths::list_files;
-use super::{Paths, cannot};
-use crate::formats::{Format, Input, Place, ReadError, TextLines};
-use crate::permanent;
+use super::Paths;
+use super::blocks::{self, BlockIndex};
+use super::input::Mark;
+use super::paths::{is_pipe, list_files, list_present, utf8_name};
+use super::reader::{Block, FileReader};
+use super::records::Reading;
+use super::stdin::PipeReader;
+use super::transport::Packing;
+use crate::formats::{Charset, Csv, Format, Json, Text};
+use crate::{lock, permanent};
 use millstream_runtime::source::{Read, Source, SourceProperties, SplitId, SplitReader};
-use millstream_runtime::{BoxError, Result, StageContext};
-use serde::{Deserialize, Serialize};
+use millstream_runtime::time::seconds;
+use millstream_runtime::{Result, Span, StageContext};
+use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read as _, Seek};
 use std::path::{Path, PathBuf};
-use xxhash_rust::xxh3::xxh3_64;
+use std::sync::{Arc, Mutex};
 
-/// So much of a file's start tells it from another file that has taken its name.
-const HEAD_BYTES: u64 = 1024;
-
-/// Files and folders to read to their ends.
+/// Files, folders and patterns to read to their ends.
 ///
-/// A folder stands for all files below it, other than those whose names start with `.` or `_`. An unreadable record
-/// stops the job with its file, line and cause.
+/// A folder stands for all files below it, other than those whose names start with `.` or `_`. `-` stands for standard
+/// input.
 pub struct Files<F> {
-    paths: Vec<PathBuf>,
-    format: F,
-    max_record_bytes: usize,
+    pub(super) paths: Vec<PathBuf>,
+    pub(super) reading: Reading<F>,
+    block_bytes: Option<u64>,
+    watches_every: Option<Span>,
 }
 
 impl<F: Format> Files<F> {
     /// Reads `paths` in a format of your choice.
     pub fn new(paths: impl Paths, format: F) -> Self {
-        Files { paths: paths.to_paths(), format, max_record_bytes: 16 << 20 }
+        Files { paths: paths.to_paths(), reading: Reading::new(format), block_bytes: None, watches_every: None }
     }
 
     /// Sets the size above which a record is refused. It is 16 MiB by default.
-    pub fn max_record_bytes(self, max_record_bytes: usize) -> Self {
-        Files { max_record_bytes, ..self }
+    pub fn max_record_bytes(mut self, max_record_bytes: usize) -> Self {
+        self.reading.max_record_bytes = max_record_bytes;
+        self
+    }
+
+    /// Refuses text that is neither UTF-8 nor UTF-16, where it would be taken for Windows-1252.
+    pub fn unicode_only(mut self) -> Self {
+        self.reading.charset = Some(Charset::Utf8);
+        self
+    }
+
+    /// Reads text as Windows-1252 even where it could be UTF-8.
+    pub fn windows_1252(mut self) -> Self {
+        self.reading.charset = Some(Charset::Windows1252);
+        self
+    }
+
+    /// Lets all workers share each large file, in blocks of 16 MiB. Records then keep their order only within a block.
+    pub fn in_parallel(self) -> Self {
+        self.in_blocks_of(16 << 20)
+    }
+
+    /// Like [`in_parallel`](Files::in_parallel), with another size of block. Keep it the same across a restore.
+    pub fn in_blocks_of(self, bytes: u64) -> Self {
+        Files { block_bytes: Some(bytes.max(1)), ..self }
+    }
+
+    /// Never ends, and looks each second for new files, each of which is read once to its end. They must be complete
+    /// when they get their names; for files that grow, see [`follow`](Files::follow).
+    pub fn watch(self) -> Self {
+        self.watch_every(seconds(1))
+    }
+
+    /// Like [`watch`](Files::watch), at another interval.
+    pub fn watch_every(self, interval: Span) -> Self {
+        Files { watches_every: Some(interval), ..self }
+    }
+
+    fn with_format(mut self, change: impl FnOnce(F) -> F) -> Self {
+        self.reading.format = change(self.reading.format);
+        self
+    }
+
+    pub(super) fn describe(&self) -> String {
+        match &self.paths[..] {
+            [only] => format!("{} from {}", F::NAME, only.display()),
+            paths => format!("{} from {} paths", F::NAME, paths.len()),
+        }
+    }
+
+    fn splits_of(&self, file: &Path) -> Result<Vec<SplitId>> {
+        let name = utf8_name(file)?;
+        let Some(block) = self.block_bytes.filter(|_| !is_pipe(file)) else { return Ok(vec![SplitId(name.into())]) };
+        let size = |file: File| Ok((Packing::of_file(&file, F::IS_TEXT)?, file.metadata()?.len()));
+        let count = match File::open(file).and_then(size).map_err(super::cannot("read", file))? {
+            (Packing::Plain, length) => length.div_ceil(block).max(1),
+            _ => return Ok(vec![SplitId(name.into())]),
+        };
+        Ok((0..count).map(|index| blocks::split_id(name, index * block..(index + 1).saturating_mul(block))).collect())
+    }
+
+    fn parse<'a>(&self, split: &'a SplitId) -> (&'a Path, Option<std::ops::Range<u64>>) {
+        let block = blocks::parse_split_id(split).filter(|_| self.block_bytes.is_some());
+        block.map_or((Path::new(&split.0), None), |(path, bytes)| (path, Some(bytes)))
     }
 }
 
-impl Files<TextLines> {
-    /// Makes records of blank lines too.
-    pub fn keep_blank_lines(self) -> Self {
-        Files { format: TextLines { keeps_blank_lines: true }, ..self }
-    }
+/// Gives [`Files`] the options of a format.
+macro_rules! format_options {
+    ($format:ident: $($option:ident($($argument:ident: $type:ty),*)),+) => {$(
+        #[doc = concat!("See [`", stringify!($format), "::", stringify!($option), "`].")]
+        pub fn $option(self, $($argument: $type),*) -> Self {
+            self.with_format(|format| format.$option($($argument),*))
+        }
+    )+};
 }
 
-/// Where the reading of a file goes on.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct FilePosition {
-    place: Place,
-    /// The hash of what has been read of the file's head.
-    fingerprint: u64,
+impl Files<Text> {
+    format_options!(Text: keep_blank_lines());
+}
+
+impl<T: serde::de::DeserializeOwned + 'static> Files<Json<T>> {
+    format_options!(Json: max_depth(depth: usize));
+}
+
+impl<T: serde::de::DeserializeOwned + 'static> Files<Csv<T>> {
+    format_options!(Csv: delimiter(delimiter: u8), decimal_comma(), decimal_point(), skip_lines(count: usize), no_header());
+    format_options!(Csv: columns(names: impl IntoIterator<Item: Into<String>>));
+}
+
+/// The indexes of the files that this process reads in blocks.
+struct Indexes<F>(Mutex<HashMap<PathBuf, Arc<Mutex<BlockIndex<F>>>>>);
+
+impl<F> Default for Indexes<F> {
+    fn default() -> Self {
+        Indexes(Mutex::default())
+    }
 }
 
 impl<F: Format> Source for Files<F> {
     type Record = F::Record;
-    type Reader = FileReader<F>;
+    type Reader = Reader<F>;
 
     fn properties(&self) -> SourceProperties {
-        let description = match &self.paths[..] {
-            [only] => format!("{} from {}", F::NAME, only.display()),
-            paths => format!("{} from {} paths", F::NAME, paths.len()),
-        };
-        SourceProperties::new(description).bounded(true).replayable(true)
+        let has_pipe = self.paths.iter().any(|path| is_pipe(path));
+        let properties = SourceProperties::new(self.describe()).bounded(true).replayable(!has_pipe);
+        self.watches_every.into_iter().fold(properties, SourceProperties::discovers_every)
     }
 
     fn splits(&self) -> Result<Vec<SplitId>> {
-        let name = |path: PathBuf| {
-            let name = path.into_os_string().into_string();
-            name.map(SplitId).map_err(|path| permanent(format!("the path {path:?} is not UTF-8")))
+        let files = match self.watches_every {
+            Some(interval) => {
+                interval.require_positive("the interval of `watch_every`").map_err(permanent)?;
+                list_present(&self.paths)?
+            }
+            None => list_files(&self.paths)?,
         };
-        list_files(&self.paths)?.into_iter().map(name).collect()
-    }
-
-    fn open(&self, split: &SplitId, position: Option<FilePosition>, _: &StageContext) -> Result<FileReader<F>> {
-        FileReader::open(Path::new(&split.0), self.format.clone(), self.max_record_bytes, position)
-    }
-}
-
-pub struct FileReader<F> {
-    path: PathBuf,
-    head: Vec<u8>,
-    format: F,
-    input: Input<File>,
-}
-
-impl<F: Format> FileReader<F> {
-    fn open(path: &Path, mut format: F, record_limit: usize, position: Option<FilePosition>) -> Result<Self> {
-        let mut head = Vec::new();
-        let mut open = || -> io::Result<_> {
-            let mut file = File::open(path)?;
-            file.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-            file.rewind()?;
-            Ok((file.metadata()?.len(), file))
-        };
-        let (length, file) = open().map_err(cannot("read", path))?;
-        if let Some(FilePosition { place, fingerprint: expected }) = position
-            && (length < place.offset || fingerprint(&head, place) != expected)
-        {
-            let (path, line) = (path.display(), place.lines);
-            return Err(permanent(format!("{path} was cut or replaced after it had been read up to line {line}")));
+        let mut splits = Vec::new();
+        for file in files {
+            match self.splits_of(&file) {
+                Err(_) if self.watches_every.is_some() && !file.exists() => {}
+                more => splits.extend(more?),
+            }
         }
-        let mut input = Input::new(file, record_limit).map_err(|error| located(error, path))?;
-        format.read_header(&mut input).map_err(|error| located(error, path))?;
-        if let Some(position) = position.filter(|position| position.place.offset > input.place().offset) {
-            input.seek(position.place).map_err(cannot("read", path))?;
+        Ok(splits)
+    }
+
+    fn size_of(&self, split: &SplitId) -> u64 {
+        let (path, bytes) = self.parse(split);
+        let length = path.metadata().map_or(0, |file| file.len());
+        bytes.map_or(length, |bytes| length.min(bytes.end).saturating_sub(bytes.start))
+    }
+
+    fn open(&self, split: &SplitId, position: Option<FilePosition>, context: &StageContext) -> Result<Reader<F>> {
+        let (path, bytes) = self.parse(split);
+        if is_pipe(path) {
+            return PipeReader::open(path, &self.reading, context).map(|pipe| Reader(Kind::Pipe(pipe)));
         }
-        Ok(FileReader { path: path.to_owned(), head, format, input })
+        let block = bytes.map(|bytes| {
+            let indexes = context.shared::<Indexes<F>>();
+            let new = || Arc::new(Mutex::new(BlockIndex::new(path, &self.reading, bytes.end - bytes.start)));
+            let mut indexes = lock(&indexes.0);
+            if !indexes.contains_key(path) {
+                indexes.retain(|_, index| Arc::strong_count(index) > 1 || self.watches_every.is_none());
+            }
+            let index = Arc::clone(indexes.entry(path.to_owned()).or_insert_with(new));
+            Block { bytes, index }
+        });
+        let mark = position.and_then(|position| position.mark);
+        FileReader::open(path, block, &self.reading, mark, context.waker()).map(|file| Reader(Kind::File(file)))
     }
 }
 
-impl<F: Format> SplitReader for FileReader<F> {
+/// Where the reading of a file goes on.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct FilePosition {
+    mark: Option<Mark>,
+}
+
+pub struct Reader<F>(Kind<F>);
+
+enum Kind<F> {
+    File(FileReader<F>),
+    Pipe(PipeReader<F>),
+}
+
+impl<F> Reader<F> {
+    fn file(&self) -> Option<&FileReader<F>> {
+        if let Kind::File(file) = &self.0 { Some(file) } else { None }
+    }
+}
+
+impl<F: Format> SplitReader for Reader<F> {
     type Record = F::Record;
     type Position = FilePosition;
 
     #[inline]
     fn read(&mut self) -> Result<Read<F::Record>> {
-        let record = self.format.read_record(&mut self.input).map_err(|error| located(error, &self.path))?;
-        Ok(record.map_or(Read::End, Read::Record))
+        match &mut self.0 {
+            Kind::File(file) => file.read(),
+            Kind::Pipe(pipe) => pipe.read(),
+        }
     }
 
     fn position(&self) -> FilePosition {
-        let place = self.input.place();
-        FilePosition { place, fingerprint: fingerprint(&self.head, place) }
-    }
-}
-
-fn fingerprint(head: &[u8], place: Place) -> u64 {
-    xxh3_64(usize::try_from(place.offset).ok().and_then(|read| head.get(..read)).unwrap_or(head))
-}
-
-#[cold]
-fn located(error: ReadError, path: &Path) -> BoxError {
-    match error {
-        ReadError::Io(error) => cannot("read", path)(error),
-        ReadError::Unreadable { line, cause } => permanent(format!("{}:{line}: {cause}", path.display())),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::formats::Csv;
-
-    type Reader = FileReader<Csv<(u8, String)>>;
-
-    fn open(path: &Path, position: Option<FilePosition>) -> Result<Reader> {
-        FileReader::open(path, Csv::default(), 100, position)
+        FilePosition { mark: self.file().and_then(FileReader::mark) }
     }
 
-    #[test]
-    fn a_reader_resumes_after_any_record_and_keeps_counting_lines() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "\u{FEFF}n;s\r\n1;\"a\r\nb\"\r\n\r\n2;c\r\nx;d").unwrap();
-        let mut position = open(file.path(), None).unwrap().position();
-        for expected in [(1, "a\r\nb".into()), (2, "c".into())] {
-            let mut reader = open(file.path(), Some(position)).unwrap();
-            assert_eq!(reader.read().unwrap(), Read::Record(expected));
-            position = reader.position();
-        }
-        let error = open(file.path(), Some(position)).unwrap().read().unwrap_err().to_string();
-        assert!(error.starts_with(&format!("{}:6: ", file.path().display())), "{error}");
+    // A file is pending only while it works its way to a record.
+    fn is_behind(&self) -> bool {
+        self.file().is_some()
     }
 
-    #[test]
-    fn a_file_may_grow_but_not_change_between_readers() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "n,s\n1,a\n").unwrap();
-        let mut reader = open(file.path(), None).unwrap();
-        reader.read().unwrap();
-        let resume = |content: &str| {
-            std::fs::write(&file, content).unwrap();
-            open(file.path(), Some(reader.position())).and_then(|mut reader| reader.read())
-        };
-        assert_eq!(resume("n,s\n1,a\n2,b\n").unwrap(), Read::Record((2, "b".into())));
-        for changed in ["n,s\n", "n,s\n7,a\n2,b\n"] {
-            assert!(resume(changed).unwrap_err().to_string().contains("was cut or replaced"));
-        }
+    fn reopens_cheaply(&self) -> bool {
+        self.file().is_some_and(FileReader::reopens_cheaply)
+    }
+
+    fn size_read(&self) -> u64 {
+        self.file().map_or(0, FileReader::size_read)
     }
 }

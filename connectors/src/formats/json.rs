@@ -1,78 +1,219 @@
-//! JSON Lines.
+//! JSON: a value for each message or line, or the elements of an array.
 
-use super::{Format, Input, Line, ReadError, shortened};
+use super::{BYTE_ORDER_MARK, BadHeader, Content, Encoder, Extent, Format, Frame, Layout, shortened};
+use millstream_runtime::Result;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
-use std::io::Read;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use std::marker::PhantomData;
 
-/// A JSON value on each line that is not blank.
-pub struct JsonLines<T>(PhantomData<fn() -> T>);
+/// serde_json goes no deeper, to spare the stack.
+const DEEPEST: usize = 127;
 
-impl<T> Default for JsonLines<T> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    Lines,
+    Array,
+    /// Objects that span lines, one after another.
+    Indented,
+}
+
+/// A JSON value for each message, or for each line that is not blank. A file may also be one array of records, or a
+/// series of indented objects.
+pub struct Json<T> {
+    shape: Shape,
+    max_depth: usize,
+    records: PhantomData<fn() -> T>,
+}
+
+impl<T> Json<T> {
+    /// Refuses a record whose arrays and objects are nested deeper than this. The default, and the most, is 127.
+    pub fn max_depth(self, max_depth: usize) -> Self {
+        Json { max_depth: max_depth.min(DEEPEST), ..self }
+    }
+}
+
+impl<T> Default for Json<T> {
     fn default() -> Self {
-        JsonLines(PhantomData)
+        Json { shape: Shape::Lines, max_depth: DEEPEST, records: PhantomData }
     }
 }
 
-impl<T> Clone for JsonLines<T> {
+impl<T> Clone for Json<T> {
     fn clone(&self) -> Self {
-        JsonLines::default()
+        Json { ..*self }
     }
 }
 
-impl<T: DeserializeOwned + 'static> Format for JsonLines<T> {
+impl<T: DeserializeOwned + 'static> Json<T> {
+    /// Tells an array of records from lines whose records are arrays. `start` begins with a bracket.
+    fn is_array_of_records(&mut self, start: Content) -> bool {
+        let bytes = start.bytes();
+        let inside = after_space(bytes, 1);
+        let holds_objects = bytes.get(inside) == Some(&b'{');
+        let element = value_length(&bytes[inside..]).ok().flatten();
+        let holds_records = element.is_some_and(|length| self.decode(start.part(inside..inside + length)).is_ok());
+        let line = Extent::line(bytes, true).map_or(0, |line| line.content);
+        if serde_json::from_slice::<IgnoredAny>(&bytes[..line]).is_err() {
+            return holds_objects || holds_records || inside >= line;
+        }
+        match (self.decode(start.part(0..line)).is_ok(), after_space(bytes, line) == bytes.len()) {
+            (true, is_alone) => is_alone && holds_objects && holds_records,
+            (false, is_alone) => is_alone || holds_records,
+        }
+    }
+
+    /// A frame takes an element and what follows it up to the next, so that every position is before an element.
+    fn frame_element(unread: &[u8], is_last: bool) -> Frame {
+        let cut_short =
+            || if is_last { Frame::Broken("the JSON array is not closed".into()) } else { Frame::Incomplete };
+        let content = match if unread[0] == b']' { Ok(Some(0)) } else { value_length(unread) } {
+            Ok(Some(length)) => length,
+            Ok(None) => return cut_short(),
+            Err(error) => return Frame::Broken(explain(&error)),
+        };
+        let separator = after_space(unread, content);
+        let after = after_space(unread, separator + 1);
+        let next = match (unread.get(separator), unread.get(after)) {
+            (Some(b','), Some(_)) => after,
+            (Some(b']'), None) if is_last => after,
+            (Some(b']'), Some(b'[')) if after_space(unread, after + 1) < unread.len() => after_space(unread, after + 1),
+            (None, _) | (Some(b',' | b']'), None) | (Some(b']'), Some(b'[')) => return cut_short(),
+            (Some(b']'), Some(_)) => return Frame::Broken("there is text after the end of the JSON array".into()),
+            (Some(_), _) => return Frame::Broken("expected `,` or `]` after this record".into()),
+        };
+        let extent = Extent::new(unread, content, next);
+        if content == 0 { Frame::Skip(extent) } else { Frame::Record(extent) }
+    }
+
+    fn frame_indented(unread: &[u8], is_last: bool) -> Frame {
+        if unread[0].is_ascii_whitespace() {
+            return Extent::line(unread, is_last).map_or(Frame::Incomplete, |line| {
+                let space = after_space(unread, 0).min(line.length);
+                Frame::Skip(Extent::new(unread, 0, space))
+            });
+        }
+        match value_length(unread) {
+            Ok(Some(length)) => Frame::Record(Extent::new(unread, length, length)),
+            Ok(None) if is_last => Frame::Broken("the JSON object is not closed".into()),
+            Ok(None) => Frame::Incomplete,
+            Err(error) => Frame::Broken(explain(&error)),
+        }
+    }
+}
+
+impl<T: DeserializeOwned + 'static> Format for Json<T> {
     type Record = T;
     const NAME: &'static str = "JSON Lines";
 
     #[inline]
-    fn read_record(&mut self, input: &mut Input<impl Read>) -> Result<Option<T>, ReadError> {
-        while let Some(line) = input.line()? {
-            if !line.is_blank() {
-                return serde_json::from_str(line.text).map(Some).map_err(|error| explain(&error, &line));
-            }
+    fn decode(&mut self, content: Content<'_>) -> Result<T, String> {
+        // serde_json puts no limit on the fields that it ignores.
+        if is_deeper_than(self.max_depth, content.bytes()) {
+            return Err(format!("the record is nested more than {} deep; see `max_depth`", self.max_depth));
         }
-        Ok(None)
+        serde_json::from_str(&content.text()?).map_err(|error| explain(&error))
     }
+
+    fn read_header(&mut self, start: Content<'_>, is_whole: bool) -> Result<Option<usize>, BadHeader> {
+        let bytes = start.bytes();
+        let first = after_space(bytes, if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
+        let second = after_space(bytes, first + 1);
+        match bytes.get(first) {
+            None | Some(b'[' | b'{') if second == bytes.len() && !is_whole => return Ok(None),
+            Some(b'[') if second == bytes.len() => {
+                return Err(BadHeader { offset: first, cause: "the JSON array is not closed".into() });
+            }
+            Some(b'[') if self.is_array_of_records(start.part(first..bytes.len())) => {
+                self.shape = Shape::Array;
+                return Ok(Some(second));
+            }
+            Some(b'{') if bytes[first..second].contains(&b'\n') && bytes.get(second) == Some(&b'"') => {
+                self.shape = Shape::Indented;
+            }
+            _ => {}
+        }
+        Ok(Some(0))
+    }
+
+    #[inline]
+    fn frame(&self, unread: &[u8], is_last: bool) -> Frame {
+        match self.shape {
+            Shape::Lines => Frame::line_unless_blank(unread, is_last),
+            Shape::Array => Self::frame_element(unread, is_last),
+            Shape::Indented => Self::frame_indented(unread, is_last),
+        }
+    }
+
+    fn layout(&self) -> Layout {
+        if self.shape == Shape::Lines { Layout::Lines } else { Layout::Document }
+    }
+}
+
+fn after_space(bytes: &[u8], from: usize) -> usize {
+    bytes.len() - bytes.get(from..).unwrap_or_default().trim_ascii_start().len()
+}
+
+/// The length of the value that `bytes` begin with, or none if they end within it.
+fn value_length(bytes: &[u8]) -> serde_json::Result<Option<usize>> {
+    let mut values = serde_json::Deserializer::from_slice(bytes).into_iter::<IgnoredAny>();
+    match values.next() {
+        Some(Ok(_)) => Ok(Some(values.byte_offset())),
+        // A number that is cut after its sign, point or `e` is called invalid, not incomplete.
+        Some(Err(error)) if !error.is_eof() && !is_at_end(&error, bytes) => Err(error),
+        _ => Ok(None),
+    }
+}
+
+fn is_at_end(error: &serde_json::Error, bytes: &[u8]) -> bool {
+    let lines = bytes.split(|&byte| byte == b'\n').enumerate();
+    lines.last().is_some_and(|(index, last)| error.line() == index + 1 && error.column() >= last.len())
+}
+
+#[inline]
+fn is_deeper_than(limit: usize, json: &[u8]) -> bool {
+    // Few records have enough brackets to be worth following, and this count is vectorized.
+    let opening = |chunk: &[u8]| usize::from(chunk.iter().fold(0u8, |sum, byte| sum + u8::from(byte | 0x20 == b'{')));
+    if json.len() <= 2 * limit || json.chunks(224).map(opening).sum::<usize>() <= limit {
+        return false;
+    }
+    let (mut depth, mut is_quoted, mut is_escaped) = (0usize, false, false);
+    json.iter().any(|byte| {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => is_quoted = !is_quoted,
+            b'[' | b'{' if !is_quoted => depth += 1,
+            b']' | b'}' if !is_quoted => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > limit
+    })
 }
 
 #[cold]
-fn explain(error: &serde_json::Error, line: &Line) -> ReadError {
-    // serde_json was given one line, so the line number in its message is always 1.
+fn explain(error: &serde_json::Error) -> String {
+    // serde_json was given one record, so its line numbers count from there.
     let message = error.to_string();
     let cause = shortened(message.rsplit_once(" at line ").map_or(&message, |(cause, _)| cause), 300);
-    let is_document = error.is_eof() || (line.number == 1 && line.text.trim_start().starts_with('['));
-    let hint = if is_document { "; each line must hold one whole record" } else { "" };
-    line.unreadable(format!("{cause} (column {}){hint}", error.column()))
+    match error.line() {
+        0 => cause,
+        1 if error.is_eof() => format!("{cause} (column {}); the record is cut short", error.column()),
+        1 => format!("{cause} (column {})", error.column()),
+        line => format!("{cause} (line {line} of the record, column {})", error.column()),
+    }
 }
 
-/// Appends `record` and a newline to `bytes`, or nothing if it has no JSON form.
-pub fn append_json_line(record: &impl Serialize, bytes: &mut Vec<u8>) -> millstream_runtime::Result {
-    let start = bytes.len();
-    if let Err(error) = serde_json::to_writer(&mut *bytes, record) {
-        bytes.truncate(start);
-        return Err(crate::permanent(format!("a record cannot be written as JSON: {error}")));
-    }
-    bytes.push(b'\n');
-    Ok(())
-}
+/// Writes a record as JSON on one line.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ToJson;
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::formats::read_all;
-    use std::collections::BTreeMap;
+impl<T: Serialize> Encoder<T> for ToJson {
+    const NAME: &'static str = "JSON Lines";
+    const EXTENSION: &'static str = "jsonl";
 
-    #[test]
-    fn an_error_has_the_line_in_the_file_and_the_column() {
-        let error = read_all(JsonLines::<Vec<u8>>::default(), b"[1]\n\n[2, x]\n").unwrap_err();
-        assert_eq!(error, "3: expected value (column 5)");
-    }
-
-    #[test]
-    fn a_record_with_no_json_form_leaves_no_half_line() {
-        let mut bytes = b"1\n".to_vec();
-        assert!(append_json_line(&BTreeMap::from([((1, 2), 3)]), &mut bytes).is_err());
-        assert_eq!(bytes, b"1\n");
+    #[inline]
+    fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result {
+        serde_json::to_writer(bytes, record)
+            .map_err(|error| crate::permanent(format!("a record cannot be written as JSON: {error}")))
     }
 }

@@ -1,51 +1,119 @@
-//! How bytes become records, whatever they are read from.
+//! How bytes become records and records become bytes, whatever carries them.
+//!
+//! | Data | Is read by | Is written by |
+//! |---|---|---|
+//! | JSON | [`Json`] | [`ToJson`] |
+//! | CSV | [`Csv`] | [`ToCsv`] |
+//! | Text | [`Text`] | [`ToText`] |
+//! | Bytes | [`Bytes`] | [`ToBytes`] |
+//! | Your own | a [`Format`] | an [`Encoder`] |
 
+mod content;
 mod csv;
-mod input;
+mod frame;
 mod json;
 mod text;
 
-pub use csv::Csv;
-pub use input::{Input, Line, Place};
-pub use json::{JsonLines, append_json_line};
-pub use text::TextLines;
+pub use content::Content;
+pub(crate) use content::{BYTE_ORDER_MARK, Charset};
+pub use csv::{Csv, ToCsv};
+pub(crate) use frame::count_lines;
+pub use frame::{BadHeader, Extent, Frame};
+pub use json::{Json, ToJson};
+pub use text::{Bytes, Text, ToBytes, ToText};
 
-use std::io::{self, Read};
+use millstream_runtime::Result;
 
-/// Reads records from bytes. Each input gets a clone of its own, which may keep what it learns from the header.
+/// The size above which a source refuses a record, unless it is told another.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+
+/// Reads records from messages or from a stream of bytes. Only [`decode`](Format::decode) is required, which gives a
+/// record for each message, or for each line that is not blank.
+///
+/// Each file or partition gets a clone of its own, which may keep what it learns from the header.
 pub trait Format: Clone + Send + Sync + 'static {
     /// The type of the records.
     type Record: 'static;
     /// What people call the format.
     const NAME: &'static str;
+    /// Whether a stream is text, whose byte-order mark is dropped and whose UTF-16 is turned into UTF-8.
+    const IS_TEXT: bool = true;
 
-    /// Reads whatever comes before the first record. It is called also when reading resumes further on.
-    fn read_header(&mut self, _input: &mut Input<impl Read>) -> Result<(), ReadError> {
+    /// Makes one record, or says what is wrong with it.
+    fn decode(&mut self, content: Content<'_>) -> Result<Self::Record, String>;
+
+    /// Makes a record of a whole message, such as the value of a Kafka record. No header is read for messages.
+    fn decode_message(&mut self, message: &[u8]) -> Result<Self::Record, String> {
+        self.decode(Content::new(message))
+    }
+
+    /// Looks at the start of a stream, and returns how many bytes come before the first record, or none to see more.
+    /// `is_whole` says that there is no more. It is called also when reading resumes further on.
+    fn read_header(&mut self, _start: Content<'_>, _is_whole: bool) -> Result<Option<usize>, BadHeader> {
+        Ok(Some(0))
+    }
+
+    /// Finds the end of the record that begins `unread`, which is not empty. `is_last` says that nothing follows it.
+    #[inline]
+    fn frame(&self, unread: &[u8], is_last: bool) -> Frame {
+        Frame::line_unless_blank(unread, is_last)
+    }
+
+    /// How the records of the stream whose header was read are set apart.
+    fn layout(&self) -> Layout {
+        Layout::Lines
+    }
+}
+
+/// How a stream's records are set apart, which decides where reading can begin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    /// Every line starts a record.
+    Lines,
+    /// Every record starts a line, but may span several.
+    Rows,
+    /// Lines mean nothing. One worker reads the stream, and cannot go on after a record that is too large.
+    Document,
+}
+
+/// Writes records as bytes, for any sink. Each file or connection gets a clone of its own.
+pub trait Encoder<T>: Clone + Send + Sync + 'static {
+    /// What people call the format.
+    const NAME: &'static str;
+    /// What the names of its files end in, without the dot.
+    const EXTENSION: &'static str;
+
+    /// Appends one record as a message, with no line ending. After an error, `bytes` may hold a part of it.
+    fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result;
+
+    /// Appends what a file has before its first record, which is `first`.
+    fn write_header(&mut self, _first: &T, _bytes: &mut Vec<u8>) -> Result {
         Ok(())
     }
 
-    /// Reads the next record, and nothing after it.
-    fn read_record(&mut self, input: &mut Input<impl Read>) -> Result<Option<Self::Record>, ReadError>;
-}
-
-/// Why a record could not be read.
-#[derive(Debug)]
-pub enum ReadError {
-    /// The transport failed.
-    Io(io::Error),
-    /// The bytes are wrong.
-    Unreadable {
-        /// The line on which the record starts, from 1.
-        line: u64,
-        /// What is wrong.
-        cause: String,
-    },
-}
-
-impl From<io::Error> for ReadError {
-    fn from(error: io::Error) -> ReadError {
-        ReadError::Io(error)
+    /// Appends one record as a part of a file: by default as one line, which it must fit on.
+    #[inline]
+    fn write_record(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result {
+        let start = bytes.len();
+        self.encode(record, bytes)?;
+        if memchr::memchr2(b'\n', b'\r', &bytes[start..]).is_some() {
+            let shown = excerpt(&String::from_utf8_lossy(&bytes[start..]));
+            return Err(crate::permanent(format!(
+                "the record {shown} has a line break, so it would be read as several"
+            )));
+        }
+        bytes.push(b'\n');
+        Ok(())
     }
+}
+
+/// Appends a record to a stream, after the header if it `is_first`. An error leaves `bytes` as they were.
+#[inline]
+pub(crate) fn append<T>(encoder: &mut impl Encoder<T>, record: &T, is_first: bool, bytes: &mut Vec<u8>) -> Result {
+    let start = bytes.len();
+    let header = if is_first { encoder.write_header(record, bytes) } else { Ok(()) };
+    header.and_then(|()| encoder.write_record(record, bytes)).inspect_err(|_| bytes.truncate(start))
 }
 
 /// Quotes the start of a value for an error message.
@@ -55,17 +123,4 @@ pub(crate) fn excerpt(text: &str) -> String {
 
 fn shortened(text: &str, most_chars: usize) -> String {
     text.char_indices().nth(most_chars).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
-}
-
-#[cfg(test)]
-fn read_all<F: Format>(mut format: F, bytes: &[u8]) -> Result<Vec<F::Record>, String> {
-    let mut read = || -> Result<_, ReadError> {
-        let mut input = Input::new(bytes, 100)?;
-        format.read_header(&mut input)?;
-        std::iter::from_fn(|| format.read_record(&mut input).transpose()).collect()
-    };
-    read().map_err(|error| match error {
-        ReadError::Io(error) => error.to_string(),
-        ReadError::Unreadable { line, cause } => format!("{line}: {cause}"),
-    })
 }

@@ -1,46 +1,87 @@
-//! Lines of text.
+//! Text and bytes, with no structure.
 
-use super::{Format, Input, ReadError};
-use std::io::Read;
+use super::{Content, Encoder, Extent, Format, Frame};
+use millstream_runtime::Result;
+use std::fmt::Display;
+use std::io::Write;
 
-/// A record for each line, without its ending.
+/// A `String` for each message, or for each line without its ending.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct TextLines {
-    /// Whether lines with nothing but white space are records too.
-    pub keeps_blank_lines: bool,
+pub struct Text {
+    keeps_blank_lines: bool,
 }
 
-impl Format for TextLines {
+impl Text {
+    /// Makes records of lines with nothing but white space too.
+    pub fn keep_blank_lines(self) -> Text {
+        Text { keeps_blank_lines: true }
+    }
+}
+
+impl Format for Text {
     type Record = String;
     const NAME: &'static str = "text";
 
-    fn read_record(&mut self, input: &mut Input<impl Read>) -> Result<Option<String>, ReadError> {
-        while let Some(line) = input.line()? {
-            if self.keeps_blank_lines || !line.is_blank() {
-                return Ok(Some(line.text.to_owned()));
-            }
+    fn decode(&mut self, content: Content<'_>) -> Result<String, String> {
+        content.text().map(String::from)
+    }
+
+    fn frame(&self, unread: &[u8], is_last: bool) -> Frame {
+        if self.keeps_blank_lines {
+            Extent::line(unread, is_last).map_or(Frame::Incomplete, Frame::Record)
+        } else {
+            Frame::line_unless_blank(unread, is_last)
         }
-        Ok(None)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::formats::read_all;
+/// The bytes of each message, or of each line up to its LF, unchanged.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bytes;
 
-    #[test]
-    fn blank_lines_are_skipped_unless_they_are_wanted() {
-        assert_eq!(read_all(TextLines::default(), b" a\n \nb\n").unwrap(), [" a", "b"]);
-        assert_eq!(read_all(TextLines { keeps_blank_lines: true }, b" a\n \nb\n").unwrap(), [" a", " ", "b"]);
+impl Format for Bytes {
+    type Record = Vec<u8>;
+    const NAME: &'static str = "bytes";
+    const IS_TEXT: bool = false;
+
+    fn decode(&mut self, content: Content<'_>) -> Result<Vec<u8>, String> {
+        Ok(content.bytes().to_vec())
     }
 
-    #[test]
-    fn other_encodings_are_named() {
-        let error = |bytes| read_all(TextLines::default(), bytes).unwrap_err();
-        assert_eq!(error(b"ok\ncaf\xE9\n"), "2: byte 4 of the line is not UTF-8; save the file as UTF-8");
-        assert!(error(b"\xFF\xFEa\0").contains("UTF-16"));
-        assert!(error(b"a\0b\0").contains("UTF-16"));
-        assert!(error(b"\x1F\x8B\x08").contains("compressed"));
+    fn frame(&self, unread: &[u8], is_last: bool) -> Frame {
+        let end = memchr::memchr(b'\n', unread).unwrap_or(unread.len());
+        Extent::ending_at(unread, end, is_last).map_or(Frame::Incomplete, Frame::Record)
+    }
+
+    fn layout(&self) -> super::Layout {
+        // A CR ends no record here, so not every line starts one.
+        super::Layout::Rows
+    }
+}
+
+/// Writes a record as `Display` shows it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ToText;
+
+impl<T: Display> Encoder<T> for ToText {
+    const NAME: &'static str = "text";
+    const EXTENSION: &'static str = "txt";
+
+    fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result {
+        Ok(write!(bytes, "{record}")?)
+    }
+}
+
+/// Writes a record's bytes unchanged.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ToBytes;
+
+impl<T: AsRef<[u8]>> Encoder<T> for ToBytes {
+    const NAME: &'static str = "bytes";
+    const EXTENSION: &'static str = "bin";
+
+    fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result {
+        bytes.extend_from_slice(record.as_ref());
+        Ok(())
     }
 }

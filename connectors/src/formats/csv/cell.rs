@@ -1,28 +1,57 @@
 //! Shows one cell to serde. The field's type decides what the text means: `NA` is missing in an `Option`, and is
 //! Namibia in a `String`.
 
+use super::numbers::Decimal;
 use super::record::Error;
 use crate::formats::excerpt;
 use serde::de::value::StrDeserializer;
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
+use std::borrow::Cow;
 use std::str::FromStr;
 
 #[derive(Clone, Copy)]
-pub struct Cell<'a>(pub &'a str);
+pub struct Cell<'a>(pub &'a str, pub Decimal);
 
-impl Cell<'_> {
+impl<'a> Cell<'a> {
     fn is_missing(self) -> bool {
-        matches!(self.0.trim(), "" | "NA" | "NaN" | "null" | "NULL")
+        let text = self.0.trim();
+        ["", "NA", "N/A", "#N/A", "NaN", "null", "\\N"].iter().any(|missing| text.eq_ignore_ascii_case(missing))
+    }
+
+    #[inline]
+    fn number(self) -> Result<Cow<'a, str>, Error> {
+        let text = self.0.trim();
+        let Some(number) = self.1.normalize(text) else {
+            let problem = "could have a decimal mark or a mark between thousands";
+            return Err(Error::custom(format!("{} {problem}; see `decimal_comma` and `decimal_point`", excerpt(text))));
+        };
+        Ok(if number.starts_with('−') { number.replacen('−', "-", 1).into() } else { number })
     }
 
     /// A NaN would spread through every sum and comparison that it reaches.
     fn float<F: FromStr + Copy + Into<f64>>(self) -> Result<F, Error> {
-        let number = self.0.trim().parse().ok().filter(|&number: &F| !number.into().is_nan());
+        let number = self.number()?.parse().ok().filter(|&number: &F| !number.into().is_nan());
         number.ok_or_else(|| self.is_not("a number such as -1234.5"))
     }
 
+    fn integer<I: FromStr>(self, what: &str) -> Result<I, Error> {
+        // Data frames write `3.0` in a column of integers that has gaps. `3.000` may mean three thousand.
+        let text = self.number()?;
+        text.strip_suffix(".0").or(text.strip_suffix(".00")).unwrap_or(&text).parse().map_err(|_| self.is_not(what))
+    }
+
+    /// A list or a struct within a record is written as JSON.
+    fn json(self) -> Result<serde_json::Value, Error> {
+        serde_json::from_str(self.0).map_err(|_| self.is_not("JSON"))
+    }
+
     fn is_not(self, what: &str) -> Error {
-        let hint = if self.is_missing() { "; make the field an `Option` if it may be missing" } else { "" };
+        let is_numeric = self.0.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || "+-.,'".contains(c));
+        let hint = match self.0.trim().contains([',', ' ', '\'', '\u{A0}', '\u{202F}']) {
+            _ if self.is_missing() => "; make the field an `Option` if it may be missing",
+            true if is_numeric => "; see `decimal_comma` and `decimal_point`",
+            _ => "",
+        };
         Error::custom(format!("{} is not {what}{hint}", excerpt(self.0)))
     }
 }
@@ -30,10 +59,7 @@ impl Cell<'_> {
 macro_rules! integers {
     ($($method:ident $visit:ident $type:ty),+) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            // Data frames write `3.0` in a column of integers that has gaps. `3.000` may mean three thousand.
-            let text = self.0.trim();
-            let number = text.strip_suffix(".0").unwrap_or(text).parse::<$type>();
-            visitor.$visit(number.map_err(|_| self.is_not(concat!("a whole number that fits ", stringify!($type))))?)
+            visitor.$visit(self.integer(concat!("a whole number that fits ", stringify!($type)))?)
         }
     )+};
 }
@@ -43,9 +69,10 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     /// With no type to go by, only text that is written as JSON would write it is a number or a truth value.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match (self.0, self.0.parse::<serde_json::Number>()) {
+        let text = self.1.normalize(self.0).unwrap_or_default();
+        match (self.0, text.parse::<serde_json::Number>()) {
             ("true" | "false", _) => self.deserialize_bool(visitor),
-            (_, Ok(number)) if number.is_f64() && !self.0.contains('.') => visitor.visit_str(self.0),
+            (_, Ok(number)) if number.is_f64() && !text.contains('.') => visitor.visit_str(self.0),
             (_, Ok(number)) => number.deserialize_any(visitor).map_err(Error::custom),
             _ if self.is_missing() => visitor.visit_none(),
             _ => visitor.visit_str(self.0),
@@ -68,10 +95,10 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.0.trim() {
-            "true" | "True" | "TRUE" | "1" => visitor.visit_bool(true),
-            "false" | "False" | "FALSE" | "0" => visitor.visit_bool(false),
-            _ => Err(self.is_not("true or false")),
+        let is_among = |words: [&str; 4]| words.iter().any(|word| self.0.trim().eq_ignore_ascii_case(word));
+        match (is_among(["true", "1", "yes", "t"]), is_among(["false", "0", "no", "f"])) {
+            (false, false) => Err(self.is_not("true or false")),
+            (is_true, _) => visitor.visit_bool(is_true),
         }
     }
 
@@ -99,8 +126,24 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         visitor.visit_enum(StrDeserializer::new(self.0.trim()))
     }
 
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.json()?.deserialize_seq(visitor).map_err(Error::custom)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.json()?.deserialize_map(visitor).map_err(Error::custom)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_map(visitor)
+    }
+
     serde::forward_to_deserialize_any! {
-        bytes byte_buf unit unit_struct seq tuple tuple_struct map struct identifier ignored_any
+        bytes byte_buf unit unit_struct tuple_struct identifier ignored_any
     }
 }
 

@@ -1,12 +1,12 @@
 //! Shows a row to serde: as a struct or a map by the header's names, or as a tuple in order.
 
 use super::cell::Cell;
+use super::numbers::Decimal;
 use super::rows::Row;
 use crate::formats::shortened;
 use serde::de::value::{SeqDeserializer, StrDeserializer};
-use serde::de::{self, DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
 use std::fmt;
-use std::sync::OnceLock;
 
 #[derive(Debug)]
 pub enum Error {
@@ -35,39 +35,57 @@ impl de::Error for Error {
     }
 }
 
-#[derive(Default)]
+/// A name without what spellings of it differ in.
+pub fn plain_name(name: &str) -> String {
+    String::from_iter(name.chars().filter(|c| !c.is_whitespace() && !"_-.\u{FEFF}".contains(*c))).to_lowercase()
+}
+
 pub struct Header {
-    line: u64,
+    /// None if the input has no header.
+    line: Option<u64>,
+    /// Empty if the columns go by position.
     names: Vec<String>,
-    /// The column of each field of the record's struct that has one. serde names the fields at the first record.
-    fields: OnceLock<Result<Vec<(&'static str, usize)>, String>>,
+    /// The column of each field of the record's struct that has one.
+    fields: Result<Vec<(&'static str, usize)>, String>,
+    decimal: Decimal,
 }
 
 impl Header {
-    pub fn new(row: &Row) -> Header {
-        Header { line: row.line, names: row.cells().map(|name| name.trim().into()).collect(), fields: OnceLock::new() }
+    pub fn new<'a>(
+        line: Option<u64>,
+        names: impl Iterator<Item = &'a str>,
+        decimal: Decimal,
+        fields: &[&'static str],
+    ) -> Header {
+        let header =
+            Header { line, names: names.map(|name| name.trim().into()).collect(), fields: Ok(Vec::new()), decimal };
+        if header.names.is_empty() { header } else { Header { fields: header.columns_of(fields), ..header } }
+    }
+
+    /// Why no row can be read under it.
+    pub fn problem(&self) -> Option<&str> {
+        self.fields.as_ref().err().map(String::as_str)
     }
 
     /// Empty cells at the end of a row, and columns with no name at the end of the header, do not count.
-    pub fn check_width(&self, row: &Row) -> Result<(), Error> {
+    fn check_width(&self, row: &Row) -> Result<(), Error> {
         let (width, expected) = (row.width(), self.names.len());
         let is_padding = (expected..width).all(|column| row.cell(column).trim().is_empty())
             && self.names.iter().skip(width).all(String::is_empty);
-        if is_padding {
+        if is_padding || self.names.is_empty() {
             return Ok(());
         }
         Err(Error::custom(format!("the row has {width} cells, but {}", self.that(&format!("has {expected}")))))
     }
 
     fn columns_of(&self, fields: &[&'static str]) -> Result<Vec<(&'static str, usize)>, String> {
-        let plain = |name: &str| String::from_iter(name.chars().filter(|c| !" _-".contains(*c))).to_lowercase();
         let columns =
             |test: &dyn Fn(&str) -> bool| Vec::from_iter((0..self.names.len()).filter(|&c| test(&self.names[c])));
         let mut found: Vec<(&str, usize)> = Vec::new();
         for &field in fields {
             let mut matches = columns(&|name| name == field);
             if matches.is_empty() {
-                matches = columns(&|name| plain(name) == plain(field) && !fields.contains(&name));
+                matches = columns(&|name| plain_name(name) == plain_name(field) && !fields.contains(&name));
             }
             match matches[..] {
                 [_, _, ..] => return Err(self.that(&format!("has more than one column `{field}`"))),
@@ -77,13 +95,15 @@ impl Header {
             }
         }
         if found.is_empty() && !fields.is_empty() {
-            return Err(self.that(&format!("has none of the columns {}", fields.join(", "))));
+            let problem = self.that(&format!("has none of the columns {}", fields.join(", ")));
+            return Err(format!("{problem}; see `no_header` and `delimiter`"));
         }
         Ok(found)
     }
 
     fn that(&self, problem: &str) -> String {
-        format!("the header on line {} {problem} ({:?})", self.line, shortened(&self.names.join(", "), 200))
+        let subject = self.line.map_or("the list of columns".into(), |line| format!("the header on line {line}"));
+        format!("{subject} {problem} ({:?})", shortened(&self.names.join(", "), 200))
     }
 }
 
@@ -95,6 +115,14 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     pub fn new(header: &'a Header, row: &'a Row<'a>) -> Self {
         Record { header, row }
+    }
+
+    pub fn decode<T: DeserializeOwned>(self) -> Result<T, String> {
+        self.header.check_width(self.row).and_then(|()| T::deserialize(self)).map_err(|error| error.to_string())
+    }
+
+    fn cell(&self, column: usize) -> Cell<'a> {
+        Cell(self.row.cell(column), self.header.decimal)
     }
 
     fn by_name<'de, V: Visitor<'de>>(
@@ -114,6 +142,9 @@ impl<'de> Deserializer<'de> for Record<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.header.names.is_empty() {
+            return self.deserialize_seq(visitor);
+        }
         let names = self.header.names.iter().map(String::as_str).zip(0..self.row.width());
         self.by_name(names.filter(|(name, _)| !name.is_empty()), visitor)
     }
@@ -121,15 +152,17 @@ impl<'de> Deserializer<'de> for Record<'_> {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
-        fields: &'static [&'static str],
+        _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let columns = self.header.fields.get_or_init(|| self.header.columns_of(fields));
-        self.by_name(columns.as_ref().map_err(Error::custom)?.iter().copied(), visitor)
+        if self.header.names.is_empty() {
+            return self.deserialize_seq(visitor);
+        }
+        self.by_name(self.header.fields.as_ref().map_err(Error::custom)?.iter().copied(), visitor)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_seq(SeqDeserializer::new(self.row.cells().map(Cell)))
+        visitor.visit_seq(SeqDeserializer::new((0..self.row.width()).map(|column| self.cell(column))))
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
@@ -166,8 +199,7 @@ impl<'de, 'name, C: Iterator<Item = (&'name str, usize)>> MapAccess<'de> for Nam
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
-        let Record { header, row } = self.record;
-        let in_column = |error| Error::Other(format!("column `{}`: {error}", header.names[self.current]));
-        seed.deserialize(Cell(row.cell(self.current))).map_err(in_column)
+        let in_column = |error| Error::Other(format!("column `{}`: {error}", self.record.header.names[self.current]));
+        seed.deserialize(self.record.cell(self.current)).map_err(in_column)
     }
 }

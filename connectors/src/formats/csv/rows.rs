@@ -1,13 +1,71 @@
-//! Lines to rows of cells. `csv_core` does the parsing; it never fails, so the quotes are checked here.
+//! Rows and their cells. `csv_core` parts the cells; it never fails, so the quotes are checked when a row is framed.
 
-use crate::formats::{Input, ReadError};
-use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
-use std::io::Read;
+use crate::formats::frame::is_blank;
+use crate::formats::{BYTE_ORDER_MARK, Extent, Frame};
+use csv_core::{Reader, ReaderBuilder, Terminator};
 
-const UNCLOSED: &str = "a quote is not closed";
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    pub delimiter: u8,
+    /// The header has a space after each delimiter. Such spaces are then no part of any cell.
+    pub is_spaced: bool,
+}
+
+impl Dialect {
+    /// A row with a stray quote is taken to end with its line, so that it cannot swallow the rows after it.
+    #[inline]
+    pub fn frame(self, unread: &[u8], is_last: bool) -> Frame {
+        let bad_line =
+            |cause: &str| Extent::line(unread, is_last).map_or(Frame::Incomplete, |l| Frame::Bad(l, cause.into()));
+        let (mut at, mut has_quotes) = (0, false);
+        loop {
+            at = memchr::memchr3(b'\n', b'\r', b'"', &unread[at..]).map_or(unread.len(), |found| at + found);
+            if unread.get(at) != Some(&b'"') {
+                break;
+            }
+            at += 1;
+            if !self.starts_cell(&unread[..at - 1]) {
+                continue;
+            }
+            has_quotes = true;
+            let Some(closed) = closing_quote(&unread[at..]) else {
+                return if is_last { bad_line("a quote is not closed") } else { Frame::Incomplete };
+            };
+            at += closed + 1;
+            let next = unread[at..].iter().find(|&&byte| byte != b' ' || byte == self.delimiter);
+            if next.is_some_and(|next| ![self.delimiter, b'\n', b'\r'].contains(next)) {
+                return bad_line("a quote is not closed at the end of its cell");
+            }
+        }
+        let Some(line) = Extent::ending_at(unread, at, is_last) else { return Frame::Incomplete };
+        let extent = if has_quotes { Extent::new(unread, at, line.length) } else { line };
+        if self.is_empty_row(&unread[..at]) { Frame::Skip(extent) } else { Frame::Record(extent) }
+    }
+
+    fn starts_cell(self, before: &[u8]) -> bool {
+        let last = before.iter().rev().find(|&&byte| byte != b' ' || !self.is_spaced);
+        last.is_none_or(|&last| last == self.delimiter) || before == BYTE_ORDER_MARK
+    }
+
+    /// `""` alone is how an empty text is written in a file of one column.
+    fn is_empty_row(self, row: &[u8]) -> bool {
+        let is_empty = |cell: &[u8]| is_blank(cell) || cell.trim_ascii() == b"\"\"";
+        row != b"\"\"" && row.split(|&byte| byte == self.delimiter).all(is_empty)
+    }
+}
+
+fn closing_quote(cell: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr::memchr(b'"', &cell[at..])?;
+        if cell.get(at + 1) != Some(&b'"') {
+            return Some(at);
+        }
+        at += 2;
+    }
+}
 
 pub struct Row<'a> {
-    pub line: u64,
     text: &'a str,
     ends: &'a [usize],
 }
@@ -26,119 +84,61 @@ impl<'a> Row<'a> {
     }
 }
 
-#[derive(Default)]
 pub struct Rows {
-    /// Made at the first line, which shows the delimiter.
-    parser: Option<Reader>,
-    /// The delimiter, if the header has a space after each. Such spaces are then no part of any cell.
-    spaced: Option<u8>,
-    /// The row as the parser gets it.
-    raw: String,
+    pub dialect: Dialect,
+    /// Made at the first row, since its tables take a while.
+    parser: Option<Box<Reader>>,
+    unspaced: String,
     cells: Vec<u8>,
     ends: Vec<usize>,
 }
 
 impl Rows {
-    /// The next row that is not blank.
-    pub fn next(&mut self, input: &mut Input<impl Read>) -> Result<Option<Row<'_>>, ReadError> {
-        let (line, bytes, width) = loop {
-            match self.parse(input)? {
-                Some((_, bytes, _)) if self.cells[..bytes].trim_ascii_start().is_empty() => {}
-                Some(row) => break row,
-                None => return Ok(None),
-            }
-        };
-        let unreadable = |cause: String| ReadError::Unreadable { line, cause };
-        let text = str::from_utf8(&self.cells[..bytes]).map_err(|error| unreadable(error.to_string()))?;
-        let row = Row { line, text, ends: &self.ends[..width] };
-        // A stray quote swallows lines up to the next quote, and leaves a cell that is not written as CSV writes it.
-        let is_misquoted = |cell: &str| {
-            cell.contains(['\n', '\r']) && !self.raw.contains(&format!("\"{}\"", cell.replace('"', "\"\"")))
-        };
-        if input.place().lines > line && row.cells().any(is_misquoted) {
-            return Err(unreadable(UNCLOSED.into()));
-        }
-        Ok(Some(row))
+    pub fn new(dialect: Dialect) -> Rows {
+        Rows { dialect, parser: None, unspaced: String::new(), cells: Vec::new(), ends: Vec::new() }
     }
 
-    /// Parses one row into the buffers, and gives its line, its bytes and its number of cells.
-    fn parse(&mut self, input: &mut Input<impl Read>) -> Result<Option<(u64, usize, usize)>, ReadError> {
-        let (limit, mut first_line) = (input.record_limit(), None);
+    /// Parts a row that has been framed.
+    pub fn parse(&mut self, row: &str) -> Result<Row<'_>, String> {
+        let Dialect { delimiter, is_spaced } = self.dialect;
+        if !delimiter.is_ascii() || b"\"\r\n".contains(&delimiter) {
+            return Err(format!("{:?} cannot be the delimiter", char::from(delimiter)));
+        }
+        let row = if is_spaced { unspace(row, delimiter.into(), &mut self.unspaced) } else { row };
+        let build = || Box::new(ReaderBuilder::new().delimiter(delimiter).terminator(Terminator::Any(b'\n')).build());
+        let parser = self.parser.get_or_insert_with(build);
+        // No cell is longer than its text, and each has a delimiter, so the parser never runs out of room.
+        if self.cells.len() < row.len() + 2 {
+            self.cells.resize(row.len() + 2, 0);
+            self.ends.resize(self.cells.len(), 0);
+        }
         let (mut bytes, mut width) = (0, 0);
-        self.raw.clear();
-        while let Some(line) = input.line()? {
-            if first_line.is_none() && line.is_blank() {
-                continue;
-            }
-            let parser = match (&mut self.parser, line.text.as_bytes()) {
-                (Some(parser), _) => parser,
-                (none, &[b's', b'e', b'p', b'=', delimiter]) => {
-                    *none = Some(parser(delimiter));
-                    continue;
-                }
-                (none, header) => {
-                    let delimiter = likeliest_delimiter(line.text);
-                    let mut followers = header.split(|&byte| byte == delimiter).skip(1).peekable();
-                    let is_spaced = followers.peek().is_some() && followers.all(|cell| cell.starts_with(b" "));
-                    self.spaced = is_spaced.then_some(delimiter);
-                    none.insert(parser(delimiter))
-                }
-            };
-            let number = *first_line.get_or_insert(line.number);
-            let start = self.raw.len();
-            if start + line.text.len() > limit {
-                let cause = format!("the row is longer than {limit} bytes; close its quote, or see `max_record_bytes`");
-                return Err(ReadError::Unreadable { line: number, cause });
-            }
-            match self.spaced {
-                Some(delimiter) => append_unspaced(line.text, delimiter.into(), &mut self.raw),
-                None => self.raw.push_str(line.text),
-            }
-            self.raw.push('\n');
-            // No cell is longer than its text, and each has a delimiter, so the parser never runs out of room.
-            if self.cells.len() < self.raw.len() + 2 {
-                self.cells.resize(2 * self.raw.len() + 2, 0);
-                self.ends.resize(self.cells.len(), 0);
-            }
-            let mut feed = |text: &str| {
-                let (result, _, more_bytes, more_cells) =
-                    parser.read_record(text.as_bytes(), &mut self.cells[bytes..], &mut self.ends[width..]);
-                (bytes, width) = (bytes + more_bytes, width + more_cells);
-                result == ReadRecordResult::Record
-            };
-            // Only the parser knows whether a line's ending is inside quotes, so a CR is handed over after the fact.
-            if feed(&self.raw[start..]) {
-                return Ok(Some((number, bytes, width)));
-            }
-            if line.ending == "\r\n" {
-                feed("\n");
-            }
-            if line.ending.starts_with('\r') {
-                self.cells[bytes - line.ending.len()] = b'\r';
-                self.raw.replace_range(self.raw.len() - 1.., line.ending);
-            }
+        for input in [row.as_bytes(), b"\n"].into_iter().filter(|input| !input.is_empty()) {
+            let (_, _, more_bytes, more_cells) =
+                parser.read_record(input, &mut self.cells[bytes..], &mut self.ends[width..]);
+            (bytes, width) = (bytes + more_bytes, width + more_cells);
         }
-        first_line.map_or(Ok(None), |line| Err(ReadError::Unreadable { line, cause: UNCLOSED.into() }))
+        if width == 0 || self.ends[width - 1] != bytes {
+            parser.reset();
+            return Err("a quote is not closed".into());
+        }
+        let text = str::from_utf8(&self.cells[..bytes]).map_err(|error| error.to_string())?;
+        Ok(Row { text, ends: &self.ends[..width] })
     }
 }
 
-/// Appends a line without the spaces after its delimiters. A row that has been begun is inside quotes.
-fn append_unspaced(line: &str, delimiter: char, row: &mut String) {
-    let mut is_quoted = !row.is_empty();
-    for character in line.chars() {
-        is_quoted ^= character == '"';
-        if is_quoted || character != ' ' || !row.ends_with(delimiter) {
-            row.push(character);
+/// The row without the spaces that start its cells.
+fn unspace<'a>(row: &str, delimiter: char, unspaced: &'a mut String) -> &'a str {
+    unspaced.clear();
+    let (mut is_at_start, mut has_quotes, mut is_quoted) = (true, false, false);
+    for character in row.chars() {
+        if is_at_start && character == ' ' {
+            continue;
         }
+        has_quotes = if is_at_start { character == '"' } else { has_quotes };
+        is_quoted ^= has_quotes && character == '"';
+        is_at_start = !is_quoted && character == delimiter;
+        unspaced.push(character);
     }
-}
-
-fn parser(delimiter: u8) -> Reader {
-    ReaderBuilder::new().delimiter(delimiter).terminator(Terminator::Any(b'\n')).build()
-}
-
-/// The delimiter that the header has most of outside quotes; a comma in a tie.
-fn likeliest_delimiter(header: &str) -> u8 {
-    let count = |delimiter: &u8| header.split('"').step_by(2).flat_map(str::bytes).filter(|b| b == delimiter).count();
-    (*b"\t;,").into_iter().max_by_key(count).unwrap_or(b',')
+    unspaced
 }

@@ -1,0 +1,144 @@
+//! From the bytes as they are stored to the bytes that a format reads: decompressed, and UTF-8 in place of UTF-16.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Bytes to read. [`io::ErrorKind::WouldBlock`] says that there are none for now.
+pub trait Transport: Read + Send {
+    /// Whether its offsets are those of a file, so that it can [`jump`](Transport::jump).
+    fn is_plain(&self) -> bool {
+        false
+    }
+
+    fn jump(&mut self, _offset: u64) -> io::Result<()> {
+        Err(io::ErrorKind::NotSeekable.into())
+    }
+}
+
+impl Transport for Box<dyn Read + Send> {}
+
+impl Transport for File {
+    fn is_plain(&self) -> bool {
+        true
+    }
+
+    fn jump(&mut self, offset: u64) -> io::Result<()> {
+        self.seek(SeekFrom::Start(offset)).map(drop)
+    }
+}
+
+/// Counts the stored bytes that have been read.
+pub struct Counted<R>(pub R, pub Arc<AtomicU64>);
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| _ = self.1.fetch_add(count as u64, Relaxed))
+    }
+}
+
+/// What the first bytes of a stream show it to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packing {
+    Plain,
+    Gzip,
+    Zstd,
+    Utf16 { is_big_endian: bool },
+    Unreadable(&'static str),
+}
+
+impl Packing {
+    pub fn of(start: &[u8], is_text: bool) -> Packing {
+        match start {
+            [0x1F, 0x8B, ..] => Packing::Gzip,
+            [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Packing::Zstd,
+            _ if !is_text => Packing::Plain,
+            [b'P', b'K', 3, 4, ..] => {
+                Packing::Unreadable("it is a zip archive or a workbook; unpack it, or save it as CSV")
+            }
+            [0xD0, 0xCF, 0x11, 0xE0, ..] => Packing::Unreadable("it is a workbook; save it as CSV"),
+            [0xFD, b'7', b'z', b'X', ..] | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] | [4, 0x22, 0x4D, 0x18, ..] => {
+                Packing::Unreadable("it is compressed with neither gzip nor zstd; unpack it first")
+            }
+            [b'P', b'A', b'R', b'1', 0x15, ..] => Packing::Unreadable("it is a Parquet file"),
+            [0, 0, ..] | [_, _, 0, 0, ..] => Packing::Unreadable("it is UTF-32 or binary; save it as UTF-8"),
+            [0xFF, 0xFE, ..] | [_, 0] | [_, 0, _, 0, ..] => Packing::Utf16 { is_big_endian: false },
+            [0xFE, 0xFF, ..] | [0, _] | [0, _, 0, ..] => Packing::Utf16 { is_big_endian: true },
+            _ => Packing::Plain,
+        }
+    }
+
+    /// Looks at the start of `file`, and rewinds it.
+    pub fn of_file(mut file: &File, is_text: bool) -> io::Result<Packing> {
+        let mut start = Vec::new();
+        file.rewind()?;
+        file.take(8).read_to_end(&mut start)?;
+        file.rewind()?;
+        Ok(Packing::of(&start, is_text))
+    }
+
+    pub fn is_compressed(self) -> bool {
+        matches!(self, Packing::Gzip | Packing::Zstd)
+    }
+
+    /// Undoes this packing of `stored`, and any within it.
+    pub fn unpack(self, stored: impl Read + Send + 'static, is_text: bool) -> io::Result<Box<dyn Read + Send>> {
+        self.unpack_within(Box::new(stored), is_text, 0)
+    }
+
+    fn unpack_within(
+        self,
+        stored: Box<dyn Read + Send>,
+        is_text: bool,
+        depth: usize,
+    ) -> io::Result<Box<dyn Read + Send>> {
+        let refusal = |cause: &str| Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+        let _ = (is_text, depth);
+        match self {
+            Packing::Plain => Ok(stored),
+            Packing::Unreadable(cause) => refusal(cause),
+            #[cfg(feature = "compression")]
+            Packing::Gzip | Packing::Zstd => {
+                let unpacked: Box<dyn Read + Send> = match self {
+                    _ if depth > 2 => return refusal("it is compressed over and over"),
+                    Packing::Gzip => Box::new(Explained(flate2::read::MultiGzDecoder::new(stored), "gzip")),
+                    _ => Box::new(Explained(zstd::Decoder::new(stored)?, "zstd")),
+                };
+                let (packing, unpacked) = peek(unpacked, is_text)?;
+                packing.unpack_within(Box::new(unpacked), is_text, depth + 1)
+            }
+            #[cfg(not(feature = "compression"))]
+            Packing::Gzip | Packing::Zstd => refusal("it is compressed, which needs the feature `compression`"),
+            #[cfg(feature = "encodings")]
+            Packing::Utf16 { is_big_endian } => Ok(Box::new(super::utf16::Utf16::new(stored, is_big_endian))),
+            #[cfg(not(feature = "encodings"))]
+            Packing::Utf16 { .. } => refusal("it is UTF-16, which needs the feature `encodings`"),
+        }
+    }
+}
+
+/// Finds the packing of a stream that cannot be rewound. It waits for no more than a line.
+pub fn peek<R: Read>(mut stream: R, is_text: bool) -> io::Result<(Packing, impl Read + use<R>)> {
+    let mut start = Vec::new();
+    while start.len() < 8 && !start.ends_with(b"\n") && stream.by_ref().take(1).read_to_end(&mut start)? > 0 {}
+    Ok((Packing::of(&start, is_text), io::Cursor::new(start).chain(stream)))
+}
+
+/// Says in a decompressor's errors what they are about.
+#[cfg(feature = "compression")]
+struct Explained<R>(R, &'static str);
+
+#[cfg(feature = "compression")]
+impl<R: Read> Read for Explained<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| match error.kind() {
+            _ if error.raw_os_error().is_some() => error,
+            kind @ io::ErrorKind::UnexpectedEof => io::Error::new(kind, format!("the {} data is cut short", self.1)),
+            _ => io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("the {} data is cut short or damaged: {error}", self.1),
+            ),
+        })
+    }
+}

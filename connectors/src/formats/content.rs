@@ -1,0 +1,90 @@
+//! The bytes of one record, and the text that they stand for.
+
+use std::borrow::Cow;
+
+pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// What is made of a record that is not UTF-8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Charset {
+    /// It is an error.
+    Utf8,
+    /// It is Windows-1252, unless a part of it is UTF-8.
+    Either,
+    /// Every record is Windows-1252.
+    Windows1252,
+}
+
+impl Charset {
+    /// A file that has shown itself to be UTF-8 is damaged where it is not.
+    pub fn of_file(start: &[u8]) -> Charset {
+        let (wide, invalid) = wide_and_invalid(start);
+        if wide > 0 && wide >= invalid { Charset::Utf8 } else { Charset::Either }
+    }
+}
+
+/// Counts the characters of several bytes, and the sequences that are not UTF-8.
+fn wide_and_invalid(bytes: &[u8]) -> (usize, usize) {
+    bytes.utf8_chunks().fold((0, 0), |(wide, invalid), chunk| {
+        let leading_bytes = chunk.valid().bytes().filter(|&byte| byte >= 0xC0).count();
+        (wide + leading_bytes, invalid + usize::from(!chunk.invalid().is_empty()))
+    })
+}
+
+/// What a [`Format`](super::Format) decodes.
+#[derive(Clone, Copy, Debug)]
+pub struct Content<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) charset: Charset,
+}
+
+impl<'a> Content<'a> {
+    /// Bytes whose text, if they have one, is UTF-8.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Content { bytes, charset: Charset::Utf8 }
+    }
+
+    /// The bytes as they are.
+    pub fn bytes(self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// A part of the bytes, in the same encoding.
+    pub fn part(self, range: std::ops::Range<usize>) -> Self {
+        Content { bytes: &self.bytes[range], ..self }
+    }
+
+    /// The text, without a byte-order mark. It is borrowed unless a file is in Windows-1252.
+    #[inline]
+    pub fn text(self) -> Result<Cow<'a, str>, String> {
+        // Files that have been concatenated keep their marks.
+        let bytes = self.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.bytes);
+        match str::from_utf8(bytes) {
+            Ok(text) if self.charset != Charset::Windows1252 => Ok(Cow::Borrowed(text)),
+            other => legacy_text(bytes, self.charset, other.map_or_else(|error| error.valid_up_to(), str::len)),
+        }
+    }
+}
+
+#[cold]
+fn legacy_text(bytes: &[u8], charset: Charset, valid: usize) -> Result<Cow<'_, str>, String> {
+    let is_legacy = match charset {
+        Charset::Utf8 => false,
+        Charset::Either => {
+            let (wide, invalid) = wide_and_invalid(bytes);
+            wide < invalid
+        }
+        Charset::Windows1252 => true,
+    };
+    #[cfg(feature = "encodings")]
+    if is_legacy {
+        let text = encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0;
+        // These stand for the five bytes that Windows-1252 leaves undefined.
+        if !text.contains(|c| ('\u{80}'..='\u{9F}').contains(&c)) {
+            return Ok(text);
+        }
+        return Err("the text is neither UTF-8 nor Windows-1252; save the file as UTF-8".into());
+    }
+    let hint = if is_legacy { "; Windows-1252 needs the feature `encodings`" } else { "" };
+    Err(format!("byte {} of the record is not UTF-8{hint}", valid + 1))
+}
