@@ -2,6 +2,8 @@
 //!
 //! Each measurement runs in a process of its own, so that none inherits another's heap. Memory is read from `/proc`.
 
+mod support;
+
 use millstream::Result;
 use millstream::prelude::*;
 use millstream::runtime::checkpoint::codec;
@@ -13,6 +15,7 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
+use support::memory_mb;
 
 /// A key with its profile serializes to about this much.
 const BYTES_PER_KEY: u64 = 250;
@@ -117,12 +120,6 @@ impl SplitReader for Actor {
     }
 
     fn position(&self) {}
-}
-
-fn memory_mb(label: &str) -> Result<f64> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next());
-    Ok(kibibytes.ok_or("/proc/self/status lacks a figure")?.parse::<f64>()? * 1024.0 / 1e6)
 }
 
 /// Returns a report for each order, and the bytes of each checkpoint.

@@ -5,6 +5,6 @@ pub use millstream_operators::guards::{if_all_is_well, keyed, shuffled, with_val
 pub use millstream_operators::key_parts::{Computed, OwnedPart, fill};
 pub use millstream_operators::window::hint::HasRecords;
 pub use millstream_operators::wiring::{Branch, RecordType, fan_out, record_type, reuse, tee, with_outputs};
-pub use millstream_runtime::assembly::{Assembly, Node, Stage};
-pub use millstream_runtime::chain::{Both, Chains, Port, Void, cut};
+pub use millstream_runtime::assembly::{Assembly, Node, Stage, deepest};
+pub use millstream_runtime::chain::{Both, Chains, Port, Ports, Void, cut};
 pub use millstream_runtime::plan::Planner;

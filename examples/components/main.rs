@@ -4,33 +4,12 @@
 //!     cargo run --release --example components -- --input FILE... --output DIR
 
 mod edges;
+mod labels;
 
 use clap::Parser;
 use edges::{Args, Edge};
+use labels::components;
 use millstream::prelude::*;
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Label {
-    vertex: u64,
-    component: u64,
-}
-
-fn components() -> impl Fragment<Edge, WithTime<Label, Untimed>> {
-    let tell_neighbours = stream!(|changed: Stream<Label>, links: Stream<Edge>| {
-        changed
-            .key_by(|label| label.vertex)
-            .hash_join(links.key_by(|link| link.0), |label, link| Label { vertex: link.1, component: label.component })
-    });
-    stream!(|edges: Stream<Edge>| -> WithTime<Label, Untimed> {
-        let links = edges.flat_map(|(from, to)| [(from, to), (to, from)]);
-        links
-            .map(|(vertex, _)| Label { vertex, component: vertex })
-            .key_by(|label| label.vertex)
-            .iterate_delta(links, |new, old| new.component < old.component, tell_neighbours)
-            .uid("labels")
-    })
-}
 
 fn main() -> ExitCode {
     let args = Args::parse();

@@ -40,3 +40,19 @@ pub fn guarded(stream: TokenStream, guard: &str, span: Span) -> TokenStream {
     let (private, guard) = (private(span), Ident::new(guard, span));
     function(&quote_spanned!(span=> #private::#guard), &[stream], span)
 }
+
+/// Declares a loop, and refuses a step that holds another. A fragment's type does not show its stages, so the check is
+/// a constant, which rustc evaluates when it builds the job.
+pub fn unnested(declared: &TokenStream, span: Span) -> TokenStream {
+    let private = private(span);
+    let message = "a step cannot hold another loop; put one after the other, or merge their steps";
+    quote_spanned!(span=> {
+        fn unnested<I: #private::Ports, O: #private::Ports, S: #private::Stage<I, O>, H>(
+            declared: (#private::Node<I, O, S>, H),
+        ) -> (#private::Node<I, O, S>, H) {
+            const { assert!(S::LOOP_DEPTH < 2, #message) };
+            declared
+        }
+        unnested(#declared)
+    })
+}

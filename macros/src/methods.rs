@@ -34,8 +34,10 @@ pub enum Arguments {
     Stream,
     /// All are streams, and are passed as one nested list.
     Streams,
-    /// All but the last two are streams, and are passed as one nested list.
-    Loop,
+    /// All but the last few are streams, and are passed as one nested list.
+    Loop {
+        others: usize,
+    },
     /// A fragment.
     Fragment,
 }
@@ -88,7 +90,8 @@ const TABLE: &[(&[&str], Kind, Arguments)] = &[
     (&["inner", "left_outer", "right_outer", "full_outer", "join", "cogroup"], FINISHER, Arguments::Plain),
     (&["fold_group", "reduce_group", "reduce_all"], stage(1), Arguments::Plain),
     (&["hash_join", "left_hash_join", "cross"], stage(1), Arguments::Stream),
-    (&["iterate", "iterate_delta"], stage(1), Arguments::Loop),
+    (&["iterate", "iterate_delta"], stage(1), Arguments::Loop { others: 2 }),
+    (&["iterate_workset"], stage(1), Arguments::Loop { others: 1 }),
     (&["apply"], Kind::Stage { outputs: None, finishes_builder: false }, Arguments::Fragment),
     (&["sink"], stage(0), Arguments::Plain),
     (&["uid", "name"], Kind::Naming, Arguments::Plain),
@@ -131,6 +134,7 @@ pub fn needs_key(name: &syn::Ident) -> bool {
         "hash_join",
         "left_hash_join",
         "iterate_delta",
+        "iterate_workset",
     ];
     KEYED.iter().any(|keyed| name == keyed)
 }

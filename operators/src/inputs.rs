@@ -13,7 +13,7 @@ use millstream_runtime::input::{InputMode, WatermarkMode};
 use millstream_runtime::plan::{Declaration, Input};
 use millstream_runtime::time::{EventTime, TimeKind};
 use millstream_runtime::{Data, StageContext};
-use std::convert::Infallible;
+use serde::{Deserialize, Serialize};
 
 /// How the watermarks of a stage's inputs are merged.
 #[derive(Clone, Copy, Debug)]
@@ -26,14 +26,20 @@ pub struct Merge {
 impl Merge {
     /// The stage sees no watermark of any input.
     pub(crate) const IGNORED: Merge = Merge { mode: WatermarkMode::Ignored, ignores_untimed: true };
+    /// The stage follows the slowest input, with or without event time.
+    pub(crate) const SLOWEST: Merge = Merge { mode: WatermarkMode::OwnValve, ignores_untimed: false };
 }
+
+/// The record of the empty list of streams. Unlike `Infallible`, it can be part of a type that is serialized.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum NoRecord {}
 
 /// A list of streams.
 pub trait Inputs: Clone + Send + 'static {
     /// Whether all ask for parallelism 1.
     const IS_SINGLE: bool;
     /// A record of any of them.
-    type Record: 'static;
+    type Record: Data;
     /// Their record types.
     type Ports: Ports;
     /// What they do to the time of the stage, as further inputs.
@@ -56,7 +62,7 @@ pub trait Inputs: Clone + Send + 'static {
 
 impl Inputs for () {
     const IS_SINGLE: bool = true;
-    type Record = Infallible;
+    type Record = NoRecord;
     type Ports = ();
     type TimeAsSide = EventTime;
 
@@ -68,7 +74,7 @@ impl Inputs for () {
         declaration
     }
 
-    fn attach<In: 'static, C: Push<In>, W: Fn(Infallible) -> In + Copy + 'static>(
+    fn attach<In: 'static, C: Push<In>, W: Fn(NoRecord) -> In + Copy + 'static>(
         &self,
         _: &mut TaskBuilder<'_, In, C>,
         _: Merge,
@@ -167,9 +173,9 @@ pub trait AllOf<T> {
 #[diagnostic::do_not_recommend]
 impl<T> AllOf<T> for () {
     type Time = EventTime;
-    type Nested = Infallible;
+    type Nested = NoRecord;
 
-    fn unwrap(record: Infallible) -> T {
+    fn unwrap(record: NoRecord) -> T {
         match record {}
     }
 }

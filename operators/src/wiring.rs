@@ -1,7 +1,7 @@
 //! What the code of `stream!` joins stages with: fan-out, branches and the checks between them. It is no public API.
 
 use crate::Stream;
-use millstream_runtime::assembly::{Assembly, Node, Stage};
+use millstream_runtime::assembly::{Assembly, Node, Stage, deepest};
 use millstream_runtime::chain::{Both, Chains, Choice, Port, Ports, Push, Tee, Void};
 use millstream_runtime::plan::Planner;
 use std::marker::PhantomData;
@@ -119,6 +119,8 @@ pub enum Branch<A, B> {
 }
 
 impl<I: Choosable, O: Ports, A: Stage<I, O>, B: Stage<I, O>> Stage<I, O> for Branch<A, B> {
+    const LOOP_DEPTH: usize = deepest(&[A::LOOP_DEPTH, B::LOOP_DEPTH]);
+
     fn describe(&self, planner: &mut Planner) {
         match self {
             Branch::Then(arm) => arm.describe(planner),

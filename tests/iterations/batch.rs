@@ -95,3 +95,62 @@ fn two_inputs_are_sorted_together() {
     job.run(&batch(2, 20_000)).unwrap();
     assert_eq!(found.take(), [3; 5_000]);
 }
+
+#[test]
+fn reductions_and_hash_joins_give_the_same_from_sorted_input() {
+    let found = Collected::new();
+    let job = stream!({
+        let numbers = source(iter_splits([0..700u32, 700..2_000]));
+        let sums = numbers.filter(|n| n % 50 < 40).key_by(|n| n % 50).fold_group(0, |sum, n| *sum += n);
+        let twice = sums.flat_map(|sum| [sum, (sum.0, 1)]);
+        numbers
+            .key_by(|n| n % 60)
+            .left_hash_join(twice.key_by(|sum| sum.0), |n, sum| (*n, sum.map(|sum| sum.1)))
+            .cross(numbers.key_by(|n| n % 2).reduce_group(u32::max), |joined, most| (*joined, *most))
+            .sink(collect(&found));
+    });
+    job.run(&Options::default()).unwrap();
+    let expected = found.take_sorted();
+    assert_eq!(expected.len(), 2 * (2_000 + 33 * 40 + 20));
+    for options in [batch(1, 1 << 30), batch(3, 20_000)] {
+        job.run(&options).unwrap();
+        assert_eq!(found.take_sorted(), expected);
+    }
+}
+
+/// Sets a timer 5 ms after each record, and lists what it sees.
+#[derive(Clone)]
+struct Diary;
+
+impl KeyedProcess for Diary {
+    type Key = bool;
+    type In = i64;
+    type Out = (bool, char, i64);
+    type State = ();
+
+    fn on_record(&self, time: i64, _: &mut Option<()>, context: &mut KeyedContext<bool, Self::Out>) -> Result {
+        context.event_timers().set(time + 5);
+        let key = *context.key();
+        context.emit((key, 'r', time));
+        Ok(())
+    }
+
+    fn on_timer(&self, timer: Timer, _: &mut Option<()>, context: &mut KeyedContext<bool, Self::Out>) -> Result {
+        let key = *context.key();
+        context.emit((key, 't', timer.time));
+        Ok(())
+    }
+}
+
+#[test]
+fn connected_streams_are_sorted_together_and_timers_fire_between_their_records() {
+    let found = Collected::new();
+    let job = stream!({
+        let wide = source(iter([20i64, 1, 2]).watermarks(|time| *time, monotonous()));
+        let narrow = source(iter([4i32]).watermarks(|time| i64::from(*time), monotonous()));
+        wide.key_by(|n| n % 2 == 1).connect(narrow.key_by(|n| n % 2 == 1)).process(Diary).sink(collect(&found));
+    });
+    job.run(&batch(1, 1)).unwrap();
+    let even = [('r', 2), ('r', 4), ('t', 7), ('t', 9), ('r', 20), ('t', 25)].map(|(what, time)| (false, what, time));
+    assert_eq!(found.take(), [&even[..], &[(true, 'r', 1), (true, 't', 6)]].concat());
+}

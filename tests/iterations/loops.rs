@@ -1,6 +1,6 @@
 //! Loops that nothing disturbs.
 
-use crate::{assert_gives, branch, spread};
+use crate::{assert_gives, branch, search, spread};
 use millstream::prelude::*;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -63,6 +63,19 @@ fn only_entries_that_changed_enter_the_next_round() {
     });
     assert_gives(&job, &found, &Vec::from_iter((0..1000).map(|vertex| (vertex, u32::from(vertex > 50)))));
     assert_eq!(seen.load(Ordering::Relaxed), 3 * (1000 + 50));
+}
+
+#[test]
+fn a_step_reads_the_solution_and_chooses_its_next_workset() {
+    let found = Collected::new();
+    let job = stream!({
+        let edges = source(iter([(0, 1), (0, 2), (1, 3), (2, 3), (3, 0), (3, 4), (4, 5), (5, 6), (7, 0)]));
+        source(iter([(5, 99)]))
+            .key_by(|closed| closed.0)
+            .iterate_workset(source(iter([(0, 0)])).key_by(|start| start.0), edges, search())
+            .sink(collect(&found));
+    });
+    assert_gives(&job, &found, &[(0, 0), (1, 1), (2, 1), (3, 2), (4, 3), (5, 99)]);
 }
 
 #[test]

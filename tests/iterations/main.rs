@@ -30,3 +30,17 @@ fn spread() -> impl Fragment<Two<(u32, u32), (u32, u32)>, (u32, u32)> {
 fn branch() -> impl Fragment<u32, u32> {
     stream!(|nodes: Stream<u32>| nodes.flat_map(|n| [2 * n, 2 * n + 1]).key_by(|n| *n).map(|n| n))
 }
+
+/// A vertex and its distance from the start.
+type Distance = (u32, u32);
+
+/// Settles the vertices of the workset that have no distance yet, and makes their neighbours the next workset.
+fn search() -> impl Fragment<Two<(Distance, Option<Distance>), (u32, u32)>, Two<Distance, Distance>> {
+    stream!(|reached: Stream<(Distance, Option<Distance>)>, edges: Stream<(u32, u32)>| {
+        let settled = reached
+            .filter_map(|(offer, known)| known.is_none().then_some(offer))
+            .key_by(|offer| offer.0)
+            .reduce_group(|first, _| first);
+        (settled, (settled, edges).apply(spread()).map(|(vertex, distance)| (vertex, distance + 1)))
+    })
+}

@@ -38,13 +38,17 @@ fn a_step_that_mistakes_what_comes_in_each_round_is_refused() {
         b
     });
     assert_refused(looping(constant), "does not depend on its first input");
+
+    let constant_entries = stream!(|work: Stream<(u32, Option<u32>)>, b: Stream<u32>| (b, work.map(|work| work.0)));
+    let job = stream!({
+        let numbers = source(iter([1u32]));
+        numbers.key_by(|n| *n).iterate_workset(numbers.key_by(|n| *n), numbers, constant_entries).sink(stdout());
+    });
+    assert_refused(job, "each result of the step must depend");
 }
 
 #[test]
-fn a_step_holds_no_loop_sink_source_or_window() {
-    let nested =
-        stream!(|a: Stream<u32>, b: Stream<u32>| { a.iterate(rounds(2), crate::branch()).cross(b, |a, b| a + b) });
-    assert_refused(looping(nested), "another loop");
+fn a_step_holds_no_sink_source_or_window() {
     let with_sink = stream!(|a: Stream<u32>, b: Stream<u32>| {
         b.sink(stdout());
         a

@@ -1,6 +1,6 @@
 //! Loops through crashes and rescaling. `MILLSTREAM_SEEDS` sets how many seeds each gets.
 
-use crate::{branch, spread};
+use crate::{branch, search, spread};
 use millstream::prelude::*;
 use millstream::simulator::{Simulator, Totals};
 
@@ -73,6 +73,22 @@ fn a_growing_tree_keeps_its_leaves() {
     assert_eventful(simulator().assert_same_output(|output| {
         stream!({
             source(iter([1])).iterate(rounds(7), branch()).sink(output.sink());
+        })
+    }));
+}
+
+#[test]
+fn a_chosen_workset_is_neither_lost_nor_repeated() {
+    assert_eventful(simulator().assert_same_output(|output| {
+        stream!({
+            source(iter([(17, 99)]))
+                .key_by(|closed| closed.0)
+                .iterate_workset(
+                    source(iter([(3, 0), (25, 0)])).key_by(|start| start.0),
+                    source(iter_splits(edges())),
+                    search(),
+                )
+                .sink(output.sink());
         })
     }));
 }

@@ -40,6 +40,8 @@ pub fn value(graph: &Graph) -> TokenStream {
 
         #[allow(unused_variables)]
         impl<#(#records: 'static,)* #(#stages: #bounds),*> #private::Stage<#inputs, #outputs> for Graph<#(#types),*> {
+            const LOOP_DEPTH: usize = #private::deepest(&[#(#stages::LOOP_DEPTH),*]);
+
             fn describe(&self, __planner: &mut #private::Planner) {
                 #(#private::Stage::describe(&self.#described, __planner);)*
             }

@@ -129,6 +129,7 @@ impl Scope<'_> {
                 let Value { handles: call, code, wires, is_poisoned, .. } = value;
                 let kind = match method.arguments {
                     Arguments::Fragment => NodeKind::Fragment { call, code },
+                    Arguments::Loop { .. } => NodeKind::Stage { call: calls::unnested(&call, span), code },
                     _ => NodeKind::Stage { call, code },
                 };
                 Value { is_poisoned, ..self.declare(kind, span, wires, outputs) }
@@ -160,7 +161,7 @@ impl Scope<'_> {
     ) -> (Vec<TokenStream>, String, bool) {
         let streams = match method.arguments {
             Arguments::Streams => call.args.len(),
-            Arguments::Loop => call.args.len().saturating_sub(2),
+            Arguments::Loop { others } => call.args.len().saturating_sub(others),
             Arguments::Stream => 1,
             _ => 0,
         };
@@ -172,7 +173,7 @@ impl Scope<'_> {
             let is_key = method.arguments == Arguments::Key && !matches!(argument, Expr::Verbatim(_));
             emitted.push(if is_key { key::lending(&argument) } else { argument.into_token_stream() });
         }
-        if matches!(method.arguments, Arguments::Streams | Arguments::Loop) {
+        if matches!(method.arguments, Arguments::Streams | Arguments::Loop { .. }) {
             let span = call.method.span();
             let nested = |rest, side: &TokenStream| quote_spanned!(span=> (#side, #rest));
             // At the user's span, clippy takes a lone `()` for a needless one.

@@ -1,21 +1,21 @@
 //! One accumulator for each key.
 
+use super::sorted::ByKey;
 use super::staged::{Gather, emit_all};
-use super::{Table, owns};
+use super::{Lookups, Table, owns};
+use indexmap::map::IntoIter;
 use millstream_runtime::chain::Push;
-use millstream_runtime::{Data, KeySelector, StageContext, Subtask};
+use millstream_runtime::{Data, KeySelector, Result, StageContext, Stamp, Subtask};
 use serde::Serialize;
-use std::marker::PhantomData;
-use std::vec::IntoIter;
 
 pub(super) struct Grouping<T, S: KeySelector<T>, A, Step, Finish> {
     selector: S,
     step: Step,
     finish: Finish,
     /// An accumulator is missing only while `step` has it.
-    groups: Table<S::Key, (S::Key, Option<A>)>,
-    sealed: IntoIter<(S::Key, Option<A>)>,
-    records: PhantomData<T>,
+    groups: Table<S::Key, Option<A>>,
+    sealed: IntoIter<S::Key, Option<A>>,
+    waiting: Lookups<T>,
 }
 
 impl<T, S: KeySelector<T>, A, Step, Finish> Grouping<T, S, A, Step, Finish> {
@@ -24,7 +24,28 @@ impl<T, S: KeySelector<T>, A, Step, Finish> Grouping<T, S, A, Step, Finish> {
         Step: Fn(Option<A>, T) -> A,
         Finish: Fn(S::Key, A) -> U,
     {
-        Grouping { selector, step, finish, groups: Table::default(), sealed: IntoIter::default(), records: PhantomData }
+        Grouping {
+            selector,
+            step,
+            finish,
+            groups: Table::default(),
+            sealed: IntoIter::default(),
+            waiting: Lookups::default(),
+        }
+    }
+
+    #[inline(never)]
+    fn add_waiting(&mut self)
+    where
+        Step: Fn(Option<A>, T) -> A,
+    {
+        for (record, place) in self.waiting.drain(|record| self.groups.get_index_of(self.selector.select(record))) {
+            let accumulator = match place {
+                Some(place) => &mut self.groups[place],
+                None => self.groups.entry(self.selector.select(&record).clone()).or_default(),
+            };
+            *accumulator = Some((self.step)(accumulator.take(), record));
+        }
     }
 }
 
@@ -38,21 +59,24 @@ where
     type Contents = Vec<(S::Key, Option<A>)>;
 
     #[inline]
-    fn add(&mut self, record: T) -> bool {
-        let key = self.selector.select(&record);
-        let place = self.groups.find(key).unwrap_or_else(|| self.groups.insert(key.clone(), (key.clone(), None)));
-        let accumulator = &mut self.groups.values[place].1;
-        *accumulator = Some((self.step)(accumulator.take(), record));
-        false
+    fn add(&mut self, record: T, _: Stamp) -> Result<bool> {
+        if self.waiting.push(record) {
+            self.add_waiting();
+        }
+        Ok(false)
     }
 
-    fn seal(&mut self) {
-        self.sealed = self.groups.take().into_iter();
+    fn seal(&mut self) -> Result {
+        self.add_waiting();
+        // The next round is likely to be as large.
+        let next = Table::with_capacity_and_hasher(self.groups.len(), Default::default());
+        self.sealed = std::mem::replace(&mut self.groups, next).into_iter();
+        Ok(())
     }
 
-    fn emit(&mut self, out: &mut impl Push<U>, context: &StageContext) -> bool {
+    fn emit(&mut self, out: &mut impl Push<U>, context: &StageContext) -> Result<bool> {
         let mut results = self.sealed.by_ref().filter_map(|(key, accumulator)| Some((self.finish)(key, accumulator?)));
-        emit_all(&mut results, out, context)
+        Ok(emit_all(&mut results, out, context))
     }
 
     fn reset(&mut self, is_last: bool) {
@@ -62,13 +86,24 @@ where
         }
     }
 
-    fn contents(&self) -> impl Serialize {
-        &self.groups.values
+    fn contents(&mut self) -> impl Serialize {
+        self.add_waiting();
+        Vec::from_iter(&self.groups)
     }
 
     fn restore(&mut self, groups: Self::Contents, _: usize, subtask: Subtask) {
-        for group in groups.into_iter().filter(|(key, _)| owns(subtask, key)) {
-            self.groups.insert(group.0.clone(), group);
-        }
+        self.groups.extend(groups.into_iter().filter(|(key, _)| owns(subtask, key)));
+    }
+}
+
+impl<T: Data, S: KeySelector<T>, A: Data, U: 'static, Step, Finish> ByKey for Grouping<T, S, A, Step, Finish>
+where
+    Step: Fn(Option<A>, T) -> A + 'static,
+    Finish: Fn(S::Key, A) -> U + 'static,
+{
+    type Key = S::Key;
+
+    fn place<'a>(&'a mut self, record: &'a T, stamp: Stamp) -> (&'a S::Key, Stamp) {
+        (self.selector.select(record), stamp)
     }
 }

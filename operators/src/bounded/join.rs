@@ -2,14 +2,16 @@
 //!
 //! Both inputs are always read, so two that come from one source cannot block each other.
 
+use super::sorted::ByKey;
 use super::staged::Gather;
-use super::{Table, owns};
+use super::{Lookups, Table, owns};
 use crate::Either;
 use crate::join::SameKey;
 use millstream_runtime::chain::Push;
 use millstream_runtime::plan::Cadence;
-use millstream_runtime::{Data, KeySelector, StageContext, Stamp, Subtask};
+use millstream_runtime::{Data, KeySelector, Result, StageContext, Stamp, Subtask};
 use serde::Serialize;
+use smallvec::SmallVec;
 use std::collections::VecDeque;
 
 /// How the inputs are spread over the subtasks.
@@ -20,6 +22,12 @@ pub(super) enum Spread {
     Broadcast,
 }
 
+/// Left records that are looked up together.
+const PROBED: usize = 64;
+
+/// Most keys have one record, which then needs no allocation.
+type Matches<B> = SmallVec<[B; 1]>;
+
 pub(super) struct HashJoin<A, B, L: KeySelector<A>, R, F> {
     keys: (L, R),
     spread: Spread,
@@ -27,7 +35,10 @@ pub(super) struct HashJoin<A, B, L: KeySelector<A>, R, F> {
     left: VecDeque<A>,
     /// The matches of the first of `left` that are out.
     joined: usize,
-    right: Table<L::Key, Vec<B>>,
+    right: Table<L::Key, Matches<B>>,
+    waiting: Lookups<B>,
+    /// Where the matches of the first few of `left` are, last first.
+    places: Vec<Option<usize>>,
     /// The right input comes once, and is kept for every round.
     keeps_right: bool,
     is_right_complete: bool,
@@ -36,14 +47,32 @@ pub(super) struct HashJoin<A, B, L: KeySelector<A>, R, F> {
 impl<A, B, L: KeySelector<A>, R: KeySelector<B, Key: SameKey<L::Key>>, F> HashJoin<A, B, L, R, F> {
     pub fn new(keys: (L, R), spread: Spread, join: F, context: &StageContext) -> Self {
         let keeps_right = context.inputs().last().is_some_and(|right| right.cadence == Cadence::Once);
-        let (left, right) = Default::default();
-        HashJoin { keys, spread, join, left, joined: 0, right, keeps_right, is_right_complete: false }
+        let (left, right, waiting, places) = Default::default();
+        HashJoin { keys, spread, join, left, joined: 0, right, waiting, places, keeps_right, is_right_complete: false }
     }
 
+    #[inline]
     fn add_right(&mut self, record: B) {
-        let key = self.keys.1.select(&record).as_key();
-        let place = self.right.find(key).unwrap_or_else(|| self.right.insert(key.clone(), Vec::with_capacity(1)));
-        self.right.values[place].push(record);
+        if self.waiting.push(record) {
+            self.add_waiting();
+        }
+    }
+
+    #[inline(never)]
+    fn add_waiting(&mut self) {
+        for (record, place) in self.waiting.drain(|record| self.right.get_index_of(self.keys.1.select(record).as_key()))
+        {
+            match place {
+                Some(place) => self.right[place].push(record),
+                None => self.right.entry(self.keys.1.select(&record).as_key().clone()).or_default().push(record),
+            }
+        }
+    }
+
+    fn probe(&mut self) {
+        self.add_waiting();
+        let left = self.left.iter().take(PROBED).rev();
+        self.places.extend(left.map(|record| self.right.get_index_of(self.keys.0.select(record))));
     }
 }
 
@@ -58,26 +87,32 @@ where
     type Contents = (Vec<A>, Vec<Vec<B>>);
 
     #[inline]
-    fn add(&mut self, record: Either<A, B>) -> bool {
+    fn add(&mut self, record: Either<A, B>, _: Stamp) -> Result<bool> {
         match record {
             Either::Left(left) => self.left.push_back(left),
             Either::Right(right) => self.add_right(right),
         }
-        self.is_right_complete
+        Ok(self.is_right_complete && self.left.len() >= PROBED)
     }
 
-    fn seal(&mut self) {
+    fn seal(&mut self) -> Result {
+        self.add_waiting();
         self.is_right_complete = true;
+        Ok(())
     }
 
-    fn emit(&mut self, out: &mut impl Push<U>, context: &StageContext) -> bool {
+    fn emit(&mut self, out: &mut impl Push<U>, context: &StageContext) -> Result<bool> {
         let mut budget = context.budget();
-        while let Some(left) = self.left.front() {
-            let matches = self.right.find(self.keys.0.select(left)).map_or(&[][..], |place| &self.right.values[place]);
+        while !self.left.is_empty() {
+            if self.places.is_empty() {
+                self.probe();
+            }
+            let (left, place) = (&self.left[0], self.places.last().copied().flatten());
+            let matches = place.map_or(&[][..], |place| &self.right[place]);
             // A record with no match takes one turn, with `None`.
             while self.joined < matches.len().max(1) {
                 if !out.has_room() || !budget.spend() {
-                    return false;
+                    return Ok(false);
                 }
                 if let Some(result) = (self.join)(left, matches.get(self.joined)) {
                     out.push(result, Stamp::NONE);
@@ -85,9 +120,10 @@ where
                 self.joined += 1;
             }
             self.left.pop_front();
+            self.places.pop();
             self.joined = 0;
         }
-        true
+        Ok(true)
     }
 
     fn reset(&mut self, is_last: bool) {
@@ -98,13 +134,14 @@ where
                 self.right = Table::default();
             }
         } else if !self.keeps_right {
-            self.right.take();
+            self.right = Table::with_capacity_and_hasher(self.right.len(), Default::default());
             self.is_right_complete = false;
         }
     }
 
-    fn contents(&self) -> impl Serialize {
-        (&self.left, &self.right.values)
+    fn contents(&mut self) -> impl Serialize {
+        self.add_waiting();
+        (&self.left, Vec::from_iter(self.right.values().map(Matches::as_slice)))
     }
 
     fn restore(&mut self, (mut left, right): Self::Contents, saver: usize, subtask: Subtask) {
@@ -121,5 +158,22 @@ where
         }
         self.left.extend(left);
         right.into_iter().for_each(|record| self.add_right(record));
+    }
+}
+
+impl<A: Data, B: Data, U: 'static, L, R, F> ByKey for HashJoin<A, B, L, R, F>
+where
+    L: KeySelector<A>,
+    R: KeySelector<B, Key: SameKey<L::Key>>,
+    F: Fn(&A, Option<&B>) -> Option<U> + 'static,
+{
+    type Key = L::Key;
+
+    /// Right records come first, so that left ones need not wait in memory.
+    fn place<'a>(&'a mut self, record: &'a Either<A, B>, _: Stamp) -> (&'a L::Key, Stamp) {
+        match record {
+            Either::Right(right) => (self.keys.1.select(right).as_key(), Stamp::at(0)),
+            Either::Left(left) => (self.keys.0.select(left), Stamp::at(1)),
+        }
     }
 }

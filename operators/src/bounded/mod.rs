@@ -2,11 +2,12 @@
 
 mod group;
 mod join;
+mod sorted;
 mod staged;
 mod table;
 
 pub(crate) use staged::{emit_all, end_stream};
-pub(crate) use table::{Table, owns};
+pub(crate) use table::{Lookups, Table, owns};
 
 use crate::Stream;
 use crate::inputs::join_inputs;
@@ -19,6 +20,7 @@ use millstream_runtime::input::WatermarkMode;
 use millstream_runtime::plan::{Declaration, LoopRole, StateSpec};
 use millstream_runtime::time::TimeKind;
 use millstream_runtime::{Data, Key, KeySelector};
+use sorted::Sorted;
 use staged::Staged;
 
 #[track_caller]
@@ -49,7 +51,8 @@ impl<T: Data, Time: TimeKind, P> Stream<T, Time, P> {
             accumulator
         };
         self.then(declare::<P::Key>("fold_group"), move |context| {
-            Staged::new(Grouping::new(selector.clone(), step.clone(), |key, folded| (key, folded)), context)
+            let grouping = Grouping::new(selector.clone(), step.clone(), |key, folded| (key, folded));
+            Staged::new(Sorted::new(grouping, context), context)
         })
     }
 
@@ -62,7 +65,8 @@ impl<T: Data, Time: TimeKind, P> Stream<T, Time, P> {
     {
         let (selector, step) = (self.partitioning.selector(), reducing(combine));
         self.then(declare::<P::Key>("reduce_group"), move |context| {
-            Staged::new(Grouping::new(selector.clone(), step.clone(), |_, reduced: T| reduced), context)
+            let grouping = Grouping::new(selector.clone(), step.clone(), |_, reduced: T| reduced);
+            Staged::new(Sorted::new(grouping, context), context)
         })
     }
 
@@ -128,7 +132,7 @@ impl<T: Data, Time: TimeKind, P> Stream<T, Time, P> {
     {
         let declaration = declare::<L::Key>(kind).loop_role(LoopRole::KeepsSecondInput);
         join_inputs(Pair::new(self, other), WatermarkMode::OwnValve, declaration, move |context| {
-            Staged::new(HashJoin::new(keys.clone(), spread, join.clone(), context), context)
+            Staged::new(Sorted::new(HashJoin::new(keys.clone(), spread, join.clone(), context), context), context)
         })
     }
 }

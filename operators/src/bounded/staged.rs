@@ -17,18 +17,18 @@ pub(super) trait Gather: 'static {
     type Contents: Data;
 
     /// Returns whether there is output already.
-    fn add(&mut self, record: Self::In) -> bool;
+    fn add(&mut self, record: Self::In, stamp: Stamp) -> Result<bool>;
 
     /// The input is complete.
-    fn seal(&mut self);
+    fn seal(&mut self) -> Result;
 
     /// Emits some output, and returns whether all is out.
-    fn emit(&mut self, out: &mut impl Push<Self::Out>, context: &StageContext) -> bool;
+    fn emit(&mut self, out: &mut impl Push<Self::Out>, context: &StageContext) -> Result<bool>;
 
     /// The output of a complete input is out. `is_last` tells the end of the data from that of a round.
     fn reset(&mut self, _is_last: bool) {}
 
-    fn contents(&self) -> impl Serialize;
+    fn contents(&mut self) -> impl Serialize;
 
     /// Takes the share of `subtask` from the contents of the subtask `saver`.
     fn restore(&mut self, contents: Self::Contents, saver: usize, subtask: Subtask);
@@ -96,8 +96,8 @@ impl<G: Gather> Lifecycle for Staged<G> {
 
 impl<G: Gather> Operator<G::In, Port<G::Out>> for Staged<G> {
     #[inline]
-    fn record(&mut self, record: G::In, _: Stamp, out: &mut impl Chains<Port<G::Out>>) -> Result<Flow> {
-        if !self.gather.add(record) {
+    fn record(&mut self, record: G::In, stamp: Stamp, out: &mut impl Chains<Port<G::Out>>) -> Result<Flow> {
+        if !self.gather.add(record, stamp)? {
             return Ok(Flow::Ready);
         }
         self.phase = Phase::Emitting;
@@ -118,12 +118,12 @@ impl<G: Gather> Operator<G::In, Port<G::Out>> for Staged<G> {
                 return Ok(Flow::Ready);
             }
         };
-        self.gather.seal();
+        self.gather.seal()?;
         self.resume(out)
     }
 
     fn resume(&mut self, out: &mut impl Chains<Port<G::Out>>) -> Result<Flow> {
-        if self.phase != Phase::Gathering && !self.gather.emit(out.first(), &self.context) {
+        if self.phase != Phase::Gathering && !self.gather.emit(out.first(), &self.context)? {
             return Ok(Flow::Paused);
         }
         match std::mem::replace(&mut self.phase, Phase::Gathering) {

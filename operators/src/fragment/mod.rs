@@ -58,6 +58,8 @@ impl<G: Clone, Times> Clone for Applied<G, Times> {
 }
 
 impl<I: Ports, O: Ports, G: Stage<I, O>, Times: 'static> Stage<I, O> for Applied<G, Times> {
+    const LOOP_DEPTH: usize = G::LOOP_DEPTH;
+
     fn describe(&self, planner: &mut Planner) {
         self.0.describe(planner);
     }

@@ -10,7 +10,7 @@ use crate::Either;
 use crate::bounded::{emit_all, end_stream};
 use millstream_runtime::chain::{Chain, Chains, Flow, Lifecycle, Operator, Port};
 use millstream_runtime::checkpoint::{CheckpointId, Saved, Snapshot};
-use millstream_runtime::{Data, Result, Signal, StageContext, Stamp};
+use millstream_runtime::{Result, Signal, StageContext, Stamp};
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -24,18 +24,18 @@ enum Phase<T> {
     Sending(u64, IntoIter<T>),
 }
 
-pub(super) struct Head<T, S, L> {
-    feedback: Rc<RefCell<Feedback<T, S>>>,
+pub(super) struct Head<S: Solution, L> {
+    feedback: Rc<RefCell<Feedback<S>>>,
     /// The last stage that this worker has taken up.
     stage: Stage,
-    phase: Phase<T>,
+    phase: Phase<S::Work>,
     outcomes: u64,
     context: StageContext,
     further: PhantomData<L>,
 }
 
-impl<T, S, L> Head<T, S, L> {
-    pub fn new(feedback: Rc<RefCell<Feedback<T, S>>>, context: &StageContext) -> Self {
+impl<S: Solution, L> Head<S, L> {
+    pub fn new(feedback: Rc<RefCell<Feedback<S>>>, context: &StageContext) -> Self {
         let context = context.clone();
         Head { feedback, stage: Stage::Loading, phase: Phase::Waiting, outcomes: 0, context, further: PhantomData }
     }
@@ -47,22 +47,20 @@ impl<T, S, L> Head<T, S, L> {
     }
 }
 
-impl<T: Data, S: Solution<T>, L> Lifecycle for Head<T, S, L> {
+impl<S: Solution, L> Lifecycle for Head<S, L> {
     fn restore(&mut self, saved: &Saved) -> Result {
         let mut feedback = self.feedback.borrow_mut();
-        for (saver, (round, kept, workset)) in saved.all::<(u64, Vec<T>, Vec<T>)>()?.into_iter().enumerate() {
+        for (saver, (round, contents)) in saved.all::<(u64, S::Contents)>()?.into_iter().enumerate() {
             feedback.progress.lock().round = round;
-            feedback.solution.restore(kept, workset, saver, self.context.subtask());
+            feedback.solution.restore(contents, saver, self.context.subtask());
         }
         Ok(())
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
-        let feedback = self.feedback.borrow();
-        let (kept, mut workset) = feedback.solution.contents();
-        workset.extend(&feedback.workset);
-        let round = feedback.progress.lock().round;
-        snapshot.save(&(round, kept, workset))
+        let Feedback { solution, workset, progress, .. } = &mut *self.feedback.borrow_mut();
+        let round = progress.lock().round;
+        snapshot.save(&(round, solution.contents(workset)))
     }
 
     fn checkpoint_completed(&mut self, _: CheckpointId) -> Result {
@@ -74,13 +72,13 @@ impl<T: Data, S: Solution<T>, L> Lifecycle for Head<T, S, L> {
     }
 }
 
-impl<T: Data, S: Solution<T>, L: Relay> Operator<Either<T, L::Record>, Port<T, L::Ports>> for Head<T, S, L> {
+impl<S: Solution, L: Relay> Operator<Either<S::Input, L::Record>, Port<S::Work, L::Ports>> for Head<S, L> {
     #[inline]
     fn record(
         &mut self,
-        record: Either<T, L::Record>,
+        record: Either<S::Input, L::Record>,
         _: Stamp,
-        out: &mut impl Chains<Port<T, L::Ports>>,
+        out: &mut impl Chains<Port<S::Work, L::Ports>>,
     ) -> Result<Flow> {
         match record {
             Either::Left(initial) => self.feedback.borrow_mut().solution.add(initial),
@@ -89,7 +87,7 @@ impl<T: Data, S: Solution<T>, L: Relay> Operator<Either<T, L::Record>, Port<T, L
         Ok(Flow::Ready)
     }
 
-    fn signal(&mut self, signal: Signal, out: &mut impl Chains<Port<T, L::Ports>>) -> Result<Flow> {
+    fn signal(&mut self, signal: Signal, out: &mut impl Chains<Port<S::Work, L::Ports>>) -> Result<Flow> {
         match signal {
             Signal::EndOfData => {
                 end_stream(out.rest());
@@ -101,7 +99,7 @@ impl<T: Data, S: Solution<T>, L: Relay> Operator<Either<T, L::Record>, Port<T, L
         Ok(Flow::Ready)
     }
 
-    fn resume(&mut self, out: &mut impl Chains<Port<T, L::Ports>>) -> Result<Flow> {
+    fn resume(&mut self, out: &mut impl Chains<Port<S::Work, L::Ports>>) -> Result<Flow> {
         let stage = self.feedback.borrow().progress.lock().stage;
         match (&self.phase, stage) {
             (Phase::Waiting, _) if stage != self.stage => {
@@ -130,7 +128,7 @@ impl<T: Data, S: Solution<T>, L: Relay> Operator<Either<T, L::Record>, Port<T, L
         Ok(Flow::Ready)
     }
 
-    fn prepare_barrier(&mut self, _: &mut impl Chains<Port<T, L::Ports>>) -> Result<Poll<()>> {
+    fn prepare_barrier(&mut self, _: &mut impl Chains<Port<S::Work, L::Ports>>) -> Result<Poll<()>> {
         let feedback = self.feedback.borrow();
         let mut progress = feedback.progress.lock();
         progress.hold(self.outcomes);

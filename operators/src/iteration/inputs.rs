@@ -1,7 +1,8 @@
 //! The streams that enter a loop beside the one that goes round.
 
 use crate::fragment::{Four, Shape, Three, Two};
-use crate::inputs::Inputs;
+use crate::inputs::{Inputs, NoRecord};
+use crate::partitioning::Partitioning;
 use crate::{Either, Stream};
 use millstream_runtime::chain::{Chains, Port};
 use millstream_runtime::plan::Declaration;
@@ -27,6 +28,42 @@ impl<A: Data, Time: TimeKind, Rest: Relay> Relay for (Stream<A, Time>, Rest) {
             Either::Left(record) => out.emit(record, Stamp::NONE),
             Either::Right(other) => Rest::relay(other, out.rest()),
         }
+    }
+}
+
+/// A list of streams that the list `L` can follow.
+pub(super) trait Before<L: Inputs>: Inputs {
+    type All: Inputs;
+
+    fn and(self, further: L) -> Self::All;
+
+    /// Tells which of the two lists a record came from.
+    fn part(record: <Self::All as Inputs>::Record) -> Either<Self::Record, L::Record>;
+}
+
+impl<L: Inputs> Before<L> for () {
+    type All = L;
+
+    fn and(self, further: L) -> L {
+        further
+    }
+
+    #[inline(always)]
+    fn part(record: L::Record) -> Either<NoRecord, L::Record> {
+        Either::Right(record)
+    }
+}
+
+impl<T: Data, P: Partitioning<T>, Rest: Before<L>, L: Inputs> Before<L> for (Stream<T, Untimed, P>, Rest) {
+    type All = (Stream<T, Untimed, P>, Rest::All);
+
+    fn and(self, further: L) -> Self::All {
+        (self.0, self.1.and(further))
+    }
+
+    #[inline(always)]
+    fn part(record: <Self::All as Inputs>::Record) -> Either<Self::Record, L::Record> {
+        record.either(|first| Either::Left(Either::Left(first)), |other| Rest::part(other).map_left(Either::Right))
     }
 }
 

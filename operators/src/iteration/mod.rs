@@ -19,13 +19,33 @@ mod tail;
 pub use inputs::FurtherInputs;
 
 use crate::Stream;
-use crate::fragment::Fragment;
-use crate::partitioning::Keyed;
+use crate::fragment::{Fragment, Shape, Two};
+use crate::join::SameKey;
+use crate::partitioning::{Keyed, Partitioning};
 use millstream_runtime::Data;
 use millstream_runtime::chain::Port;
 use millstream_runtime::plan::{Declaration, StateSpec};
-use millstream_runtime::time::TimeKind;
-use solution::{Bulk, Delta};
+use millstream_runtime::time::{TimeKind, Untimed};
+use solution::{Bulk, Delta, Worked};
+
+/// A fragment that can be the step of a loop: it takes the streams `In`, and gives the streams `Out`.
+#[diagnostic::on_unimplemented(
+    message = "the step of this loop must take `{In}` and return `{Out}`",
+    label = "this loop feeds `{Out}` back",
+    note = "make the step with `stream!(|records: Stream<..>| ..)`, with one more parameter for each further input, \
+            and end it with the stream to feed back, not with a sink or a semicolon"
+)]
+pub trait Step<In: Shape + ?Sized, Out: Shape + ?Sized>: Fragment<In, Out> {}
+
+#[diagnostic::do_not_recommend]
+impl<In: Shape + ?Sized, Out: Shape + ?Sized, F: Fragment<In, Out>> Step<In, Out> for F {}
+
+/// A stream that goes round, as a list of one.
+type One<T, P> = (Stream<T, Untimed, P>, ());
+
+fn spread_alike<T: 'static, P: Partitioning<T>>(result: Stream<T>, (first, ()): &One<T, P>) -> One<T, P> {
+    (result.partitioned(first.partitioning.clone()), ())
+}
 
 /// When a bulk iteration ends: see [`rounds`] and [`until_all`].
 #[derive(Clone, Copy, Debug)]
@@ -60,11 +80,19 @@ impl<T: Data, Time: TimeKind> Stream<T, Time> {
     where
         L: FurtherInputs<T>,
         C: Fn(&T) -> bool + Clone + Send + 'static,
-        F: Fragment<L::Shape, T>,
+        F: Step<L::Shape, T>,
     {
         let Until { most_rounds, is_settled } = until;
         let head = Declaration::new("iterate").state(StateSpec::of_subtask("partial solution"));
-        stage::declare(head, (self, further), most_rounds, step, move || Bulk::new(is_settled.clone()))
+        let make = move || Bulk::new(is_settled.clone());
+        stage::declare::<_, _, T, _, _, _, _>(
+            head,
+            ((self.retimed(), ()), further),
+            most_rounds,
+            step,
+            spread_alike,
+            make,
+        )
     }
 }
 
@@ -86,10 +114,41 @@ impl<T: Data + Clone, Time: TimeKind, P> Stream<T, Time, P> {
         P: Keyed<T>,
         L: FurtherInputs<T>,
         R: Fn(&T, &T) -> bool + Clone + Send + 'static,
-        F: Fragment<L::Shape, T>,
+        F: Step<L::Shape, T>,
     {
         let selector = self.partitioning.selector();
         let head = Declaration::new("iterate_delta").state(StateSpec::keyed::<P::Key>("solution set and workset"));
-        stage::declare(head, (self, further), u64::MAX, step, move || Delta::new(selector.clone(), replaces.clone()))
+        let make = move || Delta::new(selector.clone(), replaces.clone());
+        stage::declare::<_, _, T, _, _, _, _>(head, ((self.retimed(), ()), further), u64::MAX, step, spread_alike, make)
+    }
+
+    /// A delta iteration whose step chooses the next workset itself. This stream is the first solution set.
+    ///
+    /// `step` gets each record of the workset with the entry of its key, as that stood when the round began. It returns
+    /// two streams: entries, which replace those of their keys, and the next workset. When that is empty, the loop emits
+    /// the solution set.
+    ///
+    /// Inside `stream!`, the arguments are the first workset, keyed as this stream is, up to three further inputs, and
+    /// `step`.
+    #[track_caller]
+    pub fn iterate_workset<W: Data, TimeW: TimeKind, PW, L, F>(
+        self,
+        (workset, further): (Stream<W, TimeW, PW>, L),
+        step: F,
+    ) -> (node!(Port<T, Port<W, L::Ports>> => [T]), Stream<T>)
+    where
+        P: Keyed<T>,
+        PW: Keyed<W, Key: SameKey<P::Key>>,
+        L: FurtherInputs<(W, Option<T>)>,
+        F: Step<L::Shape, Two<T, W>>,
+    {
+        let selectors = (self.partitioning.selector(), workset.partitioning.selector());
+        let head = Declaration::new("iterate_workset").state(StateSpec::keyed::<P::Key>("solution set and workset"));
+        let first = (self.retimed(), (workset.retimed(), ()));
+        let returned = |(entries, work): (Stream<T>, Stream<W>), first: &(Stream<T, Untimed, P>, One<W, PW>)| {
+            (entries.partitioned(first.0.partitioning.clone()), spread_alike(work, &first.1))
+        };
+        let make = move || Worked::new(selectors.clone());
+        stage::declare::<_, _, Two<T, W>, _, _, _, _>(head, (first, further), u64::MAX, step, returned, make)
     }
 }

@@ -2,34 +2,31 @@
 
 use super::FurtherInputs;
 use super::head::Head;
-use super::inputs::Relay;
+use super::inputs::{Before, Relay};
 use super::progress::SharedProgress;
 use super::solution::Solution;
 use super::tail::Tail;
-use crate::fragment::Fragment;
+use crate::fragment::{Fragment, Shape};
 use crate::inputs::{Inputs, Merge};
-use crate::partitioning::Partitioning;
 use crate::{Outputs, Stream};
-use millstream_runtime::Data;
 use millstream_runtime::assembly::{Assembly, Node, Part, Stage};
-use millstream_runtime::chain::{Both, Chains, Link, Port, Void};
-use millstream_runtime::input::InputMode;
+use millstream_runtime::chain::{Chains, Link, Port};
 use millstream_runtime::plan::{Declaration, LoopRole, Planner};
-use millstream_runtime::time::TimeKind;
+use millstream_runtime::time::Untimed;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 /// What the head and the tail of one worker share. It is never borrowed while either emits.
-pub(super) struct Feedback<T, S> {
+pub(super) struct Feedback<S: Solution> {
     pub solution: S,
     /// Sealed at the end of a round, and taken at the start of the next.
-    pub workset: Vec<T>,
+    pub workset: Vec<S::Work>,
     pub is_result_out: bool,
     pub progress: Arc<SharedProgress>,
 }
 
-impl<T, S: Solution<T>> Feedback<T, S> {
+impl<S: Solution> Feedback<S> {
     pub fn end_round(&mut self) {
         let (workset, has_work) = self.solution.seal();
         self.workset = workset;
@@ -37,56 +34,68 @@ impl<T, S: Solution<T>> Feedback<T, S> {
     }
 }
 
+/// A loop over the streams `R`, which go round, and the further inputs `L`.
 #[derive(Clone)]
-struct Loop<I, G, Make> {
+struct Loop<R: Before<L>, L: Inputs, G, Make> {
     head: Part,
     tail: Part,
-    inputs: I,
+    inputs: R::All,
+    returned: R,
     most_rounds: u64,
     step: G,
     make: Make,
 }
 
-/// The step's result is spread as the first input is, so that a key's changes reach the worker that has its entry.
+/// `returned` must spread the step's results as `first` is spread, so that a key's changes reach the worker that has
+/// its entry.
 #[track_caller]
-pub(super) fn declare<T: Data, Time: TimeKind, P: Partitioning<T>, L: FurtherInputs<T>, F, S, Make>(
+pub(super) fn declare<R, L, Out, F, S, Make, Returned>(
     head: Declaration,
-    inputs: (Stream<T, Time, P>, L),
+    (first, further): (R, L),
     most_rounds: u64,
     step: F,
+    returned: Returned,
     make: Make,
-) -> (node!(Port<T, L::Ports> => [T]), Stream<T>)
+) -> (node!(<R::All as Inputs>::Ports => [S::Result]), Stream<S::Result>)
 where
-    F: Fragment<L::Shape, T>,
-    S: Solution<T>,
+    R: Before<L>,
+    L: FurtherInputs<S::Work>,
+    Out: Shape<Ports = R::Ports> + ?Sized,
+    F: Fragment<L::Shape, Out>,
+    S: Solution<Input = R::Record>,
     Make: Fn() -> S + Clone + Send + 'static,
+    Returned: FnOnce(Out::Handles<Untimed>, &R) -> R,
 {
+    let inputs = first.clone().and(further);
     let head = inputs.feed(head).loop_role(LoopRole::Head).needs_bounded_input();
-    let (step, result) = step.declare(L::handles(&head));
+    let (step, results) = step.declare(L::handles(&head));
+    let returned = returned(results, &first);
     let tail = Declaration::new("feedback").loop_role(LoopRole::Tail).note("goes back to the head of the loop");
-    let tail = result.partitioned(inputs.0.partitioning.clone()).feed(tail);
+    let tail = returned.feed(tail);
     let output = Stream::of(&tail);
-    (Node::group(Loop { head: Part(head), tail: Part(tail), inputs, most_rounds, step, make }), output)
+    let (head, tail) = (Part(head), Part(tail));
+    (Node::group(Loop::<R, L, _, _> { head, tail, inputs, returned, most_rounds, step, make }), output)
 }
 
-impl<T: Data, Time: TimeKind, P: Partitioning<T>, L: Relay, G, S, Make> Stage<Port<T, L::Ports>, Port<T>>
-    for Loop<(Stream<T, Time, P>, L), G, Make>
+impl<R: Before<L>, L: Relay, G, S, Make> Stage<<R::All as Inputs>::Ports, Port<S::Result>> for Loop<R, L, G, Make>
 where
-    G: Stage<Port<T, L::Ports>, Port<T>>,
-    S: Solution<T>,
+    G: Stage<Port<S::Work, L::Ports>, R::Ports>,
+    S: Solution<Input = R::Record>,
     Make: Fn() -> S + Clone + Send + 'static,
 {
+    const LOOP_DEPTH: usize = G::LOOP_DEPTH + 1;
+
     fn describe(&self, planner: &mut Planner) {
         self.head.describe(planner);
         self.step.describe(planner);
         self.tail.describe(planner);
     }
 
-    fn attach<N: Chains<Port<T>>>(
+    fn attach<N: Chains<Port<S::Result>>>(
         &self,
         next: N,
         assembly: &mut Assembly,
-    ) -> impl Chains<Port<T, L::Ports>> + use<T, Time, P, L, G, S, Make, N> {
+    ) -> impl Chains<<R::All as Inputs>::Ports> + use<R, L, G, S, Make, N> {
         self.tail.enter(assembly);
         let context = assembly.context();
         let progress = context.shared::<SharedProgress>();
@@ -97,17 +106,17 @@ where
 
         // The head's task ends with its inputs. The tail has a task of its own, which keeps the job running.
         let tail = Tail::new(Rc::clone(&feedback), &context);
-        let mut task = assembly.task(Link::<T, Port<T>, _, _>::new(context, tail, next));
-        let to_tail = task.input(self.inputs.0.partitioning.router(), InputMode::default(), |record| record);
+        let mut task = assembly.task(Link::<_, Port<S::Result>, _, _>::new(context, tail, next));
+        let to_tail = self.returned.attach(&mut task, Merge::SLOWEST, |record| record);
         task.finish();
 
-        let step = self.step.attach(Both(to_tail, Void), assembly);
+        let step = self.step.attach(to_tail, assembly);
 
         self.head.enter(assembly);
         let context = assembly.context();
-        let head = Head::<T, S, L>::new(feedback, &context);
-        let mut task = assembly.task(Link::<_, Port<T, L::Ports>, _, _>::new(context, head, step));
-        let senders = self.inputs.attach(&mut task, Merge::IGNORED, |record| record);
+        let head = Head::<S, L>::new(feedback, &context);
+        let mut task = assembly.task(Link::<_, Port<S::Work, L::Ports>, _, _>::new(context, head, step));
+        let senders = self.inputs.attach(&mut task, Merge::IGNORED, R::part);
         task.finish();
         senders
     }

@@ -10,32 +10,32 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::vec::IntoIter;
 
-pub(super) struct Tail<T, S> {
-    feedback: Rc<RefCell<Feedback<T, S>>>,
+pub(super) struct Tail<S: Solution> {
+    feedback: Rc<RefCell<Feedback<S>>>,
     /// A record has come since the last round ended.
     has_records: bool,
     /// The head holds barriers back until this is out.
-    result: Option<IntoIter<T>>,
+    result: Option<IntoIter<S::Result>>,
     context: StageContext,
 }
 
-impl<T, S> Tail<T, S> {
-    pub fn new(feedback: Rc<RefCell<Feedback<T, S>>>, context: &StageContext) -> Self {
+impl<S: Solution> Tail<S> {
+    pub fn new(feedback: Rc<RefCell<Feedback<S>>>, context: &StageContext) -> Self {
         Tail { feedback, has_records: false, result: None, context: context.clone() }
     }
 }
 
-impl<T, S> Lifecycle for Tail<T, S> {}
+impl<S: Solution> Lifecycle for Tail<S> {}
 
-impl<T: 'static, S: Solution<T>> Operator<T, Port<T>> for Tail<T, S> {
+impl<S: Solution> Operator<S::Input, Port<S::Result>> for Tail<S> {
     #[inline]
-    fn record(&mut self, record: T, _: Stamp, _: &mut impl Chains<Port<T>>) -> Result<Flow> {
+    fn record(&mut self, record: S::Input, _: Stamp, _: &mut impl Chains<Port<S::Result>>) -> Result<Flow> {
         self.has_records = true;
         self.feedback.borrow_mut().solution.add(record);
         Ok(Flow::Ready)
     }
 
-    fn signal(&mut self, signal: Signal, out: &mut impl Chains<Port<T>>) -> Result<Flow> {
+    fn signal(&mut self, signal: Signal, out: &mut impl Chains<Port<S::Result>>) -> Result<Flow> {
         match signal {
             Signal::Watermark(time) => {
                 let mut feedback = self.feedback.borrow_mut();
@@ -61,7 +61,7 @@ impl<T: 'static, S: Solution<T>> Operator<T, Port<T>> for Tail<T, S> {
         self.resume(out)
     }
 
-    fn resume(&mut self, out: &mut impl Chains<Port<T>>) -> Result<Flow> {
+    fn resume(&mut self, out: &mut impl Chains<Port<S::Result>>) -> Result<Flow> {
         if let Some(result) = &mut self.result {
             if !emit_all(result, out.first(), &self.context) {
                 return Ok(Flow::Paused);

@@ -2,7 +2,7 @@
 
 use super::pair::EitherKey;
 use super::{Pair, SameKey};
-use crate::inputs::{Inputs, join_inputs};
+use crate::inputs::{Inputs, NoRecord, join_inputs};
 use crate::keyed::expiry::Expiry;
 use crate::partitioning::{Keyed, Partitioning};
 use crate::process::{
@@ -19,7 +19,6 @@ use millstream_runtime::state::KeyedOperator;
 use millstream_runtime::time::TimeKind;
 use millstream_runtime::timers::TimerTag;
 use millstream_runtime::{Data, Key, KeySelector};
-use std::convert::Infallible;
 use std::marker::PhantomData;
 
 /// Streams that one stage is about to read. Its watermark is that of the slowest stream which has event time.
@@ -176,7 +175,7 @@ impl<T: Data, Time: TimeKind, S: KeySelector<T>, Others> Connected<Stream<T, Tim
             let dispatch = ToKeyed(<Either<T, Others::Record> as IntoAll<F::In>>::into_all);
             let logic =
                 ProcessLogic::<_, _, _, _, Tag, L>::new(selector.clone(), function.clone(), dispatch, expiry, context);
-            KeyedOperator::new(logic, context)
+            KeyedOperator::new(logic, context).sortable(Default::default())
         })
     }
 }
@@ -206,7 +205,7 @@ pub trait IntoAll<In> {
     fn into_all(self) -> In;
 }
 
-impl<In> IntoAll<In> for Infallible {
+impl<In> IntoAll<In> for NoRecord {
     fn into_all(self) -> In {
         match self {}
     }
@@ -230,21 +229,21 @@ pub trait KeyedInputs<K>: Inputs {
 
 /// The selector of the empty list of streams.
 #[derive(Clone)]
-pub struct NoRecords<K>(PhantomData<K>);
+pub struct NoSelector<K>(PhantomData<K>);
 
-impl<K: Key> KeySelector<Infallible> for NoRecords<K> {
+impl<K: Key> KeySelector<NoRecord> for NoSelector<K> {
     type Key = K;
 
-    fn select<'a>(&'a mut self, record: &'a Infallible) -> &'a K {
+    fn select<'a>(&'a mut self, record: &'a NoRecord) -> &'a K {
         match *record {}
     }
 }
 
 impl<K: Key> KeyedInputs<K> for () {
-    type Selector = NoRecords<K>;
+    type Selector = NoSelector<K>;
 
-    fn selector(&self) -> NoRecords<K> {
-        NoRecords(PhantomData)
+    fn selector(&self) -> NoSelector<K> {
+        NoSelector(PhantomData)
     }
 }
 

@@ -8,7 +8,7 @@ use super::grid::{Grid, Pane};
 use super::panes::Contribution;
 use super::partials::{Partial, Partials};
 use crate::aggregate::Aggregate;
-use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
+use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Port};
 use millstream_runtime::{KeySelector, Result, Signal, StageContext, Stamp, Status, Timestamp};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -183,7 +183,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
     }
 
     /// With no shuffle to spare, holding partials through a pause would only hide them from the stage's key count.
-    fn flush(&mut self, out: &mut impl Chains<Out<T, Sel, A>>) -> Result {
+    fn flush(&mut self, _: Flush, out: &mut impl Chains<Out<T, Sel, A>>) -> Result {
         if !self.is_shuffled {
             self.send_up_to(Timestamp::MAX, out);
         }

@@ -87,6 +87,8 @@ impl<I, O, S: Clone> Clone for Node<I, O, S> {
 }
 
 impl<I: Ports, O: Ports, S: Stage<I, O>> Stage<I, O> for Node<I, O, S> {
+    const LOOP_DEPTH: usize = S::LOOP_DEPTH;
+
     fn describe(&self, planner: &mut Planner) {
         match &*self.about {
             (Some(declaration), naming) => planner.add(declaration, naming),

@@ -1,6 +1,6 @@
 //! Chains that hold no operator of their own: fan-out, a choice made at job start, and the cut of a long chain.
 
-use super::{Both, Chain, Order, Push, Visitor};
+use super::{Both, Chain, Flush, Order, Push, Visitor};
 use crate::{Signal, Stamp, Timestamp};
 
 /// The methods of [`Chain`], each handed to the inner chain by the macro `$to`.
@@ -19,8 +19,8 @@ macro_rules! delegate_chain {
             $to!(self, signal(signal))
         }
 
-        fn flush(&mut self) {
-            $to!(self, flush())
+        fn flush(&mut self, cause: Flush) {
+            $to!(self, flush(cause))
         }
 
         fn prepare_barrier(&mut self) -> bool {

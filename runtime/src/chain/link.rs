@@ -1,6 +1,6 @@
 //! Joins an operator to the chains after it, and keeps order while it is paused.
 
-use super::{Chain, Chains, Flow, Operator, Order, Ports, Push, Visitor, earliest};
+use super::{Chain, Chains, Flow, Flush, Operator, Order, Ports, Push, Visitor, earliest};
 use crate::{Element, Result, Signal, StageContext, Stamp, Timestamp};
 use std::collections::VecDeque;
 use std::marker::PhantomData;
@@ -130,11 +130,11 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Chain fo
         }
     }
 
-    fn flush(&mut self) {
+    fn flush(&mut self, cause: Flush) {
         if !self.is_stopped() && !self.context.is_dormant() {
-            self.call(|operator, next| operator.flush(next));
+            self.call(|operator, next| operator.flush(cause, next));
         }
-        self.next.flush();
+        self.next.flush(cause);
     }
 
     fn prepare_barrier(&mut self) -> bool {

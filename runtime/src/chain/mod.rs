@@ -10,7 +10,7 @@ mod ports;
 
 pub use fork::{Choice, Cut, Tee, cut};
 pub use link::Link;
-pub use operator::{Flow, Lifecycle, Operator, StageStats};
+pub use operator::{Flow, Flush, Lifecycle, Operator, StageStats};
 pub use ports::{Both, Chains, Port, Ports, Void};
 
 use crate::{Signal, StageContext, Stamp, Timestamp};
@@ -40,7 +40,7 @@ pub trait Chain: 'static {
     fn signal(&mut self, signal: Signal);
 
     /// Sends on whatever waits in a buffer only for efficiency.
-    fn flush(&mut self);
+    fn flush(&mut self, cause: Flush);
 
     /// Asks every operator to get ready for a snapshot, and returns whether all are.
     fn prepare_barrier(&mut self) -> bool;

@@ -17,6 +17,15 @@ pub enum Flow {
     Full,
 }
 
+/// Why buffered output is to be sent on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flush {
+    /// The worker has nothing else to do, and may sleep for long.
+    Idle,
+    /// The worker is busy, but the output has waited long enough.
+    Deadline,
+}
+
 /// What an operator holds and has dropped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -120,8 +129,8 @@ pub trait Operator<In, Out: Ports>: Lifecycle + 'static {
         Ok(Flow::Ready)
     }
 
-    /// Sends on buffered output: the task has run out of input, or the output has waited long enough.
-    fn flush(&mut self, _out: &mut impl Chains<Out>) -> Result {
+    /// Sends on buffered output.
+    fn flush(&mut self, _cause: Flush, _out: &mut impl Chains<Out>) -> Result {
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Type-level lists, for stages with any number of inputs and outputs.
 
-use super::{Chain, Order, Push, Visitor, earliest};
+use super::{Chain, Flush, Order, Push, Visitor, earliest};
 use crate::{Signal, Stamp, Timestamp};
 use std::convert::Infallible;
 use std::marker::PhantomData;
@@ -64,7 +64,7 @@ impl Chain for Void {
     #[inline]
     fn signal(&mut self, _: Signal) {}
 
-    fn flush(&mut self) {}
+    fn flush(&mut self, _: Flush) {}
 
     fn prepare_barrier(&mut self) -> bool {
         true
@@ -126,9 +126,9 @@ impl<A: Chain, B: Chain> Chain for Both<A, B> {
         self.1.signal(signal);
     }
 
-    fn flush(&mut self) {
-        self.0.flush();
-        self.1.flush();
+    fn flush(&mut self, cause: Flush) {
+        self.0.flush(cause);
+        self.1.flush(cause);
     }
 
     fn prepare_barrier(&mut self) -> bool {

@@ -1,13 +1,16 @@
 //! The last operator before an exchange: batches records by receiver, and sends signals and barriers in band.
 
 use super::{Lane, Message, Router, weigh};
-use crate::chain::{Chains, Flow, Lifecycle, Operator};
+use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator};
 use crate::checkpoint::Snapshot;
 use crate::{Data, Result, Signal, Stamp, Subtask};
 use std::sync::Arc;
 
 /// Small enough that a batch is still in the cache when it is read.
 const LARGEST_BATCH_BYTES: usize = 32 << 10;
+
+/// While a source works off a backlog, a busy worker's buffers are sent only at every so many deadlines.
+const DEADLINES_IN_BACKLOG: u32 = 10;
 
 struct Outbox<T> {
     lane: Arc<Lane<T>>,
@@ -41,13 +44,15 @@ pub(crate) struct Writer<T, R> {
     subtask: Subtask,
     batch_bytes: usize,
     latency_turn: usize,
+    has_backlog: bool,
+    deadlines_passed: u32,
 }
 
 impl<T, R> Writer<T, R> {
     pub fn new(router: R, lanes: Vec<Arc<Lane<T>>>, subtask: Subtask) -> Self {
         let batch_bytes = lanes.iter().map(|lane| lane.credit() / 4).fold(LARGEST_BATCH_BYTES, usize::min);
         let outboxes = lanes.into_iter().map(|lane| Outbox { lane, records: Vec::new(), weight: 0 }).collect();
-        Writer { router, outboxes, subtask, batch_bytes, latency_turn: 0 }
+        Writer { router, outboxes, subtask, batch_bytes, latency_turn: 0, has_backlog: false, deadlines_passed: 0 }
     }
 
     fn flow(&self) -> Flow {
@@ -81,6 +86,9 @@ impl<T: Data, R: Router<T>> Operator<T, ()> for Writer<T, R> {
     }
 
     fn signal(&mut self, signal: Signal, _: &mut impl Chains<()>) -> Result<Flow> {
+        if let Signal::Attributes(attributes) = signal {
+            self.has_backlog = attributes.backlog;
+        }
         match signal {
             Signal::Alarm(_) => {}
             // One copy goes on, or markers would multiply at each exchange.
@@ -97,8 +105,12 @@ impl<T: Data, R: Router<T>> Operator<T, ()> for Writer<T, R> {
         Ok(self.flow())
     }
 
-    fn flush(&mut self, _: &mut impl Chains<()>) -> Result {
-        self.outboxes.iter_mut().for_each(Outbox::send_batch);
+    fn flush(&mut self, cause: Flush, _: &mut impl Chains<()>) -> Result {
+        self.deadlines_passed += 1;
+        if cause == Flush::Idle || !self.has_backlog || self.deadlines_passed >= DEADLINES_IN_BACKLOG {
+            self.deadlines_passed = 0;
+            self.outboxes.iter_mut().for_each(Outbox::send_batch);
+        }
         Ok(())
     }
 }
@@ -137,6 +149,20 @@ mod tests {
         writer.signal(Signal::Watermark(5), &mut Void).unwrap();
         assert_eq!(drain(&lanes[0]), ["[0, 2]", "Watermark(5)"]);
         assert_eq!(drain(&lanes[1]), ["[1]", "Watermark(5)"]);
+    }
+
+    #[test]
+    fn in_a_backlog_records_wait_through_more_deadlines_but_never_for_an_idle_worker() {
+        let (mut writer, lanes) = writer(1 << 20);
+        let mut flushes_until_sent = |backlog, cause| {
+            writer.signal(Signal::Attributes(crate::Attributes { backlog }), &mut Void).unwrap();
+            drain(&lanes[0]);
+            (0..2).for_each(|record| drop(writer.record(record, Stamp::NONE, &mut Void)));
+            (1..99).find(|_| writer.flush(cause, &mut Void).is_ok() && drain(&lanes[0]) == ["[0]"])
+        };
+        assert_eq!(flushes_until_sent(true, Flush::Deadline), Some(DEADLINES_IN_BACKLOG));
+        assert_eq!(flushes_until_sent(true, Flush::Idle), Some(1));
+        assert_eq!(flushes_until_sent(false, Flush::Deadline), Some(1));
     }
 
     #[test]

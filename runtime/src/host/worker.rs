@@ -3,7 +3,7 @@
 use super::{Pipeline, Step};
 use crate::Timestamp;
 use crate::assembly::Assembly;
-use crate::chain::StageStats;
+use crate::chain::{Flush, StageStats};
 use crate::context::WorkerContext;
 use crate::execution::{Execution, Milestone};
 use crate::plan::StageId;
@@ -91,7 +91,8 @@ impl Worker {
         if !moved || now.saturating_sub(self.flushed_at) >= settings.flush_after.as_millis() {
             self.flushed_at = now;
             let stalls = self.context.stalls.get();
-            self.tasks.iter_mut().for_each(Task::flush);
+            let cause = if moved { Flush::Deadline } else { Flush::Idle };
+            self.tasks.iter_mut().for_each(|task| task.flush(cause));
             // What was flushed may have paused an operator, which nothing else would wake.
             moved |= self.context.stalls.get() != stalls;
         }

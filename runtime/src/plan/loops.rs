@@ -64,6 +64,7 @@ impl Loops {
             (LoopRole::Head, _) => Err("a step cannot hold another loop"),
             (LoopRole::KeepsTime, _) => Err("a step has rounds in place of time, so it cannot hold this stage"),
             (LoopRole::Tail, _) if !any_repeats => Err("the result of the step does not depend on its first input"),
+            (LoopRole::Tail, _) if is_mixed => Err("each result of the step must depend on its first input"),
             (LoopRole::KeepsSecondInput, _) if is_mixed && !repeats(&inputs[0]) => {
                 Err("only its second input is kept between rounds; put the stream that changes in each round first")
             }

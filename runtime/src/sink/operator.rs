@@ -1,7 +1,7 @@
 //! Drives a sink's writer: back-pressure, flushing, and the two phases of a commit.
 
 use super::{Boundary, Sink, SinkWriter};
-use crate::chain::{Chains, Flow, Lifecycle, Operator};
+use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator};
 use crate::checkpoint::{CheckpointId, Saved, Snapshot};
 use crate::{Result, Signal, StageContext, Stamp, Timestamp, lock};
 use std::collections::VecDeque;
@@ -152,7 +152,7 @@ impl<T: 'static, S: Sink<T>> Operator<T, ()> for SinkOperator<T, S> {
         self.catch_up()
     }
 
-    fn flush(&mut self, _: &mut impl Chains<()>) -> Result {
+    fn flush(&mut self, _: Flush, _: &mut impl Chains<()>) -> Result {
         if self.input == Input::Open {
             let _ = self.writer()?.flush()?;
         }

@@ -17,15 +17,19 @@ impl<T: Data> Default for RecordCodec<T> {
     }
 }
 
-/// What the stage does next.
-pub(super) enum Next {
-    /// It takes a record of the current key, once event time has got to this watermark.
+/// What a [`SortedInput`] gives next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// A record of the current key, which is due once event time has got to this watermark.
     Record(Timestamp),
+    /// The current key has no more.
     EndOfKey,
+    /// No key is left.
     EndOfInput,
 }
 
-pub(super) struct SortedInput<T> {
+/// Sorts a stage's records by key and time, within its share of the memory of batch mode.
+pub struct SortedInput<T> {
     codec: RecordCodec<T>,
     sorter: Sorter,
     sorted: Merge,
@@ -33,7 +37,7 @@ pub(super) struct SortedInput<T> {
     /// The encoded key whose records are being given back.
     key: Option<Vec<u8>>,
     /// The slot that the last of them went to.
-    pub slot: u32,
+    pub(super) slot: u32,
 }
 
 /// A stage in a loop is left as it is: it must hand each round on.
@@ -47,7 +51,7 @@ fn spill_failed(error: std::io::Error) -> BoxError {
 }
 
 impl<T> SortedInput<T> {
-    /// The budget is divided equally among the subtasks of all keyed stages.
+    /// Gives none unless the stage is to sort. The budget is divided equally among the subtasks of all keyed stages.
     pub fn new(codec: RecordCodec<T>, context: &StageContext) -> Option<Box<Self>> {
         let execution = context.execution();
         let memory = execution.settings.batch_memory.filter(|_| must_sort(context))?;
@@ -57,6 +61,7 @@ impl<T> SortedInput<T> {
         Some(Box::new(SortedInput { codec, sorter, sorted, scratch, key: None, slot: 0 }))
     }
 
+    /// Adds a record.
     pub fn push(&mut self, key: &impl Key, record: &T, stamp: Stamp) -> Result {
         let (key_bytes, record_bytes) = &mut self.scratch;
         key_bytes.clear();
@@ -66,11 +71,13 @@ impl<T> SortedInput<T> {
         self.sorter.push(key_bytes, stamp.get().unwrap_or(Timestamp::MIN), record_bytes).map_err(spill_failed)
     }
 
+    /// Ends the adding, and begins the giving back.
     pub fn seal(&mut self) -> Result {
         self.sorted = self.sorter.finish().map_err(spill_failed)?;
         Ok(())
     }
 
+    /// What comes next.
     pub fn peek(&self) -> Next {
         match (self.sorted.peek(), &self.key) {
             (None, None) => Next::EndOfInput,
@@ -81,12 +88,14 @@ impl<T> SortedInput<T> {
         }
     }
 
+    /// Takes the next record.
     pub fn take(&mut self) -> Result<Option<(T, Stamp)>> {
         let Some(item) = self.sorted.pop().map_err(spill_failed)? else { return Ok(None) };
         self.key = Some(item.key);
         Ok(Some(((self.codec.decode)(&item.record)?, Stamp::at(item.time))))
     }
 
+    /// Moves on after [`Next::EndOfKey`].
     pub fn end_key(&mut self) {
         self.key = None;
     }

@@ -13,7 +13,7 @@ mod slots;
 mod sort;
 mod store;
 
-pub use batch::RecordCodec;
+pub use batch::{Next, RecordCodec, SortedInput};
 pub use operator::KeyedOperator;
 
 use crate::chain::{Chains, Lifecycle, Ports};

@@ -4,7 +4,7 @@ use super::batch::{Next, RecordCodec, SortedInput, must_sort};
 use super::slots::KeyHash;
 use super::store::Store;
 use super::{KeyedLogic, Visit};
-use crate::chain::{Chains, Flow, Lifecycle, Operator, Ports, StageStats};
+use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator, Ports, StageStats};
 use crate::checkpoint::{CheckpointId, Saved, Saving, Snapshot};
 use crate::timers::Timer;
 use crate::{Budget, Result, Signal, StageContext, Stamp, TimeDomain, Timestamp};
@@ -423,7 +423,7 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
         self.go_on(out)
     }
 
-    fn flush(&mut self, out: &mut impl Chains<Out>) -> Result {
+    fn flush(&mut self, _: Flush, out: &mut impl Chains<Out>) -> Result {
         self.handle_gathered(out)
     }
 

@@ -10,7 +10,7 @@ mod pace;
 pub(crate) use body::{Body, Feed, FeedControl};
 pub(crate) use mailbox::{Address, Priority};
 
-use crate::chain::{Lifecycle, Order, StageStats, earliest};
+use crate::chain::{Flush, Lifecycle, Order, StageStats, earliest};
 use crate::checkpoint::{Barrier, CheckpointId, Report, Saving, Snapshot, Unavailable};
 use crate::context::WorkerContext;
 use crate::plan::StageId;
@@ -148,9 +148,9 @@ impl Task {
         moved
     }
 
-    pub fn flush(&mut self) {
+    pub fn flush(&mut self, cause: Flush) {
         if !self.is_over() && self.suspended_by.is_none() {
-            self.body.chain().flush();
+            self.body.chain().flush(cause);
             self.wake_up = earliest(self.wake_up, self.worker.wake_up.take());
         }
     }
