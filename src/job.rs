@@ -1,5 +1,6 @@
 //! A compiled job, and the ways to run it.
 
+use crate::progress::ProgressBar;
 use crate::signals::Signals;
 use crate::{Explain, OnSignal, Options, checkpoint_options, explain};
 use clap::Parser;
@@ -10,7 +11,7 @@ use millstream_runtime::host::{self, Control, Pipeline};
 use millstream_runtime::plan::StageLabel;
 use millstream_runtime::{BoxError, ErrorKind, JobError};
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::thread::JoinHandle;
 
@@ -98,7 +99,9 @@ impl Job {
         if let Some(format) = options.explain {
             return print(self.explain(settings.parallelism, format)?);
         }
+        let bar = (!options.no_progress).then(|| ProgressBar::start(pipeline.plan(), settings.progress.clone()));
         let outcome = host::run(pipeline, &settings, control);
+        drop(bar);
         pipeline.end_run();
         let labels = pipeline.plan().stages().iter().map(|stage| stage.label.clone());
         let summary = Summary { stages: labels.zip(outcome.stats).collect(), savepoint: outcome.savepoint };
@@ -119,7 +122,8 @@ fn print(text: impl Display) -> Result<Summary, JobError> {
 
 /// A log that is closed, or on a full disk, must not bring the job down as `eprintln!` would.
 pub(crate) fn log(line: impl Display) {
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+    let print = || std::io::stderr().write_all(format!("{line}\n").as_bytes());
+    let _ = if std::io::stderr().is_terminal() { millstream_connectors::status_line::above(print) } else { print() };
 }
 
 /// What a job that has ended says about itself.

@@ -39,6 +39,7 @@ mod explain;
 mod job;
 mod options;
 pub mod prelude;
+mod progress;
 mod signals;
 pub mod simulator;
 pub mod testing;
@@ -46,6 +47,7 @@ pub mod testing;
 pub use checkpoint_options::CheckpointOptions;
 pub use job::{Job, JobHandle, Summary};
 pub use millstream_connectors as connectors;
+pub use millstream_connectors::{formats, time};
 pub use millstream_macros::stream;
 pub use millstream_operators as operators;
 #[cfg(feature = "async")]

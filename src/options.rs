@@ -33,6 +33,10 @@ pub struct Options {
     #[arg(long, value_name = "BYTES", env = "MILLSTREAM_BATCH_MEMORY")]
     pub batch_memory: Option<usize>,
 
+    /// Show no progress bar, which a job with bounded input does on a terminal
+    #[arg(long, env = "MILLSTREAM_NO_PROGRESS")]
+    pub no_progress: bool,
+
     /// The source of processing time, if it is not the machine's clock.
     #[arg(skip)]
     pub clock: Option<Clock>,

@@ -3,7 +3,7 @@
 pub use crate::stream;
 pub use crate::{Job, Options};
 pub use millstream_connectors::{
-    Collected, IsoTime, channel, channels, collect, files, for_each, iter, iter_splits, stderr, stdout,
+    Collected, IsoTime, Time, channel, channels, collect, files, for_each, iter, iter_splits, stderr, stdout,
 };
 pub use millstream_operators::aggregate::{Aggregate, count, count_if, folding, max, mean, min, sum, top_n};
 #[cfg(feature = "async")]

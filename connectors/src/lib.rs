@@ -5,14 +5,17 @@ mod closure;
 mod console;
 pub mod files;
 pub mod formats;
-mod iso_time;
 mod iter;
+
+#[doc(hidden)]
+pub mod status_line;
+pub mod time;
 
 pub use channel::{channel, channels};
 pub use closure::{Collected, ForEach, collect, for_each};
 pub use console::{Console, stderr, stdout};
-pub use iso_time::IsoTime;
 pub use iter::{Iter, iter, iter_splits};
+pub use time::{IsoTime, Time};
 
 /// An error that running the job again cannot cure.
 fn permanent(cause: String) -> millstream_runtime::BoxError {

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 #[derive(Parser)]
 struct Args {
-    /// JSON Lines files of edits, or folders of them
+    /// JSON Lines files of edits, folders or patterns; `-` for standard input
     #[arg(long, num_args = 1.., default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/wiki_trends/sample.jsonl"))]
     input: Vec<PathBuf>,
     /// A folder for the results [default: standard output]
@@ -55,7 +55,8 @@ fn row(window: Window, trend: Trend) -> Row {
 fn trends(args: &Args) -> Job {
     stream!({
         // Within a file, no edit is more than five minutes behind the latest before it.
-        let edits = source(files::jsonl::<Edit>(&args.input).watermarks(|e| e.time, out_of_order(minutes(5))));
+        let input = files::jsonl::<Edit>(&args.input).in_parallel();
+        let edits = source(input.watermarks(|e| e.time, out_of_order(minutes(5))));
         let humans = edits.filter(|e| !e.is_robot);
 
         let counts = humans

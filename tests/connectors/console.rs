@@ -2,7 +2,7 @@
 
 use crate::workers;
 use millstream::prelude::*;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
 
 const IS_CHILD: &str = "CONSOLE_TEST_CHILD";
@@ -15,9 +15,13 @@ fn printing(test: &str, lines: u64) -> Child {
         });
         std::process::exit(i32::from(job.main_with(&workers(2)) != ExitCode::SUCCESS));
     }
+    child(test)
+}
+
+fn child(test: &str) -> Child {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", &format!("console::{test}"), "--nocapture", "--quiet"]).env(IS_CHILD, "1");
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
 #[test]
@@ -42,4 +46,25 @@ fn a_closed_pipe_ends_an_endless_job_with_one_line() {
         said.ends_with("failed: standard output was closed by its reader\n") && said.lines().count() == 1,
         "{said}"
     );
+}
+
+#[test]
+fn compressed_csv_on_standard_input_is_printed_with_one_header() {
+    if std::env::var_os(IS_CHILD).is_some() {
+        let job = stream!({
+            let sink = stdout().format(millstream::formats::ToCsv::default().columns(["n", "half"]));
+            source(files::csv::<(u32, f64)>("-")).rebalance().sink(sink);
+        });
+        std::process::exit(i32::from(job.main_with(&workers(2)) != ExitCode::SUCCESS));
+    }
+    let mut child = child("compressed_csv_on_standard_input_is_printed_with_one_header");
+    let rows = |delimiter, mark| String::from_iter((0..20_000).map(|n| format!("{n}{delimiter}{n}{mark}5\n")));
+    let (mut stdin, input) =
+        (child.stdin.take().unwrap(), crate::support::gzip(format!("a;b\n{}", rows(';', ',')).as_bytes()));
+    let writer = std::thread::spawn(move || stdin.write_all(&input));
+    let text = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    writer.join().unwrap().unwrap();
+    let mut printed = Vec::from_iter(text.split_once("n,half\n").unwrap().1.lines());
+    printed.sort_by_key(|line| (line.len(), *line));
+    assert!(printed.into_iter().eq(rows(',', '.').lines()));
 }

@@ -1,5 +1,5 @@
+use crate::support::{folder_of, gzip, read, stepped};
 use crate::workers;
-use millstream::JobError;
 use millstream::prelude::*;
 use serde::Deserialize;
 use std::fs;
@@ -9,24 +9,6 @@ use tempfile::TempDir;
 struct Reading {
     time: IsoTime,
     value: Option<i32>,
-}
-
-fn folder_of(files: &[(&str, &str)]) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    for (name, content) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, content).unwrap();
-    }
-    folder
-}
-
-fn read<S: Source<Record: Send + Ord>>(input: S, parallelism: usize) -> Result<Vec<S::Record>, JobError> {
-    let out = Collected::new();
-    let job = stream!({
-        source(input).sink(collect(&out));
-    });
-    job.run(&workers(parallelism)).map(|_| out.take_sorted())
 }
 
 #[test]
@@ -85,6 +67,7 @@ fn paths_that_cannot_be_read_are_named() {
     let path = |name| folder.path().join(name);
     for (input, expected) in [
         (files::lines(path("missing")), "missing does not exist"),
+        (files::lines(path("*.csv")), "no file matches"),
         (files::lines(path("only")), "only has no files to read"),
         (files::lines(Vec::<String>::new()), "no file or folder"),
         (files::lines([path("long"), path("only/../long")]), "is among the inputs twice"),
@@ -93,4 +76,83 @@ fn paths_that_cannot_be_read_are_named() {
         let error = read(input, 1).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn a_pattern_matches_files_and_folders_once_and_a_name_like_one_is_read_as_it_is() {
+    let folder = folder_of(&[("a.jsonl", "1"), ("b.txt", "2"), ("in/c.jsonl", "3"), (".d.jsonl", "4"), ("[e]", "5")]);
+    let numbers = |pattern| read(files::jsonl::<u8>(folder.path().join(pattern)), 2).unwrap();
+    assert_eq!(numbers("*.jsonl"), [1]);
+    assert_eq!(numbers("**/*.jsonl"), [1, 3]);
+    assert_eq!(numbers("**/*"), [1, 2, 3, 5]);
+    assert_eq!(numbers("[e]"), [5]);
+}
+
+#[test]
+fn a_file_is_resumed_after_any_record_in_every_packing_and_keeps_counting_lines() {
+    let text = "\u{FEFF}Readings\r\nn;s\r\n1;\"a\r\nb\"\r\n\r\n2;c\r\nx;d\r\n3;é";
+    let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    for bytes in [text.as_bytes(), &gzip(text.as_bytes()), &utf16] {
+        for steps in 1..40 {
+            let folder = folder_of(&[("in.csv", bytes)]);
+            let (good, bad) = (Collected::new(), Collected::new());
+            let job = stream!({
+                let (rows, unreadable) = try_source(files::csv::<(u8, String)>(folder.path()));
+                rows.sink(collect(&good));
+                unreadable.map(|bad| bad.to_string()).sink(collect(&bad));
+            });
+            let mut rig = stepped(1);
+            rig.interrupt(&job, 1, steps);
+            rig.finish(&job, 2);
+            assert_eq!(good.take(), [(1, "a\r\nb".into()), (2, "c".into()), (3, "é".into())]);
+            let bad = bad.take();
+            assert!(matches!(&bad[..], [only] if only.contains("in.csv:7: ")), "{bad:?}");
+        }
+    }
+}
+
+#[test]
+fn a_half_read_file_may_grow_but_not_change_or_go() {
+    let lines = String::from_iter((0..1000).map(|n| format!("{n}\n")));
+    for (content, expected) in [
+        (Some(format!("{lines}1000\n")), None),
+        (Some("0\n".to_owned()), Some("was cut or replaced")),
+        (Some(lines.replacen('0', "7", 1)), Some("was cut or replaced")),
+        (None, Some("no longer among the inputs")),
+    ] {
+        let (folder, out) = (folder_of(&[("a", &*lines), ("z", "")]), Collected::new());
+        let job = stream!({
+            source(files::jsonl::<u32>(folder.path())).sink(collect(&out));
+        });
+        let mut rig = stepped(1);
+        rig.interrupt(&job, 1, 50);
+        assert!((2..1000).contains(&out.len()));
+        let file = folder.path().join("a");
+        content.map_or_else(|| fs::remove_file(&file), |content| fs::write(&file, content)).unwrap();
+        let result = rig.start(&job, 1).settle();
+        match expected {
+            Some(expected) => assert!(result.unwrap_err().to_string().contains(expected)),
+            None => assert_eq!((result.is_ok(), out.take()), (true, Vec::from_iter(0..=1000))),
+        }
+    }
+}
+
+#[test]
+fn progress_counts_stored_bytes_and_ends_at_their_sum() {
+    let lines = String::from_iter((0..1000).map(|n| format!("{n}\n")));
+    let packed = gzip(lines.as_bytes());
+    let (folder, out) = (folder_of(&[("a", lines.as_bytes()), ("b.gz", &packed)]), Collected::new());
+    let job = stream!({
+        source(files::lines(folder.path()).in_blocks_of(1000)).sink(collect(&out));
+    });
+    let (mut rig, total) = (stepped(10), (lines.len() + packed.len()) as u64);
+    let (mut run, mut seen) = (rig.start(&job, 2), Vec::new());
+    while out.len() < 2000 && run.step() {
+        seen.push(rig.settings.progress.get());
+    }
+    assert!(seen.is_sorted() && seen.iter().any(|&(read, all)| read > 0 && read < all / 2 && all == total), "{seen:?}");
+    while run.step() && rig.settings.progress.get().1 == total {
+        seen.push(rig.settings.progress.get());
+    }
+    assert_eq!(seen.last(), Some(&(total, total)));
 }

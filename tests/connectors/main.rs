@@ -2,10 +2,16 @@
 
 #[cfg(feature = "async")]
 mod asynchronous;
+mod bad_records;
 mod channel;
 mod console;
+mod discovery;
+mod file_blocks;
+mod file_following;
+mod file_forms;
 mod file_sink;
 mod file_sources;
+mod support;
 
 use millstream::prelude::*;
 use std::time::{Duration, Instant};

@@ -1,8 +1,8 @@
 //! Sources that read files, and a sink that writes a folder of them.
 
 mod blocks;
+mod follow;
 mod input;
-mod ledger;
 mod paths;
 mod reader;
 mod records;
@@ -13,12 +13,13 @@ mod transport;
 #[cfg(feature = "encodings")]
 mod utf16;
 
+pub use follow::Followed;
 pub use paths::Paths;
-pub use sink::PartFiles;
+pub use sink::{ByFunction, PartFiles, Unpartitioned};
 pub use source::Files;
 pub use stdin::{Stdin, stdin};
 
-use crate::formats::{Csv, Json, Text};
+use crate::formats::{Csv, Json, Text, ToCsv, ToJson, ToText};
 use millstream_runtime::BoxError;
 use serde::de::DeserializeOwned;
 use std::path::Path;
@@ -40,7 +41,17 @@ pub fn lines(paths: impl Paths) -> Files<Text> {
 
 /// Writes JSON Lines to new files in `folder`, exactly once; see [`PartFiles`].
 pub fn jsonl_dir(folder: impl AsRef<Path>) -> PartFiles {
-    PartFiles::new(folder.as_ref())
+    PartFiles::new(folder, ToJson)
+}
+
+/// Writes CSV to new files in `folder`, exactly once; see [`PartFiles`] and [`ToCsv`].
+pub fn csv_dir(folder: impl AsRef<Path>) -> PartFiles<ToCsv> {
+    PartFiles::new(folder, ToCsv::default())
+}
+
+/// Writes a line of text for each record to new files in `folder`, exactly once; see [`PartFiles`].
+pub fn lines_dir(folder: impl AsRef<Path>) -> PartFiles<ToText> {
+    PartFiles::new(folder, ToText)
 }
 
 /// Says what could not be done to which path, as in "cannot read x.csv: permission denied".

@@ -55,6 +55,10 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn is_io(&self) -> bool {
+        matches!(self, Fault::Io { .. })
+    }
+
     #[cold]
     pub fn in_file(self, file: impl std::fmt::Display, lines_before: u64) -> BoxError {
         match self {

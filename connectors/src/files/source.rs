@@ -22,6 +22,7 @@ use std::sync::{Arc, Mutex};
 ///
 /// A folder stands for all files below it, other than those whose names start with `.` or `_`. `-` stands for standard
 /// input.
+#[derive(Clone)]
 pub struct Files<F> {
     pub(super) paths: Vec<PathBuf>,
     pub(super) reading: Reading<F>,

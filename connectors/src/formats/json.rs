@@ -86,7 +86,7 @@ impl<T: DeserializeOwned + 'static> Json<T> {
     }
 
     fn frame_indented(unread: &[u8], is_last: bool) -> Frame {
-        if unread[0].is_ascii_whitespace() {
+        if after_space(unread, 0) > 0 {
             return Extent::line(unread, is_last).map_or(Frame::Incomplete, |line| {
                 let space = after_space(unread, 0).min(line.length);
                 Frame::Skip(Extent::new(unread, 0, space))
@@ -150,7 +150,9 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
 }
 
 fn after_space(bytes: &[u8], from: usize) -> usize {
-    bytes.len() - bytes.get(from..).unwrap_or_default().trim_ascii_start().len()
+    // DOS ends a file with 0x1A.
+    let is_content = |at: &usize| !bytes[*at].is_ascii_whitespace() && bytes[*at] != 0x1A;
+    (from..bytes.len()).find(is_content).unwrap_or(bytes.len())
 }
 
 /// The length of the value that `bytes` begin with, or none if they end within it.

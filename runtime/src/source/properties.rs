@@ -18,6 +18,7 @@ pub struct SourceProperties {
     /// How often the splits are listed again, if more may appear.
     pub discovery: Option<Span>,
     pub(super) splits_end: bool,
+    pub(super) reopens_splits: bool,
     run_end: RunEnd,
 }
 
@@ -25,7 +26,15 @@ impl SourceProperties {
     /// A source that may never end and cannot replay.
     pub fn new(description: impl Into<String>) -> Self {
         let (description, run_end) = (description.into(), RunEnd(None));
-        SourceProperties { description, bounded: false, replayable: false, discovery: None, splits_end: false, run_end }
+        SourceProperties {
+            description,
+            bounded: false,
+            replayable: false,
+            discovery: None,
+            splits_end: false,
+            reopens_splits: false,
+            run_end,
+        }
     }
 
     /// The properties of `source` for a plan, through which a host reaches [`Source::run_ended`].
@@ -48,6 +57,11 @@ impl SourceProperties {
     /// source never ends, and a subtask that has no split is idle.
     pub fn discovers_every(self, interval: Span) -> Self {
         SourceProperties { discovery: Some(interval), bounded: false, ..self }
+    }
+
+    /// Lets a subtask with very many splits drop their readers and open them again, as it does where splits end.
+    pub fn reopens_splits(self) -> Self {
+        SourceProperties { reopens_splits: true, ..self }
     }
 
     pub(crate) fn end_run(&self) {

@@ -181,7 +181,8 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     fn make_room_for_reader(&mut self) {
         let open = self.all.iter().filter(|split| split.reader.is_some()).count();
-        if open < MOST_OPEN_READERS || !self.properties.splits_end || !self.properties.replayable {
+        let SourceProperties { splits_end, reopens_splits, replayable, .. } = self.properties;
+        if open < MOST_OPEN_READERS || !(splits_end || reopens_splits) || !replayable {
             return;
         }
         // A dry reader stays, because it is what will wake the worker.

@@ -74,7 +74,19 @@ pub fn find<T: DeserializeOwned>(
         let dialect = Dialect { delimiter, is_spaced: true };
         let rows = sample(dialect, from, ROWS_SEARCHED);
         let Some((index, named)) = likeliest_header(&rows, fields, settings) else { continue };
-        let score = (named, rows[index].filled());
+        let width = rows[index].cells.len();
+        let score = match &settings.columns {
+            None => (named, rows[index].filled()),
+            // Commas are common within the cells of other files, and other delimiters are rare within any.
+            Some(columns) => {
+                let fits = width == if columns.is_empty() { fields.len() } else { columns.len() };
+                let is_even = rows.iter().all(|row| row.cells.len() == width);
+                (
+                    usize::from(fits),
+                    if width > 1 { 1 + 2 * usize::from(is_even) + usize::from(delimiter != b',') } else { 0 },
+                )
+            }
+        };
         if best.as_ref().is_none_or(|(best, ..)| score > *best) {
             best = Some((score, dialect, rows, index));
         }

@@ -162,7 +162,14 @@ impl<'de> Deserializer<'de> for Record<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_seq(SeqDeserializer::new((0..self.row.width()).map(|column| self.cell(column))))
+        let mut columns = 0..self.row.width();
+        let record = visitor.visit_seq(SeqDeserializer::new(columns.by_ref().map(|column| self.cell(column))))?;
+        // With no header to vouch for further cells, they may come of a stray delimiter.
+        let used = columns.start;
+        if self.header.names.is_empty() && columns.any(|column| !self.row.cell(column).trim().is_empty()) {
+            return Err(Error::custom(format!("the row has {} cells, but a record has {used}", self.row.width())));
+        }
+        Ok(record)
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {

@@ -5,12 +5,14 @@
 //! A commit writes its marker and then looks for a newer run; a new run writes its generation and then looks at the
 //! marker. So of a stale process and its successor, at least one sees the other. A kill may come between any two steps.
 
-use super::cannot;
-use super::paths::names_in;
+use super::partition::create_below;
+use crate::files::cannot;
+use crate::files::paths::names_in;
 use crate::permanent;
 use millstream_runtime::Result;
 use millstream_runtime::checkpoint::Attempt;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -24,12 +26,16 @@ const COMMITTED: &str = "committed-";
 pub struct Part {
     /// The name under which it is published.
     pub name: String,
+    /// The folder within the output that it goes to.
+    #[serde(default)]
+    pub folder: String,
     pub generation: u64,
     pub bytes: u64,
     /// If not, its writer went on after `bytes`.
     pub is_complete: bool,
 }
 
+#[derive(Clone)]
 pub struct Ledger {
     output: PathBuf,
     folder: PathBuf,
@@ -79,7 +85,7 @@ impl Ledger {
         )))
     }
 
-    fn check_fence(&self) -> Result {
+    pub fn check_fence(&self) -> Result {
         match self.highest(GENERATION)? {
             Some(newest) if newest > self.generation => Err(permanent(format!(
                 "a newer run of this job (generation {newest}; this is {}) has taken over {}",
@@ -110,7 +116,7 @@ impl Ledger {
         let is_repeat = self.highest(COMMITTED)? >= Some(checkpoint);
         let mut unpublished = Vec::new();
         for part in parts {
-            let (hidden, public) = (self.hidden_path(part), self.output.join(&part.name));
+            let (hidden, public) = (self.hidden_path(part), self.output.join(&part.folder).join(&part.name));
             match (length_of(&hidden)?, length_of(&public)?) {
                 (_, Some(length)) if length == part.bytes || (!part.is_complete && length > part.bytes) => {}
                 (_, Some(_)) => return Err(permanent(format!("{} exists with other content", public.display()))),
@@ -123,9 +129,10 @@ impl Ledger {
         self.mark(COMMITTED, checkpoint)?;
         self.check_fence()?;
         for (part, hidden, public) in unpublished {
+            create_below(&self.output, &part.folder)?;
             if part.is_complete { publish(&hidden, &public)? } else { self.publish_start(part, &public)? }
         }
-        sync_folder(&self.output)?;
+        sync_folders_of(parts, &self.output)?;
         parts.iter().try_for_each(|part| remove(&self.hidden_path(part)))
     }
 
@@ -171,6 +178,13 @@ pub fn publish(hidden: &Path, public: &Path) -> Result {
     file.persist_noclobber(public).map_err(|failure| cannot("publish", public)(failure.error))
 }
 
+/// Makes the names of published parts durable.
+pub fn sync_folders_of(parts: &[Part], output: &Path) -> Result {
+    let folders = BTreeSet::from_iter(parts.iter().map(|part| output.join(&part.folder)));
+    // Whoever reads the output may have taken a folder away.
+    folders.iter().filter(|folder| folder.exists()).try_for_each(|folder| sync_folder(folder))
+}
+
 pub fn sync_folder(folder: &Path) -> Result {
     // Only Unix can open a folder, and only there does a new name need a sync of its own.
     if cfg!(unix) {
@@ -208,8 +222,13 @@ mod tests {
     }
 
     fn write(ledger: &Ledger, name: &str, content: &str) -> Part {
-        let part =
-            Part { name: name.into(), generation: ledger.generation, bytes: content.len() as u64, is_complete: true };
+        let part = Part {
+            name: name.into(),
+            folder: String::new(),
+            generation: ledger.generation,
+            bytes: content.len() as u64,
+            is_complete: true,
+        };
         fs::write(ledger.hidden_path(&part), content).unwrap();
         part
     }

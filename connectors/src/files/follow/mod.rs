@@ -1,0 +1,90 @@
+//! Follows files as they grow and are rotated.
+//!
+//! A split is a *log*: a name such as `app.log` with its rotated copies, such as `app.log.2.gz`. One reader goes through
+//! them from the oldest, so rotation disturbs neither their order nor their watermark. It knows each by its content,
+//! because names move on and the number of a deleted file is soon given to another.
+
+mod cursor;
+mod growing;
+mod logs;
+mod reader;
+
+use super::Files;
+use super::paths::{is_pattern, is_pipe, list_present, utf8_name};
+use crate::formats::Format;
+use crate::permanent;
+use cursor::Cursor;
+use millstream_runtime::source::{Source, SourceProperties, SplitId};
+use millstream_runtime::time::millis;
+use millstream_runtime::{Result, Span, StageContext};
+use reader::LogReader;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Files that are read as they grow; see [`Files::follow`].
+pub struct Followed<F>(Arc<Settings<F>>);
+
+struct Settings<F> {
+    files: Files<F>,
+    interval: Span,
+    allows_gaps: bool,
+}
+
+impl<F: Format> Files<F> {
+    /// Never ends, and reads what is added to the files, and the files that are added to the folders or match the
+    /// patterns. It goes on through rotation and truncation, and holds back a last line until it is finished.
+    pub fn follow(self) -> Followed<F> {
+        Followed(Arc::new(Settings { files: self, interval: millis(250), allows_gaps: false }))
+    }
+}
+
+impl<F: Format> Followed<F> {
+    /// Sets how often quiet files and folders are looked at. It is 250 ms by default.
+    pub fn poll_every(self, interval: Span) -> Self {
+        Followed(Arc::new(Settings { files: self.0.files.clone(), interval, ..*self.0 }))
+    }
+
+    /// Goes on with a warning when a file is deleted or cut before it has been read, where the job would stop.
+    pub fn allow_gaps(self) -> Self {
+        Followed(Arc::new(Settings { files: self.0.files.clone(), allows_gaps: true, ..*self.0 }))
+    }
+}
+
+/// The log that `path` names, unless it is a folder or a pattern. A link is followed anew each time it is opened.
+fn named_log(path: &Path) -> Result<Option<PathBuf>> {
+    if is_pipe(path) {
+        return Err(permanent(format!("{} is a pipe or a device; read it without `follow`", path.display())));
+    }
+    let (Some(name), false) = (path.file_name(), path.is_dir() || is_pattern(path)) else { return Ok(None) };
+    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new(".")).canonicalize();
+    folder.map(|folder| Some(folder.join(name))).map_err(|_| permanent(format!("{} does not exist", path.display())))
+}
+
+impl<F: Format> Source for Followed<F> {
+    type Record = F::Record;
+    type Reader = LogReader<F>;
+
+    fn properties(&self) -> SourceProperties {
+        let properties = SourceProperties::new(format!("{}, followed", self.0.files.describe()));
+        properties.replayable(true).reopens_splits().discovers_every(self.0.interval)
+    }
+
+    fn splits(&self) -> Result<Vec<SplitId>> {
+        self.0.interval.require_positive("the interval of `poll_every`").map_err(permanent)?;
+        let mut logs = if self.0.files.paths.is_empty() { list_present(&[])? } else { Vec::new() };
+        for path in &self.0.files.paths {
+            match named_log(path)? {
+                Some(log) => logs.push(log),
+                None => logs.extend(list_present(std::slice::from_ref(path))?.iter().map(|file| logs::log_of(file))),
+            }
+        }
+        logs.iter().map(|log| Ok(SplitId(utf8_name(log)?.into()))).collect()
+    }
+
+    fn open(&self, split: &SplitId, cursors: Option<Vec<Cursor>>, context: &StageContext) -> Result<LogReader<F>> {
+        let log = Path::new(&split.0);
+        let is_named =
+            self.0.files.paths.iter().any(|path| named_log(path).is_ok_and(|named| named.as_deref() == Some(log)));
+        LogReader::open(log, is_named, Arc::clone(&self.0), cursors, context)
+    }
+}

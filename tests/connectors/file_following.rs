@@ -1,0 +1,279 @@
+//! Files that grow, and are rotated, cut and deleted.
+
+use crate::support::{Rig, folder_of, gzip, stepped, stop};
+use millstream::prelude::*;
+use millstream::runtime::Event;
+use millstream::runtime::host::SteppedJob;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use tempfile::TempDir;
+
+pub fn append(path: &Path, text: &str) {
+    File::options().append(true).create(true).open(path).unwrap().write_all(text.as_bytes()).unwrap();
+}
+
+struct Logs {
+    folder: TempDir,
+    out: Collected<String>,
+    job: Job,
+    rig: Rig,
+}
+
+impl Logs {
+    /// Follows `name` in a folder of `files`, or the folder itself.
+    fn new(name: &str, files: &[(&str, &str)]) -> Logs {
+        let (folder, out) = (folder_of(files), Collected::new());
+        let job = stream!({
+            source(files::lines(folder.path().join(name)).follow()).uid("logs").sink(collect(&out));
+        });
+        Logs { folder, out, job, rig: stepped(1) }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn start(&mut self, parallelism: usize) -> SteppedJob {
+        self.rig.start(&self.job, parallelism)
+    }
+
+    /// The lines that have come since the last call.
+    fn news(&self, run: &mut SteppedJob) -> String {
+        self.rig.tick(run).unwrap();
+        self.out.take().join(" ")
+    }
+
+    fn rotate(&self, new_content: &str) {
+        for (from, to) in [("app.log.1", "app.log.2"), ("app.log", "app.log.1")] {
+            let _ = fs::rename(self.path(from), self.path(to));
+        }
+        append(&self.path("app.log"), new_content);
+    }
+}
+
+#[test]
+fn one_file_at_parallelism_four_fires_windows_and_is_named_when_it_holds_the_last() {
+    let (folder, out, mut rig) = (folder_of(&[("app.log", "1\n2\n11\n")]), Collected::new(), stepped(4));
+    let log = folder.path().canonicalize().unwrap().join("app.log");
+    let job = stream!({
+        let times = source(files::jsonl::<i64>(&log).follow().watermarks(|time| *time, monotonous()));
+        times
+            .key_by(|_| 0u8)
+            .window(tumbling(millis(10)))
+            .aggregate(count())
+            .map(|r| (r.window.start, r.value))
+            .sink(collect(&out));
+    });
+    let mut run = rig.start(&job, 4);
+    rig.tick(&mut run).unwrap();
+    assert_eq!(out.take(), [(0, 2)]);
+    append(&log, "12\n25\n");
+    (0..100).for_each(|_| rig.tick(&mut run).unwrap());
+    assert_eq!((out.take(), run.has_ended()), (vec![(10, 2)], false));
+    let holders = Vec::from_iter(rig.events.lock().unwrap().iter().filter_map(|event| match event {
+        Event::TimeHeldBack { split, watermark, .. } => Some((PathBuf::from(&split.0), *watermark)),
+        _ => None,
+    }));
+    assert_eq!(holders, [(log, 24)]);
+}
+
+#[test]
+fn an_unfinished_line_is_held_back_also_through_a_restore() {
+    let mut logs = Logs::new("app.log", &[("app.log", "a\nb")]);
+    let mut run = logs.start(1);
+    assert_eq!(logs.news(&mut run), "a");
+    append(&logs.path("app.log"), "c");
+    assert_eq!(logs.news(&mut run), "");
+    stop(run);
+    append(&logs.path("app.log"), "d\ne");
+    let mut run = logs.start(2);
+    assert_eq!(logs.news(&mut run), "bcd");
+    logs.rotate("");
+    append(&logs.path("app.log.1"), "f");
+    assert_eq!(logs.news(&mut run), "");
+    append(&logs.path("app.log"), "g\n");
+    assert_eq!(logs.news(&mut run), "ef g");
+}
+
+#[test]
+fn every_kind_of_rotation_gives_each_line_once_whether_the_job_runs_or_is_down() {
+    let rotations: [fn(&Logs, &str); 4] = [
+        Logs::rotate,
+        |logs, new| {
+            fs::copy(logs.path("app.log"), logs.path("app.log.1")).unwrap();
+            fs::write(logs.path("app.log"), new).unwrap();
+        },
+        |logs, new| {
+            fs::write(logs.path("app.log.1.gz"), gzip(&fs::read(logs.path("app.log")).unwrap())).unwrap();
+            fs::write(logs.path("app.log"), new).unwrap();
+        },
+        |logs, new| {
+            fs::rename(logs.path("app.log"), logs.path("app.log-20250301")).unwrap();
+            append(&logs.path("app.log"), new);
+        },
+    ];
+    for (kind, rotate) in rotations.iter().enumerate() {
+        for (name, is_down) in [("app.log", false), ("app.log", true), ("", false), ("", true)] {
+            let mut logs = Logs::new(name, &[("app.log", "start\na\n")]);
+            let mut run = logs.start(2);
+            assert_eq!(logs.news(&mut run), "start a");
+            let mut running = Some(run);
+            running.take_if(|_| is_down).into_iter().for_each(stop);
+            append(&logs.path("app.log"), "b\n");
+            rotate(&logs, "start\nc\nlonger than before\n");
+            let mut run = running.unwrap_or_else(|| logs.start(3));
+            assert_eq!(logs.news(&mut run), "b start c longer than before", "{kind} {name:?} {is_down}");
+            assert_eq!(logs.news(&mut run), "");
+        }
+    }
+}
+
+#[test]
+fn a_copy_waits_for_its_original_to_be_cut_and_compressing_it_repeats_nothing() {
+    let mut logs = Logs::new("", &[("app.log", "a\n")]);
+    let mut run = logs.start(1);
+    fs::copy(logs.path("app.log"), logs.path("app.log.1")).unwrap();
+    assert_eq!(logs.news(&mut run), "a");
+    fs::write(logs.path("app.log"), "b\n").unwrap();
+    assert_eq!(logs.news(&mut run), "b");
+    fs::write(logs.path("app.log.1.gz"), gzip(b"a\n")).unwrap();
+    assert_eq!(logs.news(&mut run), "");
+    fs::remove_file(logs.path("app.log.1")).unwrap();
+    fs::write(logs.path("app.log"), "c\n").unwrap();
+    assert_eq!(logs.news(&mut run), "c");
+}
+
+#[test]
+fn a_finished_file_is_deleted_and_the_log_rotated_twice_while_the_job_is_down() {
+    for (name, first) in [("", "a old"), ("app.log", "a")] {
+        let mut logs = Logs::new(name, &[("app.log.1", "old\n"), ("app.log", "a\n"), ("done.log", "")]);
+        let mut run = logs.start(2);
+        logs.rig.tick(&mut run).unwrap();
+        assert_eq!(logs.out.take_sorted().join(" "), first);
+        append(&logs.path("done.log"), "x\n");
+        logs.news(&mut run);
+        stop(run);
+        ["done.log", "app.log.1"].iter().for_each(|name| fs::remove_file(logs.path(name)).unwrap());
+        append(&logs.path("app.log"), "b\n");
+        logs.rotate("c\n");
+        logs.rotate("d\n");
+        let mut run = logs.start(3);
+        assert_eq!(logs.news(&mut run), "b c d");
+        assert_eq!(logs.news(&mut run), "");
+    }
+}
+
+#[test]
+fn a_half_read_file_that_is_deleted_while_the_job_is_down_is_an_error_unless_gaps_are_allowed() {
+    let mut logs = Logs::new("", &[("app.log", &"line\n".repeat(100))]);
+    logs.rig.interrupt(&logs.job, 1, 20);
+    assert!((1..100).contains(&logs.out.take().len()));
+    fs::remove_file(logs.path("app.log")).unwrap();
+    append(&logs.path("app.log"), "new\n");
+    let error = logs.start(2).settle().unwrap_err();
+    assert!(
+        error.to_string().contains("app.log was deleted, cut or replaced after line") && !error.is_transient(),
+        "{error}"
+    );
+    logs.job = stream!({
+        source(files::lines(logs.path("")).follow().allow_gaps()).uid("logs").sink(collect(&logs.out));
+    });
+    let mut run = logs.start(2);
+    assert_eq!(logs.news(&mut run), "new");
+    assert!(logs.rig.said().contains("before its end had been read"));
+}
+
+#[test]
+fn a_file_that_is_deleted_while_open_is_read_to_its_end_and_its_name_may_come_back() {
+    let mut logs = Logs::new("", &[("a.log", "a\n")]);
+    let mut run = logs.start(2);
+    assert_eq!(logs.news(&mut run), "a");
+    append(&logs.path("a.log"), "b\nc");
+    fs::remove_file(logs.path("a.log")).unwrap();
+    assert_eq!(Vec::from_iter((0..30).map(|_| logs.news(&mut run))).concat(), "bc");
+    append(&logs.path("a.log"), "a\n");
+    assert_eq!(logs.news(&mut run), "a");
+}
+
+#[test]
+fn a_file_renamed_into_another_log_is_an_error_and_a_missing_one_too() {
+    let mut logs = Logs::new("", &[("a.tmp", "a\n")]);
+    let mut run = logs.start(1);
+    logs.news(&mut run);
+    fs::rename(logs.path("a.tmp"), logs.path("a.log")).unwrap();
+    let error = (0..30).try_for_each(|_| logs.rig.tick(&mut run)).unwrap_err().to_string();
+    assert!(error.contains("a.tmp was renamed to"), "{error}");
+    let error = Logs::new("b.log", &[("a.log", "")]).start(1).settle().unwrap_err().to_string();
+    assert!(error.contains("b.log does not exist"), "{error}");
+}
+
+#[test]
+fn each_rotated_csv_file_has_its_own_header_and_a_quoted_cell_may_arrive_in_pieces() {
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    struct Row {
+        n: u8,
+        text: String,
+    }
+    let (folder, out, mut rig) = (folder_of(&[("rows.csv", "n,te")]), Collected::new(), stepped(4));
+    let log = folder.path().join("rows.csv");
+    let job = stream!({
+        source(files::csv::<Row>(&log).follow()).map(|row| (row.n, row.text)).sink(collect(&out));
+    });
+    let mut run = rig.start(&job, 1);
+    for piece in ["xt\n1,\"a\n", "b\"\n"] {
+        rig.tick(&mut run).unwrap();
+        append(&log, piece);
+    }
+    fs::rename(&log, folder.path().join("rows.csv.1")).unwrap();
+    append(&log, "text;n\nc;2\n");
+    rig.tick(&mut run).unwrap();
+    assert_eq!(out.take(), [(1, "a\nb".into()), (2, "c".into())]);
+}
+
+#[test]
+fn more_logs_than_stay_open_are_all_followed() {
+    let mut logs = Logs::new("", &[(".keep", "")]);
+    logs.rig.settings.batch_records = 2;
+    let mut run = logs.start(1);
+    for round in 0..2 {
+        let lines = |file| [0, 1, 2].map(|line| format!("{round}-{file:03}-{line}"));
+        (0..200).for_each(|file| append(&logs.path(&format!("{file}.log")), &(lines(file).join("\n") + "\n")));
+        logs.rig.tick(&mut run).unwrap();
+        assert_eq!(logs.out.take_sorted(), Vec::from_iter((0..200).flat_map(lines)));
+    }
+}
+
+#[test]
+fn seeded_writes_rotations_and_restores_give_each_line_once_and_in_order() {
+    for seed in 0..40 {
+        let (mut random, mut logs) = (fastrand::Rng::with_seed(seed), Logs::new("app.log", &[("app.log", "")]));
+        let (mut run, mut written, mut rotations) = (logs.start(1), 0, 0);
+        logs.rig.tick(&mut run).unwrap();
+        for _ in 0..60 {
+            let rotated = logs.path(&format!("app.log-2025{rotations:04}"));
+            match random.u8(0..10) {
+                kind @ 0..2 => {
+                    let live = logs.path("app.log");
+                    if kind == 0 { fs::rename(&live, rotated) } else { fs::copy(&live, rotated).map(drop) }.unwrap();
+                    fs::write(live, "").unwrap();
+                    rotations += 1;
+                }
+                2 => {
+                    stop(run);
+                    run = logs.start(random.usize(1..4));
+                }
+                3..6 => {
+                    logs.rig.clock.advance(millis(random.i64(0..400)));
+                    (0..random.u8(0..8)).for_each(|_| _ = run.step());
+                }
+                _ => {
+                    let lines = written..written + random.u32(1..5);
+                    written = lines.end;
+                    append(&logs.path("app.log"), &String::from_iter(lines.map(|n| format!("{n}\n"))));
+                }
+            }
+        }
+        assert_eq!(logs.news(&mut run), Vec::from_iter((0..written).map(|n| n.to_string())).join(" "), "seed {seed}");
+    }
+}
