@@ -172,6 +172,8 @@ fn an_idle_job_is_not_stepped_however_much_time_passes() -> Result {
             .sink(for_each(drop));
     });
     let driver = Driver::setup().parallelism(4).start_job(&job)?;
+    // It wakes once, to name the split that holds time back.
+    driver.advance_clock(minutes(1));
     let settled = polls.get();
     (0..100).for_each(|_| driver.advance_clock(minutes(1)));
     assert!(settled > 0 && polls.get() == settled, "{settled} polls became {}", polls.get());

@@ -51,6 +51,15 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             let mine = saved.into_iter().filter(|split| self.is_home_of(&split.id, context));
             self.all = mine.map(|split| Split::new(split, self.timing.clone())).collect();
             self.adopt(self.source.splits()?, context);
+            let is_lost = |split: &mut Split<_, _>| {
+                split.unlisted > 0 && split.activity == Activity::Unread && split.position.is_none()
+            };
+            for lost in self.all.extract_if(.., is_lost) {
+                context.warn(format_args!(
+                    "`{}` had not been read at the checkpoint, and is no longer among the inputs",
+                    lost.id
+                ));
+            }
             return Ok(());
         }
         let listing = self.list(context)?;

@@ -132,7 +132,11 @@ impl<F: Format> LogReader<F> {
             _ if are_all_present && are_others_settled => return Ok(false),
             _ => self.close(),
         }
-        self.cursors.retain(|cursor| cursor.mark.is_none_or(|mark| mark.offset > 0 || mark.is_in_refused_line));
+        // A cursor that has read nothing would fit any file.
+        self.cursors.retain(|cursor| {
+            let has_read = cursor.mark.is_none_or(|mark| mark.offset > 0 || mark.is_in_refused_line);
+            has_read || members.iter().any(|member| member.stamp == cursor.stamp)
+        });
         let pairs = cursor::pair(&members, &self.cursors, F::IS_TEXT)?;
         let is_lost = |index: &usize| !pairs.contains(&Some(*index));
         let lost = Vec::from_iter((0..self.cursors.len()).filter(is_lost));
