@@ -261,7 +261,6 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
         Ok((!parts.is_empty()).then_some(PreparedParts { owner: self.owner, checkpoint: checkpoint.0, parts }))
     }
 
-    // The next checkpoint no longer names these parts, but `settle` keeps it waiting until they are published.
     fn commit(&mut self, mut prepared: PreparedParts) -> Result {
         prepared.parts.retain(|part| part.is_complete);
         match self.ledger.clone() {
@@ -269,6 +268,10 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
             Some(_) if prepared.parts.is_empty() => Ok(()),
             Some(ledger) => self.chores.add(&self.context, move || ledger.commit(prepared.checkpoint, &prepared.parts)),
         }
+    }
+
+    fn poll_commits(&mut self) -> Result<Poll<()>> {
+        self.chores.poll(&self.context)
     }
 
     fn close(&mut self) -> Result {
