@@ -24,9 +24,11 @@
 //! | The stages | The methods of [`Stream`](operators::Stream). Inside the macro, each gives just its streams |
 //! | Windows | [`window`] and [`aggregate`] |
 //! | State and timers | [`process`] |
-//! | Sources and sinks | [`connectors`], and the traits in [`runtime::source`] and [`runtime::sink`] |
+//! | Sources and sinks | [`connectors`], [`formats`], and the traits in [`runtime::source`] and [`runtime::sink`] |
 //! | Tests | [`testing`] and [`simulator`] |
 //!
+//! The default features `compression`, `encodings` and `glob` let files be in gzip or zstd, be in UTF-16 or
+//! Windows-1252, and be named by patterns.
 //! The feature `async` adds the stage `map_async`, on tokio. The manual is in the repository's folder `book`.
 
 #[doc(hidden)]

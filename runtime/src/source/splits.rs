@@ -101,8 +101,10 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         let mut new: HashSet<&SplitId> = listing.iter().collect();
         self.all.retain_mut(|split| {
             split.unlisted = if new.remove(&split.id) { 0 } else { split.unlisted.saturating_add(1) };
-            let is_long_gone = split.activity == Activity::Ended && split.unlisted > LISTINGS_REMEMBERED;
-            !is_long_gone && !(split.unlisted > 0 && split.is_absent())
+            match split.activity {
+                Activity::Ended => split.unlisted <= LISTINGS_REMEMBERED,
+                _ => split.unlisted == 0 || !split.is_absent(),
+            }
         });
         let appeared = listing.iter().filter(|id| new.remove(id)).cloned().map(SavedSplit::unread);
         self.all.extend(appeared.map(|split| Split::new(split, self.timing.clone())));
