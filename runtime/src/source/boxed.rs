@@ -23,6 +23,10 @@ impl<T: 'static> Source for BoxedSource<T> {
 
     forward_source!();
 
+    fn begin(&self, is_new: bool, context: &StageContext) -> Result<Vec<(SplitId, Encoded)>> {
+        self.0.begin(is_new, context)
+    }
+
     fn open(&self, split: &SplitId, position: Option<Encoded>, context: &StageContext) -> Result<BoxedReader<T>> {
         self.0.open(split, position, context)
     }
@@ -48,6 +52,11 @@ impl<S: Source> Source for Erased<S> {
     type Reader = BoxedReader<S::Record>;
 
     forward_source!();
+
+    fn begin(&self, is_new: bool, context: &StageContext) -> Result<Vec<(SplitId, Encoded)>> {
+        let positions = self.0.begin(is_new, context)?;
+        Ok(positions.into_iter().map(|(split, position)| (split, Encoded::new(&position))).collect())
+    }
 
     fn open(&self, split: &SplitId, position: Option<Encoded>, context: &StageContext) -> Result<Self::Reader> {
         let position = position.map(|position| position.decode()).transpose()?;

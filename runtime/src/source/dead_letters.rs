@@ -1,5 +1,6 @@
 //! Turns the bad records of any source from errors into records. Every dead letter passes through here.
 
+use super::splits::Position;
 use super::{BadRecord, Read, Source, SourceProperties, SplitId, SplitReader, Timing, WatermarkPolicy};
 use crate::{BoxError, Result, StageContext, Stamp, Timestamp};
 
@@ -13,12 +14,11 @@ impl<S: Source> Source for DeadLetters<S> {
 
     forward_source!();
 
-    fn open(
-        &self,
-        split: &SplitId,
-        position: Option<<S::Reader as SplitReader>::Position>,
-        context: &StageContext,
-    ) -> Result<Self::Reader> {
+    fn begin(&self, is_new: bool, context: &StageContext) -> Result<Vec<(SplitId, Position<S>)>> {
+        self.0.begin(is_new, context)
+    }
+
+    fn open(&self, split: &SplitId, position: Option<Position<S>>, context: &StageContext) -> Result<Self::Reader> {
         self.0.open(split, position, context).map(DeadLetters)
     }
 }

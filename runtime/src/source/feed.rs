@@ -208,6 +208,11 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
     }
 
     fn open(&mut self) -> Result {
+        let starts = self.splits.source.begin(self.restored.is_empty(), &self.context)?;
+        if self.restored.is_empty() {
+            let pinned = |(id, position)| SavedSplit { position: vec![position], ..SavedSplit::unread(id) };
+            self.restored.extend(starts.into_iter().map(pinned));
+        }
         self.splits.assign(std::mem::take(&mut self.restored), &self.context)?;
         let alignment = self.splits.timing().policy().and_then(|policy| policy.alignment.as_ref());
         let groups = &self.context.execution().alignment;

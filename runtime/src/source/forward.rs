@@ -42,6 +42,10 @@ macro_rules! forward_reader {
             self.0.reopens_cheaply()
         }
 
+        fn lag(&self) -> Option<u64> {
+            self.0.lag()
+        }
+
         fn size_read(&self) -> u64 {
             self.0.size_read()
         }

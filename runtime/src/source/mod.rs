@@ -64,6 +64,19 @@ pub trait Source: Send + Sync + 'static {
     /// Describes the source.
     fn properties(&self) -> SourceProperties;
 
+    /// Runs in each subtask before the splits are listed. It may wait for a service, but not once the job
+    /// [is failing](StageContext::is_failing).
+    ///
+    /// If the source `is_new`, with no saved state, it may give the positions at which splits start. Checkpoints hold
+    /// those even before the splits are opened, so a start such as "the present end" is settled only once.
+    fn begin(
+        &self,
+        _is_new: bool,
+        _context: &StageContext,
+    ) -> Result<Vec<(SplitId, <Self::Reader as SplitReader>::Position)>> {
+        Ok(Vec::new())
+    }
+
     /// Lists the splits, once for each attempt. They are dealt to the subtasks in turn.
     ///
     /// If the source [discovers](SourceProperties::discovers_every) splits, each subtask calls this by itself, and then
@@ -232,6 +245,11 @@ pub trait SplitReader: 'static {
     /// Whether the reader may be dropped to make room for others, and opened again at its position.
     fn reopens_cheaply(&self) -> bool {
         true
+    }
+
+    /// How many records of the split are yet to be read, if the reader knows. It is cheap, and may be a little stale.
+    fn lag(&self) -> Option<u64> {
+        None
     }
 
     /// How much of [`Source::size_of`] is behind the reader.

@@ -24,7 +24,7 @@ pub(super) type Position<S> = <<S as Source>::Reader as SplitReader>::Position;
 struct Listing(Mutex<Option<Arc<Vec<SplitId>>>>);
 
 pub(super) struct Splits<S: Source, W> {
-    source: Arc<S>,
+    pub source: Arc<S>,
     properties: SourceProperties,
     timing: W,
     pub all: Vec<Split<S::Reader, W>>,
