@@ -11,8 +11,8 @@ use std::sync::Arc;
 #[group(id = "millstream-checkpoints")]
 #[non_exhaustive]
 pub struct CheckpointOptions {
-    /// Take checkpoints in this folder, and resume from the latest one found there
-    #[arg(long, value_name = "DIR", env = "MILLSTREAM_CHECKPOINT_DIR")]
+    /// Take checkpoints in this folder or at this s3:// address, and resume from the latest one found there
+    #[arg(long, value_name = "DIR", env = "MILLSTREAM_CHECKPOINT_DIR", hide_env_values = true)]
     pub checkpoint_dir: Option<PathBuf>,
 
     /// The time from the end of one checkpoint to the start of the next [default: 10s]
@@ -48,7 +48,7 @@ pub struct CheckpointOptions {
     pub restart_delay: Option<Span>,
 
     /// Start from this savepoint, checkpoint folder or manifest file
-    #[arg(long, value_name = "PATH", env = "MILLSTREAM_RESTORE")]
+    #[arg(long, value_name = "PATH", env = "MILLSTREAM_RESTORE", hide_env_values = true)]
     pub restore: Option<PathBuf>,
 
     /// Restore although later output has been committed, and write that again
@@ -64,7 +64,7 @@ pub struct CheckpointOptions {
     pub check_restore: bool,
 
     /// List and verify a savepoint, checkpoint folder or manifest file, and run nothing
-    #[arg(long, value_name = "PATH", env = "MILLSTREAM_INSPECT")]
+    #[arg(long, value_name = "PATH", env = "MILLSTREAM_INSPECT", hide_env_values = true)]
     pub inspect: Option<PathBuf>,
 
     /// A storage of your own, in place of `checkpoint_dir`.
@@ -77,7 +77,10 @@ impl CheckpointOptions {
         let storage: Arc<dyn Storage> = match (&self.storage, &self.checkpoint_dir) {
             (Some(_), Some(_)) => return Err("give either a storage or --checkpoint-dir, and not both".into()),
             (Some(storage), None) => Arc::clone(storage),
-            (None, Some(folder)) => Arc::new(LocalStorage::new(local(folder)?)),
+            (None, Some(folder)) => match Location::of(folder)? {
+                Location::Local(folder) => Arc::new(LocalStorage::new(folder)),
+                Location::S3(address) => s3(address)?,
+            },
             (None, None) if self.check_restore && self.restore.is_some() => Arc::new(MemoryStorage::default()),
             (None, None) => {
                 return self.given_flag().map_or(Ok(None), |flag| Err(format!("{flag} needs --checkpoint-dir").into()));
@@ -123,16 +126,45 @@ impl CheckpointOptions {
 }
 
 pub(crate) fn open(path: &Path) -> Result<Stored> {
-    Stored::at_path(local(path)?)
+    match Location::of(path)? {
+        Location::Local(path) => Stored::at_path(path),
+        Location::S3(address) => match address.rsplit_once('/') {
+            Some((folder, name)) if folder.len() > S3.len() && Stored::is_manifest(name) => {
+                Stored::named(s3(folder)?, name)
+            }
+            _ => Stored::latest(s3(address)?),
+        },
+    }
 }
 
-/// An address would otherwise quietly become a local folder with an odd name.
-fn local(path: &Path) -> Result<&Path> {
-    match path.to_str().and_then(|text| text.split_once("://")) {
-        Some((scheme, _)) => {
-            Err(format!("checkpoints cannot be kept at a `{scheme}://` address; give a folder").into())
+const S3: &str = "s3://";
+
+enum Location<'a> {
+    Local(&'a Path),
+    S3(&'a str),
+}
+
+impl Location<'_> {
+    fn of(path: &Path) -> Result<Location<'_>> {
+        let text = path.to_str().unwrap_or_default();
+        match text.split_once("://") {
+            Some(_) if text.starts_with(S3) => Ok(Location::S3(text)),
+            // It would otherwise quietly become a local folder with an odd name.
+            Some((scheme, _)) => {
+                Err(format!("checkpoints cannot be kept at a `{scheme}://` address; give a folder or `{S3}`").into())
+            }
+            None if path.as_os_str().is_empty() => Err("the path of the checkpoints is empty".into()),
+            None => Ok(Location::Local(path)),
         }
-        None if path.as_os_str().is_empty() => Err("the path of the checkpoints is empty".into()),
-        None => Ok(path),
     }
+}
+
+#[cfg(feature = "s3")]
+fn s3(address: &str) -> Result<Arc<dyn Storage>> {
+    millstream_connectors::s3::folder(address).open()
+}
+
+#[cfg(not(feature = "s3"))]
+fn s3(_: &str) -> Result<Arc<dyn Storage>> {
+    Err(format!("checkpoints cannot be kept at an `{S3}` address unless millstream's feature `s3` is enabled").into())
 }

@@ -29,7 +29,8 @@
 //!
 //! The default features `compression`, `encodings` and `glob` let files be in gzip or zstd, be in UTF-16 or
 //! Windows-1252, and be named by patterns.
-//! The feature `async` adds the stage `map_async`, on tokio. The manual is in the repository's folder `book`.
+//! The feature `async` adds the stage `map_async`, on tokio. The features `kafka`, `postgres` and `s3` add the
+//! modules of those names to [`connectors`]. The manual is in the repository's folder `book`.
 
 #[doc(hidden)]
 #[path = "private.rs"]

@@ -2,6 +2,10 @@
 
 pub use crate::stream;
 pub use crate::{Job, Options};
+#[cfg(feature = "kafka")]
+pub use millstream_connectors::kafka;
+#[cfg(feature = "postgres")]
+pub use millstream_connectors::postgres;
 pub use millstream_connectors::{
     Collected, IsoTime, Time, channel, channels, collect, files, for_each, iter, iter_splits, stderr, stdout,
 };

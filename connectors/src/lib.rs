@@ -6,6 +6,14 @@ mod console;
 pub mod files;
 pub mod formats;
 mod iter;
+#[cfg(feature = "kafka")]
+pub mod kafka;
+#[cfg(feature = "postgres")]
+pub mod postgres;
+#[cfg(feature = "s3")]
+pub mod s3;
+#[cfg(any(feature = "kafka", feature = "postgres", feature = "s3"))]
+mod service;
 
 #[doc(hidden)]
 pub mod status_line;
@@ -15,6 +23,8 @@ pub use channel::{channel, channels};
 pub use closure::{Collected, ForEach, collect, for_each};
 pub use console::{Console, stderr, stdout};
 pub use iter::{Iter, iter, iter_splits};
+#[cfg(any(feature = "kafka", feature = "postgres", feature = "s3"))]
+pub use service::Secret;
 pub use time::{IsoTime, Time};
 
 /// An error that running the job again cannot cure.

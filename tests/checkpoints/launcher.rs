@@ -101,6 +101,8 @@ fn flags_that_cannot_work_are_refused_with_the_reason() {
     };
     refused(|flags| flags.checkpoint_dir = None, "--checkpoint-interval needs --checkpoint-dir");
     refused(|flags| flags.checkpoint_dir = Some("ftp://host/state".into()), "`ftp://`");
+    #[cfg(not(feature = "s3"))]
+    refused(|flags| flags.checkpoint_dir = Some("s3://jobs/state".into()), "feature `s3`");
     refused(|flags| flags.checkpoint_dir = Some("Cargo.toml".into()), "cannot list Cargo.toml");
     refused(|flags| flags.checkpoint_interval = Some(Span::ZERO), "interval must be positive");
     refused(|flags| flags.retained_checkpoints = Some(0), "at least 1");

@@ -46,6 +46,11 @@ impl Stored {
         }
     }
 
+    /// Whether a file of this name is a manifest.
+    pub fn is_manifest(name: &str) -> bool {
+        Manifest::number_of(name).is_some()
+    }
+
     /// The checkpoint's number.
     pub fn id(&self) -> CheckpointId {
         self.checkpoint.identity.id

@@ -1,0 +1,12 @@
+//! What the connectors to outside services share: retries, secrets, and sinks that deliver from a thread of their own.
+
+#[cfg(any(feature = "kafka", feature = "postgres"))]
+pub mod courier;
+#[cfg(any(feature = "kafka", feature = "postgres"))]
+pub mod progress;
+pub mod retry;
+mod secret;
+#[cfg(any(feature = "kafka", feature = "postgres"))]
+pub mod writer;
+
+pub use secret::Secret;
