@@ -7,7 +7,7 @@ pub use millstream_connectors::kafka;
 #[cfg(feature = "postgres")]
 pub use millstream_connectors::postgres;
 pub use millstream_connectors::{
-    Collected, IsoTime, Time, channel, channels, collect, files, for_each, iter, iter_splits, stderr, stdout,
+    Collected, IsoTime, Time, channel, channels, collect, files, for_each, iter, iter_splits, slices, stderr, stdout,
 };
 pub use millstream_operators::aggregate::{Aggregate, count, count_if, folding, max, mean, min, sum, top_n};
 #[cfg(feature = "async")]

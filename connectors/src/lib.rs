@@ -8,6 +8,7 @@ pub mod formats;
 mod iter;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+mod memory;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 #[cfg(feature = "s3")]
@@ -23,6 +24,7 @@ pub use channel::{channel, channels};
 pub use closure::{Collected, ForEach, collect, for_each};
 pub use console::{Console, stderr, stdout};
 pub use iter::{Iter, iter, iter_splits};
+pub use memory::{Slices, slices};
 #[cfg(any(feature = "kafka", feature = "postgres", feature = "s3"))]
 pub use service::Secret;
 pub use time::{IsoTime, Time};

@@ -11,6 +11,9 @@ use tally::TallySink;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// A worker that is this far ahead in event time waits for the others, which bounds the state.
+const MAX_DRIFT: Span = seconds(4);
+
 /// One source's share of the JSON Lines files.
 #[derive(Clone)]
 struct JsonlShare(Run, usize);
@@ -33,9 +36,11 @@ fn job_over(events: impl Source<Record = Event>, query: Query, rows: TallySink) 
         };
         ($query:ident in event time) => {
             stream!({
-                source(events.watermarks(Event::time, out_of_order(millis(WATERMARK_DELAY))))
-                    .apply(queries::$query())
-                    .sink(rows);
+                source(
+                    events.watermarks(Event::time, out_of_order(millis(WATERMARK_DELAY)).aligned("events", MAX_DRIFT)),
+                )
+                .apply(queries::$query())
+                .sink(rows);
             })
         };
     }
@@ -58,14 +63,12 @@ fn main() {
     let rows = total.clone();
     let job = match (run.query, run.mode) {
         (Query::Wordcount, _) => {
-            let lines = iter_splits(run.load_lines().into_iter().map(|share| share.iter().copied()));
+            let lines = slices(run.load_lines());
             stream!({
                 source(lines).apply(queries::wordcount()).sink(rows);
             })
         }
-        (query, Mode::Memory) => {
-            job_over(iter_splits(run.load_events().into_iter().map(|share| share.iter().copied())), query, rows)
-        }
+        (query, Mode::Memory) => job_over(slices(run.load_events()), query, rows),
         (query, Mode::Jsonl) => {
             job_over(iter_splits((0..run.parallelism).map(|share| JsonlShare(run.clone(), share))), query, rows)
         }

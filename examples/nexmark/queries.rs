@@ -28,6 +28,7 @@ pub fn q2() -> impl Fragment<Event, [i64; 2]> {
 pub fn q3() -> impl Fragment<Event, [i64; 4]> {
     const STATES: [u16; 3] = [state_code("or"), state_code("id"), state_code("ca")];
     stream!(|events: Stream<Event>| {
+        let events = events.filter(|event| event.bid().is_none());
         let sellers = events.filter_map(Person::of).filter(|person| STATES.contains(&person.state));
         let auctions = events.filter_map(Auction::of).filter(|auction| auction.category == 10);
         sellers.key_by(|person| person.id).connect(auctions.key_by(|auction| auction.seller)).co_process(SellerJoin)
@@ -69,6 +70,7 @@ pub fn q7() -> impl Fragment<Event, [i64; 5], EventTime> {
 /// New users who sell.
 pub fn q8() -> impl Fragment<Event, [i64; 3], EventTime> {
     stream!(|events: Stream<Event>| {
+        let events = events.filter(|event| event.bid().is_none());
         let persons = events.filter_map(Person::of).key_by(|person| person.id);
         let auctions = events.filter_map(Auction::of).key_by(|auction| auction.seller);
         persons
@@ -83,7 +85,8 @@ pub fn q11() -> impl Fragment<Event, [i64; 4], EventTime> {
     stream!(|events: Stream<Event>| {
         events
             .filter_map(Event::bid)
-            .key_by(|bid| bid.bidder)
+            .map(|bid| bid.bidder)
+            .key_by(|bidder| *bidder)
             .window(session(millis(SESSION_GAP)))
             .aggregate(count())
             .map(|bids| [bids.key.into(), bids.value as i64, bids.window.start, bids.window.end])

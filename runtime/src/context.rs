@@ -1,10 +1,9 @@
 //! What an operator or a connector can ask of the worker that runs it. It stays on that worker's thread.
 
-use crate::chain::Chain;
 use crate::checkpoint::Attempt;
 use crate::execution::Execution;
 use crate::plan::{Edge, StageId, StageLabel};
-use crate::{BoxError, Clock, ErrorKind, JobError, Span, Timestamp};
+use crate::{BoxError, Budget, Clock, ErrorKind, JobError, Span, Timestamp};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
@@ -135,7 +134,7 @@ impl StageContext {
 
     /// How many items a loop may handle before it lets the rest of the worker run.
     pub fn budget(&self) -> Budget {
-        Budget { slice: 0, reserve: self.0.worker.budget.get(), worker: Rc::clone(&self.0.worker) }
+        Budget::new(&self.0.worker)
     }
 
     /// Asks for a checkpoint as soon as none is under way. It does nothing in a job that takes no checkpoints.
@@ -156,6 +155,15 @@ impl StageContext {
     /// The one value of type `T` that the subtasks of this stage share in this process and attempt.
     pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         self.execution().shared(self.0.stage, 0, T::default)
+    }
+
+    /// Runs `call`, and names this stage if it panics. Only [`records`](crate::chain::Operator::records) needs this.
+    #[inline(always)]
+    pub fn blaming<R>(&self, call: impl FnOnce() -> R) -> R {
+        let blame = self.blame_for_panics();
+        let result = call();
+        blame.release();
+        result
     }
 
     pub(crate) fn stage(&self) -> StageId {
@@ -201,13 +209,7 @@ impl StageContext {
 
     /// Runs a call of this stage, and turns its error or panic into the job's failure.
     pub(crate) fn guard<R>(&self, call: impl FnOnce() -> crate::Result<R>) -> Option<R> {
-        let blamed_call = || {
-            let blame = self.blame_for_panics();
-            let result = call();
-            blame.release();
-            result
-        };
-        self.0.worker.catch_panic(blamed_call)?.map_err(|error| self.fail(error)).ok()
+        self.0.worker.catch_panic(|| self.blaming(call))?.map_err(|error| self.fail(error)).ok()
     }
 }
 
@@ -226,80 +228,5 @@ impl Drop for Blame<'_> {
     fn drop(&mut self) {
         let Inner { worker, stage, .. } = &*self.0.0;
         worker.blamed.set(worker.blamed.get().or(Some(*stage)));
-    }
-}
-
-/// A number of items that a loop may handle. It runs out early once the job has failed or been cancelled.
-pub struct Budget {
-    slice: usize,
-    reserve: usize,
-    worker: Rc<WorkerContext>,
-}
-
-impl Budget {
-    /// Items between two looks at the job's failure flag.
-    const SLICE: usize = 256;
-
-    /// Takes one item, if any is left.
-    #[inline]
-    pub fn spend(&mut self) -> bool {
-        self.take(1) == 1
-    }
-
-    /// Takes up to `wanted` items, for a loop that counts by itself. It gives 0 only when none is left.
-    #[inline]
-    pub(crate) fn take(&mut self, wanted: usize) -> usize {
-        if self.is_spent() {
-            return 0;
-        }
-        let taken = wanted.min(self.slice);
-        self.slice -= taken;
-        taken
-    }
-
-    /// Watches the room in `chain` while a loop pushes into it.
-    #[inline]
-    pub(crate) fn watch_room(&self, chain: &impl Chain) -> RoomWatch {
-        let stalls = self.worker.stalls.get();
-        RoomWatch {
-            worker: Rc::clone(&self.worker),
-            seen: if chain.has_room() { stalls } else { stalls.wrapping_sub(1) },
-        }
-    }
-
-    /// Returns items that were taken and not used.
-    #[inline]
-    pub(crate) fn give_back(&mut self, unused: usize) {
-        self.slice += unused;
-    }
-
-    #[inline]
-    pub(crate) fn is_spent(&mut self) -> bool {
-        if self.slice == 0 && !self.worker.execution.has_failed() {
-            self.slice = self.reserve.min(Self::SLICE);
-            self.reserve -= self.slice;
-        }
-        self.slice == 0
-    }
-}
-
-/// Answers [`Chain::has_room`] with one load however long the chain is, by asking it only after some operator stalled.
-pub(crate) struct RoomWatch {
-    worker: Rc<WorkerContext>,
-    seen: u32,
-}
-
-impl RoomWatch {
-    #[inline(always)]
-    pub fn is_left(&mut self, chain: &impl Chain) -> bool {
-        if self.worker.stalls.get() == self.seen {
-            return true;
-        }
-        std::hint::cold_path();
-        let has_room = chain.has_room();
-        if has_room {
-            self.seen = self.worker.stalls.get();
-        }
-        has_room
     }
 }

@@ -4,6 +4,7 @@
 //! a mailbox, a feed and one [`chain`] of operators behind a step that never blocks. A [`host`] drives the workers.
 
 pub mod assembly;
+mod budget;
 pub mod chain;
 pub mod checkpoint;
 mod clock;
@@ -26,8 +27,9 @@ mod task;
 pub mod time;
 pub mod timers;
 
+pub use budget::{Budget, RoomWatch};
 pub use clock::{Clock, ManualClock};
-pub use context::{Budget, StageContext, Subtask};
+pub use context::{StageContext, Subtask};
 pub use data::{Data, Key, KeySelector};
 pub use element::{Attributes, Element, LatencyMarker, Signal, Stamp, Status};
 pub use errand::Errand;

@@ -146,6 +146,14 @@ impl std::str::FromStr for Span {
     }
 }
 
+/// `if condition { a } else { b }` with no branch, for a condition that the processor could not predict.
+#[doc(hidden)]
+#[inline(always)]
+pub fn pick(condition: bool, a: Timestamp, b: Timestamp) -> Timestamp {
+    // The compiler turns any selection that it recognises back into a branch.
+    b ^ ((a ^ b) & std::hint::black_box(-i64::from(condition)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

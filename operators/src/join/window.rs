@@ -8,14 +8,15 @@ use crate::transform::FlatMap;
 use crate::window::evictors::NoEvictor;
 use crate::window::functions::WindowFunction;
 use crate::window::general::WindowLogic;
+use crate::window::tiers::Tiered;
 use crate::window::{Trigger, Window, WindowAssigner, WindowResult, Windowed};
 use crate::{Either, MetBy, Outputs, Stream};
 use millstream_runtime::assembly::{Assembly, Stage};
 use millstream_runtime::chain::{Both, Chains, Port, Ports};
 use millstream_runtime::input::WatermarkMode;
-use millstream_runtime::state::KeyedOperator;
 use millstream_runtime::time::TimeKind;
 use millstream_runtime::{Data, Result, StageContext, Stamp};
+use smallvec::SmallVec;
 use std::marker::PhantomData;
 
 impl<A: 'static, Time: TimeKind, P> Stream<A, Time, P> {
@@ -78,8 +79,11 @@ where
         let declaration = spec.declare::<Either<A, B>, PA::Key>("window_join", "both sides", has_event_time);
         let outputs = H::of(&declaration);
         let make = move |context: &StageContext| {
-            KeyedOperator::new(WindowLogic::new(selector.clone(), &spec, BothSides(evaluate.clone()), context), context)
-                .sortable(Default::default())
+            Tiered::new(
+                WindowLogic::new(selector.clone(), &spec, BothSides(evaluate.clone()), context),
+                Default::default(),
+                context,
+            )
         };
         let (node, _): (_, L::Outputs<WindowResult<PA::Key, V>, Either<A, B>, TimeA>) =
             join_inputs(self.input, WatermarkMode::SharedValve, declaration, make);
@@ -120,13 +124,15 @@ where
     F: Fn(&[A], &[B]) -> V + Clone + Send + 'static,
 {
     const KEEPS: &str = "both sides";
-    type Contents = (Vec<A>, Vec<B>);
+    /// A side often has one record, which then needs no allocation.
+    type Contents = (SmallVec<[A; 1]>, SmallVec<[B; 1]>);
     type Value = V;
 
     fn add(&self, contents: &mut Option<Self::Contents>, record: &Either<A, B>, stamp: Stamp) {
         WindowFunction::<K, _>::add_last(self, contents, record.clone(), stamp);
     }
 
+    #[inline(always)]
     fn add_last(&self, contents: &mut Option<Self::Contents>, record: Either<A, B>, _: Stamp) {
         let (left, right) = contents.get_or_insert_default();
         record.either(|a| left.push(a), |b| right.push(b));
@@ -138,6 +144,7 @@ where
         (left, right)
     }
 
+    #[inline(always)]
     fn fire(&self, _: &K, _: Window, contents: &mut Option<Self::Contents>) -> Result<Option<V>> {
         Ok(contents.as_ref().map(|(left, right)| self.0(left, right)))
     }

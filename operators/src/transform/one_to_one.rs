@@ -1,8 +1,8 @@
 //! Operators that emit at most one record for each, and so never pause.
 
 use crate::Either;
-use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
-use millstream_runtime::{Result, Stamp};
+use millstream_runtime::chain::{Chains, Filtered, Flow, Lifecycle, Operator, Port, Push, Run};
+use millstream_runtime::{Result, RoomWatch, StageContext, Stamp};
 
 pub(crate) struct Map<F>(pub F);
 
@@ -14,6 +14,26 @@ impl<T, U: 'static, F: Fn(T) -> U + 'static> Operator<T, Port<U>> for Map<F> {
     #[inline(always)]
     fn record(&mut self, record: T, stamp: Stamp, out: &mut impl Chains<Port<U>>) -> Result<Flow> {
         out.emit((self.0)(record), stamp);
+        Ok(Flow::Ready)
+    }
+
+    #[inline]
+    fn records(
+        &mut self,
+        run: impl Run<T>,
+        room: RoomWatch,
+        context: &StageContext,
+        out: &mut impl Chains<Port<U>>,
+    ) -> Result<Flow> {
+        out.first().push_run(
+            Filtered::new(
+                run,
+                #[inline(always)]
+                |record| Some((self.0)(record)),
+                context,
+            ),
+            room,
+        );
         Ok(Flow::Ready)
     }
 }
@@ -30,6 +50,18 @@ impl<T, U: 'static, F: Fn(T) -> Option<U> + 'static> Operator<T, Port<U>> for Fi
         if let Some(mapped) = (self.0)(record) {
             out.emit(mapped, stamp);
         }
+        Ok(Flow::Ready)
+    }
+
+    #[inline]
+    fn records(
+        &mut self,
+        run: impl Run<T>,
+        room: RoomWatch,
+        context: &StageContext,
+        out: &mut impl Chains<Port<U>>,
+    ) -> Result<Flow> {
+        out.first().push_run(Filtered::new(run, &self.0, context), room);
         Ok(Flow::Ready)
     }
 }

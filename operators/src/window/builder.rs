@@ -5,6 +5,7 @@ use super::evictors::{KeepLast, NoEvictor, keep_last};
 use super::functions::{Reducing, Whole, WindowFunction};
 use super::general::WindowLogic;
 use super::stage::AggregateStage;
+use super::tiers::Tiered;
 use super::triggers::{DefaultTrigger, OnCount, Purging, on_count, purging};
 use super::{Evictor, Trigger, Window, WindowAssigner, WindowResult, global};
 use crate::aggregate::Aggregate;
@@ -16,7 +17,6 @@ use millstream_runtime::assembly::Node;
 use millstream_runtime::chain::Port;
 use millstream_runtime::exchange::ByKey;
 use millstream_runtime::plan::{Declaration, LoopRole, StateSpec};
-use millstream_runtime::state::KeyedOperator;
 use millstream_runtime::time::TimeKind;
 use millstream_runtime::{Data, Key, Result, Span, TimeDomain};
 use std::marker::PhantomData;
@@ -211,8 +211,7 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, E, L: LatePolicy>
         let (selector, spec) = (self.input.partitioning.selector(), self.spec);
         let declaration = spec.declare::<T, P::Key>("window", F::KEEPS, Time::IS_EVENT_TIME).require(check);
         self.input.then(declaration, move |context| {
-            KeyedOperator::new(WindowLogic::new(selector.clone(), &spec, function.clone(), context), context)
-                .sortable(P::codec())
+            Tiered::new(WindowLogic::new(selector.clone(), &spec, function.clone(), context), P::codec(), context)
         })
     }
 }

@@ -54,6 +54,10 @@ impl<T> Few<T> {
         (first..).map_while(|place| self.get(place))
     }
 
+    pub fn into_items(mut self) -> impl Iterator<Item = T> {
+        std::iter::from_fn(move || self.remove(0))
+    }
+
     #[inline]
     pub fn partition_point(&self, mut is_before: impl FnMut(&T) -> bool) -> usize {
         match self {

@@ -1,7 +1,9 @@
 //! The general path of windows: any assigner, trigger and function, with contents and timers for each window.
 
 use super::functions::WindowFunction;
-use super::rules::{Rules, Scene, Windows};
+use super::grid::{Grid, Pane};
+use super::rules::{Live, Rules, Scene, Windows};
+use super::tiers::ByPane;
 use super::triggers::Action;
 use super::{Trigger, Window, WindowAssigner, WindowResult, WindowSpec};
 use crate::late::{LatePolicy, late_stats};
@@ -41,13 +43,12 @@ where
     fn add_to_assigned(
         &mut self,
         record: T,
-        stamp: Stamp,
         time: Timestamp,
-        entry: Entry<'_, Sel::Key, Windows<F::Contents, Tr::State>, Window>,
+        windows: &mut Windows<F::Contents, Tr::State>,
+        mut scene: Scene<'_, Sel::Key>,
         out: &mut impl Chains<Port<WindowResult<Sel::Key, F::Value>, L::Ports<T>>>,
     ) -> Result {
-        let (rules, windows, domain) = (&self.rules, entry.state, self.rules.assigner.domain());
-        let mut scene = Scene { key: entry.key, timers: entry.timers, stamp, watermark: entry.watermark };
+        let (rules, stamp, domain) = (&self.rules, scene.stamp, self.rules.assigner.domain());
         let (last, mut is_taken) = (self.assigned.pop(), false);
         for &window in &self.assigned {
             if let Some(place) = rules.place(window, windows, &mut scene)? {
@@ -126,7 +127,7 @@ where
             self.rules.assigner.assign(&record, time, &mut self.assigned)?;
         }
         if let Some(window) = foreseen.or_else(|| if let [only] = self.assigned[..] { Some(only) } else { None })
-            && let Some(contents) = self.rules.try_join(window, entry.state, entry.timers, entry.watermark)
+            && let Some(contents) = self.rules.try_join(window, entry.state, entry.timers)
         {
             self.rules.function.add_last(contents, record, stamp);
             return Ok(());
@@ -135,7 +136,8 @@ where
             self.assigned.clear();
             self.assigned.push(window);
         }
-        self.add_to_assigned(record, stamp, time, entry, out)
+        let scene = Scene { key: entry.key, timers: entry.timers, stamp, watermark: entry.watermark };
+        self.add_to_assigned(record, time, entry.state, scene, out)
     }
 
     fn timer(
@@ -195,5 +197,47 @@ where
         }
         *scene.timers = Timers::default();
         Ok(())
+    }
+}
+
+impl<T: 'static, Sel, A, Tr, F, L: LatePolicy> ByPane<T, Port<WindowResult<Sel::Key, F::Value>, L::Ports<T>>>
+    for WindowLogic<T, Sel, A, Tr, F, L>
+where
+    Sel: KeySelector<T>,
+    A: WindowAssigner<T>,
+    Tr: Trigger<T>,
+    F: WindowFunction<Sel::Key, T>,
+{
+    type Contents = F::Contents;
+
+    fn table_grid(&self) -> Option<Grid> {
+        self.rules.assigner.grid().filter(|grid| grid.is_tumbling() && self.rules.is_plain())
+    }
+
+    #[inline(always)]
+    fn add(&self, contents: &mut Option<F::Contents>, record: T, stamp: Stamp) {
+        self.rules.function.add_last(contents, record, stamp);
+    }
+
+    #[inline(always)]
+    fn result(
+        &self,
+        key: Sel::Key,
+        window: Window,
+        mut contents: Option<F::Contents>,
+    ) -> Result<Option<WindowResult<Sel::Key, F::Value>>> {
+        let value = self.rules.function.fire(&key, window, &mut contents)?;
+        Ok(value.map(|value| WindowResult { key, window, value, is_update: false }))
+    }
+
+    fn put(&self, entry: Entry<'_, Sel::Key, Self::State, Window>, pane: Pane, contents: F::Contents, _: Timestamp) {
+        let mut live = Live::new(Window { start: pane.start, end: pane.end });
+        live.contents = Some(contents);
+        entry.state.insert(entry.state.len(), live);
+        self.rules.await_first(entry.state, entry.timers);
+    }
+
+    fn panes(windows: Self::State) -> impl Iterator<Item = (Timestamp, Option<F::Contents>)> {
+        windows.into_items().map(|live| (live.window.start, live.contents))
     }
 }

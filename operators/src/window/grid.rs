@@ -15,7 +15,7 @@ pub struct Grid {
 /// A stretch between two neighbouring window boundaries, so that all its moments are in the same windows.
 /// There are at most two to a slide, whatever the size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Pane {
+pub(crate) struct Pane {
     pub start: Timestamp,
     pub end: Timestamp,
     /// The last moments of the first and of the last window that hold it.
@@ -29,7 +29,7 @@ impl Pane {
 
     #[inline(always)]
     pub fn holds(&self, time: Timestamp) -> bool {
-        self.start <= time && time < self.end
+        time.wrapping_sub(self.start).cast_unsigned() < self.end.abs_diff(self.start)
     }
 }
 
@@ -50,9 +50,13 @@ impl Grid {
         }
     }
 
+    pub(super) fn is_tumbling(self) -> bool {
+        self.size == self.slide
+    }
+
     pub(super) fn describe(self) -> String {
         let (size, slide) = (millis(self.size), millis(self.slide));
-        let shape = if size == slide { format!("tumbling {size}") } else { format!("sliding {size} by {slide}") };
+        let shape = if self.is_tumbling() { format!("tumbling {size}") } else { format!("sliding {size} by {slide}") };
         match self.offset.checked_rem_euclid(self.slide) {
             Some(0) | None => shape,
             Some(offset) => format!("{shape} offset by {}", millis(offset)),

@@ -13,11 +13,14 @@ pub(crate) mod general;
 mod grid;
 #[doc(hidden)]
 pub mod hint;
+mod keyed_list;
 mod panes;
 mod partials;
 mod pre_aggregate;
 mod rules;
 mod stage;
+mod tables;
+pub(crate) mod tiers;
 pub mod triggers;
 
 pub use assigners::{WindowAssigner, dynamic_session, global, session, sliding, tumbling};

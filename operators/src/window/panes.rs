@@ -1,8 +1,9 @@
 //! The pane path of windows: a record goes into one pane however many windows hold it, and a key has one timer.
 
-use super::WindowResult;
 use super::few::Few;
 use super::grid::{Grid, Pane};
+use super::tiers::ByPane;
+use super::{Window, WindowResult};
 use crate::aggregate::Aggregate;
 use crate::late::{LatePolicy, late_stats};
 use millstream_runtime::chain::{Chains, Lifecycle, Port, StageStats};
@@ -199,5 +200,69 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
         };
         next.into_iter().for_each(|time| entry.timers.event.set(time, ()));
         Ok(())
+    }
+}
+
+/// Tables look a key up in each pane of a window, which keyed state has side by side. Beyond this, that costs more than
+/// the timers that they save.
+const MOST_SLIDES_IN_TABLES: i64 = 12;
+
+impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
+    ByPane<Contribution<T, Sel::Key, A::Accumulator>, Port<WindowResult<Sel::Key, A::Output>, L::Ports<T>>>
+    for PaneLogic<Sel, A, L>
+{
+    type Contents = A::Accumulator;
+
+    fn table_grid(&self) -> Option<Grid> {
+        Some(self.finder.grid).filter(|grid| grid.size / grid.slide <= MOST_SLIDES_IN_TABLES)
+    }
+
+    #[inline(always)]
+    fn add(
+        &self,
+        pane: &mut Option<A::Accumulator>,
+        contribution: Contribution<T, Sel::Key, A::Accumulator>,
+        _: Stamp,
+    ) {
+        match (contribution, pane) {
+            (Contribution::Record(record), pane) => {
+                self.aggregate.add(pane.get_or_insert_with(|| self.aggregate.create()), &record);
+            }
+            (Contribution::Partial { accumulator, .. }, Some(pane)) => self.aggregate.merge(pane, &accumulator),
+            (Contribution::Partial { accumulator, .. }, none) => *none = Some(accumulator),
+        }
+    }
+
+    #[inline(always)]
+    fn absorb(&self, window: &mut Option<A::Accumulator>, pane: &A::Accumulator) {
+        self.aggregate.merge(window.get_or_insert_with(|| self.aggregate.create()), pane);
+    }
+
+    #[inline(always)]
+    fn result(
+        &self,
+        key: Sel::Key,
+        window: Window,
+        total: Option<A::Accumulator>,
+    ) -> Result<Option<WindowResult<Sel::Key, A::Output>>> {
+        let value = total.map(|total| self.aggregate.finish(&total)).transpose()?;
+        Ok(value.map(|value| WindowResult { key, window, value, is_update: false }))
+    }
+
+    fn put(
+        &self,
+        entry: Entry<'_, Sel::Key, Self::State, ()>,
+        pane: Pane,
+        total: A::Accumulator,
+        out_through: Timestamp,
+    ) {
+        if entry.state.is_empty() {
+            entry.timers.event.set(self.finder.grid.next_firing(pane, out_through), ());
+        }
+        entry.state.insert(entry.state.len(), (pane.start, total));
+    }
+
+    fn panes(panes: Self::State) -> impl Iterator<Item = (Timestamp, Option<A::Accumulator>)> {
+        panes.into_items().map(|(start, total)| (start, Some(total)))
     }
 }

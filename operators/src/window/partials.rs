@@ -33,39 +33,73 @@ impl<K, Acc> Partials<K, Acc> {
     }
 }
 
-impl<K: Key, Acc> Partials<K, Acc> {
-    /// The place of `key`, or the empty one where it belongs.
+/// The place of `key`, or the empty one where it belongs.
+#[inline(always)]
+fn place_of<'a, K: Key, Acc>(places: &'a mut [Option<Partial<K, Acc>>], key: &K) -> &'a mut Option<Partial<K, Acc>> {
+    // The hasher is fixed so that a simulated run repeats exactly. The bound on partials bounds what collisions cost.
+    let hash = if size_of::<K>() == 0 { 0 } else { FxBuildHasher.hash_one(key) as usize };
+    let mask = places.len() - 1;
+    let mut place = hash & mask;
+    while places[place].as_ref().is_some_and(|partial| partial.key != *key) {
+        place = (place + 1) & mask;
+    }
+    &mut places[place]
+}
+
+/// The table, in a form that a loop can keep in registers because it cannot grow.
+pub(super) struct Fixed<'a, K, Acc> {
+    places: &'a mut [Option<Partial<K, Acc>>],
+    taken: &'a mut usize,
+}
+
+impl<K: Key, Acc> Fixed<'_, K, Acc> {
+    /// The partial of `key`, unless that is new and the table is full.
     #[inline(always)]
-    pub fn place_of(&mut self, key: &K) -> &mut Option<Partial<K, Acc>> {
-        // The hasher is fixed so that a simulated run repeats exactly. The bound on partials bounds what collisions cost.
-        let hash = if size_of::<K>() == 0 { 0 } else { FxBuildHasher.hash_one(key) as usize };
-        let mask = self.places.len() - 1;
-        let mut place = hash & mask;
-        while self.places[place].as_ref().is_some_and(|partial| partial.key != *key) {
-            place = (place + 1) & mask;
+    pub fn find_or_insert(&mut self, key: &K, create: impl FnOnce() -> Acc) -> Option<&mut Partial<K, Acc>> {
+        let room = self.places.len() / 2;
+        let place = place_of(self.places, key);
+        if place.is_none() && *self.taken < room {
+            std::hint::cold_path();
+            *self.taken += 1;
+            *place = Some(Partial { key: key.clone(), accumulator: create(), records: 0 });
         }
-        &mut self.places[place]
+        place.as_mut()
+    }
+}
+
+impl<K: Key, Acc> Partials<K, Acc> {
+    pub fn len(&self) -> usize {
+        self.taken
+    }
+
+    #[inline(always)]
+    pub fn fixed(&mut self) -> Fixed<'_, K, Acc> {
+        assert!(!self.places.is_empty());
+        Fixed { places: &mut self.places, taken: &mut self.taken }
+    }
+
+    #[inline(always)]
+    pub fn find(&mut self, key: &K) -> Option<&mut Partial<K, Acc>> {
+        place_of(&mut self.places, key).as_mut()
     }
 
     /// The partial of `key`, and whether it is new.
     #[inline]
     pub fn find_or_insert(&mut self, key: &K, create: impl FnOnce() -> Acc) -> (&mut Partial<K, Acc>, bool) {
-        let is_new = self.place_of(key).is_none();
-        if is_new && 2 * (self.taken + 1) > self.places.len() {
+        if 2 * (self.taken + 1) > self.places.len() {
             self.grow();
         }
+        let place = place_of(&mut self.places, key);
+        let is_new = place.is_none();
         self.taken += usize::from(is_new);
-        (
-            self.place_of(key).get_or_insert_with(|| Partial { key: key.clone(), accumulator: create(), records: 0 }),
-            is_new,
-        )
+        (place.get_or_insert_with(|| Partial { key: key.clone(), accumulator: create(), records: 0 }), is_new)
     }
 
     #[cold]
     fn grow(&mut self) {
         let larger = Partials { taken: self.taken, ..Partials::with_places(2 * self.places.len()) };
         for partial in std::mem::replace(self, larger).places.into_iter().flatten() {
-            let place = self.place_of(&partial.key);
+            let place = place_of(&mut self.places, &partial.key);
             *place = Some(partial);
         }
     }

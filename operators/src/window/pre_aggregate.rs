@@ -8,8 +8,8 @@ use super::grid::{Grid, Pane};
 use super::panes::Contribution;
 use super::partials::{Partial, Partials};
 use crate::aggregate::Aggregate;
-use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Port};
-use millstream_runtime::{KeySelector, Result, Signal, StageContext, Stamp, Status, Timestamp};
+use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Port, Run, Void, each_record};
+use millstream_runtime::{KeySelector, Result, RoomWatch, Signal, StageContext, Stamp, Status, Timestamp};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -50,6 +50,8 @@ pub(super) struct PreAggregate<T, Sel: KeySelector<T>, A: Aggregate<T>> {
     /// An emptied table, for the next pane.
     spare: Partials<Sel::Key, A::Accumulator>,
     partials: usize,
+    /// The records of a run that did not fit the table of the latest pane. It is empty between calls.
+    put_off: Vec<(T, Stamp)>,
     passing_through: usize,
     watermark: Timestamp,
     standing: Standing,
@@ -67,6 +69,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
             earlier: VecDeque::new(),
             spare: Partials::default(),
             partials: 0,
+            put_off: Vec::new(),
             passing_through: 0,
             watermark: Timestamp::MIN,
             standing: Standing::Counted,
@@ -98,6 +101,14 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
             self.passing_through = RECORDS_WITHOUT;
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn add_put_off(&mut self, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<Flow> {
+        let mut put_off = std::mem::take(&mut self.put_off);
+        put_off.drain(..).try_for_each(|(record, stamp)| self.record(record, stamp, out).map(drop))?;
+        self.put_off = put_off;
+        Ok(Flow::Ready)
     }
 
     /// The place of the pane of `time`, counting the latest as the last; none if the record must pass through.
@@ -151,7 +162,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
     #[inline(always)]
     fn record(&mut self, record: T, stamp: Stamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<Flow> {
         if stamp.get().is_some_and(|time| self.latest.0.holds(time))
-            && let Some(Partial { accumulator, records, .. }) = self.latest.1.place_of(self.selector.select(&record))
+            && let Some(Partial { accumulator, records, .. }) = self.latest.1.find(self.selector.select(&record))
         {
             self.aggregate.add(accumulator, &record);
             *records += 1;
@@ -159,6 +170,42 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
             self.add_elsewhere(record, stamp, out)?;
         }
         Ok(Flow::Ready)
+    }
+
+    /// The order of records does not matter here, so the loop leaves whatever needs a call for afterwards.
+    #[inline(never)]
+    fn records(
+        &mut self,
+        run: impl Run<T>,
+        room: RoomWatch,
+        context: &StageContext,
+        out: &mut impl Chains<Out<T, Sel, A>>,
+    ) -> Result<Flow> {
+        let PreAggregate { selector, aggregate, latest: (pane, partials), put_off, .. } = self;
+        // No pane holds the stamp that stands for none.
+        let pane = Pane { start: pane.start.max(Timestamp::MIN + 1), ..*pane };
+        let (before, mut table) = (partials.len(), partials.fixed());
+        each_record(
+            run,
+            room,
+            context,
+            &mut Void,
+            #[inline(always)]
+            |record, stamp, _| {
+                if pane.holds(stamp.get().unwrap_or(Timestamp::MIN))
+                    && let Some(partial) = table.find_or_insert(selector.select(&record), || aggregate.create())
+                {
+                    aggregate.add(&mut partial.accumulator, &record);
+                    partial.records += 1;
+                } else {
+                    std::hint::cold_path();
+                    put_off.push((record, stamp));
+                }
+                Ok(Flow::Ready)
+            },
+        )?;
+        self.partials += partials.len() - before;
+        context.blaming(|| self.add_put_off(out))
     }
 
     fn signal(&mut self, signal: Signal, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<Flow> {
@@ -183,8 +230,8 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
     }
 
     /// With no shuffle to spare, holding partials through a pause would only hide them from the stage's key count.
-    fn flush(&mut self, _: Flush, out: &mut impl Chains<Out<T, Sel, A>>) -> Result {
-        if !self.is_shuffled {
+    fn flush(&mut self, cause: Flush, out: &mut impl Chains<Out<T, Sel, A>>) -> Result {
+        if !self.is_shuffled && cause == Flush::Idle {
             self.send_up_to(Timestamp::MAX, out);
         }
         Ok(())

@@ -5,6 +5,7 @@ use super::functions::WindowFunction;
 use super::triggers::{Action, TriggerContext};
 use super::{Trigger, Window, WindowAssigner, WindowResult};
 use millstream_runtime::chain::{Chains, Port, Ports};
+use millstream_runtime::time::pick;
 use millstream_runtime::timers::Timers;
 use millstream_runtime::{Result, StageContext, Stamp, TimeDomain, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -22,7 +23,7 @@ pub(crate) struct Live<C, S> {
 
 impl<C, S> Live<C, S> {
     #[inline]
-    fn new(window: Window) -> Self {
+    pub fn new(window: Window) -> Self {
         Live { window, contents: None, trigger: None, has_fired: false, is_cleanup_muted: true }
     }
 }
@@ -201,23 +202,31 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
         window: Window,
         windows: &'a mut Windows<C, Tr::State>,
         timers: &mut Timers<Window>,
-        watermark: Timestamp,
     ) -> Option<&'a mut Option<C>> {
-        let is_first = windows.len() == 1;
-        let latest = windows.last_mut().filter(|_| self.is_plain())?;
-        let old = latest.window;
-        let joins = if self.assigner.merges() { (old.start..=old.end).contains(&window.start) } else { window == old };
-        if !joins || old.end - 1 <= watermark {
+        if !self.is_plain() {
             return None;
         }
-        if self.assigner.merges() {
-            // Whether a record lengthens its session is hard to predict, so this is done either way.
-            latest.window.end = window.end.max(old.end);
-            if is_first {
-                timers.event.postpone(latest.window.end - 1, FIRST_WINDOW);
-            }
+        if !self.assigner.merges() {
+            return windows.last_mut().filter(|latest| latest.window == window).map(|latest| &mut latest.contents);
         }
-        Some(&mut latest.contents)
+        // A live session is open, because its timer has not fired. Whether it grows is hard to predict.
+        let session = match windows {
+            Few::One(only) if (window.start <= only.window.end) & (only.window.start <= window.end) => {
+                only.window.start = pick(window.start < only.window.start, window.start, only.window.start);
+                only.window.end = pick(window.end > only.window.end, window.end, only.window.end);
+                timers.event.postpone(only.window.end - 1, FIRST_WINDOW);
+                only
+            }
+            Few::One(_) => return None,
+            Few::Many(several) => {
+                let latest = several
+                    .back_mut()
+                    .filter(|latest| (latest.window.start..=latest.window.end).contains(&window.start))?;
+                latest.window.end = latest.window.end.max(window.end);
+                latest
+            }
+        };
+        Some(&mut session.contents)
     }
 
     pub fn await_first<C>(&self, windows: &Windows<C, Tr::State>, timers: &mut Timers<Window>) {

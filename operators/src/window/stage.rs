@@ -4,6 +4,7 @@ use super::functions::Incremental;
 use super::general::WindowLogic;
 use super::panes::{Contribution, ContributionKey, PaneLogic};
 use super::pre_aggregate::PreAggregate;
+use super::tiers::Tiered;
 use super::{Grid, Trigger, WindowAssigner, WindowResult, WindowSpec};
 use crate::aggregate::Aggregate;
 use crate::late::LatePolicy;
@@ -11,7 +12,6 @@ use crate::transform::Map;
 use millstream_runtime::assembly::{Assembly, Stage};
 use millstream_runtime::chain::{Both, Chains, Choice, Link, Port, Void};
 use millstream_runtime::exchange::ByKey;
-use millstream_runtime::state::KeyedOperator;
 use millstream_runtime::{Data, KeySelector};
 
 #[derive(Clone)]
@@ -40,12 +40,11 @@ where
         let (context, selector, aggregate) = (assembly.context(), self.selector.clone(), self.aggregate.clone());
         let Some(grid) = self.panes else {
             let logic = WindowLogic::new(selector.clone(), &self.spec, Incremental(aggregate), &context);
-            let chain =
-                Link::new(context.clone(), KeyedOperator::new(logic, &context).sortable(Default::default()), next);
+            let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
             return Both(Choice::First(assembly.shuffle(ByKey(selector), chain)), Void);
         };
         let logic = PaneLogic::<_, _, L>::new(selector.clone(), aggregate.clone(), grid);
-        let chain = Link::new(context.clone(), KeyedOperator::new(logic, &context).sortable(Default::default()), next);
+        let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
         let shuffle = assembly.shuffle(ByKey(ContributionKey(selector.clone())), chain);
         let sender = assembly.sender_context();
         let head = if self.pre_aggregates {

@@ -1,7 +1,7 @@
 //! Chains that hold no operator of their own: fan-out, a choice made at job start, and the cut of a long chain.
 
-use super::{Both, Chain, Flush, Order, Push, Visitor};
-use crate::{Signal, Stamp, Timestamp};
+use super::{Both, Chain, Flush, Order, Push, Run, Visitor};
+use crate::{RoomWatch, Signal, Stamp, Timestamp};
 
 /// The methods of [`Chain`], each handed to the inner chain by the macro `$to`.
 macro_rules! delegate_chain {
@@ -100,6 +100,11 @@ impl<T, A: Push<T>, B: Push<T>> Push<T> for Choice<A, B> {
     #[inline(always)]
     fn push(&mut self, record: T, stamp: Stamp) {
         to_variant!(self, push(record, stamp))
+    }
+
+    #[inline]
+    fn push_run(&mut self, run: impl Run<T>, room: RoomWatch) {
+        to_variant!(self, push_run(run, room))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Joins an operator to the chains after it, and keeps order while it is paused.
 
-use super::{Chain, Chains, Flow, Flush, Operator, Order, Ports, Push, Visitor, earliest};
-use crate::{Element, Result, Signal, StageContext, Stamp, Timestamp};
+use super::{Chain, Chains, Flow, Flush, Operator, Order, Ports, Push, Run, Visitor, earliest};
+use crate::{Element, Result, RoomWatch, Signal, StageContext, Stamp, Timestamp};
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 
@@ -38,6 +38,11 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
         let blame = self.context.blame_for_panics();
         let result = call(&mut self.operator, &mut self.next);
         blame.release();
+        self.settle(result)
+    }
+
+    #[inline(always)]
+    fn settle<R>(&mut self, result: Result<R>) -> Option<R> {
         match result {
             Ok(value) => Some(value),
             Err(error) => {
@@ -175,6 +180,14 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Push<In>
             #[inline(always)]
             |operator, next| operator.record(record, stamp, next),
         );
+        self.note(flow);
+    }
+
+    /// The operator takes the blame for panics itself, record by record, since the run holds other stages' code.
+    #[inline]
+    fn push_run(&mut self, run: impl Run<In>, room: RoomWatch) {
+        let flow = self.operator.records(run, room, &self.context, &mut self.next);
+        let flow = self.settle(flow);
         self.note(flow);
     }
 }

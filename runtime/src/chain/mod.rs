@@ -7,13 +7,16 @@ mod fork;
 mod link;
 mod operator;
 mod ports;
+mod run;
 
 pub use fork::{Choice, Cut, Tee, cut};
 pub use link::Link;
-pub use operator::{Flow, Flush, Lifecycle, Operator, StageStats};
+pub use operator::{Flow, Flush, Lifecycle, Operator, StageStats, each_record};
 pub use ports::{Both, Chains, Port, Ports, Void};
+pub(crate) use run::Slice;
+pub use run::{Filtered, Run};
 
-use crate::{Signal, StageContext, Stamp, Timestamp};
+use crate::{RoomWatch, Signal, StageContext, Stamp, Timestamp};
 
 /// The direction of a walk over a chain. Each is the exact reverse of the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +65,21 @@ pub trait Chain: 'static {
 pub trait Push<T>: Chain {
     /// Takes a record.
     fn push(&mut self, record: T, stamp: Stamp);
+
+    /// Takes records of `run` until it has no more room. It must have room to begin with.
+    #[inline(never)]
+    fn push_run(&mut self, run: impl Run<T>, mut room: RoomWatch)
+    where
+        Self: Sized,
+    {
+        run.feed(
+            #[inline(always)]
+            |record, stamp| {
+                self.push(record, stamp);
+                room.is_left(self)
+            },
+        );
+    }
 }
 
 /// The earlier of two optional times.

@@ -1,8 +1,9 @@
 //! What a stage implements to run inside a chain.
 
-use super::{Chains, Ports};
+use super::{Chain, Chains, Ports, Run};
 use crate::checkpoint::{CheckpointId, Saved, Saving, Snapshot};
-use crate::{Result, Signal, Stamp, Timestamp};
+use crate::{Result, RoomWatch, Signal, StageContext, Stamp, Timestamp};
+use std::mem::ManuallyDrop;
 use std::task::Poll;
 
 /// How an operator stands after a call.
@@ -116,6 +117,25 @@ pub trait Operator<In, Out: Ports>: Lifecycle + 'static {
     /// Handles a record.
     fn record(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow>;
 
+    /// Handles records of `run` until one does not leave it and `out` ready. Override it only where that is faster.
+    #[inline(never)]
+    fn records(
+        &mut self,
+        run: impl Run<In>,
+        room: RoomWatch,
+        context: &StageContext,
+        out: &mut impl Chains<Out>,
+    ) -> Result<Flow> {
+        each_record(
+            run,
+            room,
+            context,
+            out,
+            #[inline(always)]
+            |record, stamp, out| self.record(record, stamp, out),
+        )
+    }
+
     /// Handles a signal, and passes it on when the output that it causes is out.
     #[inline]
     fn signal(&mut self, signal: Signal, out: &mut impl Chains<Out>) -> Result<Flow> {
@@ -143,4 +163,33 @@ pub trait Operator<In, Out: Ports>: Lifecycle + 'static {
     fn next_alarm(&self) -> Option<Timestamp> {
         None
     }
+}
+
+/// The loop of [`Operator::records`].
+#[inline(always)]
+pub fn each_record<In, C: Chain>(
+    run: impl Run<In>,
+    mut room: RoomWatch,
+    context: &StageContext,
+    out: &mut C,
+    mut handle: impl FnMut(In, Stamp, &mut C) -> Result<Flow>,
+) -> Result<Flow> {
+    // The failure is set at most once, so there is nothing to drop in the loop.
+    let (mut flow, mut failure) = (Flow::Ready, ManuallyDrop::new(None));
+    run.feed(
+        #[inline(always)]
+        |record, stamp| {
+            let blame = context.blame_for_panics();
+            let outcome = handle(record, stamp, out);
+            blame.release();
+            match outcome {
+                Ok(Flow::Ready) => return size_of::<C>() == 0 || room.is_left(out),
+                Ok(other) => flow = other,
+                Err(error) => failure = ManuallyDrop::new(Some(error)),
+            }
+            std::hint::cold_path();
+            false
+        },
+    );
+    ManuallyDrop::into_inner(failure).map_or(Ok(flow), Err)
 }

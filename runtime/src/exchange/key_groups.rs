@@ -20,12 +20,12 @@ pub struct KeyGroup(u16);
 struct Hash(u64);
 
 impl Leaves for Hash {
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, value: u64, _: usize) {
         self.bytes(&value.to_le_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&mut self, bytes: &[u8]) {
         self.0 = xxh3_64_with_seed(bytes, self.0);
     }
@@ -33,19 +33,19 @@ impl Leaves for Hash {
 
 impl KeyGroup {
     /// The group of `key`.
-    #[inline]
+    #[inline(always)]
     pub fn of(key: &impl Serialize) -> KeyGroup {
         KeyGroup((walk(key, Hash(0)).0 >> (u64::BITS - KEY_GROUPS.ilog2())) as u16)
     }
 
     /// Its number, below [`KEY_GROUPS`].
-    #[inline]
+    #[inline(always)]
     pub fn index(self) -> usize {
         self.0.into()
     }
 
     /// The subtask that owns the group, of `subtasks` in all.
-    #[inline]
+    #[inline(always)]
     pub fn owner(self, subtasks: usize) -> usize {
         self.index() * subtasks / KEY_GROUPS
     }

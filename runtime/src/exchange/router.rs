@@ -21,7 +21,7 @@ impl<T> Router<T> for Forward {
     const ROUTE: Route = Route::Forward;
 
     /// A forward exchange gives each sender just the one lane.
-    #[inline]
+    #[inline(always)]
     fn route(&mut self, record: T, _: Subtask, mut send: impl FnMut(usize, T)) {
         send(0, record);
     }
@@ -34,7 +34,7 @@ pub struct ByKey<S>(pub S);
 impl<T, S: KeySelector<T>> Router<T> for ByKey<S> {
     const ROUTE: Route = Route::Key;
 
-    #[inline]
+    #[inline(always)]
     fn route(&mut self, record: T, sender: Subtask, mut send: impl FnMut(usize, T)) {
         let owner = if sender.count == 1 { 0 } else { KeyGroup::of(self.0.select(&record)).owner(sender.count) };
         send(owner, record);
@@ -50,7 +50,7 @@ pub struct Rebalance {
 impl<T> Router<T> for Rebalance {
     const ROUTE: Route = Route::Rebalance;
 
-    #[inline]
+    #[inline(always)]
     fn route(&mut self, record: T, sender: Subtask, mut send: impl FnMut(usize, T)) {
         let wrap = |index: usize| if index < sender.count { index } else { index - sender.count };
         send(wrap(sender.index + self.turn), record);
@@ -78,7 +78,7 @@ pub struct Global;
 impl<T> Router<T> for Global {
     const ROUTE: Route = Route::Global;
 
-    #[inline]
+    #[inline(always)]
     fn route(&mut self, record: T, _: Subtask, mut send: impl FnMut(usize, T)) {
         send(0, record);
     }

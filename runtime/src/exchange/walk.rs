@@ -19,7 +19,7 @@ pub(super) trait Leaves {
 }
 
 /// A value that fails to serialize does so at the same part each time, so the walk just ends there.
-#[inline]
+#[inline(always)]
 pub(super) fn walk<L: Leaves>(value: &(impl Serialize + ?Sized), leaves: L) -> L {
     let mut walker = Walker(leaves);
     let _ = value.serialize(&mut walker);

@@ -4,6 +4,7 @@ use super::{Lane, Message, Router, weigh};
 use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator};
 use crate::checkpoint::Snapshot;
 use crate::{Data, Result, Signal, Stamp, Subtask};
+use std::mem::needs_drop;
 use std::sync::Arc;
 
 /// Small enough that a batch is still in the cache when it is read.
@@ -15,20 +16,40 @@ const DEADLINES_IN_BACKLOG: u32 = 10;
 struct Outbox<T> {
     lane: Arc<Lane<T>>,
     records: Vec<(T, Stamp)>,
-    weight: usize,
+    /// What the records own outside themselves.
+    heap_bytes: usize,
 }
 
 impl<T> Outbox<T> {
+    /// Returns the weight of the batch.
+    #[inline(always)]
+    fn add(&mut self, record: T, stamp: Stamp) -> usize
+    where
+        T: Data,
+    {
+        if needs_drop::<T>() {
+            self.heap_bytes += weigh(&record) - size_of::<T>();
+        }
+        self.records.push((record, stamp));
+        self.weight()
+    }
+
+    #[inline(always)]
+    fn weight(&self) -> usize {
+        size_of_val(&self.records[..]) + if needs_drop::<T>() { self.heap_bytes } else { 0 }
+    }
+
     #[inline(never)]
     fn send_batch(&mut self) {
         if !self.records.is_empty() {
-            let next = Vec::with_capacity(self.records.len());
+            let (next, weight) = (Vec::with_capacity(self.records.len() * 5 / 4), self.weight());
+            self.heap_bytes = 0;
             let mut records = std::mem::replace(&mut self.records, next);
             // Spare capacity is not charged, so a batch must not carry much of it.
             if records.len() < records.capacity() / 2 {
                 records.shrink_to_fit();
             }
-            self.lane.send(Message::Records { records: records.into_iter(), weight: std::mem::take(&mut self.weight) });
+            self.lane.send(Message::Records { records: records.into_iter(), weight });
         }
     }
 
@@ -51,7 +72,7 @@ pub(crate) struct Writer<T, R> {
 impl<T, R> Writer<T, R> {
     pub fn new(router: R, lanes: Vec<Arc<Lane<T>>>, subtask: Subtask) -> Self {
         let batch_bytes = lanes.iter().map(|lane| lane.credit() / 4).fold(LARGEST_BATCH_BYTES, usize::min);
-        let outboxes = lanes.into_iter().map(|lane| Outbox { lane, records: Vec::new(), weight: 0 }).collect();
+        let outboxes = lanes.into_iter().map(|lane| Outbox { lane, records: Vec::new(), heap_bytes: 0 }).collect();
         Writer { router, outboxes, subtask, batch_bytes, latency_turn: 0, has_backlog: false, deadlines_passed: 0 }
     }
 
@@ -68,20 +89,24 @@ impl<T, R> Lifecycle for Writer<T, R> {
 }
 
 impl<T: Data, R: Router<T>> Operator<T, ()> for Writer<T, R> {
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, record: T, stamp: Stamp, _: &mut impl Chains<()>) -> Result<Flow> {
         let mut flow = Flow::Ready;
-        self.router.route(record, self.subtask, |receiver, record| {
-            let outbox = &mut self.outboxes[receiver];
-            outbox.weight += weigh(&record) + size_of::<Stamp>();
-            outbox.records.push((record, stamp));
-            if outbox.weight >= self.batch_bytes {
-                outbox.send_batch();
-                if !outbox.lane.has_credit() {
-                    flow = Flow::Full;
+        self.router.route(
+            record,
+            self.subtask,
+            #[inline(always)]
+            |receiver, record| {
+                let outbox = &mut self.outboxes[receiver];
+                if outbox.add(record, stamp) >= self.batch_bytes {
+                    std::hint::cold_path();
+                    outbox.send_batch();
+                    if !outbox.lane.has_credit() {
+                        flow = Flow::Full;
+                    }
                 }
-            }
-        });
+            },
+        );
         Ok(flow)
     }
 

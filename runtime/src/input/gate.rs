@@ -78,23 +78,14 @@ impl<T, R, W> GateInput<T, R, W> {
     }
 }
 
-/// Not inlined, so that the compiler knows that `records` and `chain` do not overlap and keeps both in registers.
-#[inline(never)]
 fn push_records<T, In>(
     records: &mut IntoIter<(T, Stamp)>,
     wrap: &impl Fn(T) -> In,
     chain: &mut impl Push<In>,
     budget: &mut Budget,
 ) -> Delivery {
-    let (before, mut room) = (records.len(), budget.watch_room(chain));
-    'slices: while let slice @ 1.. = budget.take(records.len()) {
-        for (record, stamp) in records.by_ref().take(slice) {
-            chain.push(wrap(record), stamp);
-            if !room.is_left(chain) {
-                break 'slices;
-            }
-        }
-    }
+    let before = records.len();
+    budget.push_all(&mut records.map(|(record, stamp)| (wrap(record), stamp)), chain);
     if records.len() < before { Delivery::Records } else { Delivery::Nothing }
 }
 

@@ -1,9 +1,9 @@
 //! Drives a sink's writer: back-pressure, flushing, and the two phases of a commit.
 
 use super::{Boundary, Sink, SinkWriter};
-use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator};
+use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator, Run, Void, each_record};
 use crate::checkpoint::{CheckpointId, Saved, Snapshot};
-use crate::{Result, Signal, StageContext, Stamp, Timestamp, lock};
+use crate::{Result, RoomWatch, Signal, StageContext, Stamp, Timestamp, lock};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
@@ -131,12 +131,45 @@ impl<T, S: Sink<T>> Lifecycle for SinkOperator<T, S> {
     }
 }
 
+#[inline(always)]
+fn write<T>(writer: &mut impl SinkWriter<T>, record: T, stamp: Stamp) -> Result<Flow> {
+    writer.write(record, stamp.get())?;
+    Ok(if writer.has_room() { Flow::Ready } else { Flow::Full })
+}
+
+/// Not inlined, so that the compiler knows that nothing else touches `writer`.
+#[inline(never)]
+fn write_run<T>(
+    writer: &mut impl SinkWriter<T>,
+    run: impl Run<T>,
+    room: RoomWatch,
+    context: &StageContext,
+) -> Result<Flow> {
+    each_record(
+        run,
+        room,
+        context,
+        &mut Void,
+        #[inline(always)]
+        |record, stamp, _| write(writer, record, stamp),
+    )
+}
+
 impl<T: 'static, S: Sink<T>> Operator<T, ()> for SinkOperator<T, S> {
     #[inline(always)]
     fn record(&mut self, record: T, stamp: Stamp, _: &mut impl Chains<()>) -> Result<Flow> {
-        let writer = self.writer()?;
-        writer.write(record, stamp.get())?;
-        Ok(if writer.has_room() { Flow::Ready } else { Flow::Full })
+        write(self.writer()?, record, stamp)
+    }
+
+    #[inline]
+    fn records(
+        &mut self,
+        run: impl Run<T>,
+        room: RoomWatch,
+        context: &StageContext,
+        _: &mut impl Chains<()>,
+    ) -> Result<Flow> {
+        write_run(self.writer()?, run, room, context)
     }
 
     fn signal(&mut self, signal: Signal, _: &mut impl Chains<()>) -> Result<Flow> {

@@ -1,8 +1,8 @@
 //! One split of a source: its reader, its watermark, and how long it has been quiet.
 
 use super::{Read, SplitId, SplitReader, Timing};
-use crate::chain::{Push, earliest};
-use crate::{Budget, Result, Timestamp};
+use crate::chain::{Push, Run, earliest};
+use crate::{Budget, Result, Stamp, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// A split as a checkpoint holds it.
@@ -105,8 +105,10 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             && chain.has_room()
             && let slice @ 1.. = budget.take(limit - count)
         {
+            let (mut outcome, room) = (Ok((0, Stop::Interrupted)), budget.watch_room(chain));
+            chain.push_run(Reading { reader, timing: &mut self.timing, limit: slice, outcome: &mut outcome }, room);
             let read;
-            (read, stop) = read_slice(reader, &mut self.timing, chain, slice, budget)?;
+            (read, stop) = outcome?;
             count += read;
             budget.give_back(slice - read);
         }
@@ -159,23 +161,36 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
     }
 }
 
-/// The hot loop of a source. Not inlined, so that the compiler knows that its arguments do not overlap.
-#[inline(never)]
+/// Up to `limit` records of a split.
+struct Reading<'a, R, W> {
+    reader: &'a mut R,
+    timing: &'a mut W,
+    limit: usize,
+    outcome: &'a mut Result<(usize, Stop)>,
+}
+
+impl<R: SplitReader, W: Timing<R::Record>> Run<R::Record> for Reading<'_, R, W> {
+    #[inline(always)]
+    fn feed(self, take: impl FnMut(R::Record, Stamp) -> bool) -> usize {
+        *self.outcome = read_slice(self.reader, self.timing, self.limit, take);
+        self.outcome.as_ref().map_or(0, |(count, _)| *count)
+    }
+}
+
+/// The hot loop of a source. It is a function of its own, so that the compiler knows that its arguments do not overlap.
+#[inline]
 fn read_slice<R: SplitReader>(
     reader: &mut R,
     timing: &mut impl Timing<R::Record>,
-    chain: &mut impl Push<R::Record>,
-    slice: usize,
-    budget: &Budget,
+    limit: usize,
+    mut take: impl FnMut(R::Record, Stamp) -> bool,
 ) -> Result<(usize, Stop)> {
-    let mut room = budget.watch_room(chain);
     let (count, last) = reader.read_many(
-        slice,
+        limit,
         #[inline(always)]
         |record| {
             let stamp = timing.stamp(&record);
-            chain.push(record, stamp);
-            room.is_left(chain)
+            take(record, stamp)
         },
     )?;
     let stop = match last {

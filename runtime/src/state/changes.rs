@@ -86,9 +86,14 @@ impl<K: Key> Changes<K> {
             self.removed.push(key);
             // The list must not grow without bound, and by now a full snapshot is the smaller one.
             if self.removed.len() > keys_left + ENTRIES_PER_FILE {
-                (self.chain, self.removed) = (None, Vec::new());
+                self.end_chain();
             }
         }
+    }
+
+    /// Makes the next snapshot a full one.
+    pub fn end_chain(&mut self) {
+        (self.chain, self.removed) = (None, Vec::new());
     }
 
     pub fn begin<V>(&mut self, snapshot: &mut Snapshot, watermarks: GroupWatermarks, slots: &Slots<K, V>) {

@@ -24,6 +24,11 @@ impl<Tag> Default for Schedule<Tag> {
 }
 
 impl<Tag: TimerTag> Schedule<Tag> {
+    #[inline(never)]
+    fn requeue_both(&mut self, number: u32, queues: &mut [TimerQueue; 2]) -> bool {
+        self.requeue(number, TimeDomain::Event, queues) | self.requeue(number, TimeDomain::Processing, queues)
+    }
+
     /// Returns whether the domain has a timer.
     #[inline(always)]
     fn requeue(&mut self, number: u32, domain: TimeDomain, queues: &mut [TimerQueue; 2]) -> bool {
@@ -77,11 +82,15 @@ impl<Tag: TimerTag> Schedules<Tag> {
     pub fn update(&mut self, number: u32, change: impl FnOnce(&mut Timers<Tag>) -> Result) -> Result<bool> {
         let schedule = &mut self.all[(number & self.mask) as usize];
         change(&mut schedule.timers)?;
-        if schedule.timers.event.is_one_and_queued() && schedule.timers.processing.is_empty() {
-            return Ok(true);
+        if schedule.timers.processing.is_empty() {
+            if schedule.timers.event.is_one_and_queued() {
+                return Ok(true);
+            }
+            if schedule.timers.event.is_empty() {
+                return Ok(false);
+            }
         }
-        let has_event_timers = schedule.requeue(number, TimeDomain::Event, &mut self.queues);
-        Ok(schedule.requeue(number, TimeDomain::Processing, &mut self.queues) || has_event_timers)
+        Ok(schedule.requeue_both(number, &mut self.queues))
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use super::recent::RecentKeys;
 use crate::{Key, Result};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::hint::black_box;
 
 /// The index is split so that growing it moves only a part at a time.
@@ -26,6 +26,20 @@ struct Pointer {
 #[inline]
 fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
+}
+
+/// Reads the first byte of each text in a key, which brings what the key owns into the cache.
+struct Toucher(u8);
+
+impl Hasher for Toucher {
+    fn finish(&self) -> u64 {
+        self.0.into()
+    }
+
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 ^= bytes.first().unwrap_or(&0);
+    }
 }
 
 pub(super) struct Slots<K, V> {
@@ -64,6 +78,14 @@ impl<K: Key, V> Slots<K, V> {
     #[inline]
     pub fn get_mut(&mut self, slot: u32) -> Option<(&K, &mut V)> {
         self.slots.get_mut(slot as usize)?.as_mut().map(|(key, value)| (&*key, value))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(K, V)> {
+        self.slots.iter().flatten()
+    }
+
+    pub fn into_entries(self) -> impl Iterator<Item = (K, V)> {
+        self.slots.into_iter().flatten()
     }
 
     /// The slot of a key that was found not long ago.
@@ -107,6 +129,11 @@ impl<K: Key, V> Slots<K, V> {
         slots.clear();
         slots.extend(hashes.iter().map(|hash| find(hash).map_or(u32::MAX, |pointer| pointer.slot)));
         self.warm(slots);
+        if std::mem::needs_drop::<K>() {
+            let mut toucher = Toucher(0);
+            slots.iter().filter_map(|&slot| self.key(slot)).for_each(|key| key.hash(&mut toucher));
+            black_box(toucher.finish());
+        }
     }
 
     pub fn warm(&self, slots: &[u32]) {

@@ -97,6 +97,13 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         self.schedules.clear(number);
     }
 
+    /// No snapshot may be under way.
+    pub fn take_all(&mut self) -> impl Iterator<Item = (K, S)> + use<K, S, Tag> {
+        self.schedules = Schedules::new(self.schedules.has_timers());
+        self.changes.end_chain();
+        std::mem::take(&mut self.slots).into_entries().map(|(key, slot)| (key, slot.state))
+    }
+
     /// Keys are cold by the time that their timers fire.
     pub fn warm_due(&self, domain: TimeDomain, limit: Timestamp) {
         const MOST_WARMED: usize = 1024;

@@ -1,5 +1,6 @@
 //! The timers of one key. One timer in each domain needs no allocation.
 
+use crate::time::pick;
 use crate::{Data, TimeDomain, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::collections::BTreeSet;
@@ -18,9 +19,12 @@ impl<T: Data + Clone + Ord> TimerTag for T {}
 #[repr(u8)]
 enum Members<Tag> {
     None,
-    /// `is_queued` says that the stage's queue will look at this key in time. Moving the timer later keeps that true.
     One {
-        is_queued: bool,
+        tag: Tag,
+        at: Timestamp,
+    },
+    /// One that the stage's queue will look at in time. Moving the timer later keeps that true.
+    Queued {
         tag: Tag,
         at: Timestamp,
     },
@@ -44,8 +48,8 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     #[inline(always)]
     pub fn set(&mut self, time: Timestamp, tag: Tag) {
         match &self.0 {
-            Members::None => self.0 = Members::One { is_queued: false, tag, at: time },
-            Members::One { at, tag: own, .. } if *at == time && *own == tag => {}
+            Members::None => self.0 = Members::One { tag, at: time },
+            Members::One { at, tag: own } | Members::Queued { at, tag: own } if *at == time && *own == tag => {}
             _ => self.set_another(time, tag),
         }
     }
@@ -54,7 +58,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     fn set_another(&mut self, time: Timestamp, tag: Tag) {
         let mut many = match std::mem::replace(&mut self.0, Members::None) {
             Members::None => Box::default(),
-            Members::One { at, tag: own, .. } => Box::new(BTreeSet::from([(at, own)])),
+            Members::One { at, tag: own } | Members::Queued { at, tag: own } => Box::new(BTreeSet::from([(at, own)])),
             Members::Many(many) => many,
         };
         many.insert((time, tag));
@@ -66,7 +70,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     pub fn delete(&mut self, time: Timestamp, tag: Tag) {
         let is_emptied = match &mut self.0 {
             Members::None => false,
-            Members::One { at, tag: own, .. } => *at == time && *own == tag,
+            Members::One { at, tag: own } | Members::Queued { at, tag: own } => *at == time && *own == tag,
             Members::Many(many) => many.remove(&(time, tag)) && many.is_empty(),
         };
         if is_emptied {
@@ -79,7 +83,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     fn retain(&mut self, mut keep: impl FnMut(Timestamp, &Tag) -> bool) {
         let is_emptied = match &mut self.0 {
             Members::None => false,
-            Members::One { at, tag, .. } => !keep(*at, tag),
+            Members::One { at, tag } | Members::Queued { at, tag } => !keep(*at, tag),
             Members::Many(many) => {
                 many.retain(|(at, tag)| keep(*at, tag));
                 many.is_empty()
@@ -102,10 +106,16 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     /// Like [`TimerSet::reset`], unless `tag` is already set for a later time.
     #[inline(always)]
     pub fn postpone(&mut self, time: Timestamp, tag: Tag) {
-        match &mut self.0 {
-            Members::One { at, tag: own, .. } if *own == tag => *at = time.max(*at),
-            Members::None => self.0 = Members::One { is_queued: false, tag, at: time },
-            _ => self.postpone_among_others(time, tag),
+        if let Members::Queued { at, tag: own } = &mut self.0
+            && *own == tag
+        {
+            *at = pick(time > *at, time, *at);
+        } else if self.is_empty() {
+            std::hint::cold_path();
+            self.0 = Members::One { tag, at: time };
+        } else {
+            std::hint::cold_path();
+            self.postpone_among_others(time, tag);
         }
     }
 
@@ -120,7 +130,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     pub fn earliest(&self) -> Option<Timestamp> {
         match &self.0 {
             Members::None => None,
-            Members::One { at, .. } => Some(*at),
+            Members::One { at, .. } | Members::Queued { at, .. } => Some(*at),
             Members::Many(many) => earliest_of(many),
         }
     }
@@ -135,7 +145,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     pub fn iter(&self) -> impl Iterator<Item = (Timestamp, &Tag)> {
         let (one, many) = match &self.0 {
             Members::None => (None, None),
-            Members::One { at, tag, .. } => (Some((*at, tag)), None),
+            Members::One { at, tag } | Members::Queued { at, tag } => (Some((*at, tag)), None),
             Members::Many(many) => (None, Some(many.iter().map(|(at, tag)| (*at, tag)))),
         };
         one.into_iter().chain(many.into_iter().flatten())
@@ -144,13 +154,13 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     /// Whether there is one timer, and it needs no new queue entry.
     #[inline(always)]
     pub(crate) fn is_one_and_queued(&self) -> bool {
-        matches!(self.0, Members::One { is_queued: true, .. })
+        matches!(self.0, Members::Queued { .. })
     }
 
     #[inline(always)]
     pub(crate) fn note_queued(&mut self) {
-        if let Members::One { is_queued, .. } = &mut self.0 {
-            *is_queued = true;
+        if let Members::One { tag, at } = &self.0 {
+            self.0 = Members::Queued { tag: tag.clone(), at: *at };
         }
     }
 
@@ -158,7 +168,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     pub(crate) fn pop_earliest(&mut self) -> Option<(Timestamp, Tag)> {
         match std::mem::replace(&mut self.0, Members::None) {
             Members::None => None,
-            Members::One { at, tag, .. } => Some((at, tag)),
+            Members::One { at, tag } | Members::Queued { at, tag } => Some((at, tag)),
             Members::Many(mut many) => {
                 let earliest = many.pop_first();
                 if !many.is_empty() {

@@ -1,13 +1,18 @@
 //! Runs a keyed stage: finds each record's slot, and fires timers in steps that can be suspended.
 
-use super::batch::{Next, RecordCodec, SortedInput, must_sort};
+mod handover;
+mod lookup;
+mod replay;
+
+use super::batch::{RecordCodec, SortedInput, must_sort};
 use super::slots::KeyHash;
 use super::store::Store;
 use super::{KeyedLogic, Visit};
-use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator, Ports, StageStats};
+use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator, Ports, Run, StageStats, each_record};
 use crate::checkpoint::{CheckpointId, Saved, Saving, Snapshot};
 use crate::timers::Timer;
-use crate::{Budget, Result, Signal, StageContext, Stamp, TimeDomain, Timestamp};
+use crate::{Budget, Result, RoomWatch, Signal, StageContext, Stamp, TimeDomain, Timestamp};
+use lookup::Lookup;
 use std::task::Poll;
 
 /// Work that must be done before the next input.
@@ -31,20 +36,6 @@ enum Work {
         next: u32,
         cause: Option<Signal>,
     },
-}
-
-/// With more keys than this, lookups miss the cache, so records are gathered and their slots fetched together.
-const CACHED_KEYS: u32 = 16_384;
-const GATHERED_RECORDS: usize = 64;
-
-/// How records find their slots.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Lookup {
-    /// Key groups may differ in their watermarks.
-    Careful,
-    /// They do not, so a hot key needs few checks.
-    Quick,
-    Gathered,
 }
 
 /// One subtask of a keyed stage.
@@ -82,116 +73,6 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     pub fn sortable(mut self, codec: RecordCodec<In>) -> Self {
         self.sorted = SortedInput::new(codec, &self.context);
         self
-    }
-
-    /// Does one piece of the work on the sorted input, and returns what is left to do.
-    #[cold]
-    fn replay(&mut self, budget: &mut Budget, out: &mut impl Chains<Out>) -> Result<Work> {
-        let next = self.sorted.as_ref().map_or(Next::EndOfInput, |sorted| sorted.peek());
-        let watermark = if let Next::Record(watermark) = next { watermark } else { Timestamp::MAX };
-        self.store.floors.raise(watermark);
-        if self.store.schedules.earliest(TimeDomain::Event).is_some_and(|time| time <= watermark) {
-            // The caller has paid for one item, which guarantees progress at any budget.
-            budget.give_back(1);
-            self.fire(TimeDomain::Event, watermark, budget, out)?;
-            return Ok(Work::Replaying);
-        }
-        match (next, &mut self.sorted) {
-            (Next::Record(_), Some(sorted)) => {
-                if let Some((record, stamp)) = sorted.take()? {
-                    let slot = Self::slot_of(&record, &mut self.logic, &mut self.store)?;
-                    sorted.slot = slot;
-                    self.handle(slot, record, stamp, out)?;
-                }
-            }
-            (Next::EndOfKey, Some(sorted)) => {
-                if self.logic.end_of_data() == Visit::AllKeys {
-                    self.store.update::<false>(sorted.slot, |_| false, |entry| self.logic.visit(entry, out))?;
-                }
-                self.store.remove(sorted.slot);
-                sorted.end_key();
-            }
-            _ => {
-                self.sorted = None;
-                for signal in [Signal::Ending, Signal::Watermark(Timestamp::MAX), Signal::EndOfData] {
-                    out.signal(signal);
-                }
-                return Ok(Work::None);
-            }
-        }
-        Ok(Work::Replaying)
-    }
-
-    /// The slot of a record that was put aside because it has a key.
-    #[inline]
-    fn slot_of(record: &In, logic: &mut L, store: &mut Store<L::Key, L::State, L::Tag>) -> Result<u32> {
-        store.find_or_insert(logic.key(record).ok_or("a record has lost its key")?)
-    }
-
-    /// Takes a record whose key is new, cold or missing.
-    #[inline(never)]
-    fn take_with_care(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
-        let Some(key) = self.logic.key(&record) else {
-            self.handle_gathered(out)?;
-            return match self.logic.unkeyed(record, stamp, self.store.floors.lowest(), out)? {
-                Visit::Nothing => Ok(Flow::Ready),
-                Visit::AllKeys => self.start(Work::Visiting { next: 0, cause: None }, out),
-            };
-        };
-        if let Some(sorted) = &mut self.sorted {
-            return sorted.push(key, &record, stamp).map(|()| Flow::Ready);
-        }
-        let slot = self.store.find_or_insert(key)?;
-        self.handle(slot, record, stamp, out)?;
-        if self.store.end() > CACHED_KEYS {
-            self.lookup = Lookup::Gathered;
-        } else if self.store.floors.are_level() {
-            self.lookup = Lookup::Quick;
-        }
-        Ok(if self.store.is_congested { Flow::Full } else { Flow::Ready })
-    }
-
-    #[inline(always)]
-    fn handle(&mut self, slot: u32, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result {
-        self.store.update::<false>(
-            slot,
-            L::is_empty,
-            #[inline(always)]
-            |entry| self.logic.record(record, stamp, entry, out),
-        )
-    }
-
-    #[inline(never)]
-    fn handle_gathered(&mut self, out: &mut impl Chains<Out>) -> Result {
-        if self.gathered.is_empty() {
-            return Ok(());
-        }
-        let mut gathered = std::mem::take(&mut self.gathered);
-        self.hashes.clear();
-        for (record, _) in &gathered {
-            self.hashes.push(self.logic.key(record).map_or((0, 0), |key| self.store.slots.hash(key)));
-        }
-        self.store.slots.guess(&self.hashes, &mut self.guesses);
-        // A third tight loop checks the guesses, and so fetches what the keys own on the heap.
-        for ((record, _), guess) in gathered.iter().zip(&mut self.guesses) {
-            if self.store.slots.key(*guess) != self.logic.key(record) {
-                *guess = u32::MAX;
-            }
-        }
-        for (place, (record, stamp)) in gathered.drain(..).enumerate() {
-            let slot = match self.guesses[place] {
-                guess if self.store.slots.key(guess).is_some() => guess,
-                _ => {
-                    // An earlier record has emptied the slot or the key is new. Adding it may reuse an emptied slot.
-                    let slot = Self::slot_of(&record, &mut self.logic, &mut self.store)?;
-                    self.guesses.iter_mut().filter(|guess| **guess == slot).for_each(|guess| *guess = u32::MAX);
-                    slot
-                }
-            };
-            self.handle(slot, record, stamp, out)?;
-        }
-        self.gathered = gathered;
-        Ok(())
     }
 
     fn start(&mut self, work: Work, out: &mut impl Chains<Out>) -> Result<Flow> {
@@ -369,25 +250,38 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
 impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for KeyedOperator<In, Out, L> {
     #[inline(always)]
     fn record(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
-        if self.lookup == Lookup::Quick
-            && let Some(slot) = self.logic.key(&record).and_then(|key| self.store.find_ready(key))
-        {
-            self.store.update::<true>(
-                slot,
-                L::is_empty,
+        match self.lookup {
+            Lookup::Quick => self.take_quickly(record, stamp, out),
+            Lookup::Careful | Lookup::Gathered => self.take_slowly(record, stamp, out),
+        }
+    }
+
+    #[inline(never)]
+    fn records(
+        &mut self,
+        run: impl Run<In>,
+        room: RoomWatch,
+        context: &StageContext,
+        out: &mut impl Chains<Out>,
+    ) -> Result<Flow> {
+        match self.lookup {
+            Lookup::Quick => each_record(
+                run,
+                room,
+                context,
+                out,
                 #[inline(always)]
-                |entry| self.logic.record(record, stamp, entry, out),
-            )?;
-            return Ok(Flow::Ready);
+                |record, stamp, out| self.take_quickly(record, stamp, out),
+            ),
+            _ => each_record(
+                run,
+                room,
+                context,
+                out,
+                #[inline(always)]
+                |record, stamp, out| self.take_slowly(record, stamp, out),
+            ),
         }
-        if self.lookup == Lookup::Gathered && self.logic.key(&record).is_some() {
-            self.gathered.push((record, stamp));
-            if self.gathered.len() == GATHERED_RECORDS {
-                self.handle_gathered(out)?;
-            }
-            return Ok(if self.store.is_congested { Flow::Full } else { Flow::Ready });
-        }
-        self.take_with_care(record, stamp, out)
     }
 
     fn signal(&mut self, signal: Signal, out: &mut impl Chains<Out>) -> Result<Flow> {
@@ -420,6 +314,7 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
 
     fn resume(&mut self, out: &mut impl Chains<Out>) -> Result<Flow> {
         self.handle_gathered(out)?;
+        self.choose_lookup();
         self.go_on(out)
     }
 

@@ -1,0 +1,101 @@
+//! What keeps a loop over records fair: a count of items, and a cheap look at the room in the chain.
+
+use crate::Stamp;
+use crate::chain::{Chain, Push, Slice};
+use crate::context::WorkerContext;
+use std::rc::Rc;
+
+/// A number of items that a loop may handle. It runs out early once the job has failed or been cancelled.
+pub struct Budget {
+    slice: usize,
+    reserve: usize,
+    worker: Rc<WorkerContext>,
+}
+
+impl Budget {
+    /// Items between two looks at the job's failure flag.
+    const SLICE: usize = 1024;
+
+    pub(crate) fn new(worker: &Rc<WorkerContext>) -> Budget {
+        Budget { slice: 0, reserve: worker.budget.get(), worker: Rc::clone(worker) }
+    }
+
+    /// Pushes `records` for as long as the budget and the room in `chain` last, and returns whether they have run out.
+    #[inline]
+    pub fn push_all<T>(&mut self, records: &mut impl Iterator<Item = (T, Stamp)>, chain: &mut impl Push<T>) -> bool {
+        let mut has_ended = false;
+        while !has_ended
+            && chain.has_room()
+            && let mut limit @ 1.. = self.take(usize::MAX)
+        {
+            let room = self.watch_room(chain);
+            chain.push_run(Slice { records, limit: &mut limit, has_ended: &mut has_ended }, room);
+            self.give_back(limit);
+        }
+        has_ended
+    }
+
+    /// Takes one item, if any is left.
+    #[inline]
+    pub fn spend(&mut self) -> bool {
+        self.take(1) == 1
+    }
+
+    /// Takes up to `wanted` items, for a loop that counts by itself. It gives 0 only when none is left.
+    #[inline]
+    pub(crate) fn take(&mut self, wanted: usize) -> usize {
+        if self.is_spent() {
+            return 0;
+        }
+        let taken = wanted.min(self.slice);
+        self.slice -= taken;
+        taken
+    }
+
+    /// Watches the room in `chain` while a loop pushes into it.
+    #[inline]
+    pub(crate) fn watch_room(&self, chain: &impl Chain) -> RoomWatch {
+        let stalls = self.worker.stalls.get();
+        RoomWatch {
+            worker: Rc::clone(&self.worker),
+            seen: if chain.has_room() { stalls } else { stalls.wrapping_sub(1) },
+        }
+    }
+
+    /// Returns items that were taken and not used.
+    #[inline]
+    pub(crate) fn give_back(&mut self, unused: usize) {
+        self.slice += unused;
+    }
+
+    #[inline]
+    pub(crate) fn is_spent(&mut self) -> bool {
+        if self.slice == 0 && !self.worker.execution.has_failed() {
+            self.slice = self.reserve.min(Self::SLICE);
+            self.reserve -= self.slice;
+        }
+        self.slice == 0
+    }
+}
+
+/// Answers [`Chain::has_room`] with one load however long the chain is, by asking it only after some operator stalled.
+pub struct RoomWatch {
+    worker: Rc<WorkerContext>,
+    seen: u32,
+}
+
+impl RoomWatch {
+    /// Whether `chain`, or the part of it that the loop pushes into, still has room.
+    #[inline(always)]
+    pub fn is_left(&mut self, chain: &impl Chain) -> bool {
+        if self.worker.stalls.get() == self.seen {
+            return true;
+        }
+        std::hint::cold_path();
+        let has_room = chain.has_room();
+        if has_room {
+            self.seen = self.worker.stalls.get();
+        }
+        has_room
+    }
+}
