@@ -5,14 +5,11 @@ mod queries;
 mod tally;
 
 use millstream::prelude::*;
-use peers_contract::{Event, Mode, Query, Run, WATERMARK_DELAY, fail};
+use peers_contract::{Event, Mode, Query, Run, fail};
 use tally::TallySink;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// A worker that is this far ahead in event time waits for the others, which bounds the state.
-const MAX_DRIFT: Span = seconds(4);
 
 /// One source's share of the JSON Lines files.
 #[derive(Clone)]
@@ -36,11 +33,7 @@ fn job_over(events: impl Source<Record = Event>, query: Query, rows: TallySink) 
         };
         ($query:ident in event time) => {
             stream!({
-                source(
-                    events.watermarks(Event::time, out_of_order(millis(WATERMARK_DELAY)).aligned("events", MAX_DRIFT)),
-                )
-                .apply(queries::$query())
-                .sink(rows);
+                source(events.watermarks(Event::time, queries::watermarks())).apply(queries::$query()).sink(rows);
             })
         };
     }

@@ -3,7 +3,13 @@
 use crate::functions::{Auction, AuctionActivity, Person, SellerJoin};
 use millstream::aggregate::all_max_by;
 use millstream::prelude::*;
-use peers_contract::{Bid, Event, SESSION_GAP, SLIDE, WINDOW, state_code, text_code};
+use millstream::runtime::source::{OutOfOrder, Watermarks};
+use peers_contract::{Bid, Event, SESSION_GAP, SLIDE, WATERMARK_DELAY, WINDOW, state_code, text_code};
+
+/// A worker that gets 2 s ahead in event time waits for the others, which bounds the state.
+pub fn watermarks() -> Watermarks<OutOfOrder> {
+    out_of_order(millis(WATERMARK_DELAY)).aligned("events", seconds(2))
+}
 
 /// Currency conversion.
 pub fn q1() -> impl Fragment<Event, [i64; 4]> {

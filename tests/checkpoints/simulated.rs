@@ -86,6 +86,20 @@ fn windows_and_timers_fire_once() {
 }
 
 #[test]
+fn a_barrier_in_the_middle_of_a_window_s_results_loses_and_repeats_none() {
+    assert_eventful(simulator().assert_same_output(|output| {
+        let crowd = Vec::from_iter((0..120u32).map(|n| (n * 7 % 31, i64::from(n))));
+        stream!({
+            let input = source(slices([crowd]).watermarks(|r| r.1, monotonous()));
+            let slid = input.key_by(|r| r.0).window(sliding(millis(60), millis(20))).aggregate(count());
+            slid.map(|w| ('s', w.key, w.window.start, w.value)).rebalance().sink(output.sink());
+            let kept = input.key_by(|r| r.0).window(tumbling(millis(40))).process(|_, _, all| all.len() as u64);
+            kept.map(|w| ('t', w.key, w.window.start, w.value)).rebalance().sink(output.sink());
+        })
+    }));
+}
+
+#[test]
 fn joins_pair_each_record_once() {
     assert_eventful(simulator().assert_same_output(|output| {
         stream!({

@@ -19,6 +19,8 @@ enum Step {
     Watermark(i64),
     Idle,
     Active,
+    /// A checkpoint moves windows out of their tables, and a restore back in.
+    Crash,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +28,8 @@ enum Path {
     General,
     Panes,
     PreAggregated,
+    /// Tumbling windows that keep their records are in tables too.
+    Whole,
 }
 
 fn totals(path: Path, windows: Regular) -> impl Fragment<Row, Totals, EventTime> {
@@ -37,6 +41,11 @@ fn totals(path: Path, windows: Regular) -> impl Fragment<Row, Totals, EventTime>
             keyed.window(windows).trigger(on_event_time()).aggregate(all)
         } else if matches!(path, Path::Panes) {
             keyed.window(windows).without_pre_aggregation().aggregate(all)
+        } else if matches!(path, Path::Whole) {
+            keyed.window(windows).process(|_, _, rows| {
+                let values = rows.iter().map(|row| row.1);
+                (rows.len() as u64, values.clone().sum(), values.max())
+            })
         } else {
             keyed.window(windows).aggregate(all)
         };
@@ -46,7 +55,8 @@ fn totals(path: Path, windows: Regular) -> impl Fragment<Row, Totals, EventTime>
 
 /// What each step emits, and the number of late records in the end. Times are relative to `origin`.
 fn run(path: Path, windows: Regular, origin: i64, senders: usize, steps: &[(usize, Step)]) -> (Vec<Vec<Totals>>, u64) {
-    let (driver, input, output) = Driver::setup().parallelism(senders).start(totals(path, windows)).unwrap();
+    let (driver, input, output) =
+        Driver::setup().parallelism(senders).with_checkpoints().start(totals(path, windows)).unwrap();
     let mut outputs = Vec::new();
     for (now, &(sender, step)) in (origin..).zip(steps) {
         let channel = input.channel(sender % senders);
@@ -55,19 +65,23 @@ fn run(path: Path, windows: Regular, origin: i64, senders: usize, steps: &[(usiz
             Step::Watermark(ahead) => channel.watermark(now + ahead),
             Step::Idle => channel.idle(),
             Step::Active => channel.active(),
+            Step::Crash => driver.crash_and_restore().unwrap(),
         }
         outputs.push(output.sorted_records().unwrap());
     }
     input.end();
     outputs.push(output.sorted_records().unwrap());
     assert_eq!(driver.stats().keys, 0);
-    (outputs, driver.stats().late_records)
+    // A crash loses the count, which a path that held the record back may not have reached yet.
+    let has_crashed = steps.iter().any(|(_, step)| matches!(step, Step::Crash));
+    (outputs, if has_crashed { 0 } else { driver.stats().late_records })
 }
 
 fn steps() -> impl Strategy<Value = Vec<(usize, Step)>> {
     let step = prop_oneof![
         8 => ((0..4u8, -99..99i32), -25..10i64).prop_map(|(row, ahead)| Step::Record(row, ahead)),
         5 => (-20..0i64).prop_map(Step::Watermark),
+        1 => Just(Step::Crash),
         1 => Just(Step::Idle),
         2 => Just(Step::Active),
     ];
@@ -82,12 +96,19 @@ proptest! {
         (size, slide, offset) in (1..20i64, 1..20i64, prop_oneof![-30..30i64, any::<i64>()]),
         origin in prop_oneof![-60..0i64, Just(1 << 60), Just(-1 << 60)],
         senders in 1..4usize,
-        steps in steps(),
+        mut steps in steps(),
+        may_crash in any::<bool>(),
     ) {
+        steps.retain(|(_, step)| may_crash || !matches!(step, Step::Crash));
         let windows = sliding(millis(size), millis(slide)).offset(millis(offset));
         let general = run(Path::General, windows, origin, senders, &steps);
         prop_assert_eq!(&run(Path::Panes, windows, origin, senders, &steps), &general);
         prop_assert_eq!(&run(Path::PreAggregated, windows, origin, senders, &steps), &general);
+
+        let windows = tumbling(millis(size)).offset(millis(offset));
+        let general = run(Path::General, windows, origin, senders, &steps);
+        prop_assert_eq!(&run(Path::Panes, windows, origin, senders, &steps), &general);
+        prop_assert_eq!(&run(Path::Whole, windows, origin, senders, &steps), &general);
     }
 }
 

@@ -68,3 +68,28 @@ fn counts_are_exact_when_partials_overflow() -> Result {
     }
     Ok(())
 }
+
+#[test]
+fn windows_are_exact_as_their_keys_and_panes_outgrow_the_tables_and_shrink_again() -> Result {
+    // Few keys, then very many in one pane, then few in very many panes at once, and few again.
+    let few = |times: std::ops::Range<i64>| times.map(|time| (time as u32 % 7, time));
+    let crowd = (0..70_000).map(|key| (key, 1_000));
+    let records =
+        Vec::from_iter(few(0..1_000).chain(crowd).chain(few(1_000..21_000)).chain(few(21_000..40_000).step_by(3)));
+    let mut expected = BTreeMap::new();
+    for (key, start) in records.iter().flat_map(|&(key, time)| [0, 10].map(|back| (key, time / 10 * 10 - back))) {
+        *expected.entry((key, start)).or_insert(0) += 1;
+    }
+    let results = Collected::new();
+    let job = stream!({
+        source(slices([records]).watermarks(|record| record.1, monotonous()))
+            .key_by(|record| record.0)
+            .window(sliding(millis(20), millis(10)))
+            .aggregate(count())
+            .map(|counted| ((counted.key, counted.window.start), counted.value))
+            .sink(collect(&results));
+    });
+    job.run(&Options::default().with_parallelism(1))?;
+    assert!(results.take_sorted() == Vec::from_iter(expected));
+    Ok(())
+}

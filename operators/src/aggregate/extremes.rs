@@ -86,17 +86,13 @@ where
     T: Data + Clone,
     F: Fn(&T) -> R + Clone + Send + 'static,
 {
-    #[cold]
-    fn keep<T: Clone>(best: &mut Vec<T>, record: &T, ordering: Ordering) {
-        if ordering.is_gt() {
-            best.clear();
-        }
-        best.push(record.clone());
-    }
     let add = move |best: &mut Vec<T>, record: &T| {
-        let ordering = best.first().map_or(Ordering::Equal, |first| rank(record).cmp(&rank(first)));
-        if ordering.is_ge() {
-            keep(best, record, ordering);
+        if best.first().is_none_or(|first| rank(record) >= rank(first)) {
+            std::hint::cold_path();
+            if best.first().is_some_and(|first| rank(record) > rank(first)) {
+                best.clear();
+            }
+            best.push(record.clone());
         }
     };
     folding(Vec::new(), add.clone(), move |best, other| other.iter().for_each(|record| add(best, record)))

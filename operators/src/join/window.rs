@@ -135,7 +135,10 @@ where
     #[inline(always)]
     fn add_last(&self, contents: &mut Option<Self::Contents>, record: Either<A, B>, _: Stamp) {
         let (left, right) = contents.get_or_insert_default();
-        record.either(|a| left.push(a), |b| right.push(b));
+        match record {
+            Either::Left(a) => left.push(a),
+            Either::Right(b) => right.push(b),
+        }
     }
 
     fn merge(&self, (mut left, mut right): Self::Contents, later: Self::Contents) -> Self::Contents {

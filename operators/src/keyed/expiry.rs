@@ -63,6 +63,7 @@ impl Expiry {
     }
 
     /// State that a timer or a visit has made gets a time-to-live, but only records prolong one.
+    #[inline(always)]
     pub fn after_other_callback<K, S, Tag: TimerTag>(
         &self,
         entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>,
@@ -70,6 +71,7 @@ impl Expiry {
         context: &StageContext,
     ) {
         let Some((domain, _)) = self.0 else { return };
+        std::hint::cold_path();
         if entry.state.is_none() || last_moment(entry.timers.of(domain)).is_none() {
             self.after_record(entry, Some(now(domain, stamp, entry.watermark, context)));
         }

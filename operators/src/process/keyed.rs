@@ -219,7 +219,7 @@ impl<F, Out: 'static, L> Lender<F, Out, L> {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn timer<K, S, Tag: TimerTag>(
         &mut self,
         timer: Timer<Owner<Tag>>,
@@ -238,7 +238,7 @@ impl<F, Out: 'static, L> Lender<F, Out, L> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn other<K, S, Tag: TimerTag>(
         &mut self,
         stamp: Stamp,
@@ -309,7 +309,7 @@ where
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn timer(
         &mut self,
         timer: Timer<Owner<Tag>>,

@@ -127,7 +127,7 @@ where
             self.rules.assigner.assign(&record, time, &mut self.assigned)?;
         }
         if let Some(window) = foreseen.or_else(|| if let [only] = self.assigned[..] { Some(only) } else { None })
-            && let Some(contents) = self.rules.try_join(window, entry.state, entry.timers)
+            && let Some(contents) = self.rules.try_join(window, entry.state)
         {
             self.rules.function.add_last(contents, record, stamp);
             return Ok(());
@@ -148,7 +148,8 @@ where
     ) -> Result {
         let (rules, windows) = (&self.rules, entry.state);
         if rules.is_plain() {
-            let first = windows.remove(0);
+            let is_over = windows.get(0).is_some_and(|first| first.window.last() <= timer.time);
+            let first = is_over.then(|| windows.remove(0)).flatten();
             rules.await_first(windows, entry.timers);
             return first.map_or(Ok(()), |mut first| rules.act(Action::Fire, &mut first, entry.key, out));
         }

@@ -15,7 +15,6 @@ mod grid;
 pub mod hint;
 mod keyed_list;
 mod panes;
-mod partials;
 mod pre_aggregate;
 mod rules;
 mod stage;

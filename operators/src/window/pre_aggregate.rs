@@ -5,11 +5,11 @@
 //! that watermark earlier, as long as it counts this sender; whenever it may not, records pass through alone.
 
 use super::grid::{Grid, Pane};
+use super::keyed_list::KeyedList;
 use super::panes::Contribution;
-use super::partials::{Partial, Partials};
 use crate::aggregate::Aggregate;
 use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Port, Run, Void, each_record};
-use millstream_runtime::{KeySelector, Result, RoomWatch, Signal, StageContext, Stamp, Status, Timestamp};
+use millstream_runtime::{Key, KeySelector, Result, RoomWatch, Signal, StageContext, Stamp, Status, Timestamp};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -37,6 +37,9 @@ enum Standing {
     CatchingUp,
 }
 
+/// An accumulator for each key, with the number of records that it stands for.
+type Partials<K, Acc> = KeyedList<K, (Acc, u64)>;
+
 type Out<T, Sel, A> = Port<Contribution<T, <Sel as KeySelector<T>>::Key, <A as Aggregate<T>>::Accumulator>>;
 
 pub(super) struct PreAggregate<T, Sel: KeySelector<T>, A: Aggregate<T>> {
@@ -47,10 +50,10 @@ pub(super) struct PreAggregate<T, Sel: KeySelector<T>, A: Aggregate<T>> {
     latest: (Pane, Partials<Sel::Key, A::Accumulator>),
     /// The other panes, in order.
     earlier: VecDeque<(Pane, Partials<Sel::Key, A::Accumulator>)>,
-    /// An emptied table, for the next pane.
-    spare: Partials<Sel::Key, A::Accumulator>,
+    /// The keys of the last pane that went out, which the next is likely to reach.
+    pane_size: usize,
     partials: usize,
-    /// The records of a run that did not fit the table of the latest pane. It is empty between calls.
+    /// The records of a run that are not of the latest pane. It is empty between calls.
     put_off: Vec<(T, Stamp)>,
     passing_through: usize,
     watermark: Timestamp,
@@ -67,7 +70,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
             grid,
             latest: (Pane::NONE, Partials::default()),
             earlier: VecDeque::new(),
-            spare: Partials::default(),
+            pane_size: 0,
             partials: 0,
             put_off: Vec::new(),
             passing_through: 0,
@@ -78,7 +81,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
         }
     }
 
-    /// Handles a record whose key has no partial in the latest pane.
+    /// Handles a record of any pane.
     #[inline(never)]
     fn add_elsewhere(&mut self, record: T, stamp: Stamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result {
         let time = stamp.required()?;
@@ -93,20 +96,23 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
                 }
             },
         };
-        let (partial, is_new) = partials.find_or_insert(self.selector.select(&record), || self.aggregate.create());
-        self.aggregate.add(&mut partial.accumulator, &record);
-        partial.records += 1;
-        self.partials += usize::from(is_new);
+        add(partials, self.selector.select(&record), &record, &self.aggregate, &mut self.partials);
+        self.send_if_many(out);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn send_if_many(&mut self, out: &mut impl Chains<Out<T, Sel, A>>) {
         if self.partials >= MOST_PARTIALS && self.send_up_to(Timestamp::MAX, out) < MOST_PARTIALS as u64 * 3 / 2 {
             self.passing_through = RECORDS_WITHOUT;
         }
-        Ok(())
     }
 
     #[inline(never)]
     fn add_put_off(&mut self, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<Flow> {
+        self.send_if_many(out);
         let mut put_off = std::mem::take(&mut self.put_off);
-        put_off.drain(..).try_for_each(|(record, stamp)| self.record(record, stamp, out).map(drop))?;
+        put_off.drain(..).try_for_each(|(record, stamp)| self.add_elsewhere(record, stamp, out))?;
         self.put_off = put_off;
         Ok(Flow::Ready)
     }
@@ -121,7 +127,10 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
             return Ok(None);
         };
         if self.latest.0 == Pane::NONE || self.latest.0.start < pane.start {
-            let previous = std::mem::replace(&mut self.latest, (pane, std::mem::take(&mut self.spare)));
+            let previous = std::mem::replace(
+                &mut self.latest,
+                (pane, Partials::with_room_for(std::mem::take(&mut self.pane_size))),
+            );
             self.earlier.extend(Some(previous).filter(|(pane, _)| *pane != Pane::NONE));
             return Ok(Some(self.earlier.len()));
         }
@@ -137,7 +146,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
         let is_due = |pane: &Pane| *pane != Pane::NONE && pane.first_fires <= watermark;
         let mut sent = 0;
         loop {
-            let (pane, mut partials) = match self.earlier.pop_front_if(|(pane, _)| is_due(pane)) {
+            let (pane, partials) = match self.earlier.pop_front_if(|(pane, _)| is_due(pane)) {
                 Some(earliest) => earliest,
                 None if is_due(&self.latest.0) => {
                     std::mem::replace(&mut self.latest, (Pane::NONE, Partials::default()))
@@ -146,12 +155,36 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
             };
             // The stamp must not be the one that stands for none.
             let stamp = Stamp::at(pane.start.max(Timestamp::MIN + 1));
-            partials.drain(|Partial { key, accumulator, records }| {
-                self.partials -= 1;
+            self.pane_size = partials.entries().len();
+            self.partials -= self.pane_size;
+            for (key, (accumulator, records)) in partials.into_entries() {
                 sent += records;
                 out.emit(Contribution::Partial { key, accumulator, records }, stamp);
-            });
-            self.spare = partials;
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add<T, K: Key, A: Aggregate<T>>(
+    partials: &mut Partials<K, A::Accumulator>,
+    key: &K,
+    record: &T,
+    aggregate: &A,
+    count: &mut usize,
+) {
+    let add_to = |(accumulator, records): &mut (A::Accumulator, u64)| {
+        aggregate.add(accumulator, record);
+        // A plain addition is merged with that of a count into one vector operation, which is slower for a hot key.
+        *records = records.saturating_add(1);
+    };
+    match partials.guess(key) {
+        Some(partial) => add_to(partial),
+        None => {
+            std::hint::cold_path();
+            let before = partials.entries().len();
+            add_to(partials.value(key, || (aggregate.create(), 0)));
+            *count += partials.entries().len() - before;
         }
     }
 }
@@ -161,18 +194,16 @@ impl<T, Sel: KeySelector<T>, A: Aggregate<T>> Lifecycle for PreAggregate<T, Sel,
 impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A>> for PreAggregate<T, Sel, A> {
     #[inline(always)]
     fn record(&mut self, record: T, stamp: Stamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<Flow> {
-        if stamp.get().is_some_and(|time| self.latest.0.holds(time))
-            && let Some(Partial { accumulator, records, .. }) = self.latest.1.find(self.selector.select(&record))
-        {
-            self.aggregate.add(accumulator, &record);
-            *records += 1;
+        if stamp.get().is_some_and(|time| self.latest.0.holds(time)) {
+            add(&mut self.latest.1, self.selector.select(&record), &record, &self.aggregate, &mut self.partials);
+            self.send_if_many(out);
         } else {
             self.add_elsewhere(record, stamp, out)?;
         }
         Ok(Flow::Ready)
     }
 
-    /// The order of records does not matter here, so the loop leaves whatever needs a call for afterwards.
+    /// The order of records does not matter here, so the loop leaves those of other panes for afterwards.
     #[inline(never)]
     fn records(
         &mut self,
@@ -181,10 +212,9 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
         context: &StageContext,
         out: &mut impl Chains<Out<T, Sel, A>>,
     ) -> Result<Flow> {
-        let PreAggregate { selector, aggregate, latest: (pane, partials), put_off, .. } = self;
+        let PreAggregate { selector, aggregate, latest: (pane, partials), put_off, partials: count, .. } = self;
         // No pane holds the stamp that stands for none.
         let pane = Pane { start: pane.start.max(Timestamp::MIN + 1), ..*pane };
-        let (before, mut table) = (partials.len(), partials.fixed());
         each_record(
             run,
             room,
@@ -192,11 +222,8 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
             &mut Void,
             #[inline(always)]
             |record, stamp, _| {
-                if pane.holds(stamp.get().unwrap_or(Timestamp::MIN))
-                    && let Some(partial) = table.find_or_insert(selector.select(&record), || aggregate.create())
-                {
-                    aggregate.add(&mut partial.accumulator, &record);
-                    partial.records += 1;
+                if pane.holds(stamp.get().unwrap_or(Timestamp::MIN)) {
+                    add(partials, selector.select(&record), &record, aggregate, count);
                 } else {
                     std::hint::cold_path();
                     put_off.push((record, stamp));
@@ -204,7 +231,6 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
                 Ok(Flow::Ready)
             },
         )?;
-        self.partials += partials.len() - before;
         context.blaming(|| self.add_put_off(out))
     }
 

@@ -55,7 +55,7 @@ pub(super) struct Rules<T, A, Tr, F> {
 
 impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
     /// Each window fires once, at its end, and a key's windows end in their order. The trigger is then never asked, and
-    /// the key has one timer, tagged [`FIRST_WINDOW`], at the end of its first window.
+    /// the key has one timer, tagged [`FIRST_WINDOW`], at the end of its first window, or earlier if that session has grown.
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
         Tr::IS_DEFAULT && self.ends_in_order
@@ -195,14 +195,9 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
         Ok(Some(first))
     }
 
-    /// The usual case of a plain stage: `window` is the key's latest, or only makes that session longer.
+    /// The usual case of a plain stage: `window` is the key's latest, or touches just one of its sessions.
     #[inline(always)]
-    pub fn try_join<'a, C>(
-        &self,
-        window: Window,
-        windows: &'a mut Windows<C, Tr::State>,
-        timers: &mut Timers<Window>,
-    ) -> Option<&'a mut Option<C>> {
+    pub fn try_join<'a, C>(&self, window: Window, windows: &'a mut Windows<C, Tr::State>) -> Option<&'a mut Option<C>> {
         if !self.is_plain() {
             return None;
         }
@@ -211,21 +206,23 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
         }
         // A live session is open, because its timer has not fired. Whether it grows is hard to predict.
         let session = match windows {
-            Few::One(only) if (window.start <= only.window.end) & (only.window.start <= window.end) => {
-                only.window.start = pick(window.start < only.window.start, window.start, only.window.start);
-                only.window.end = pick(window.end > only.window.end, window.end, only.window.end);
-                timers.event.postpone(only.window.end - 1, FIRST_WINDOW);
-                only
-            }
-            Few::One(_) => return None,
+            Few::One(only) => only,
             Few::Many(several) => {
-                let latest = several
-                    .back_mut()
-                    .filter(|latest| (latest.window.start..=latest.window.end).contains(&window.start))?;
-                latest.window.end = latest.window.end.max(window.end);
-                latest
+                let place = several.iter().rposition(|live| live.window.start <= window.end)?;
+                if place > 0 && window.start <= several[place - 1].window.end {
+                    return None;
+                }
+                &mut several[place]
             }
         };
+        let old = session.window;
+        if (old.end < window.start) | (window.end < old.start) {
+            return None;
+        }
+        if window.start < old.start {
+            session.window.start = window.start;
+        }
+        session.window.end = pick(window.end > old.end, window.end, old.end);
         Some(&mut session.contents)
     }
 

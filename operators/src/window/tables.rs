@@ -52,14 +52,17 @@ impl<K: Key, C> Tables<K, C> {
                 None => return Ok(None),
             },
         };
-        Ok(Some(self.panes[place].1.value(key, &mut self.entries)))
+        Ok(Some(self.panes[place].1.value(key, || {
+            self.entries += 1;
+            None
+        })))
     }
 
     #[inline(never)]
     fn open_pane(&mut self, place: usize, time: Timestamp) -> Result<Option<usize>> {
         let pane = self.grid.pane_of(time)?.filter(|pane| pane.last_fires > self.fired_through);
         Ok(pane.map(|pane| {
-            self.panes.insert(place, (pane, with_room_for(std::mem::take(&mut self.pane_size))));
+            self.panes.insert(place, (pane, KeyedList::with_room_for(std::mem::take(&mut self.pane_size))));
             place
         }))
     }
@@ -95,14 +98,14 @@ impl<K: Key, C> Tables<K, C> {
 
     #[inline(never)]
     fn merge_up_to(&mut self, last: Timestamp, absorb: impl Fn(&mut Option<C>, &C)) -> Vec<(K, Option<C>)> {
-        let (mut window, mut size) = (with_room_for(self.window_size), 0);
+        let mut window = KeyedList::with_room_for(self.window_size);
         for (_, table) in self.panes.iter().take_while(|(pane, _)| pane.start <= last) {
             for (key, contents) in table.entries() {
-                let total = window.value(key, &mut size);
+                let total = window.value(key, || None);
                 contents.iter().for_each(|contents| absorb(total, contents));
             }
         }
-        self.window_size = size;
+        self.window_size = window.entries().len();
         window.into_entries()
     }
 
@@ -123,8 +126,4 @@ impl<K: Key, C> Tables<K, C> {
         }
         Ok(())
     }
-}
-
-fn with_room_for<K: Key, C>(keys: usize) -> PaneTable<K, C> {
-    PaneTable::with_capacity(keys + keys / 8)
 }

@@ -1,14 +1,15 @@
 //! Maps keys to key groups, and key groups to subtasks. Stored checkpoints depend on both mappings.
 //!
-//! A key's hash starts at 0. Each number and string of its serde form is hashed in turn by XXH3-64, seeded with the
-//! hash so far. A number is widened to 8 little-endian bytes, an enum variant counts as its name, and an option as
-//! the number 0, or 1 and its value. The group is the top 10 bits.
+//! A key's hash starts at 0, and each number of its serde form is mixed in: widened to 64 bits, combined with the hash
+//! by exclusive or, and multiplied by `0x9E3779B97F4A7C15`, the product's two halves again combined by exclusive or.
+//! A string or bytes count as the number that is their XXH3-64, an enum variant as its name, and an option as the
+//! number 0, or 1 and its value. The group is the top 10 bits.
 
 use super::walk::{Leaves, walk};
 use crate::Subtask;
 use serde::Serialize;
 use std::ops::Range;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// The number of key groups, and so the highest parallelism.
 pub const KEY_GROUPS: usize = 1024;
@@ -22,12 +23,13 @@ struct Hash(u64);
 impl Leaves for Hash {
     #[inline(always)]
     fn number(&mut self, value: u64, _: usize) {
-        self.bytes(&value.to_le_bytes());
+        let product = u128::from(self.0 ^ value) * 0x9E37_79B9_7F4A_7C15;
+        self.0 = product as u64 ^ (product >> u64::BITS) as u64;
     }
 
     #[inline(always)]
     fn bytes(&mut self, bytes: &[u8]) {
-        self.0 = xxh3_64_with_seed(bytes, self.0);
+        self.number(xxh3_64(bytes), size_of::<u64>());
     }
 }
 
@@ -80,7 +82,7 @@ mod tests {
             KeyGroup::of(&Side::Sell { lots: -1 }),
             KeyGroup::of(&vec![1u128, 2]),
         ];
-        assert_eq!(groups.map(KeyGroup::index), [0, 517, 823, 756, 361, 57, 157, 11, 288]);
+        assert_eq!(groups.map(KeyGroup::index), [0, 334, 201, 459, 23, 131, 986, 552, 30]);
     }
 
     #[test]
@@ -92,8 +94,19 @@ mod tests {
     }
 
     #[test]
-    fn consecutive_numbers_spread_evenly() {
-        let first_half = (0..10_000u32).filter(|key| KeyGroup::of(key).owner(2) == 0).count();
-        assert!((4_800..5_200).contains(&first_half), "{first_half}");
+    fn keys_in_usual_patterns_spread_evenly() {
+        let patterns: [fn(u64) -> KeyGroup; 6] = [
+            |n| KeyGroup::of(&n),
+            |n| KeyGroup::of(&(n * 1000)),
+            |n| KeyGroup::of(&(n << 22)),
+            |n| KeyGroup::of(&(n << 48)),
+            |n| KeyGroup::of(&(n / 100, n % 100)),
+            |n| KeyGroup::of(&format!("user-{n}")),
+        ];
+        for group_of in patterns {
+            let mut shares = [0; 8];
+            (0..16_000).for_each(|n| shares[group_of(n).owner(8)] += 1);
+            assert!(shares.iter().all(|share| (1_800..2_200).contains(share)), "{shares:?}");
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Hosts drive workers: on a thread each, or all on the caller's thread. The tasks are the same.
 
 mod control;
+mod patience;
 mod pipeline;
 mod rehearsal;
 mod restarts;

@@ -1,5 +1,6 @@
 //! The local host: a thread for each worker, which parks when it has nothing to do.
 
+use super::patience::Patience;
 use super::restarts::Restarts;
 use super::worker::Worker;
 use super::{Control, Outcome, Pipeline, Request, Step};
@@ -11,6 +12,7 @@ use crossbeam::sync::{Parker, Unparker};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::{Wake, Waker};
+use std::time::Instant;
 
 /// A chain is a nest of calls, with large frames in a debug build. Only the pages that are touched cost memory.
 const WORKER_STACK_BYTES: usize = 32 << 20;
@@ -32,13 +34,18 @@ fn waker_of(parker: &Parker) -> Waker {
 }
 
 fn step_until_done(parker: &Parker, clock: &Clock, mut step: impl FnMut() -> Step) {
+    let mut patience = Patience::default();
     loop {
         match step() {
-            Step::Moved => {}
-            Step::Idle { until } => match until.and_then(|time| clock.wait_to_pass(time)) {
-                Some(wait) => parker.park_timeout(wait),
-                None => parker.park(),
-            },
+            Step::Moved => patience.note_work(),
+            Step::Idle { .. } if patience.keeps_polling(Instant::now()) => std::hint::spin_loop(),
+            Step::Idle { until } => {
+                match until.and_then(|time| clock.wait_to_pass(time)) {
+                    Some(wait) => parker.park_timeout(wait),
+                    None => parker.park(),
+                }
+                patience.wake(Instant::now());
+            }
             Step::Done => return,
         }
     }

@@ -105,10 +105,14 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             && chain.has_room()
             && let slice @ 1.. = budget.take(limit - count)
         {
-            let (mut outcome, room) = (Ok((0, Stop::Interrupted)), budget.watch_room(chain));
+            let (mut outcome, room) = (Ok((0, Read::Record(()))), budget.watch_room(chain));
             chain.push_run(Reading { reader, timing: &mut self.timing, limit: slice, outcome: &mut outcome }, room);
-            let read;
-            (read, stop) = outcome?;
+            let (read, last) = outcome?;
+            stop = match last {
+                Read::Record(()) => Stop::Interrupted,
+                Read::Pending => Stop::Pending,
+                Read::End => Stop::End,
+            };
             count += read;
             budget.give_back(slice - read);
         }
@@ -166,37 +170,13 @@ struct Reading<'a, R, W> {
     reader: &'a mut R,
     timing: &'a mut W,
     limit: usize,
-    outcome: &'a mut Result<(usize, Stop)>,
+    outcome: &'a mut Result<(usize, Read<()>)>,
 }
 
 impl<R: SplitReader, W: Timing<R::Record>> Run<R::Record> for Reading<'_, R, W> {
     #[inline(always)]
     fn feed(self, take: impl FnMut(R::Record, Stamp) -> bool) -> usize {
-        *self.outcome = read_slice(self.reader, self.timing, self.limit, take);
+        *self.outcome = self.timing.read_stamped(self.reader, self.limit, take);
         self.outcome.as_ref().map_or(0, |(count, _)| *count)
     }
-}
-
-/// The hot loop of a source. It is a function of its own, so that the compiler knows that its arguments do not overlap.
-#[inline]
-fn read_slice<R: SplitReader>(
-    reader: &mut R,
-    timing: &mut impl Timing<R::Record>,
-    limit: usize,
-    mut take: impl FnMut(R::Record, Stamp) -> bool,
-) -> Result<(usize, Stop)> {
-    let (count, last) = reader.read_many(
-        limit,
-        #[inline(always)]
-        |record| {
-            let stamp = timing.stamp(&record);
-            take(record, stamp)
-        },
-    )?;
-    let stop = match last {
-        Read::Record(()) => Stop::Interrupted,
-        Read::Pending => Stop::Pending,
-        Read::End => Stop::End,
-    };
-    Ok((count, stop))
 }

@@ -1,8 +1,9 @@
 //! Gives the records of one split their timestamps, and the split its watermark.
 
-use super::{WatermarkGenerator, WatermarkPolicy, Watermarks};
+use super::{Read, SplitReader, WatermarkGenerator, WatermarkPolicy, Watermarks};
 use crate::time::millis;
-use crate::{IntoTimestamp, Span, Stamp, Timestamp};
+use crate::{IntoTimestamp, Result, Span, Stamp, Timestamp};
+use std::mem::needs_drop;
 
 impl WatermarkPolicy {
     /// The interval that is set, or the usual one.
@@ -21,6 +22,24 @@ pub trait Timing<T>: Clone + Send + 'static {
 
     /// Sees a record, and returns its timestamp.
     fn stamp(&mut self, record: &T) -> Stamp;
+
+    /// Reads as [`SplitReader::read_many`] does, and stamps each record.
+    #[inline(always)]
+    fn read_stamped<R: SplitReader<Record = T>>(
+        &mut self,
+        reader: &mut R,
+        limit: usize,
+        mut take: impl FnMut(T, Stamp) -> bool,
+    ) -> Result<(usize, Read<()>)> {
+        reader.read_many(
+            limit,
+            #[inline(always)]
+            |record| {
+                let stamp = self.stamp(&record);
+                take(record, stamp)
+            },
+        )
+    }
 
     /// The generator's watermark.
     fn watermark(&mut self, now: Timestamp) -> Timestamp;
@@ -89,13 +108,30 @@ where
     #[inline]
     fn stamp(&mut self, record: &T) -> Stamp {
         let time = (self.time_of)(record).into_timestamp();
-        if time <= self.horizon {
-            self.watermarks.generator.observe(record, time);
-        } else {
-            std::hint::cold_path();
-            self.future_records += 1;
-        }
-        Stamp::at(time)
+        observe(&mut self.watermarks.generator, record, time, self.horizon, &mut self.future_records)
+    }
+
+    /// A small generator is copied out for the loop, which can then keep it in registers.
+    #[inline(always)]
+    fn read_stamped<R: SplitReader<Record = T>>(
+        &mut self,
+        reader: &mut R,
+        limit: usize,
+        mut take: impl FnMut(T, Stamp) -> bool,
+    ) -> Result<(usize, Read<()>)> {
+        let Timed { time_of, watermarks: Watermarks { generator, .. }, horizon, future_records } = self;
+        let mut copy = (!needs_drop::<G>() && size_of::<G>() <= 32).then(|| generator.clone());
+        let (observer, horizon) = (copy.as_mut().unwrap_or(generator), *horizon);
+        let read = reader.read_many(
+            limit,
+            #[inline(always)]
+            |record| {
+                let stamp = observe(observer, &record, time_of(&record).into_timestamp(), horizon, future_records);
+                take(record, stamp)
+            },
+        );
+        copy.into_iter().for_each(|copy| *generator = copy);
+        read
     }
 
     fn watermark(&mut self, now: Timestamp) -> Timestamp {
@@ -105,6 +141,23 @@ where
     fn future_records(&self) -> u64 {
         self.future_records
     }
+}
+
+#[inline(always)]
+fn observe<T>(
+    generator: &mut impl WatermarkGenerator<T>,
+    record: &T,
+    time: Timestamp,
+    horizon: Timestamp,
+    future_records: &mut u64,
+) -> Stamp {
+    if time <= horizon {
+        generator.observe(record, time);
+    } else {
+        std::hint::cold_path();
+        *future_records += 1;
+    }
+    Stamp::at(time)
 }
 
 #[cfg(test)]

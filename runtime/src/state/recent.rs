@@ -44,7 +44,7 @@ pub(super) struct RecentKeys(Box<[(u32, u32); 1 << PLACE_BITS]>);
 
 impl Default for RecentKeys {
     fn default() -> Self {
-        RecentKeys(Box::new([(0, 0); _]))
+        RecentKeys(Box::new([(0, u32::MAX); _]))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The timers of every slot of a keyed subtask, and the queues that say which slot is due next.
 
 use crate::timers::{TimerQueue, TimerTag, Timers};
-use crate::{Result, TimeDomain, Timestamp};
+use crate::{TimeDomain, Timestamp};
 
 const DOMAINS: [TimeDomain; 2] = [TimeDomain::Event, TimeDomain::Processing];
 /// Stands for "not in the queue". A timer at this very time is queued a millisecond later, and no watermark or clock
@@ -44,6 +44,30 @@ impl<Tag: TimerTag> Schedule<Tag> {
     }
 }
 
+/// The timers of one slot, which must be given back after a change.
+pub(super) struct Lent<'a, Tag> {
+    number: u32,
+    schedule: &'a mut Schedule<Tag>,
+    queues: &'a mut [TimerQueue; 2],
+}
+
+impl<Tag: TimerTag> Lent<'_, Tag> {
+    #[inline(always)]
+    pub fn timers(&mut self) -> &mut Timers<Tag> {
+        &mut self.schedule.timers
+    }
+
+    /// Brings the queues up to date, and returns whether any timer is set.
+    #[inline(always)]
+    pub fn give_back(self) -> bool {
+        let Timers { event, processing } = &self.schedule.timers;
+        if event.is_one_and_queued() && processing.is_empty() {
+            return true;
+        }
+        !(event.is_empty() && processing.is_empty()) && self.schedule.requeue_both(self.number, self.queues)
+    }
+}
+
 pub(super) struct Schedules<Tag> {
     /// By slot number. They are apart from the state, so that a stage with no timers pays nothing for them.
     all: Vec<Schedule<Tag>>,
@@ -77,30 +101,22 @@ impl<Tag: TimerTag> Schedules<Tag> {
         &mut self.all[(number & self.mask) as usize].timers
     }
 
-    /// Lends a slot's timers, brings the queues up to date with them, and returns whether any is set.
     #[inline(always)]
-    pub fn update(&mut self, number: u32, change: impl FnOnce(&mut Timers<Tag>) -> Result) -> Result<bool> {
-        let schedule = &mut self.all[(number & self.mask) as usize];
-        change(&mut schedule.timers)?;
-        if schedule.timers.processing.is_empty() {
-            if schedule.timers.event.is_one_and_queued() {
-                return Ok(true);
-            }
-            if schedule.timers.event.is_empty() {
-                return Ok(false);
-            }
-        }
-        Ok(schedule.requeue_both(number, &mut self.queues))
+    pub fn lend(&mut self, number: u32) -> Lent<'_, Tag> {
+        Lent { number, schedule: &mut self.all[(number & self.mask) as usize], queues: &mut self.queues }
     }
 
-    #[inline]
-    pub fn clear(&mut self, number: u32) {
-        self.all[(number & self.mask) as usize] = Schedule::default();
-        self.drop_stale_entries();
+    /// Makes the queue entries of a slot that has no timers stale.
+    #[inline(always)]
+    pub fn unqueue(&mut self, number: u32) {
+        let queued = std::mem::replace(&mut self.all[(number & self.mask) as usize].queued, [UNQUEUED; 2]);
+        if queued != [UNQUEUED; 2] {
+            self.drop_stale_entries();
+        }
     }
 
     /// Timers that are cancelled or moved forward leave their entries behind, perhaps far in the future.
-    #[inline(always)]
+    #[inline(never)]
     pub fn drop_stale_entries(&mut self) {
         for domain in DOMAINS {
             let queue = &mut self.queues[domain as usize];
@@ -170,7 +186,7 @@ mod tests {
         let mut schedules = Schedules::new(true);
         for time in 0..100 {
             schedules.timers_mut(0).event.postpone(time, ());
-            schedules.update(0, |_| Ok(())).unwrap();
+            schedules.lend(0).give_back();
         }
         assert_eq!(schedules.queues[0].len(), 1);
         assert!(std::iter::from_fn(|| schedules.next_due(TimeDomain::Event, 98)).all(|due| due.is_none()));
@@ -178,8 +194,9 @@ mod tests {
 
         for time in 1000..100_000 {
             schedules.timers_mut(0).event.set(time, ());
-            schedules.update(0, |_| Ok(())).unwrap();
-            schedules.clear(0);
+            schedules.lend(0).give_back();
+            schedules.timers_mut(0).event.delete(time, ());
+            schedules.unqueue(0);
         }
         assert!(schedules.queues[0].len() <= STALE_ALLOWANCE + 2);
     }

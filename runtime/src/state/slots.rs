@@ -10,11 +10,13 @@ use std::hint::black_box;
 /// The index is split so that growing it moves only a part at a time.
 const SHARDS: usize = 16;
 
+const CACHED_KEYS: usize = 16_384;
+
 /// Keys are cold by the time that they are removed, so they leave the index in groups, whose cache misses overlap.
 const REMOVED_TOGETHER: usize = 64;
 
-/// A shard, and a hash within it.
-pub(super) type KeyHash = (usize, u32);
+/// Bits that pick a shard, and a hash within it.
+pub(super) type KeyHash = (u32, u32);
 
 /// The hash is stored so that growing the index reads no key.
 #[derive(Clone, Copy)]
@@ -35,6 +37,9 @@ impl Hasher for Toucher {
     fn finish(&self) -> u64 {
         self.0.into()
     }
+
+    #[inline(always)]
+    fn write_u8(&mut self, _: u8) {}
 
     #[inline(always)]
     fn write(&mut self, bytes: &[u8]) {
@@ -70,6 +75,11 @@ impl<K: Key, V> Slots<K, V> {
         self.slots.len() - self.free.len() - self.leaving.len()
     }
 
+    /// If not, lookups miss the cache, and it pays to fetch several slots together.
+    pub fn fit_in_cache(&self) -> bool {
+        self.len() < CACHED_KEYS
+    }
+
     /// One more than the highest number in use.
     pub fn end(&self) -> u32 {
         self.slots.len() as u32
@@ -96,9 +106,13 @@ impl<K: Key, V> Slots<K, V> {
         (own == key).then_some((slot, value))
     }
 
+    pub fn forget_recent(&mut self) {
+        self.recent = RecentKeys::default();
+    }
+
     #[inline]
     pub fn find_or_insert(&mut self, key: &K, make: impl FnOnce(u32) -> V) -> Result<u32> {
-        let (shard, hash) = self.hash(key);
+        let (shard, hash) = self.place(key);
         let slot = match self.shards[shard].find(widen(hash), |pointer| self.key(pointer.slot) == Some(key)) {
             Some(pointer) => pointer.slot,
             None => self.insert(key, make, shard, hash)?,
@@ -124,20 +138,26 @@ impl<K: Key, V> Slots<K, V> {
 
     /// Finds the likely slot of each hash, and brings it into the cache. The loops are tight and their turns
     /// independent, so the processor waits for all the misses at once instead of one after another.
-    pub fn guess(&self, hashes: &[KeyHash], slots: &mut Vec<u32>) {
-        let find = |&(shard, hash): &KeyHash| self.shards[shard].find(widen(hash), |pointer| pointer.hash == hash);
+    pub fn guess(&self, hashes: &[KeyHash], slots: &mut Vec<u32>, touch: impl Fn(&V) -> u32) {
+        let find = |&(shard, hash): &KeyHash| {
+            self.shards[shard as usize % SHARDS].find(widen(hash), |pointer| pointer.hash == hash)
+        };
         slots.clear();
         slots.extend(hashes.iter().map(|hash| find(hash).map_or(u32::MAX, |pointer| pointer.slot)));
-        self.warm(slots);
-        if std::mem::needs_drop::<K>() {
-            let mut toucher = Toucher(0);
-            slots.iter().filter_map(|&slot| self.key(slot)).for_each(|key| key.hash(&mut toucher));
-            black_box(toucher.finish());
-        }
+        self.warm(slots, touch);
     }
 
-    pub fn warm(&self, slots: &[u32]) {
-        black_box(slots.iter().filter(|&&slot| self.key(slot).is_some()).count());
+    /// `touch` reads something of a value, which may lie in another cache line than its key.
+    pub fn warm(&self, slots: &[u32], touch: impl Fn(&V) -> u32) {
+        let entries = slots.iter().filter_map(|&slot| self.slots.get(slot as usize)?.as_ref());
+        let mut toucher = Toucher(0);
+        for (key, value) in entries {
+            toucher.0 ^= touch(value) as u8;
+            if std::mem::needs_drop::<K>() {
+                key.hash(&mut toucher);
+            }
+        }
+        black_box(toucher.finish());
     }
 
     #[inline(always)]
@@ -148,7 +168,7 @@ impl<K: Key, V> Slots<K, V> {
     #[inline]
     pub fn remove(&mut self, slot: u32) -> Option<(K, V)> {
         let entry = self.slots.get_mut(slot as usize)?.take()?;
-        let (shard, hash) = self.hash(&entry.0);
+        let (shard, hash) = self.place(&entry.0);
         self.leaving.push((shard, Pointer { hash, slot }));
         if self.leaving.len() == REMOVED_TOGETHER {
             self.free_leaving();
@@ -159,7 +179,9 @@ impl<K: Key, V> Slots<K, V> {
     #[inline(never)]
     fn free_leaving(&mut self) {
         let first_match = |&(shard, gone): &(usize, Pointer)| self.shards[shard].find(widen(gone.hash), |_| true);
-        black_box(self.leaving.iter().filter_map(first_match).fold(0, |sum, pointer| sum ^ pointer.slot));
+        if !self.fit_in_cache() {
+            black_box(self.leaving.iter().filter_map(first_match).fold(0, |sum, pointer| sum ^ pointer.slot));
+        }
         for (shard, gone) in self.leaving.drain(..) {
             if let Ok(pointer) = self.shards[shard].find_entry(widen(gone.hash), |pointer| pointer.slot == gone.slot) {
                 pointer.remove();
@@ -169,9 +191,15 @@ impl<K: Key, V> Slots<K, V> {
     }
 
     #[inline(always)]
+    fn place(&self, key: &K) -> (usize, u32) {
+        let (shard, hash) = self.hash(key);
+        (shard as usize % SHARDS, hash)
+    }
+
+    #[inline(always)]
     pub fn hash(&self, key: &K) -> KeyHash {
         let hash = self.hasher.hash_one(key);
-        ((hash >> 32) as usize % SHARDS, hash as u32)
+        ((hash >> 32) as u32, hash as u32)
     }
 }
 

@@ -53,10 +53,11 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         })
     }
 
-    /// The slot of a hot key that no snapshot needs before its next write.
+    /// The slot of a hot key. No snapshot needs it before its next write: each key that is found is then written, and
+    /// all are forgotten when an epoch ends.
     #[inline(always)]
     pub fn find_ready(&self, key: &K) -> Option<u32> {
-        self.slots.find_recent(key).filter(|(_, slot)| slot.written == self.changes.epoch()).map(|(number, _)| number)
+        self.slots.find_recent(key).map(|(number, _)| number)
     }
 
     /// Lends a slot, if it is in use. Then queues its timers, or forgets it if `is_empty` and it has none.
@@ -69,32 +70,33 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         call: impl FnOnce(Entry<'_, K, S, Tag>) -> Result,
     ) -> Result {
         let Some((key, slot)) = self.slots.get_mut(number) else { return Ok(()) };
-        let has_timers = self.schedules.update(
-            number,
-            #[inline(always)]
-            |timers| {
-                if !IS_READY
-                    && slot.written != self.changes.epoch()
-                    && self.changes.before_first_write(number, key, slot, timers)?
-                {
-                    self.is_congested = self.context.execution().reports.is_congested();
-                }
-                let watermark = if IS_READY { self.floors.lowest() } else { self.floors.of(key) };
-                call(Entry { key, state: &mut slot.state, timers, watermark })
-            },
-        )?;
-        if !has_timers && is_empty(&slot.state) {
-            self.remove(number);
+        let mut schedule = self.schedules.lend(number);
+        if !IS_READY
+            && slot.written != self.changes.epoch()
+            && self.changes.before_first_write(number, key, slot, schedule.timers())?
+        {
+            self.is_congested = self.context.execution().reports.is_congested();
+        }
+        let watermark = if IS_READY { self.floors.lowest() } else { self.floors.of(key) };
+        call(Entry { key, state: &mut slot.state, timers: schedule.timers(), watermark })?;
+        if !schedule.give_back() && is_empty(&slot.state) {
+            self.free(number);
         }
         Ok(())
     }
 
-    #[inline(never)]
     pub fn remove(&mut self, number: u32) {
+        *self.schedules.timers_mut(number) = Timers::default();
+        self.free(number);
+    }
+
+    /// The slot must have no timers.
+    #[inline(never)]
+    fn free(&mut self, number: u32) {
         if let Some((key, slot)) = self.slots.remove(number) {
             self.changes.note_removed(key, &slot, self.slots.len());
         }
-        self.schedules.clear(number);
+        self.schedules.unqueue(number);
     }
 
     /// No snapshot may be under way.
@@ -107,7 +109,9 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     /// Keys are cold by the time that their timers fire.
     pub fn warm_due(&self, domain: TimeDomain, limit: Timestamp) {
         const MOST_WARMED: usize = 1024;
-        self.slots.warm(&self.schedules.warm_due(domain, limit, MOST_WARMED));
+        if !self.slots.fit_in_cache() {
+            self.slots.warm(&self.schedules.warm_due(domain, limit, MOST_WARMED), |slot| slot.written);
+        }
     }
 
     /// Whether the slot has an event timer that the watermark of its key group has reached.
@@ -117,6 +121,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     }
 
     pub fn snapshot(&mut self, snapshot: &mut Snapshot) {
+        self.slots.forget_recent();
         self.changes.begin(snapshot, self.floors.save(), &self.slots);
     }
 
@@ -134,6 +139,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             let theirs = KeyGroup::owned_by(keys.subtask);
             for file in keys.files.iter().filter(|_| theirs.start < mine.end && mine.start < theirs.end) {
                 self.changes.next_epoch();
+                self.slots.forget_recent();
                 file.read(&mut |chunk| {
                     read_entries(chunk, |entry: SavedEntry<K, S, Tag>| match KeyGroup::of(&entry.0).index() {
                         group if !theirs.contains(&group) => Err("a key no longer serializes as it did".into()),

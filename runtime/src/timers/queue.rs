@@ -121,11 +121,35 @@ impl TimerQueue {
     #[inline(always)]
     pub fn pop_due(&mut self, limit: Timestamp, refresh: impl Refresh) -> Option<(Timestamp, u32)> {
         let limit = rank_of(limit);
-        let is_running = self.behind.is_empty() && !self.run.slots.is_empty() && self.run.rank <= limit;
-        let (rank, slot) =
-            if is_running { (self.run.rank, self.run.slots.pop()?) } else { self.pop_elsewhere(limit, refresh)? };
+        let digit = self.occupied[0].trailing_zeros() as usize;
+        let (rank, slot) = match (self.behind.is_empty(), self.run.slots.is_empty()) {
+            (true, false) if self.run.rank <= limit => (self.run.rank, self.run.slots.pop()?),
+            (true, true) if digit < DIGITS && self.is_before_waiting(self.buckets[digit].lowest, limit) => {
+                self.pop_lowest(digit)?
+            }
+            _ => self.pop_elsewhere(limit, refresh)?,
+        };
         self.len -= 1;
         Some((time_of(rank), slot))
+    }
+
+    #[inline(always)]
+    fn is_before_waiting(&self, rank: Rank, limit: Rank) -> bool {
+        rank <= limit && (self.waiting.slots.is_empty() || rank <= self.waiting.rank)
+    }
+
+    /// All entries of a bucket of the lowest level are equal.
+    #[inline(always)]
+    fn pop_lowest(&mut self, digit: usize) -> Option<(Rank, u32)> {
+        let bucket = &mut self.buckets[digit];
+        (self.current, self.run.rank) = (bucket.lowest, bucket.lowest);
+        let entry = bucket.entries.pop();
+        // Whether that was the last is hard to predict.
+        self.occupied[0] &= !(u64::from(bucket.entries.is_empty()) << digit);
+        if bucket.entries.capacity() > KEPT_CAPACITY && bucket.entries.is_empty() {
+            bucket.entries = Vec::new();
+        }
+        entry
     }
 
     #[inline(never)]
@@ -141,18 +165,11 @@ impl TimerQueue {
             && let bucket = &mut self.buckets[level * DIGITS + digit]
             && bucket.lowest <= waiting.unwrap_or(limit)
         {
+            if level == 0 {
+                return self.pop_lowest(digit);
+            }
             (self.current, self.run.rank) = (bucket.lowest, bucket.lowest);
-            if level > 0 {
-                self.spread(level, digit, &mut refresh);
-                continue;
-            }
-            // All entries of a bucket of the lowest level are equal.
-            let entry = bucket.entries.pop();
-            if bucket.entries.is_empty() {
-                bucket.entries.shrink_to(KEPT_CAPACITY);
-                self.occupied[0] &= !(1 << digit);
-            }
-            return entry;
+            self.spread(level, digit, &mut refresh);
         }
         waiting?;
         std::mem::swap(&mut self.run, &mut self.waiting);
@@ -186,7 +203,7 @@ impl TimerQueue {
         let level = ((rank ^ self.current) | 1).ilog2() / DIGIT_BITS;
         let digit = (rank >> (level * DIGIT_BITS)) as usize % DIGITS;
         let bucket = &mut self.buckets[level as usize * DIGITS + digit];
-        bucket.lowest = if bucket.entries.is_empty() { rank } else { bucket.lowest.min(rank) };
+        bucket.lowest = rank.min(bucket.lowest | u64::from(bucket.entries.is_empty()).wrapping_neg());
         bucket.entries.push((rank, slot));
         self.occupied[level as usize] |= 1 << digit;
     }

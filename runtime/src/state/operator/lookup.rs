@@ -7,8 +7,6 @@ use crate::state::store::Store;
 use crate::state::{KeyedLogic, Visit};
 use crate::{Result, Stamp};
 
-/// With more keys than this, lookups miss the cache, so records are gathered and their slots fetched together.
-const CACHED_KEYS: usize = 16_384;
 const GATHERED_RECORDS: usize = 128;
 
 /// How records find their slots.
@@ -18,16 +16,16 @@ pub(super) enum Lookup {
     Careful,
     /// They do not, so a hot key needs few checks.
     Quick,
+    /// They wait until there are enough to fetch their slots together.
     Gathered,
 }
 
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     /// No record may be gathered.
     pub(super) fn choose_lookup(&mut self) {
-        self.lookup = match self.store.slots.len() {
-            _ if self.sorted.is_some() => Lookup::Careful,
-            CACHED_KEYS.. => Lookup::Gathered,
-            _ if self.store.floors.are_level() => Lookup::Quick,
+        self.lookup = match (&self.sorted, self.store.slots.fit_in_cache()) {
+            (None, false) => Lookup::Gathered,
+            (None, true) if self.store.floors.are_level() => Lookup::Quick,
             _ => Lookup::Careful,
         };
     }
@@ -107,7 +105,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
         self.hashes.clear();
         let hash = |(record, _): &(In, Stamp)| self.logic.key(record).map_or((0, 0), |key| self.store.slots.hash(key));
         self.hashes.extend(gathered.iter().map(hash));
-        self.store.slots.guess(&self.hashes, &mut guesses);
+        self.store.slots.guess(&self.hashes, &mut guesses, |slot| slot.written);
         for ((record, stamp), &guess) in gathered.drain(..).zip(&guesses) {
             let is_right = self.store.slots.key(guess).is_some_and(|key| Some(key) == self.logic.key(&record));
             let slot = if is_right { guess } else { Self::slot_of(&record, &mut self.logic, &mut self.store)? };
