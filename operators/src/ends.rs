@@ -46,8 +46,12 @@ impl<S: Source, W: Timing<S::Record>> Stage<(), ports!(S::Record, BadRecord)> fo
         next: N,
         assembly: &mut Assembly,
     ) -> impl Chains<()> + use<S, W, N> {
-        let fork = Fork(|record: Result<S::Record, BadRecord>| record.map_or_else(Either::Right, Either::Left));
-        let chain = Link::new(assembly.context(), fork, next);
+        let context = assembly.context();
+        let dead_letters = context.dead_letters();
+        let fork = Fork(move |record: Result<S::Record, BadRecord>| {
+            record.inspect_err(|_| dead_letters.increment()).map_or_else(Either::Right, Either::Left)
+        });
+        let chain = Link::new(context, fork, next);
         assembly.source(Arc::clone(&self.0.source), self.0.timing.clone(), chain);
         Void
     }

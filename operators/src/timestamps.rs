@@ -5,6 +5,7 @@ use crate::partitioning::Partitioning;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, StageStats};
 use millstream_runtime::checkpoint::{Saved, Snapshot};
 use millstream_runtime::exchange::Router;
+use millstream_runtime::metrics::{Reading, TimeOrigin};
 use millstream_runtime::plan::{Declaration, LoopRole, Route, StateSpec};
 use millstream_runtime::source::{Timed, Timing, WatermarkGenerator, WatermarkPolicy, Watermarks};
 use millstream_runtime::time::{EventTime, TimeKind};
@@ -137,6 +138,12 @@ impl<T: 'static, W: Timing<T>> Lifecycle for AssignTimestamps<T, W> {
         let mut stats = StageStats::default();
         stats.future_records = self.timing.future_records();
         stats
+    }
+
+    fn measure(&self) -> Reading {
+        let mut reading = Reading::from(self.stats());
+        reading.origin = Some(TimeOrigin::new(self.emitted, self.status == Status::Idle));
+        reading
     }
 }
 

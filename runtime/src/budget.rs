@@ -1,7 +1,7 @@
 //! What keeps a loop over records fair: a count of items, and a cheap look at the room in the chain.
 
 use crate::Stamp;
-use crate::chain::{Chain, Push, Slice};
+use crate::chain::{Chain, Push, Run, Slice, push_timed};
 use crate::context::WorkerContext;
 use std::rc::Rc;
 
@@ -28,11 +28,23 @@ impl Budget {
             && chain.has_room()
             && let mut limit @ 1.. = self.take(usize::MAX)
         {
-            let room = self.watch_room(chain);
-            chain.push_run(Slice { records, limit: &mut limit, has_ended: &mut has_ended }, room);
+            self.push_run(Slice { records, limit: &mut limit, has_ended: &mut has_ended }, chain);
             self.give_back(limit);
         }
         has_ended
+    }
+
+    /// Starts a run down `chain`, which must have room.
+    #[inline(always)]
+    pub(crate) fn push_run<T>(&self, run: impl Run<T>, chain: &mut impl Push<T>) {
+        if self.worker.stopwatch.is_running() {
+            return push_timed(run, &mut |record, stamp| {
+                chain.push(record, stamp);
+                chain.has_room()
+            });
+        }
+        let room = self.watch_room(chain);
+        chain.push_run(run, room);
     }
 
     /// Takes one item, if any is left.

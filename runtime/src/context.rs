@@ -2,6 +2,7 @@
 
 use crate::checkpoint::Attempt;
 use crate::execution::Execution;
+use crate::metrics::{Counter, Gauge, Histogram, Meter, Side, Stopwatch};
 use crate::plan::{Edge, StageId, StageLabel};
 use crate::{BoxError, Budget, Clock, ErrorKind, JobError, Span, Timestamp};
 use std::cell::Cell;
@@ -30,6 +31,7 @@ pub(crate) struct WorkerContext {
     pub wake_up: Cell<Option<Timestamp>>,
     /// Rises whenever an operator of this worker runs out of room.
     pub stalls: Cell<u32>,
+    pub stopwatch: Stopwatch,
     blamed: Cell<Option<StageId>>,
 }
 
@@ -43,6 +45,7 @@ impl WorkerContext {
             back_pressured: Cell::default(),
             wake_up: Cell::default(),
             stalls: Cell::new(0),
+            stopwatch: Stopwatch::default(),
             blamed: Cell::new(None),
         })
     }
@@ -71,13 +74,17 @@ struct Inner {
     subtask: Subtask,
     is_dormant: bool,
     awaits_snapshot: Cell<bool>,
+    side: Side,
+    meter: Meter,
 }
 
 impl StageContext {
-    pub(crate) fn new(worker: Rc<WorkerContext>, stage: StageId, is_single: bool) -> StageContext {
+    pub(crate) fn new(worker: Rc<WorkerContext>, stage: StageId, side: Side) -> StageContext {
+        let is_single = side == Side::Main && worker.execution.plan.stage(stage).is_single;
         let subtask = if is_single { Subtask { index: 0, count: 1 } } else { worker.subtask };
         let is_dormant = is_single && worker.subtask.index > 0;
-        StageContext(Rc::new(Inner { worker, stage, subtask, is_dormant, awaits_snapshot: Cell::new(false) }))
+        let (awaits_snapshot, meter) = Default::default();
+        StageContext(Rc::new(Inner { worker, stage, subtask, is_dormant, awaits_snapshot, side, meter }))
     }
 
     /// Which subtask this is.
@@ -152,6 +159,37 @@ impl StageContext {
         self.execution().settings.observer.tell(crate::Event::Warning(format!("{}: {text}", self.label())));
     }
 
+    /// This subtask's counter of that name. A name has lower-case letters, digits and `_`; any other fails the job.
+    pub fn counter(&self, name: &'static str) -> Counter {
+        let counter = self.execution().settings.metrics.instruments().counter(self.address(name));
+        self.or_refuse(counter)
+    }
+
+    /// This subtask's gauge of that name.
+    pub fn gauge(&self, name: &'static str) -> Gauge {
+        let gauge = self.execution().settings.metrics.instruments().gauge(self.address(name));
+        self.or_refuse(gauge)
+    }
+
+    /// This subtask's histogram of that name. The first call sets the upper bounds of its buckets, which must rise.
+    pub fn histogram(&self, name: &'static str, bounds: &[f64]) -> Histogram {
+        let histogram = self.execution().settings.metrics.instruments().histogram(self.address(name), bounds);
+        self.or_refuse(histogram)
+    }
+
+    /// The count of records that this subtask has put aside as bad.
+    pub fn dead_letters(&self) -> Counter {
+        self.meter().dead_letters.get_or_init(Counter::default).clone()
+    }
+
+    fn address(&self, name: &'static str) -> (&'static str, usize, usize) {
+        (name, self.0.stage.0, self.0.subtask.index)
+    }
+
+    fn or_refuse<T: Default>(&self, instrument: Result<T, String>) -> T {
+        instrument.map_err(|cause| self.fail(crate::Permanent(cause.into()).into())).unwrap_or_default()
+    }
+
     /// The one value of type `T` that the subtasks of this stage share in this process and attempt.
     pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         self.execution().shared(self.0.stage, 0, T::default)
@@ -168,6 +206,46 @@ impl StageContext {
 
     pub(crate) fn stage(&self) -> StageId {
         self.0.stage
+    }
+
+    pub(crate) fn worker(&self) -> &WorkerContext {
+        &self.0.worker
+    }
+
+    pub(crate) fn side(&self) -> Side {
+        self.0.side
+    }
+
+    pub(crate) fn meter(&self) -> &Meter {
+        &self.0.meter
+    }
+
+    /// Whether the step under way is timed stage by stage.
+    #[inline]
+    pub(crate) fn is_timed(&self) -> bool {
+        self.0.worker.stopwatch.is_running()
+    }
+
+    /// Runs `call` on this stage's time. It is too slow for each record of a step that is not timed.
+    #[inline(always)]
+    pub(crate) fn timing<R>(&self, call: impl FnOnce() -> R) -> R {
+        self.enter();
+        let result = call();
+        self.leave();
+        result
+    }
+
+    #[inline(never)]
+    pub(crate) fn enter(&self) {
+        if self.is_timed() {
+            self.0.worker.stopwatch.enter(self.0.stage);
+        }
+    }
+
+    /// Returns whether the step is timed.
+    #[inline(never)]
+    pub(crate) fn leave(&self) -> bool {
+        self.is_timed().then(|| self.0.worker.stopwatch.leave()).is_some()
     }
 
     pub(crate) fn execution(&self) -> &Arc<Execution> {

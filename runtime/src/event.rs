@@ -1,9 +1,8 @@
 //! What a running job has to say about its checkpoints and attempts.
 
 use crate::checkpoint::{CheckpointId, Fate, RestoreReport};
-use crate::plan::StageLabel;
-use crate::source::SplitId;
-use crate::{JobError, Span, Timestamp};
+use crate::metrics::Diagnosis;
+use crate::{JobError, Span};
 use std::fmt;
 use std::sync::Arc;
 
@@ -26,8 +25,8 @@ pub enum Event {
     Restarting { error: JobError, number: u32, limit: u32, delay: Span },
     /// The job has stopped, with its state in a savepoint.
     Stopped { savepoint: String },
-    /// A split has had nothing to read for `quiet_for`, and keeps its source's event time from passing `watermark`.
-    TimeHeldBack { source: StageLabel, split: SplitId, watermark: Timestamp, quiet_for: Span },
+    /// Something is wrong with event time. Each trouble is told once.
+    Diagnosed(Diagnosis),
     /// Something is amiss that does not stop the job.
     Warning(String),
 }
@@ -59,11 +58,7 @@ impl fmt::Display for Event {
                 write!(f, "warning: {error}\nrestart {number} of {limit} in {delay}")
             }
             Event::Stopped { savepoint } => write!(f, "stopped with a savepoint at {savepoint}"),
-            Event::TimeHeldBack { source, split, quiet_for, .. } => write!(
-                f,
-                "{source} has had nothing from {split} for {quiet_for}, which holds event time back; see `idle_after` \
-                 and `advance_after`"
-            ),
+            Event::Diagnosed(diagnosis) => write!(f, "warning: {}", diagnosis.message),
             Event::Warning(text) => write!(f, "warning: {text}"),
         }
     }
@@ -79,7 +74,8 @@ impl Observer {
         Observer(Some(Arc::new(observe)))
     }
 
-    pub(crate) fn tell(&self, event: Event) {
+    /// Tells it of an event.
+    pub fn tell(&self, event: Event) {
         self.0.iter().for_each(|observe| observe(&event));
     }
 }

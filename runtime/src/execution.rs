@@ -51,6 +51,7 @@ impl Execution {
         wakers: Vec<Waker>,
         coordinator: Waker,
     ) -> Execution {
+        settings.metrics.begin_attempt(&plan, settings.parallelism, &settings.clock);
         Execution {
             throttle: settings.max_rate.map(Throttle::new),
             final_stats: Mutex::new(vec![StageStats::default(); plan.stages().len()]),

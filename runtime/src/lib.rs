@@ -18,6 +18,7 @@ pub mod exchange;
 mod execution;
 pub mod host;
 pub mod input;
+pub mod metrics;
 pub mod plan;
 mod settings;
 pub mod sink;

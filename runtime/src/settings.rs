@@ -2,6 +2,7 @@
 
 use crate::checkpoint::Checkpointing;
 use crate::exchange::KEY_GROUPS;
+use crate::metrics::Metrics;
 use crate::source::Progress;
 use crate::time::millis;
 use crate::{Clock, Observer, Span};
@@ -32,6 +33,8 @@ pub struct Settings {
     pub observer: Observer,
     /// Where the sources say how much of their input they have read.
     pub progress: Progress,
+    /// Where the workers leave their figures.
+    pub metrics: Metrics,
 }
 
 impl Default for Settings {
@@ -48,6 +51,7 @@ impl Default for Settings {
             batch_memory: None,
             observer: Observer::default(),
             progress: Progress::default(),
+            metrics: Metrics::default(),
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use crate::support::{Rig, folder_of, gzip, stepped, stop};
 use millstream::prelude::*;
-use millstream::runtime::Event;
 use millstream::runtime::host::SteppedJob;
 use std::fs::{self, File};
 use std::io::Write;
@@ -71,11 +70,11 @@ fn one_file_at_parallelism_four_fires_windows_and_is_named_when_it_holds_the_las
     append(&log, "12\n25\n");
     (0..100).for_each(|_| rig.tick(&mut run).unwrap());
     assert_eq!((out.take(), run.has_ended()), (vec![(10, 2)], false));
-    let holders = Vec::from_iter(rig.events.lock().unwrap().iter().filter_map(|event| match event {
-        Event::TimeHeldBack { split, watermark, .. } => Some((PathBuf::from(&split.0), *watermark)),
-        _ => None,
-    }));
-    assert_eq!(holders, [(log, 24)]);
+    rig.settings.metrics.request();
+    run.settle().unwrap();
+    let splits = rig.settings.metrics.latest().subtasks.into_iter().filter_map(|s| s.origin).flat_map(|o| o.splits);
+    let holders = Vec::from_iter(splits.map(|split| (PathBuf::from(split.id), split.watermark)));
+    assert_eq!(holders, [(log, Some(24))]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use super::Local;
 use crate::keyed::expiry::Owner;
 use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_runtime::checkpoint::{CheckpointId, Snapshot};
+use millstream_runtime::metrics::{Counter, Gauge, Histogram};
 use millstream_runtime::timers::{TimerSet, TimerTag, Timers};
 use millstream_runtime::{Result, StageContext, Stamp, TimeDomain, Timestamp};
 use std::ops::{Deref, DerefMut};
@@ -15,6 +16,22 @@ pub struct Context<Out, L = ()> {
     watermark: Timestamp,
     stage: StageContext,
     local: L,
+    instruments: (Handles<Counter>, Handles<Gauge>, Handles<Histogram>),
+}
+
+/// The metrics of one sort that a function has named so far. They are few, so a search beats a hash.
+#[derive(Default)]
+struct Handles<T>(Vec<(&'static str, T)>);
+
+impl<T> Handles<T> {
+    #[inline]
+    fn get(&mut self, name: &'static str, register: impl FnOnce() -> T) -> &T {
+        let place = self.0.iter().position(|(known, _)| *known == name).unwrap_or_else(|| {
+            self.0.push((name, register()));
+            self.0.len() - 1
+        });
+        &self.0[place].1
+    }
 }
 
 impl<Out, L> Context<Out, L> {
@@ -54,6 +71,24 @@ impl<Out, L> Context<Out, L> {
     /// The subtask's [`Local`] value.
     pub fn local(&mut self) -> &mut L {
         &mut self.local
+    }
+
+    /// The subtask's counter of that name. A name has lower-case letters, digits and `_`; any other fails the job.
+    #[inline]
+    pub fn counter(&mut self, name: &'static str) -> &Counter {
+        self.instruments.0.get(name, || self.stage.counter(name))
+    }
+
+    /// The subtask's gauge of that name.
+    #[inline]
+    pub fn gauge(&mut self, name: &'static str) -> &Gauge {
+        self.instruments.1.get(name, || self.stage.gauge(name))
+    }
+
+    /// The subtask's histogram of that name. The first call sets the upper bounds of its buckets, which must rise.
+    #[inline]
+    pub fn histogram(&mut self, name: &'static str, bounds: &[f64]) -> &Histogram {
+        self.instruments.2.get(name, || self.stage.histogram(name, bounds))
     }
 
     /// The subtask that runs the function.
@@ -212,8 +247,9 @@ fn emit_all<Out: 'static>(emitted: &mut Vec<(Out, Stamp)>, out: &mut impl Chains
 impl<F, Out: 'static, L: Local<F>> Lifecycle for Running<F, Out, L> {
     fn open(&mut self) -> Result {
         let (local, stage) = (L::open(&self.function, &self.stage)?, self.stage.clone());
+        let (emitted, instruments) = Default::default();
         self.context =
-            Some(Context { emitted: Vec::new(), stamp: Stamp::NONE, watermark: Timestamp::MIN, stage, local });
+            Some(Context { emitted, instruments, stamp: Stamp::NONE, watermark: Timestamp::MIN, stage, local });
         Ok(())
     }
 

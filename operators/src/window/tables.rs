@@ -5,7 +5,9 @@
 use super::Window;
 use super::grid::{Grid, Pane};
 use super::keyed_list::KeyedList;
-use millstream_runtime::{Key, Result, Timestamp};
+use millstream_runtime::exchange::weigh;
+use millstream_runtime::metrics::Reading;
+use millstream_runtime::{Data, Key, Result, Timestamp};
 use std::vec::IntoIter;
 
 /// The contents of a key are missing only until its first record has been added.
@@ -40,6 +42,27 @@ impl<K: Key, C> Tables<K, C> {
     /// Each key, once or more.
     pub fn keys(&self) -> impl Iterator<Item = &K> {
         self.panes.iter().flat_map(|(_, table)| table.entries()).chain(self.firing.as_slice()).map(|(key, _)| key)
+    }
+
+    /// Measures the tables in a bounded time. Where they are large, the fullest pane stands for the keys of several.
+    pub fn add_to(&self, mut reading: Reading) -> Reading
+    where
+        C: Data,
+    {
+        let keys_up_to = |last: Timestamp| {
+            let tables = self.panes.iter().filter(|(pane, _)| pane.start <= last).map(|(_, table)| table.entries());
+            if self.entries > 4096 {
+                return tables.map(<[_]>::len).max().unwrap_or(0) as u64;
+            }
+            tables.flatten().map(|(key, _)| key).collect::<foldhash::HashSet<_>>().len() as u64
+        };
+        let stride = self.entries.div_ceil(128).max(1);
+        let sample = self.panes.iter().flat_map(|(_, table)| table.entries()).step_by(stride);
+        reading.state_bytes += (sample.map(weigh).sum::<usize>() * stride) as u64;
+        reading.stats.keys += keys_up_to(Timestamp::MAX);
+        reading.stats.event_timers += self.entries as u64;
+        reading.next_timer = self.next_firing().map(|last| (last, keys_up_to(last)));
+        reading
     }
 
     /// The contents of `key` in the pane of `time`, or none if no window that is still to fire holds that time.

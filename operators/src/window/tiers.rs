@@ -8,8 +8,9 @@ use super::grid::{Grid, Pane};
 use super::tables::Tables;
 use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Ports, Run, StageStats, each_record};
 use millstream_runtime::checkpoint::{CheckpointId, Saved, Saving, Snapshot};
+use millstream_runtime::metrics::Reading;
 use millstream_runtime::state::{Entry, KeyedLogic, KeyedOperator, RecordCodec};
-use millstream_runtime::{Result, RoomWatch, Signal, StageContext, Stamp, Timestamp};
+use millstream_runtime::{Data, Result, RoomWatch, Signal, StageContext, Stamp, Timestamp};
 use std::task::Poll;
 
 /// These bound the time that it takes to find a pane, and to move the tables to keyed state.
@@ -22,7 +23,7 @@ const FEW_BYTES: usize = 4 << 20;
 /// Window logic whose state can be told pane by pane.
 pub(crate) trait ByPane<In, Out: Ports>: KeyedLogic<In, Out> {
     /// What a key has in one pane.
-    type Contents: 'static;
+    type Contents: Data;
 
     /// The windows, if each fires just once, at its end in event time, and tables suit them.
     fn table_grid(&self) -> Option<Grid>;
@@ -244,5 +245,9 @@ impl<In, Out: Ports, L: ByPane<In, Out>> Lifecycle for Tiered<In, Out, L> {
         stats.keys += keys;
         stats.event_timers += keys;
         stats
+    }
+
+    fn measure(&self) -> Reading {
+        self.tables.iter().fold(self.keyed.measure(), |reading, tables| tables.add_to(reading))
     }
 }

@@ -4,6 +4,7 @@ use crate::chain::{Choice, Link, Operator, Port, Push, Void};
 use crate::context::WorkerContext;
 use crate::exchange::{Injector, Lanes, Router, Writer};
 use crate::input::{Gate, GateInput, InputMode, InputProcessor, Inputs};
+use crate::metrics::Side;
 use crate::plan::{Route, StageId, StageKey};
 use crate::source::{Source, SourceFeed, Timing};
 use crate::task::{Body, Task};
@@ -35,13 +36,16 @@ impl Assembly {
 
     /// A context for an operator of the stage that is being attached.
     pub fn context(&self) -> StageContext {
-        let is_single = self.worker.execution.plan.stage(self.stage).is_single;
-        StageContext::new(Rc::clone(&self.worker), self.stage, is_single)
+        StageContext::new(Rc::clone(&self.worker), self.stage, Side::Main)
     }
 
     /// A context for the part of the stage that runs before its exchange, on every worker.
     pub fn sender_context(&self) -> StageContext {
-        StageContext::new(Rc::clone(&self.worker), self.stage, false)
+        StageContext::new(Rc::clone(&self.worker), self.stage, Side::Sender)
+    }
+
+    fn exchange_context(&self) -> StageContext {
+        StageContext::new(Rc::clone(&self.worker), self.stage, Side::Exchange)
     }
 
     /// Puts an operator with one output in front of `next`.
@@ -55,8 +59,9 @@ impl Assembly {
 
     /// Makes a task that reads `source` into `chain`.
     pub fn source<S: Source>(&mut self, source: Arc<S>, timing: impl Timing<S::Record>, chain: impl Push<S::Record>) {
-        let feed = SourceFeed::new(source, timing, self.context());
-        self.tasks.push(Task::new(&self.worker, self.context(), Body::new(feed, chain)));
+        let context = self.context();
+        let feed = SourceFeed::new(source, timing, context.clone());
+        self.tasks.push(Task::new(&self.worker, context, Body::new(feed, chain)));
     }
 
     /// Puts an exchange in front of `chain`, unless one worker runs everything.
@@ -99,7 +104,7 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
         let gate = Gate::new(lanes.inbound(worker.subtask.index));
         self.inputs.push(Box::new(GateInput::new(gate, router.clone(), wrap)), mode);
         let writer = Writer::new(router, lanes.outbound(worker.subtask.index), worker.subtask);
-        Link::<T, (), _, _>::new(self.assembly.sender_context(), writer, Void)
+        Link::<T, (), _, _>::new(self.assembly.exchange_context(), writer, Void)
     }
 
     /// Adds an input of `channels` channels that the program feeds by hand, as a test driver does.
@@ -117,7 +122,7 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
     /// Registers the task.
     pub fn finish(self) {
         let TaskBuilder { assembly, chain, inputs } = self;
-        let feed = InputProcessor::new(inputs, assembly.sender_context());
-        assembly.tasks.push(Task::new(&assembly.worker, assembly.sender_context(), Body::new(feed, chain)));
+        let feed = InputProcessor::new(inputs, assembly.exchange_context());
+        assembly.tasks.push(Task::new(&assembly.worker, assembly.exchange_context(), Body::new(feed, chain)));
     }
 }

@@ -3,7 +3,7 @@
 use super::{Both, Chain, Flush, Order, Push, Run, Visitor};
 use crate::{RoomWatch, Signal, Stamp, Timestamp};
 
-/// The methods of [`Chain`], each handed to the inner chain by the macro `$to`.
+/// The methods of [`Chain`] other than the count, each handed to the inner chain by the macro `$to`.
 macro_rules! delegate_chain {
     ($to:ident) => {
         #[inline(always)]
@@ -67,6 +67,10 @@ impl<A, B> Tee<A, B> {
 
 impl<A: Chain, B: Chain> Chain for Tee<A, B> {
     delegate_chain!(to_field);
+
+    fn records_taken(&self) -> u64 {
+        self.0.0.records_taken().max(self.0.1.records_taken())
+    }
 }
 
 impl<T: Clone, A: Push<T>, B: Push<T>> Push<T> for Tee<A, B> {
@@ -94,6 +98,10 @@ pub enum Choice<A, B> {
 
 impl<A: Chain, B: Chain> Chain for Choice<A, B> {
     delegate_chain!(to_variant);
+
+    fn records_taken(&self) -> u64 {
+        to_variant!(self, records_taken())
+    }
 }
 
 impl<T, A: Push<T>, B: Push<T>> Push<T> for Choice<A, B> {
@@ -118,6 +126,10 @@ pub fn cut<T: 'static>(chain: impl Push<T>) -> Cut<T> {
 
 impl<T: 'static> Chain for Cut<T> {
     delegate_chain!(to_field);
+
+    fn records_taken(&self) -> u64 {
+        self.0.records_taken()
+    }
 }
 
 impl<T: 'static> Push<T> for Cut<T> {

@@ -1,5 +1,6 @@
 //! Joins an operator to the chains after it, and keeps order while it is paused.
 
+use super::run::Counted;
 use super::{Chain, Chains, Flow, Flush, Operator, Order, Ports, Push, Run, Visitor, earliest};
 use crate::{Element, Result, RoomWatch, Signal, StageContext, Stamp, Timestamp};
 use std::collections::VecDeque;
@@ -13,11 +14,17 @@ enum State {
     Failed,
 }
 
+/// The sign bit of a link's count. One instruction then both counts a record and finds out that nothing else is to do.
+const NEEDS_CARE: i64 = i64::MIN;
+
 /// An operator and everything after it in its task.
 pub struct Link<In, Out, Op, Next> {
     operator: Op,
     next: Next,
     state: State,
+    // The records taken. Invariant: `NEEDS_CARE` is set while the link is stopped or its step is timed. The first
+    // record after that clears it.
+    taken: i64,
     // Invariant: empty unless `state` is `Paused`. It holds at most what one callback upstream emits,
     // because the link reports no room meanwhile.
     backlog: VecDeque<Element<In>>,
@@ -30,7 +37,7 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
     pub fn new(context: StageContext, operator: Op, next: Next) -> Self {
         // A restored operator may have work left that new input must not overtake.
         let state = if Op::IMMEDIATE || context.is_dormant() { State::Ready } else { State::Paused };
-        Link { operator, next, state, backlog: VecDeque::new(), context, ports: PhantomData }
+        Link { operator, next, state, taken: NEEDS_CARE, backlog: VecDeque::new(), context, ports: PhantomData }
     }
 
     #[inline(always)]
@@ -39,6 +46,14 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
         let result = call(&mut self.operator, &mut self.next);
         blame.release();
         self.settle(result)
+    }
+
+    #[inline(always)]
+    fn call_timed<R>(&mut self, call: impl FnOnce(&mut Op, &mut Next) -> Result<R>) -> Option<R> {
+        self.context.enter();
+        let result = self.call(call);
+        self.context.leave();
+        result
     }
 
     #[inline(always)]
@@ -66,6 +81,7 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
     #[inline(always)]
     fn stall(&mut self, state: State) {
         self.state = state;
+        self.taken |= NEEDS_CARE;
         self.context.note_stall();
     }
 
@@ -82,8 +98,27 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
         }
     }
 
+    #[cold]
+    #[inline(never)]
+    fn push_with_care(&mut self, record: In, stamp: Stamp) {
+        if self.is_stopped() {
+            return self.hold(Element::Record(record, stamp));
+        }
+        if !self.context.is_timed() {
+            self.taken &= !NEEDS_CARE;
+        }
+        self.handle_record(record, stamp);
+    }
+
+    #[inline(never)]
+    fn handle_record(&mut self, record: In, stamp: Stamp) {
+        let flow = self.call_timed(|operator, next| operator.record(record, stamp, next));
+        self.note(flow);
+    }
+
     fn handle_signal(&mut self, signal: Signal) {
-        let flow = self.call(|operator, next| operator.signal(signal, next));
+        self.context.meter().note(signal, self.context.clock());
+        let flow = self.call_timed(|operator, next| operator.signal(signal, next));
         self.note(flow);
     }
 
@@ -92,13 +127,11 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
         while !self.is_stopped() && !self.backlog.is_empty() {
             if !self.next.has_room() || !budget.spend() {
                 self.state = State::Paused;
+                self.taken |= NEEDS_CARE;
                 return;
             }
             match self.backlog.pop_front() {
-                Some(Element::Record(record, stamp)) => {
-                    let flow = self.call(|operator, next| operator.record(record, stamp, next));
-                    self.note(flow);
-                }
+                Some(Element::Record(record, stamp)) => self.handle_record(record, stamp),
                 Some(Element::Signal(signal)) => self.handle_signal(signal),
                 None => {}
             }
@@ -113,13 +146,16 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Chain fo
     }
 
     fn resume(&mut self) -> bool {
+        if self.context.is_timed() {
+            self.taken |= NEEDS_CARE;
+        }
         let moved = self.next.resume();
         let rests = self.state == State::Failed || self.context.is_dormant() || self.context.awaits_snapshot();
         if Op::IMMEDIATE || rests || !self.next.has_room() {
             return moved;
         }
         let before = std::mem::replace(&mut self.state, State::Ready);
-        let flow = self.call(|operator, next| operator.resume(next));
+        let flow = self.call_timed(|operator, next| operator.resume(next));
         self.note(flow);
         self.work_off_backlog();
         moved || before == State::Paused || before != self.state || !self.next.has_room()
@@ -137,7 +173,7 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Chain fo
 
     fn flush(&mut self, cause: Flush) {
         if !self.is_stopped() && !self.context.is_dormant() {
-            self.call(|operator, next| operator.flush(cause, next));
+            self.call_timed(|operator, next| operator.flush(cause, next));
         }
         self.next.flush(cause);
     }
@@ -147,7 +183,7 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Chain fo
             return false;
         }
         let ready = self.context.is_dormant()
-            || self.call(|operator, next| operator.prepare_barrier(next)).is_some_and(|poll| poll.is_ready());
+            || self.call_timed(|operator, next| operator.prepare_barrier(next)).is_some_and(|poll| poll.is_ready());
         // Going on with paused work now could keep a slow sink from ever getting ready.
         self.context.set_awaits_snapshot(ready);
         ready && self.next.prepare_barrier()
@@ -157,11 +193,20 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Chain fo
         earliest(self.operator.next_alarm(), self.next.next_alarm())
     }
 
+    fn records_taken(&self) -> u64 {
+        (self.taken & !NEEDS_CARE).cast_unsigned()
+    }
+
     fn visit(&mut self, order: Order, visitor: &mut Visitor<'_>) {
         if order == Order::TailFirst {
             self.next.visit(order, visitor);
         }
         if !self.context.is_dormant() {
+            let meter = self.context.meter();
+            meter.records_in.set(self.records_taken());
+            meter.records_out.set(self.next.records_taken());
+            meter.is_full.set(self.state == State::Full);
+            meter.is_immediate.set(Op::IMMEDIATE);
             visitor(&self.context, &mut self.operator);
         }
         if order == Order::HeadFirst {
@@ -173,19 +218,32 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Chain fo
 impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Push<In> for Link<In, Out, Op, Next> {
     #[inline(always)]
     fn push(&mut self, record: In, stamp: Stamp) {
-        if self.is_stopped() {
-            return self.hold(Element::Record(record, stamp));
+        self.taken = self.taken.wrapping_add(1);
+        if self.taken < 0 {
+            std::hint::cold_path();
+            // An immediate operator stays on this path, or each would add a copy of the whole chain after it.
+            if !Op::IMMEDIATE {
+                return self.push_with_care(record, stamp);
+            }
+            self.context.enter();
         }
         let flow = self.call(
             #[inline(always)]
             |operator, next| operator.record(record, stamp, next),
         );
         self.note(flow);
+        if Op::IMMEDIATE && self.taken < 0 {
+            std::hint::cold_path();
+            if !self.context.leave() {
+                self.taken &= !NEEDS_CARE;
+            }
+        }
     }
 
     /// The operator takes the blame for panics itself, record by record, since the run holds other stages' code.
     #[inline]
     fn push_run(&mut self, run: impl Run<In>, room: RoomWatch) {
+        let run = Counted { run, count: &mut self.taken };
         let flow = self.operator.records(run, room, &self.context, &mut self.next);
         let flow = self.settle(flow);
         self.note(flow);

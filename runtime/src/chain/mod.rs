@@ -13,8 +13,8 @@ pub use fork::{Choice, Cut, Tee, cut};
 pub use link::Link;
 pub use operator::{Flow, Flush, Lifecycle, Operator, StageStats, each_record};
 pub use ports::{Both, Chains, Port, Ports, Void};
-pub(crate) use run::Slice;
 pub use run::{Filtered, Run};
+pub(crate) use run::{Slice, push_timed};
 
 use crate::{RoomWatch, Signal, StageContext, Stamp, Timestamp};
 
@@ -50,6 +50,9 @@ pub trait Chain: 'static {
 
     /// The earliest processing timer of any operator.
     fn next_alarm(&self) -> Option<Timestamp>;
+
+    /// The records that have been pushed into it.
+    fn records_taken(&self) -> u64;
 
     /// Shows each operator to `visitor`.
     fn visit(&mut self, order: Order, visitor: &mut Visitor<'_>);

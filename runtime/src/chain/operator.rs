@@ -2,6 +2,7 @@
 
 use super::{Chain, Chains, Ports, Run};
 use crate::checkpoint::{CheckpointId, Saved, Saving, Snapshot};
+use crate::metrics::Reading;
 use crate::{Result, RoomWatch, Signal, StageContext, Stamp, Timestamp};
 use std::mem::ManuallyDrop;
 use std::task::Poll;
@@ -106,6 +107,11 @@ pub trait Lifecycle {
     /// Counts what the operator holds. It may walk the state, so it is not for the hot path.
     fn stats(&self) -> StageStats {
         StageStats::default()
+    }
+
+    /// Tells the metrics how the operator stands, about once a second. One with much state estimates it here.
+    fn measure(&self) -> Reading {
+        self.stats().into()
     }
 }
 

@@ -74,6 +74,10 @@ impl Chain for Void {
         None
     }
 
+    fn records_taken(&self) -> u64 {
+        0
+    }
+
     fn visit(&mut self, _: Order, _: &mut Visitor<'_>) {}
 
     #[inline]
@@ -137,6 +141,10 @@ impl<A: Chain, B: Chain> Chain for Both<A, B> {
 
     fn next_alarm(&self) -> Option<Timestamp> {
         earliest(self.0.next_alarm(), self.1.next_alarm())
+    }
+
+    fn records_taken(&self) -> u64 {
+        self.0.records_taken() + self.1.records_taken()
     }
 
     fn visit(&mut self, order: Order, visitor: &mut Visitor<'_>) {

@@ -48,6 +48,28 @@ impl<T, U, R: Run<T>, F: Fn(T) -> Option<U>> Run<U> for Filtered<'_, R, F, T> {
     }
 }
 
+/// A run that adds its length to `count`, once.
+pub(super) struct Counted<'a, R> {
+    pub run: R,
+    pub count: &'a mut i64,
+}
+
+impl<T, R: Run<T>> Run<T> for Counted<'_, R> {
+    #[inline(always)]
+    fn feed(self, take: impl FnMut(T, Stamp) -> bool) -> usize {
+        let given = self.run.feed(take);
+        *self.count += given as i64;
+        given
+    }
+}
+
+/// Pushes records one by one in a step that is timed, since the stages of a run cannot be told apart.
+#[cold]
+#[inline(never)]
+pub(crate) fn push_timed<T>(run: impl Run<T>, push: &mut dyn FnMut(T, Stamp) -> bool) {
+    run.feed(push);
+}
+
 /// Up to `limit` records of an iterator. What is left of the limit stays in it.
 pub(crate) struct Slice<'a, I> {
     pub records: &'a mut I,

@@ -56,6 +56,8 @@ pub struct Barrier {
     pub handling: Handling,
     /// The job stops after this checkpoint, so sinks should close what they have open.
     pub is_last: bool,
+    /// When the coordinator started the checkpoint.
+    pub started_at: crate::Timestamp,
 }
 
 /// How a task waits for a barrier.

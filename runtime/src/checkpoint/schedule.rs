@@ -70,7 +70,7 @@ impl Schedule {
             }
             _ => Handling::Aligned,
         };
-        let barrier = Barrier { id: self.next_id, handling, is_last: purpose != Purpose::Routine };
+        let barrier = Barrier { id: self.next_id, handling, is_last: purpose != Purpose::Routine, started_at: now };
         self.next_id.0 += 1;
         self.pending = Some((Pending::new(barrier, now, self.ledger.head.generation, execution.task_count()), purpose));
         execution.post(Priority::Normal, Mail::Checkpoint(barrier));

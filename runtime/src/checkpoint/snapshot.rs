@@ -54,6 +54,7 @@ impl Snapshot {
 
     pub(crate) fn into_part(self) -> Option<SubtaskSnapshot> {
         let part = self.part;
+        self.context.meter().saved_bytes.set(part.value.as_ref().map_or(0, |value| value.len() as u64));
         (part.value.is_some() || part.keyed.is_some() || !part.in_flight.is_empty()).then_some(part)
     }
 }

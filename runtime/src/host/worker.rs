@@ -6,6 +6,7 @@ use crate::assembly::Assembly;
 use crate::chain::{Flush, StageStats};
 use crate::context::WorkerContext;
 use crate::execution::{Execution, Milestone};
+use crate::metrics::Publisher;
 use crate::plan::StageId;
 use crate::task::Task;
 use std::rc::Rc;
@@ -26,13 +27,16 @@ pub(super) struct Worker {
     tasks: Vec<Task>,
     phase: Phase,
     flushed_at: Timestamp,
+    publisher: Publisher,
 }
 
 impl Worker {
     pub fn new(execution: Arc<Execution>, index: usize, pipeline: Pipeline) -> Worker {
         let flushed_at = execution.settings.clock.now();
+        let context = WorkerContext::new(execution, index);
         Worker {
-            context: WorkerContext::new(execution, index),
+            publisher: Publisher::new(&context),
+            context,
             tasks: Vec::new(),
             phase: Phase::New(pipeline),
             flushed_at,
@@ -82,6 +86,7 @@ impl Worker {
     }
 
     fn run_round(&mut self) -> Step {
+        self.publisher.answer(&self.context, &mut self.tasks);
         let mut moved = self.tasks.iter_mut().fold(false, |moved, task| task.step() | moved);
         if self.tasks.iter().all(Task::is_done) {
             return Step::Done;
@@ -101,8 +106,9 @@ impl Worker {
 
     fn close(&mut self) -> Step {
         let (context, execution) = (&self.context, &self.context.execution);
+        self.tasks.iter_mut().for_each(Task::close);
+        context.catch_panic(|| self.publisher.close(context, &mut self.tasks));
         for mut task in self.tasks.drain(..) {
-            task.close();
             context.catch_panic(move || task.stats(|stage, stats| execution.add_final_stats(stage, stats)));
         }
         self.phase = Phase::Closed;

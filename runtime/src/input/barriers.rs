@@ -58,7 +58,7 @@ mod tests {
     use super::*;
 
     fn barrier(id: u64, handling: Handling) -> Barrier {
-        Barrier { id: CheckpointId(id), handling, is_last: false }
+        Barrier { id: CheckpointId(id), handling, is_last: false, started_at: 0 }
     }
 
     #[test]

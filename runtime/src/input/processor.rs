@@ -45,6 +45,8 @@ pub(crate) struct InputProcessor<C> {
     /// An input that is read first has not caught up yet.
     is_loading: bool,
     has_ended: bool,
+    /// The latest checkpoint of which a barrier has been reached, and when the first was.
+    first_barrier: Option<(CheckpointId, Timestamp)>,
     context: StageContext,
 }
 
@@ -63,6 +65,7 @@ impl<C> InputProcessor<C> {
             turn: 0,
             merge,
             has_ended: false,
+            first_barrier: None,
             context,
         }
     }
@@ -146,6 +149,10 @@ impl<C> FeedControl for InputProcessor<C> {
         ((self.barriers.is_aligned() && self.merge.output.is_empty()) || overtakes()).then_some(barrier)
     }
 
+    fn first_barrier_at(&self, id: CheckpointId) -> Option<Timestamp> {
+        self.first_barrier.filter(|&(latest, _)| latest == id).map(|(_, time)| time)
+    }
+
     fn settle(&mut self, id: CheckpointId) {
         self.barriers.settle(id);
         self.gates.iter_mut().for_each(|gate| gate.forget_barriers(id));
@@ -190,7 +197,12 @@ impl<In, C: Push<In>> Feed<In, C> for InputProcessor<C> {
                     budget.spend();
                     self.take_signal(channel, signal);
                 }
-                Delivery::Barrier(barrier) => self.barriers.arrive(channel, barrier),
+                Delivery::Barrier(barrier) => {
+                    if self.first_barrier.is_none_or(|(id, _)| id < barrier.id) {
+                        self.first_barrier = Some((barrier.id, self.context.now()));
+                    }
+                    self.barriers.arrive(channel, barrier);
+                }
             }
             (moved, empty_channels) = (true, 0);
         }

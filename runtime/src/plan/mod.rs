@@ -37,7 +37,7 @@ impl fmt::Display for StageLabel {
 }
 
 /// Which subtask of a stage gets a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Route {
     /// The one on the same worker.
     Forward,

@@ -10,15 +10,16 @@ use super::throttle::Booking;
 use super::{Source, Timing};
 use crate::chain::{Lifecycle, Push, StageStats, earliest};
 use crate::checkpoint::{Barrier, CheckpointId, Saved, Snapshot};
+use crate::metrics::{Reading, TimeOrigin};
 use crate::task::{Feed, FeedControl};
-use crate::{Attributes, Budget, Event, LatencyMarker, Result, Signal, Span, StageContext, Status, Timestamp};
+use crate::{Attributes, Budget, LatencyMarker, Result, Signal, Span, StageContext, Status, Timestamp};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 /// A split's first turn only needs to find out where in time it starts.
 const FIRST_TURN_RECORDS: usize = 16;
-/// A split that holds time back is named once it has been quiet for this long.
-const REPORT_QUIET_AFTER: Span = crate::time::seconds(30);
+/// The splits of one subtask that the metrics show.
+const MOST_SPLITS_SHOWN: usize = 64;
 
 #[derive(Clone, Copy)]
 struct Turn {
@@ -52,8 +53,6 @@ pub(crate) struct SourceFeed<S: Source, W> {
     status: Status,
     has_backlog: bool,
     marked_at: Timestamp,
-    /// The start of the last silence that was reported as holding time back.
-    reported_quiet: Option<Timestamp>,
 }
 
 impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
@@ -62,7 +61,6 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
             marked_at: context.now(),
             splits: Splits::new(source, timing, &context),
             context,
-            reported_quiet: None,
             restored: Vec::new(),
             phase: Phase::Reading,
             turn: None,
@@ -85,7 +83,6 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
         let turn = if self.is_throttled { None } else { self.current_turn(now)? };
         let Some(mut turn) = turn else {
             self.end_turn(now);
-            self.report_quiet_split(now);
             return Ok(false);
         };
         let (count, stop) = self.splits.all[turn.split].read(turn.records_left.min(allowed), chain, budget, now)?;
@@ -140,23 +137,6 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
             self.splits.count_progress(turn.split);
         }
         self.publish_progress();
-    }
-
-    fn next_quiet_report(&self) -> Option<Timestamp> {
-        let (_, since) = self.splits.holding_time().filter(|&(_, since)| Some(since) != self.reported_quiet)?;
-        Some(since.saturating_add(REPORT_QUIET_AFTER.as_millis()))
-    }
-
-    fn report_quiet_split(&mut self, now: Timestamp) {
-        if self.next_quiet_report().is_some_and(|due| due < now)
-            && let Some((split, since)) = self.splits.holding_time()
-        {
-            self.reported_quiet = Some(since);
-            let (source, watermark) = (self.context.label().clone(), split.watermark);
-            let event =
-                Event::TimeHeldBack { source, split: split.id.clone(), watermark, quiet_for: REPORT_QUIET_AFTER };
-            self.context.execution().settings.observer.tell(event);
-        }
     }
 
     fn publish_progress(&mut self) {
@@ -234,6 +214,21 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
         let future_records = self.splits.all.iter().map(|split| split.timing.future_records()).sum();
         StageStats { future_records, ..StageStats::default() }
     }
+
+    fn measure(&self) -> Reading {
+        let all = &self.splits.all;
+        let origin = self.splits.timing().policy().map(|_| {
+            let mut live = Vec::from_iter(all.iter().filter(|split| split.activity != Activity::Ended));
+            live.sort_by_key(|split| (split.is_idle(), split.watermark, split.activity == Activity::Flowing));
+            TimeOrigin {
+                highest: all.iter().filter_map(|split| TimeOrigin::finite(split.watermark)).max(),
+                splits: live.iter().take(MOST_SPLITS_SHOWN).map(|split| split.metrics()).collect(),
+                ..TimeOrigin::new(self.watermark, self.status == Status::Idle)
+            }
+        });
+        let records_behind = all.iter().filter_map(|split| split.lag()).reduce(u64::saturating_add);
+        Reading { origin, records_behind, ..self.stats().into() }
+    }
 }
 
 impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
@@ -264,7 +259,7 @@ impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
             // No split is looked for while a barrier waits for a reader.
             let discovery = self.splits.next_discovery().filter(|_| self.barrier.is_none());
             let alarms = self.splits.all.iter().map(|split| split.next_alarm(now));
-            alarms.chain([discovery, self.next_quiet_report()]).flatten().min()
+            alarms.chain([discovery]).flatten().min()
         };
         earliest(waiting.map(|booking| booking.from - 1).or_else(for_splits), self.next_marker())
     }
@@ -291,6 +286,7 @@ impl<S: Source, W: Timing<S::Record>, C: Push<S::Record>> Feed<S::Record, C> for
                 if signal == Signal::EndOfData {
                     self.phase = Phase::Ended;
                 }
+                self.context.meter().note(signal, self.context.clock());
                 chain.signal(signal);
                 moved = true;
             } else if may_read && self.phase == Phase::Reading && self.barrier_due().is_none() && !budget.is_spent() {

@@ -2,6 +2,7 @@
 
 use super::{Read, SplitId, SplitReader, Timing};
 use crate::chain::{Push, Run, earliest};
+use crate::metrics::{SplitMetrics, SplitState, TimeOrigin};
 use crate::{Budget, Result, Stamp, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -90,6 +91,21 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
         self.reader.as_ref().is_some_and(R::is_absent)
     }
 
+    pub fn lag(&self) -> Option<u64> {
+        self.reader.as_ref()?.lag()
+    }
+
+    pub fn metrics(&self) -> SplitMetrics {
+        let state = match self.activity {
+            Activity::Unread => SplitState::Unread,
+            Activity::Flowing | Activity::Ended => SplitState::Flowing,
+            Activity::Quiet { since, is_idle: false, .. } => SplitState::Silent(since),
+            Activity::Quiet { since, is_idle: true, .. } => SplitState::Idle(since),
+        };
+        let watermark = TimeOrigin::finite(self.watermark);
+        SplitMetrics { id: self.id.0.clone(), watermark, state, records_behind: self.lag() }
+    }
+
     /// Reads at most `limit` records into `chain`, and returns how many.
     pub fn read(
         &mut self,
@@ -105,8 +121,8 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             && chain.has_room()
             && let slice @ 1.. = budget.take(limit - count)
         {
-            let (mut outcome, room) = (Ok((0, Read::Record(()))), budget.watch_room(chain));
-            chain.push_run(Reading { reader, timing: &mut self.timing, limit: slice, outcome: &mut outcome }, room);
+            let mut outcome = Ok((0, Read::Record(())));
+            budget.push_run(Reading { reader, timing: &mut self.timing, limit: slice, outcome: &mut outcome }, chain);
             let (read, last) = outcome?;
             stop = match last {
                 Read::Record(()) => Stop::Interrupted,

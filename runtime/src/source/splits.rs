@@ -128,14 +128,6 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         }
     }
 
-    /// The quiet split that the subtask's watermark waits for, and since when, if nothing will let time go on without it.
-    pub fn holding_time(&self) -> Option<(&Split<S::Reader, W>, Timestamp)> {
-        self.timing.policy().filter(|policy| policy.idle_after.is_none() && policy.advance_after.is_none())?;
-        let counted = self.all.iter().filter(|split| split.activity != Activity::Ended && !split.is_idle());
-        let slowest = counted.min_by_key(|split| split.watermark)?;
-        if let Activity::Quiet { since, .. } = slowest.activity { Some((slowest, since)) } else { None }
-    }
-
     fn list(&self, context: &StageContext) -> Result<Arc<Vec<SplitId>>> {
         let listing = context.shared::<Listing>();
         let mut listing = lock(&listing.0);

@@ -96,6 +96,10 @@ impl<Tag: TimerTag> Schedules<Tag> {
         }
     }
 
+    pub fn timers(&self, number: u32) -> &Timers<Tag> {
+        &self.all[(number & self.mask) as usize].timers
+    }
+
     #[inline(always)]
     pub fn timers_mut(&mut self, number: u32) -> &mut Timers<Tag> {
         &mut self.all[(number & self.mask) as usize].timers

@@ -85,6 +85,10 @@ impl<K: Key, V> Slots<K, V> {
         self.slots.len() as u32
     }
 
+    pub fn get(&self, slot: u32) -> Option<&(K, V)> {
+        self.slots.get(slot as usize)?.as_ref()
+    }
+
     #[inline]
     pub fn get_mut(&mut self, slot: u32) -> Option<(&K, &mut V)> {
         self.slots.get_mut(slot as usize)?.as_mut().map(|(key, value)| (&*key, value))

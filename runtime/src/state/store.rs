@@ -7,7 +7,8 @@ use super::schedules::Schedules;
 use super::slots::Slots;
 use crate::chain::StageStats;
 use crate::checkpoint::{Saved, Saving, Snapshot, read_entries};
-use crate::exchange::KeyGroup;
+use crate::exchange::{KeyGroup, weigh};
+use crate::metrics::Reading;
 use crate::timers::{TimerTag, Timers};
 use crate::{Data, Key, Result, StageContext, TimeDomain, Timestamp};
 
@@ -175,5 +176,34 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     pub fn stats(&self) -> StageStats {
         let [event_timers, processing_timers] = self.schedules.count();
         StageStats { keys: self.slots.len() as u64, event_timers, processing_timers, ..StageStats::default() }
+    }
+
+    /// Looks at about a thousand slots, and weighs fewer, however many there are.
+    pub fn measure(&self) -> Reading {
+        // An odd stride, since keys of different sorts often come in turns of two or four.
+        let stride = |most: u32| (self.end().div_ceil(most) | 1) as usize;
+        let in_use = |most| (0..self.end()).step_by(stride(most)).filter_map(|n| Some((n, self.slots.get(n)?)));
+        let keys = self.slots.len() as u64;
+        let scaled = |sum: u64, seen: u64| (u128::from(sum) * u128::from(keys) / u128::from(seen.max(1))) as u64;
+        let next = self.schedules.earliest(TimeDomain::Event);
+        let (mut seen, mut event, mut processing, mut first) = (0, 0, 0, (Timestamp::MAX, 0));
+        for timers in in_use(1024).map(|(number, _)| self.schedules.timers(number)) {
+            seen += 1;
+            event += timers.event.iter().count() as u64;
+            processing += timers.processing.iter().count() as u64;
+            if let Some(time) = timers.event.earliest().filter(|&time| time <= first.0) {
+                first = (time, if time == first.0 { first.1 + 1 } else { 1 });
+            }
+        }
+        let weights = in_use(128).map(|(_, (key, slot))| (weigh(key) + weigh(&slot.state)) as u64);
+        let (weighed, bytes) = weights.fold((0, 0), |(count, sum), weight| (count + 1, sum + weight));
+        let (event_timers, processing_timers) = (scaled(event, seen), scaled(processing, seen));
+        // The queue knows of a timer that the sample has missed, but may also hold one that is gone.
+        let missed = next.filter(|_| seen < keys).map(|time| (time, 1));
+        Reading {
+            state_bytes: scaled(bytes, weighed),
+            next_timer: if first.1 > 0 { Some((first.0, scaled(first.1, seen))) } else { missed },
+            ..StageStats { keys, event_timers, processing_timers, ..StageStats::default() }.into()
+        }
     }
 }

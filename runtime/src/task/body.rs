@@ -16,6 +16,11 @@ pub(crate) trait FeedControl: Lifecycle {
     /// The barrier at which the feed stands. It is not pumped until that is settled.
     fn barrier_due(&self) -> Option<Barrier>;
 
+    /// When it reached the checkpoint's barrier on the first of its channels.
+    fn first_barrier_at(&self, _id: CheckpointId) -> Option<Timestamp> {
+        None
+    }
+
     /// The checkpoints up to `id` are snapshotted or aborted.
     fn settle(&mut self, id: CheckpointId);
 

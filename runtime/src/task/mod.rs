@@ -6,6 +6,7 @@
 mod body;
 mod mailbox;
 mod pace;
+mod watch;
 
 pub(crate) use body::{Body, Feed, FeedControl};
 pub(crate) use mailbox::{Address, Priority};
@@ -13,6 +14,7 @@ pub(crate) use mailbox::{Address, Priority};
 use crate::chain::{Flush, Lifecycle, Order, StageStats, earliest};
 use crate::checkpoint::{Barrier, CheckpointId, Report, Saving, Snapshot, Unavailable};
 use crate::context::WorkerContext;
+use crate::metrics::Stopwatch;
 use crate::plan::StageId;
 use crate::time::millis;
 use crate::{ErrorKind, Result, Signal, StageContext, Timestamp};
@@ -20,6 +22,7 @@ use body::AnyBody;
 use mailbox::Mailbox;
 use pace::Pace;
 use std::rc::Rc;
+use watch::Watch;
 
 /// What a task is told from outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +72,7 @@ pub(crate) struct Task {
     blocked_millis: i64,
     /// See [`StageContext::wake_after`].
     wake_up: Option<Timestamp>,
+    watch: Watch,
 }
 
 impl Task {
@@ -77,6 +81,7 @@ impl Task {
         worker.execution.register_task(mailbox.address());
         Task {
             worker: Rc::clone(worker),
+            watch: Watch::new(&context),
             context,
             body: Box::new(body),
             mailbox,
@@ -125,7 +130,10 @@ impl Task {
         self.body.feed().receive();
         let mut moved = false;
         while let Some(mail) = self.mailbox.take() {
+            let started = self.context.now();
+            self.begin_work(started);
             self.read(mail);
+            self.end_work(started, self.context.now());
             moved = true;
         }
         if self.phase == Phase::Committing {
@@ -135,22 +143,29 @@ impl Task {
             return moved;
         }
         let started = self.context.now();
-        self.worker.budget.set(self.pace.budget());
+        self.begin_step(started);
+        let most = if self.worker.stopwatch.is_running() { Stopwatch::BUDGET } else { usize::MAX };
+        self.worker.budget.set(self.pace.budget().min(most));
         self.blocked_millis += self.blocked_since.map_or(0, |since| started - since);
         self.worker.back_pressured.set(millis(self.blocked_millis));
         moved |= self.continue_snapshot();
         moved |= self.suspended_by.is_none() && self.process(started);
         self.wake_up = self.worker.wake_up.take();
         self.blocked_since = (!self.body.chain().has_room()).then_some(started);
+        let ended = if moved { self.context.now() } else { started };
         if moved {
-            self.pace.adjust(self.context.now() - started);
+            self.pace.adjust(ended - started);
         }
+        self.end_work(started, ended);
         moved
     }
 
     pub fn flush(&mut self, cause: Flush) {
         if !self.is_over() && self.suspended_by.is_none() {
+            let started = self.context.now();
+            self.begin_work(started);
             self.body.chain().flush(cause);
+            self.end_work(started, self.context.now());
             self.wake_up = earliest(self.wake_up, self.worker.wake_up.take());
         }
     }
@@ -258,6 +273,7 @@ impl Task {
     }
 
     fn snapshot(&mut self, barrier: Barrier) {
+        self.note_snapshot(barrier);
         let mut parts = Vec::new();
         self.call_each(Order::HeadFirst, |context, operator| {
             let mut snapshot = Snapshot::new(barrier, context);
@@ -295,7 +311,7 @@ impl Task {
     fn call_each(&mut self, order: Order, mut call: impl FnMut(&StageContext, &mut dyn Lifecycle) -> Result) {
         self.visit(order, |context, operator| {
             if !context.execution().has_failed() {
-                context.guard(|| call(context, operator));
+                context.guard(|| context.timing(|| call(context, operator)));
             }
         });
     }

@@ -10,6 +10,7 @@ use super::store::Store;
 use super::{KeyedLogic, Visit};
 use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator, Ports, Run, StageStats, each_record};
 use crate::checkpoint::{CheckpointId, Saved, Saving, Snapshot};
+use crate::metrics::Reading;
 use crate::timers::Timer;
 use crate::{Budget, Result, RoomWatch, Signal, StageContext, Stamp, TimeDomain, Timestamp};
 use lookup::Lookup;
@@ -244,6 +245,12 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
         let mut stats = self.store.stats();
         stats += self.logic.stats();
         stats
+    }
+
+    fn measure(&self) -> Reading {
+        let mut reading = self.store.measure();
+        reading.stats += self.logic.stats();
+        reading
     }
 }
 
