@@ -2,16 +2,18 @@
 
 use crate::progress::ProgressBar;
 use crate::signals::Signals;
-use crate::{Explain, OnSignal, Options, checkpoint_options, explain};
+use crate::watch::Watch;
+use crate::{Explain, OnSignal, Options, checkpoint_options, explain, log};
 use clap::Parser;
 use millstream_runtime::assembly::Stage;
 use millstream_runtime::chain::StageStats;
 use millstream_runtime::checkpoint::RestoreReport;
 use millstream_runtime::host::{self, Control, Pipeline};
+use millstream_runtime::metrics::{JobMetrics, Metrics};
 use millstream_runtime::plan::StageLabel;
 use millstream_runtime::{BoxError, ErrorKind, JobError};
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::process::ExitCode;
 use std::thread::JoinHandle;
 
@@ -43,7 +45,7 @@ impl Job {
         match self.run(options) {
             Ok(_) => ExitCode::SUCCESS,
             Err(error) => {
-                log(format_args!("error: {error}"));
+                log::to_stderr(format_args!("error: {error}"));
                 ExitCode::FAILURE
             }
         }
@@ -63,9 +65,11 @@ impl Job {
 
     /// Starts the job in the background. Signals are left to the program, which has the handle.
     pub fn spawn(&self, options: &Options) -> JobHandle {
-        let (job, options, control) = (self.clone(), options.clone(), Control::default());
+        let (job, mut options, control) = (self.clone(), options.clone(), Control::default());
         let own_control = control.clone();
-        JobHandle { thread: Some(std::thread::spawn(move || job.run_under(&options, &own_control))), control }
+        let metrics = options.monitor.metrics.get_or_insert_default().clone();
+        let run = log::inheriting(move || job.run_under(&options, &own_control));
+        JobHandle { thread: Some(std::thread::spawn(run)), control, metrics }
     }
 
     /// Describes the job as `--explain` does.
@@ -99,13 +103,21 @@ impl Job {
         if let Some(format) = options.explain {
             return print(self.explain(settings.parallelism, format)?);
         }
+        let watch = Watch::start(&options.monitor, &settings).map_err(refusal).inspect_err(|_| pipeline.end_run())?;
         let bar = (!options.no_progress).then(|| ProgressBar::start(pipeline.plan(), settings.progress.clone()));
         let outcome = host::run(pipeline, &settings, control);
-        drop(bar);
+        if let Err(error) = &outcome.result {
+            settings.metrics.record_failure(error);
+        }
+        drop((bar, watch));
         pipeline.end_run();
         let labels = pipeline.plan().stages().iter().map(|stage| stage.label.clone());
-        let summary = Summary { stages: labels.zip(outcome.stats).collect(), savepoint: outcome.savepoint };
-        summary.warnings().for_each(|warning| log(format_args!("warning: {warning}")));
+        let summary = Summary {
+            stages: labels.zip(outcome.stats).collect(),
+            savepoint: outcome.savepoint,
+            metrics: settings.metrics.whole_job(),
+        };
+        summary.warnings().for_each(log::warning);
         outcome.result.map(|()| summary)
     }
 }
@@ -120,12 +132,6 @@ fn print(text: impl Display) -> Result<Summary, JobError> {
     printed.map(|()| Summary::default()).map_err(|error| JobError::new(ErrorKind::Failed, error))
 }
 
-/// A log that is closed, or on a full disk, must not bring the job down as `eprintln!` would.
-pub(crate) fn log(line: impl Display) {
-    let print = || std::io::stderr().write_all(format!("{line}\n").as_bytes());
-    let _ = if std::io::stderr().is_terminal() { millstream_connectors::status_line::above(print) } else { print() };
-}
-
 /// What a job that has ended says about itself.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -134,6 +140,8 @@ pub struct Summary {
     pub stages: Vec<(StageLabel, StageStats)>,
     /// Where the savepoint is, if the job was stopped with one.
     pub savepoint: Option<String>,
+    /// The figures of its last attempt, at the end.
+    pub metrics: JobMetrics,
 }
 
 impl Summary {
@@ -160,6 +168,7 @@ impl Summary {
 pub struct JobHandle {
     thread: Option<JoinHandle<Result<Summary, JobError>>>,
     control: Control,
+    metrics: Metrics,
 }
 
 impl JobHandle {
@@ -176,6 +185,11 @@ impl JobHandle {
     /// Stops the job at once. No window fires, and output that is not committed is given up.
     pub fn cancel(&self) {
         self.control.cancel();
+    }
+
+    /// The figures of the whole job, as the dashboard shows them.
+    pub fn metrics(&self) -> JobMetrics {
+        self.metrics.whole_job()
     }
 
     /// Whether [`JobHandle::wait`] would return at once.

@@ -25,10 +25,11 @@
 //! | Windows | [`window`] and [`aggregate`] |
 //! | State and timers | [`process`] |
 //! | Sources and sinks | [`connectors`], [`formats`], and the traits in [`runtime::source`] and [`runtime::sink`] |
+//! | Looking into a running job | [`metrics`] and [`MonitorOptions`] |
 //! | Tests | [`testing`] and [`simulator`] |
 //!
 //! The default features `compression`, `encodings` and `glob` let files be in gzip or zstd, be in UTF-16 or
-//! Windows-1252, and be named by patterns.
+//! Windows-1252, and be named by patterns. The default feature `dashboard` serves `--ui`.
 //! The feature `async` adds the stage `map_async`, on tokio. The features `kafka`, `postgres` and `s3` add the
 //! modules of those names to [`connectors`]. The manual is in the repository's folder `book`.
 
@@ -40,23 +41,29 @@ mod book;
 mod checkpoint_options;
 mod explain;
 mod job;
+mod log;
+mod monitor_options;
 mod options;
 pub mod prelude;
 mod progress;
 mod signals;
 pub mod simulator;
 pub mod testing;
+mod watch;
 
 pub use checkpoint_options::CheckpointOptions;
 pub use job::{Job, JobHandle, Summary};
 pub use millstream_connectors as connectors;
 pub use millstream_connectors::{formats, time};
 pub use millstream_macros::stream;
+#[cfg(feature = "dashboard")]
+pub use millstream_monitor::to_prometheus;
 pub use millstream_operators as operators;
 #[cfg(feature = "async")]
 pub use millstream_operators::asynchronous;
 pub use millstream_operators::{aggregate, process, window};
 pub use millstream_runtime as runtime;
 pub use millstream_runtime::checkpoint::Migrated;
-pub use millstream_runtime::{BoxError, ErrorKind, JobError, Result};
+pub use millstream_runtime::{BoxError, ErrorKind, JobError, Result, metrics};
+pub use monitor_options::MonitorOptions;
 pub use options::{Explain, OnSignal, Options};

@@ -1,6 +1,6 @@
 //! The flags of every job.
 
-use crate::CheckpointOptions;
+use crate::{CheckpointOptions, MonitorOptions};
 use millstream_runtime::{Clock, Observer, Result, Settings};
 
 /// How to run a job. Flatten it into your own clap parser, or set its fields.
@@ -41,7 +41,7 @@ pub struct Options {
     #[arg(skip)]
     pub clock: Option<Clock>,
 
-    /// Is told of checkpoints, restarts and warnings, which are otherwise printed to standard error.
+    /// Is told of checkpoints, restarts and warnings. Without it or a `tracing` subscriber, they go to standard error.
     #[arg(skip)]
     pub observer: Option<Observer>,
 
@@ -52,6 +52,10 @@ pub struct Options {
     /// Checkpoints, recovery and upgrades.
     #[command(flatten)]
     pub checkpoints: CheckpointOptions,
+
+    /// The dashboard, metrics, the back-pressure monitor and diagnoses.
+    #[command(flatten)]
+    pub monitor: MonitorOptions,
 }
 
 /// A form in which to describe a job.
@@ -105,12 +109,9 @@ impl Options {
         if self.on_signal == Some(OnSignal::Savepoint) && settings.checkpoints.is_none() {
             return Err("--on-signal savepoint needs --checkpoint-dir".into());
         }
-        let print = |event: &millstream_runtime::Event| {
-            if !event.is_routine() {
-                crate::job::log(event);
-            }
-        };
-        settings.observer = self.observer.clone().unwrap_or_else(|| Observer::new(print));
+        settings.latency_interval = self.monitor.latency_interval;
+        settings.metrics = self.monitor.metrics.clone().unwrap_or_default();
+        settings.observer = crate::log::observer(settings.metrics.clone(), self.observer.clone());
         Ok(settings)
     }
 }

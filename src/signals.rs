@@ -49,7 +49,7 @@ impl Listener {
             2 => (Control::cancel, "cancelling"),
             _ => return false,
         };
-        crate::job::log(message);
+        crate::log::to_stderr(message);
         request(&self.job);
         true
     }

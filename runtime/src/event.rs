@@ -25,6 +25,8 @@ pub enum Event {
     Restarting { error: JobError, number: u32, limit: u32, delay: Span },
     /// The job has stopped, with its state in a savepoint.
     Stopped { savepoint: String },
+    /// The dashboard and the metrics are served at `address`.
+    Serving { address: std::net::SocketAddr },
     /// Something is wrong with event time. Each trouble is told once.
     Diagnosed(Diagnosis),
     /// Something is amiss that does not stop the job.
@@ -58,6 +60,7 @@ impl fmt::Display for Event {
                 write!(f, "warning: {error}\nrestart {number} of {limit} in {delay}")
             }
             Event::Stopped { savepoint } => write!(f, "stopped with a savepoint at {savepoint}"),
+            Event::Serving { address } => write!(f, "the dashboard is at http://{address}/"),
             Event::Diagnosed(diagnosis) => write!(f, "warning: {}", diagnosis.message),
             Event::Warning(text) => write!(f, "warning: {text}"),
         }

@@ -74,6 +74,7 @@ fn refuse(session: &Session, target: &Target, row: &str, code: &str, cause: &str
         &format!("INSERT INTO {dead_letters} (target, record, sqlstate, cause) VALUES ($1, $2, $3, $4)"),
         &values.each_ref().map(|value| (value as _, Type::TEXT)),
     )?;
+    target.refused.update(|count| count + 1);
     Ok(())
 }
 

@@ -88,7 +88,13 @@ impl Table {
         let name = self.description();
         let address = Address::parse(&self.connection).map_err(|cause| error_of(&name, Failure::Lasting(cause)))?;
         let address = address.with_password(self.password.as_ref());
-        let writer = TableWriter::new(address, self.names.clone(), Run::of(context), self.limits.patience);
+        let writer = TableWriter::new(
+            address,
+            self.names.clone(),
+            Run::of(context),
+            self.limits.patience,
+            context.dead_letters(),
+        );
         Courier::start(writer, &name, self.limits.patience, context)
     }
 }

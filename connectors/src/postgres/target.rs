@@ -25,6 +25,8 @@ pub struct Target {
     pub table: String,
     pub progress: String,
     pub dead_letters: Option<String>,
+    /// The rows that have gone there in the open transaction.
+    pub refused: std::cell::Cell<u64>,
     columns: Vec<Column>,
     key: Option<Vec<String>>,
 }
@@ -47,6 +49,7 @@ impl Target {
             table,
             progress: ensure(session, &names.progress, PROGRESS_COLUMNS)?,
             dead_letters: dead_letters.transpose()?,
+            refused: Default::default(),
             columns: columns.collect(),
             key: names.key.clone(),
         };

@@ -12,6 +12,7 @@ use crate::service::progress::{History, OwnMarker, Run};
 use crate::service::retry::{Failure, Outcome, duration};
 use crate::service::writer::{Batch, Destination};
 use millstream_runtime::Span;
+use millstream_runtime::metrics::Counter;
 use millstream_runtime::time::seconds;
 use std::time::Duration;
 use tokio_postgres::Row;
@@ -32,12 +33,13 @@ pub struct TableWriter {
     timeout: Duration,
     marker: OwnMarker,
     session: Option<Session>,
+    dead_letters: Counter,
 }
 
 impl TableWriter {
-    pub(super) fn new(address: Address, names: Names, run: Run, patience: Span) -> TableWriter {
+    pub(super) fn new(address: Address, names: Names, run: Run, patience: Span, dead_letters: Counter) -> TableWriter {
         let timeout = duration(patience.max(SHORTEST_TIMEOUT));
-        TableWriter { address, names, run, timeout, marker: OwnMarker::default(), session: None }
+        TableWriter { address, names, run, timeout, marker: OwnMarker::default(), session: None, dead_letters }
     }
 
     /// After any failure the connection is given up, and its transaction with it.
@@ -45,7 +47,8 @@ impl TableWriter {
         let session = self.session.take().map_or_else(|| Session::connect(&self.address, self.timeout), Ok)?;
         // It is looked up each time, since the table may be altered while the job runs.
         let target = Target::find(&session, &self.names)?;
-        let ledger = Ledger { session: &session, target: &target, run: &self.run, sink: self.run.owner.cast_signed() };
+        let (run, dead_letters) = (&self.run, &self.dead_letters);
+        let ledger = Ledger { session: &session, target: &target, run, sink: run.owner.cast_signed(), dead_letters };
         work(ledger, &mut self.marker)?;
         self.session = Some(session);
         Ok(())
@@ -90,6 +93,7 @@ struct Ledger<'a> {
     target: &'a Target,
     run: &'a Run,
     sink: i64,
+    dead_letters: &'a Counter,
 }
 
 impl Ledger<'_> {
@@ -126,7 +130,9 @@ impl Ledger<'_> {
     }
 
     fn commit(&self) -> Outcome {
-        Ok(self.session.run("COMMIT")?)
+        self.session.run("COMMIT")?;
+        self.dead_letters.add(self.target.refused.take());
+        Ok(())
     }
 
     fn history(&self) -> Outcome<Option<History>> {

@@ -250,6 +250,11 @@ impl JobMetrics {
         self.subtasks[start..].iter().take_while(move |subtask| subtask.stage == stage)
     }
 
+    /// The last checkpoint that was completed, if it is still remembered.
+    pub fn last_checkpoint(&self) -> Option<&CheckpointMetrics> {
+        self.checkpoints.iter().rfind(|checkpoint| checkpoint.duration.is_some())
+    }
+
     /// Adds a figure up over the subtasks of the stages that have this name.
     pub fn total(&self, name: &str, figure: impl Fn(&SubtaskMetrics) -> u64) -> u64 {
         self.subtasks.iter().filter(|subtask| self.stages[subtask.stage].name == name).map(figure).sum()

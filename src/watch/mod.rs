@@ -1,0 +1,127 @@
+//! The thread beside every job that samples back-pressure and looks for trouble with event time.
+
+mod doctor;
+mod stall;
+mod words;
+
+use crate::monitor_options::{Alert, Rhythm};
+use crate::{MonitorOptions, log};
+use doctor::Doctor;
+use millstream_runtime::metrics::{JobMetrics, Metrics, Sampler};
+use millstream_runtime::{Event, Observer, Result, Settings, Span};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+const LONGEST_BETWEEN_CHECKS: Duration = Duration::from_secs(1);
+
+/// Dropping it ends the watch, after a last look at the job.
+pub(crate) struct Watch {
+    thread: Option<(Sender<()>, JoinHandle<()>)>,
+    #[cfg(feature = "dashboard")]
+    _server: Option<millstream_monitor::Server>,
+}
+
+impl Watch {
+    pub fn start(options: &MonitorOptions, settings: &Settings) -> Result<Watch> {
+        let rhythm = options.rhythm()?;
+        #[cfg(not(feature = "dashboard"))]
+        if options.ui.is_some() {
+            return Err("--ui needs the cargo feature `dashboard` of millstream".into());
+        }
+        #[cfg(feature = "dashboard")]
+        let _server = options.ui.as_ref().map(|address| serve(address, settings)).transpose()?;
+        let mut watcher = Watcher {
+            metrics: settings.metrics.clone(),
+            observer: settings.observer.clone(),
+            alert: options.alert.clone(),
+            doctor: Doctor::new(rhythm.stalled_after),
+            rhythm,
+            round: None,
+        };
+        let (stop, stopped) = channel();
+        let watch = log::inheriting(move || {
+            let between_checks = (duration(rhythm.stalled_after) / 4).min(LONGEST_BETWEEN_CHECKS);
+            let (mut sample_at, mut check_at) = (Instant::now(), Instant::now() + between_checks);
+            let wait = |until: Instant| stopped.recv_timeout(until.saturating_duration_since(Instant::now()));
+            while wait(sample_at.min(check_at)) == Err(RecvTimeoutError::Timeout) {
+                if sample_at <= Instant::now() {
+                    sample_at = watcher.sample();
+                }
+                if check_at <= Instant::now() {
+                    watcher.check(&watcher.metrics.whole_job());
+                    check_at = Instant::now() + between_checks;
+                }
+            }
+            watcher.check(&watcher.metrics.whole_job());
+        });
+        let thread = std::thread::Builder::new().name("millstream-watch".into()).spawn(watch);
+        Ok(Watch {
+            thread: Some((stop, thread.map_err(|error| format!("cannot start the monitor's thread: {error}"))?)),
+            #[cfg(feature = "dashboard")]
+            _server,
+        })
+    }
+}
+
+#[cfg(feature = "dashboard")]
+fn serve(address: &str, settings: &Settings) -> Result<millstream_monitor::Server> {
+    let server = millstream_monitor::Server::start(address, settings.metrics.clone());
+    let server = server.map_err(|error| format!("cannot serve --ui {address}: {error}"))?;
+    settings.observer.tell(Event::Serving { address: server.address() });
+    Ok(server)
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.thread.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+/// Capped, so that adding it to an instant cannot overflow.
+fn duration(span: Span) -> Duration {
+    Duration::from_millis(span.as_millis().unsigned_abs().min(1 << 40))
+}
+
+struct Watcher {
+    metrics: Metrics,
+    observer: Observer,
+    alert: Option<Alert>,
+    doctor: Doctor,
+    rhythm: Rhythm,
+    /// The sampler, when it began, and the samples that it has taken.
+    round: Option<(Sampler, Instant, u32)>,
+}
+
+impl Watcher {
+    /// Returns when the next sample is due.
+    fn sample(&mut self) -> Instant {
+        let now = Instant::now();
+        let next = now + duration(self.rhythm.delay);
+        let round = self.round.take().or_else(|| Some((self.metrics.sampler()?, now, 0)));
+        let Some((mut sampler, began, taken)) = round else { return next };
+        sampler.sample();
+        if taken + 1 < self.rhythm.samples {
+            self.round = Some((sampler, began, taken + 1));
+            return next;
+        }
+        sampler.finish();
+        if let Some(Alert(alert)) = &self.alert {
+            let verdict = self.metrics.whole_job().back_pressure();
+            if !verdict.tasks.is_empty() && catch_unwind(AssertUnwindSafe(|| alert(&verdict))).is_err() {
+                self.observer.tell(Event::Warning("the back-pressure callback panicked".into()));
+            }
+        }
+        next.max(began + duration(self.rhythm.refresh))
+    }
+
+    fn check(&mut self, job: &JobMetrics) {
+        let (diagnoses, news) = self.doctor.examine(job);
+        self.metrics.set_diagnoses(diagnoses);
+        news.into_iter().for_each(|diagnosis| self.observer.tell(Event::Diagnosed(diagnosis)));
+    }
+}
