@@ -101,11 +101,12 @@ impl Job {
         let pipeline = self.pipeline()?;
         let settings = options.settings().map_err(refusal).inspect_err(|_| pipeline.end_run())?;
         if let Some(format) = options.explain {
-            return print(self.explain(settings.parallelism, format)?);
+            return print(self.explain(settings.parallelism * options.cluster.hosts.len().max(1), format)?);
         }
+        let host = options.cluster.host().map_err(refusal).inspect_err(|_| pipeline.end_run())?;
         let watch = Watch::start(&options.monitor, &settings).map_err(refusal).inspect_err(|_| pipeline.end_run())?;
         let bar = (!options.no_progress).then(|| ProgressBar::start(pipeline.plan(), settings.progress.clone()));
-        let outcome = host::run(pipeline, &settings, control);
+        let outcome = host.run(pipeline, &settings, control);
         if let Err(error) = &outcome.result {
             settings.metrics.record_failure(error);
         }

@@ -31,7 +31,8 @@
 //! The default features `compression`, `encodings` and `glob` let files be in gzip or zstd, be in UTF-16 or
 //! Windows-1252, and be named by patterns. The default feature `dashboard` serves `--ui`.
 //! The feature `async` adds the stage `map_async`, on tokio. The features `kafka`, `postgres` and `s3` add the
-//! modules of those names to [`connectors`]. The manual is in the repository's folder `book`.
+//! modules of those names to [`connectors`]. The feature `cluster` lets a job run on several machines.
+//! The manual is in the repository's folder `book`.
 
 #[doc(hidden)]
 #[path = "private.rs"]
@@ -39,6 +40,7 @@ pub mod __private;
 #[cfg(any(test, doctest))]
 mod book;
 mod checkpoint_options;
+mod cluster_options;
 mod explain;
 mod job;
 mod log;
@@ -52,6 +54,7 @@ pub mod testing;
 mod watch;
 
 pub use checkpoint_options::CheckpointOptions;
+pub use cluster_options::ClusterOptions;
 pub use job::{Job, JobHandle, Summary};
 pub use millstream_connectors as connectors;
 pub use millstream_connectors::{formats, time};

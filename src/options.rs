@@ -1,6 +1,6 @@
 //! The flags of every job.
 
-use crate::{CheckpointOptions, MonitorOptions};
+use crate::{CheckpointOptions, ClusterOptions, MonitorOptions};
 use millstream_runtime::{Clock, Observer, Result, Settings};
 
 /// How to run a job. Flatten it into your own clap parser, or set its fields.
@@ -13,7 +13,7 @@ pub struct Options {
     #[arg(long, value_name = "N", env = "MILLSTREAM_PARALLELISM")]
     pub parallelism: Option<usize>,
 
-    /// Read at most N records a second, over all sources
+    /// Read at most N records a second, over all sources of this process
     #[arg(long, value_name = "N", env = "MILLSTREAM_MAX_RATE")]
     pub max_rate: Option<u64>,
 
@@ -56,6 +56,10 @@ pub struct Options {
     /// The dashboard, metrics, the back-pressure monitor and diagnoses.
     #[command(flatten)]
     pub monitor: MonitorOptions,
+
+    /// Several machines.
+    #[command(flatten)]
+    pub cluster: ClusterOptions,
 }
 
 /// A form in which to describe a job.
@@ -108,6 +112,11 @@ impl Options {
         settings.checkpoints = self.checkpoints.checkpointing()?;
         if self.on_signal == Some(OnSignal::Savepoint) && settings.checkpoints.is_none() {
             return Err("--on-signal savepoint needs --checkpoint-dir".into());
+        }
+        if !self.cluster.hosts.is_empty() && self.checkpoints.max_restarts.is_some_and(|restarts| restarts > 0) {
+            return Err(
+                "--max-restarts has no effect with --hosts: all processes exit, for a supervisor to restart".into()
+            );
         }
         settings.latency_interval = self.monitor.latency_interval;
         settings.metrics = self.monitor.metrics.clone().unwrap_or_default();

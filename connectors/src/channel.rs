@@ -2,7 +2,7 @@
 
 use crate::{lock, permanent};
 use crossbeam::channel::{Receiver, TryRecvError, bounded};
-use millstream_runtime::source::{Read, Source, SourceProperties, SplitId, SplitReader};
+use millstream_runtime::source::{Placement, Read, Source, SourceProperties, SplitId, SplitReader};
 use millstream_runtime::{Result, StageContext};
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -13,6 +13,7 @@ pub use crossbeam::channel::{SendError, TrySendError};
 /// A sender, and a source of what it sends. At most `capacity` records, and at least one, can wait between them.
 ///
 /// The source ends when all clones of the sender are dropped. It cannot replay, so only one run can read it.
+/// In a cluster, each process reads what is sent to its own.
 pub fn channel<T: Send + 'static>(capacity: usize) -> (Sender<T>, Channel<T>) {
     let (sender, partition) = partition(capacity);
     (sender, Channel(vec![partition]))
@@ -88,7 +89,7 @@ impl<T: Send + 'static> Source for Channel<T> {
     type Reader = ChannelReader<T>;
 
     fn properties(&self) -> SourceProperties {
-        SourceProperties::new("channel")
+        SourceProperties::new("channel").placed(Placement::EachProcess)
     }
 
     fn splits(&self) -> Result<Vec<SplitId>> {

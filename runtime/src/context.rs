@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 /// One of the parallel instances of a stage.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Subtask {
     /// Its number, from 0.
     pub index: usize,
@@ -23,6 +23,8 @@ pub struct Subtask {
 pub(crate) struct WorkerContext {
     pub execution: Arc<Execution>,
     pub subtask: Subtask,
+    /// Its place among the workers of this process.
+    pub place: usize,
     /// The budget of the task that is being stepped.
     pub budget: Cell<usize>,
     /// How long that task has had no room so far.
@@ -37,8 +39,9 @@ pub(crate) struct WorkerContext {
 
 impl WorkerContext {
     pub fn new(execution: Arc<Execution>, index: usize) -> Rc<WorkerContext> {
-        let subtask = Subtask { index, count: execution.settings.parallelism };
+        let subtask = Subtask { index, count: execution.layout.all_workers() };
         Rc::new(WorkerContext {
+            place: index - execution.layout.own_workers().start,
             execution,
             subtask,
             budget: Cell::new(1),
@@ -51,7 +54,7 @@ impl WorkerContext {
     }
 
     pub fn waker(&self) -> &Waker {
-        &self.execution.wakers[self.subtask.index]
+        &self.execution.wakers[self.place]
     }
 
     /// Runs `work`, and turns a panic into the job's failure.
@@ -87,9 +90,14 @@ impl StageContext {
         StageContext(Rc::new(Inner { worker, stage, subtask, is_dormant, awaits_snapshot, side, meter }))
     }
 
-    /// Which subtask this is.
+    /// Which subtask this is, among those of all processes.
     pub fn subtask(&self) -> Subtask {
         self.0.subtask
+    }
+
+    /// Which process of a cluster this is, and of how many. A job on one machine is process 0 of 1.
+    pub fn process(&self) -> Subtask {
+        self.execution().layout.process()
     }
 
     /// The stage's name, file and line.

@@ -29,7 +29,7 @@ impl std::error::Error for Permanent {
 }
 
 /// Why a job did not run to its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The job or its options are wrong, and nothing ran.

@@ -29,6 +29,8 @@ pub enum Event {
     Serving { address: std::net::SocketAddr },
     /// Something is wrong with event time. Each trouble is told once.
     Diagnosed(Diagnosis),
+    /// This process of a cluster waits for others to start, until `limit` has passed since its own start.
+    Waiting { whom: String, limit: Span },
     /// Something is amiss that does not stop the job.
     Warning(String),
 }
@@ -62,6 +64,7 @@ impl fmt::Display for Event {
             Event::Stopped { savepoint } => write!(f, "stopped with a savepoint at {savepoint}"),
             Event::Serving { address } => write!(f, "the dashboard is at http://{address}/"),
             Event::Diagnosed(diagnosis) => write!(f, "warning: {}", diagnosis.message),
+            Event::Waiting { whom, limit } => write!(f, "waiting, for {limit} in all, for {whom}"),
             Event::Warning(text) => write!(f, "warning: {text}"),
         }
     }

@@ -19,7 +19,10 @@ mod execution;
 pub mod host;
 pub mod input;
 pub mod metrics;
+mod layout;
+mod peers;
 pub mod plan;
+mod replicated;
 mod settings;
 pub mod sink;
 pub mod source;
@@ -36,6 +39,7 @@ pub use element::{Attributes, Element, LatencyMarker, Signal, Stamp, Status};
 pub use errand::Errand;
 pub use error::{BoxError, ErrorKind, JobError, Permanent, Result};
 pub use event::{Event, Observer};
+pub use replicated::{Replica, Replicated};
 pub use settings::Settings;
 pub use time::{IntoTimestamp, Span, TimeDomain, Timestamp};
 

@@ -10,7 +10,7 @@ use super::stdin::PipeReader;
 use super::transport::Packing;
 use crate::formats::{Charset, Csv, Format, Json, Text};
 use crate::{lock, permanent};
-use millstream_runtime::source::{Read, Source, SourceProperties, SplitId, SplitReader};
+use millstream_runtime::source::{Placement, Read, Source, SourceProperties, SplitId, SplitReader};
 use millstream_runtime::time::seconds;
 use millstream_runtime::{Result, Span, StageContext};
 use std::collections::HashMap;
@@ -143,6 +143,7 @@ impl<F: Format> Source for Files<F> {
     fn properties(&self) -> SourceProperties {
         let has_pipe = self.paths.iter().any(|path| is_pipe(path));
         let properties = SourceProperties::new(self.describe()).bounded(true).replayable(!has_pipe);
+        let properties = properties.placed(if has_pipe { Placement::FirstProcess } else { Placement::Shared });
         self.watches_every.into_iter().fold(properties, SourceProperties::discovers_every)
     }
 

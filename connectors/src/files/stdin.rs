@@ -6,7 +6,7 @@ use super::transport::{Transport, peek};
 use crate::formats::Format;
 use crate::permanent;
 use crossbeam::channel::{Receiver, Sender, TryRecvError, bounded};
-use millstream_runtime::source::{Read, Source, SourceProperties, SplitId, SplitReader};
+use millstream_runtime::source::{Placement, Read, Source, SourceProperties, SplitId, SplitReader};
 use millstream_runtime::{Result, StageContext};
 use std::fs::File;
 use std::io::{self, Read as _};
@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 
 /// Reads standard input to its end. It cannot replay, so only one run of one source can read it.
+/// In a cluster, it is that of process 0.
 pub fn stdin<F: Format>(format: F) -> Stdin<F> {
     Stdin(Reading::new(format))
 }
@@ -34,7 +35,7 @@ impl<F: Format> Source for Stdin<F> {
     type Reader = PipeReader<F>;
 
     fn properties(&self) -> SourceProperties {
-        SourceProperties::new(format!("{} from standard input", F::NAME)).bounded(true)
+        SourceProperties::new(format!("{} from standard input", F::NAME)).bounded(true).placed(Placement::FirstProcess)
     }
 
     fn splits(&self) -> Result<Vec<SplitId>> {

@@ -3,7 +3,7 @@
 //! Every input passes here, so a barrier enters the step in one place, and only while no round is under way.
 
 use super::inputs::Relay;
-use super::progress::Stage;
+use super::progress::{Stage, Word};
 use super::solution::Solution;
 use super::stage::Feedback;
 use crate::Either;
@@ -30,6 +30,8 @@ pub(super) struct Head<S: Solution, L> {
     stage: Stage,
     phase: Phase<S::Work>,
     outcomes: u64,
+    /// It has asked for the loop to be held since the last outcome.
+    is_holding: bool,
     context: StageContext,
     further: PhantomData<L>,
 }
@@ -37,13 +39,20 @@ pub(super) struct Head<S: Solution, L> {
 impl<S: Solution, L> Head<S, L> {
     pub fn new(feedback: Rc<RefCell<Feedback<S>>>, context: &StageContext) -> Self {
         let context = context.clone();
-        Head { feedback, stage: Stage::Loading, phase: Phase::Waiting, outcomes: 0, context, further: PhantomData }
+        Head {
+            feedback,
+            stage: Stage::Loading,
+            phase: Phase::Waiting,
+            outcomes: 0,
+            is_holding: false,
+            context,
+            further: PhantomData,
+        }
     }
 
     fn hear_outcome(&mut self) -> Result {
-        self.outcomes += 1;
-        self.feedback.borrow().progress.lock().release(self.outcomes);
-        Ok(())
+        (self.outcomes, self.is_holding) = (self.outcomes + 1, false);
+        self.feedback.borrow().progress.submit(Word::Release { outcomes: self.outcomes })
     }
 }
 
@@ -91,7 +100,7 @@ impl<S: Solution, L: Relay> Operator<Either<S::Input, L::Record>, Port<S::Work, 
         match signal {
             Signal::EndOfData => {
                 end_stream(out.rest());
-                self.feedback.borrow_mut().end_round();
+                self.feedback.borrow_mut().end_round()?;
             }
             Signal::Alarm(_) => out.signal(signal),
             _ => {}
@@ -130,13 +139,15 @@ impl<S: Solution, L: Relay> Operator<Either<S::Input, L::Record>, Port<S::Work, 
 
     fn prepare_barrier(&mut self, _: &mut impl Chains<Port<S::Work, L::Ports>>) -> Result<Poll<()>> {
         let feedback = self.feedback.borrow();
-        let mut progress = feedback.progress.lock();
-        progress.hold(self.outcomes);
+        if !std::mem::replace(&mut self.is_holding, true) {
+            feedback.progress.submit(Word::Hold { outcomes: self.outcomes })?;
+        }
+        let progress = feedback.progress.lock();
         let is_at_rest = match progress.stage {
             Stage::Loading => true,
             Stage::Round(_) => progress.is_between_rounds(),
             Stage::Finished => feedback.is_result_out,
         };
-        Ok(if is_at_rest { Poll::Ready(()) } else { Poll::Pending })
+        Ok(if is_at_rest && progress.has_heeded_hold(self.outcomes) { Poll::Ready(()) } else { Poll::Pending })
     }
 }

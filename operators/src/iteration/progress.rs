@@ -1,10 +1,10 @@
-//! Decides for all workers when a loop's next round begins and when the loop ends. It is locked a few times a round.
+//! Decides for all workers when a loop's next round begins and when the loop ends. Each speaks a few times a round.
 //!
 //! Reading the inputs counts as a round too. A checkpoint holds the loop at the end of the round that is under way,
 //! from the first worker's barrier until its outcome is known, so that every worker saves the same round.
 
-use millstream_runtime::lock;
-use std::sync::{Mutex, MutexGuard};
+use millstream_runtime::Replica;
+use serde::{Deserialize, Serialize};
 use std::task::Waker;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,13 +16,15 @@ pub(super) enum Stage {
     Finished,
 }
 
-#[derive(Default)]
-pub(super) struct SharedProgress(Mutex<Progress>);
-
-impl SharedProgress {
-    pub fn lock(&self) -> MutexGuard<'_, Progress> {
-        lock(&self.0)
-    }
+/// What a worker says. Every process hears all of these, in the same order.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Word {
+    /// It is through the stage.
+    Report { has_work: bool },
+    /// It has heard so many outcomes, and stands at a barrier.
+    Hold { outcomes: u64 },
+    /// It has heard its outcome of this number.
+    Release { outcomes: u64 },
 }
 
 #[derive(Default)]
@@ -31,7 +33,8 @@ pub(super) struct Progress {
     /// The number of the latest round that has begun, in this attempt or before its checkpoint.
     pub round: u64,
     pub most_rounds: u64,
-    /// One for each worker. All are there before any record is read.
+    pub workers: usize,
+    /// One for each worker of this process. All are there before any record is read.
     pub wakers: Vec<Waker>,
     /// Workers that are through the stage, and whether any of them needs another round.
     reports: usize,
@@ -41,21 +44,39 @@ pub(super) struct Progress {
     outcomes: u64,
 }
 
+impl Replica for Progress {
+    type Change = Word;
+
+    fn apply(&mut self, word: Word) {
+        match word {
+            Word::Report { has_work } => self.report(has_work),
+            Word::Hold { outcomes } => self.hold(outcomes),
+            Word::Release { outcomes } => self.release(outcomes),
+        }
+    }
+}
+
 impl Progress {
-    pub fn report(&mut self, has_work: bool) {
+    fn report(&mut self, has_work: bool) {
         self.reports += 1;
         self.has_work |= has_work;
         self.advance();
     }
 
-    /// A worker that has heard `outcomes` stands at a barrier.
-    pub fn hold(&mut self, outcomes: u64) {
-        self.is_held |= outcomes == self.outcomes;
+    fn hold(&mut self, outcomes: u64) {
+        if outcomes == self.outcomes && !std::mem::replace(&mut self.is_held, true) {
+            self.wakers.iter().for_each(Waker::wake_by_ref);
+        }
     }
 
-    /// A worker has heard its outcome number `outcomes`. The first lets the loop go on, so that checkpoints which
-    /// follow each other closely cannot starve it.
-    pub fn release(&mut self, outcomes: u64) {
+    /// Whether a [`Word::Hold`] has had its effect, or can have none because its checkpoint is over.
+    pub fn has_heeded_hold(&self, outcomes: u64) -> bool {
+        self.outcomes > outcomes || (self.outcomes == outcomes && self.is_held)
+    }
+
+    /// The first to hear an outcome lets the loop go on, so that checkpoints which follow each other closely cannot
+    /// starve it.
+    fn release(&mut self, outcomes: u64) {
         if outcomes > self.outcomes {
             (self.outcomes, self.is_held) = (outcomes, false);
             self.advance();
@@ -63,7 +84,7 @@ impl Progress {
     }
 
     pub fn is_between_rounds(&self) -> bool {
-        self.reports == self.wakers.len()
+        self.reports == self.workers
     }
 
     fn advance(&mut self) {
@@ -85,7 +106,7 @@ mod tests {
     use super::*;
 
     fn two_workers() -> Progress {
-        Progress { most_rounds: 9, wakers: vec![Waker::noop().clone(); 2], ..Progress::default() }
+        Progress { most_rounds: 9, workers: 2, ..Progress::default() }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use super::FurtherInputs;
 use super::head::Head;
 use super::inputs::{Before, Relay};
-use super::progress::SharedProgress;
+use super::progress::{Progress, Word};
 use super::solution::Solution;
 use super::tail::Tail;
 use crate::fragment::{Fragment, Shape};
@@ -13,9 +13,9 @@ use millstream_runtime::assembly::{Assembly, Node, Part, Stage};
 use millstream_runtime::chain::{Chains, Link, Port};
 use millstream_runtime::plan::{Declaration, LoopRole, Planner};
 use millstream_runtime::time::Untimed;
+use millstream_runtime::{Replicated, Result};
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
 
 /// What the head and the tail of one worker share. It is never borrowed while either emits.
 pub(super) struct Feedback<S: Solution> {
@@ -23,14 +23,14 @@ pub(super) struct Feedback<S: Solution> {
     /// Sealed at the end of a round, and taken at the start of the next.
     pub workset: Vec<S::Work>,
     pub is_result_out: bool,
-    pub progress: Arc<SharedProgress>,
+    pub progress: Replicated<Progress>,
 }
 
 impl<S: Solution> Feedback<S> {
-    pub fn end_round(&mut self) {
+    pub fn end_round(&mut self) -> Result {
         let (workset, has_work) = self.solution.seal();
         self.workset = workset;
-        self.progress.lock().report(has_work);
+        self.progress.submit(Word::Report { has_work })
     }
 }
 
@@ -98,7 +98,8 @@ where
     ) -> impl Chains<<R::All as Inputs>::Ports> + use<R, L, G, S, Make, N> {
         self.tail.enter(assembly);
         let context = assembly.context();
-        let progress = context.shared::<SharedProgress>();
+        let progress = context.replicated::<Progress>();
+        progress.lock().workers = context.subtask().count;
         progress.lock().most_rounds = self.most_rounds;
         progress.lock().wakers.push(context.waker().clone());
         let feedback = Feedback { solution: (self.make)(), workset: Vec::new(), is_result_out: false, progress };

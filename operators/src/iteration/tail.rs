@@ -43,7 +43,7 @@ impl<S: Solution> Operator<S::Input, Port<S::Result>> for Tail<S> {
                 // A restored keyed stage repeats the watermark of a round that is over.
                 if u64::try_from(time).is_ok_and(|round| stage == Stage::Round(round)) {
                     self.has_records = false;
-                    feedback.end_round();
+                    feedback.end_round()?;
                 }
             }
             Signal::EndOfData if self.has_records => {

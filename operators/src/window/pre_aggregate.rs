@@ -76,7 +76,12 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
             passing_through: 0,
             watermark: Timestamp::MIN,
             standing: Standing::Counted,
-            highest: context.shared(),
+            // The senders of other processes may be anywhere, so in a cluster one that was idle never catches up.
+            highest: if context.process().count > 1 {
+                Arc::new(Highest(Timestamp::MAX.into()))
+            } else {
+                context.shared()
+            },
             is_shuffled: context.subtask().count > 1,
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::chain::{Choice, Link, Operator, Port, Push, Void};
 use crate::context::WorkerContext;
-use crate::exchange::{Injector, Lanes, Router, Writer};
+use crate::exchange::{Injector, Lanes, Remote, Router, Writer};
 use crate::input::{Gate, GateInput, InputMode, InputProcessor, Inputs};
 use crate::metrics::Side;
 use crate::plan::{Route, StageId, StageKey};
@@ -17,21 +17,22 @@ pub struct Assembly {
     worker: Rc<WorkerContext>,
     stage: StageId,
     tasks: Vec<Task>,
+    remote: Remote,
 }
 
 impl Assembly {
     pub(crate) fn new(worker: Rc<WorkerContext>) -> Assembly {
-        Assembly { worker, stage: StageId(0), tasks: Vec::new() }
+        Assembly { worker, stage: StageId(0), tasks: Vec::new(), remote: Remote::default() }
     }
 
     pub(super) fn enter(&mut self, key: StageKey) {
         self.stage = self.worker.execution.plan.id_of(key);
     }
 
-    /// The tasks, each before those that it feeds.
-    pub(crate) fn into_tasks(mut self) -> Vec<Task> {
+    /// The tasks, each before those that it feeds, and their lanes to other processes.
+    pub(crate) fn into_tasks(mut self) -> (Vec<Task>, Remote) {
         self.tasks.reverse();
-        self.tasks
+        (self.tasks, self.remote)
     }
 
     /// A context for an operator of the stage that is being attached.
@@ -97,14 +98,19 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
         mode: InputMode,
         wrap: W,
     ) -> impl Push<T> + use<T, R, W, In, C> {
-        let Assembly { worker, stage, .. } = &*self.assembly;
+        let context = self.assembly.exchange_context();
+        let Assembly { worker, stage, remote, .. } = &mut *self.assembly;
         let execution = &worker.execution;
         let is_forward = R::ROUTE == Route::Forward;
         let lanes = execution.shared(*stage, self.inputs.len(), || Lanes::<T>::new(execution, is_forward));
-        let gate = Gate::new(lanes.inbound(worker.subtask.index));
+        let (mut inbound, mut outbound) = (lanes.inbound(worker.place), lanes.outbound(worker.place));
+        if cfg!(feature = "remote") && !is_forward && context.process().count > 1 {
+            remote.extend(context.clone(), [&mut inbound, &mut outbound]);
+        }
+        let gate = Gate::new(inbound);
         self.inputs.push(Box::new(GateInput::new(gate, router.clone(), wrap)), mode);
-        let writer = Writer::new(router, lanes.outbound(worker.subtask.index), worker.subtask);
-        Link::<T, (), _, _>::new(self.assembly.exchange_context(), writer, Void)
+        let writer = Writer::new(router, outbound, worker.subtask);
+        Link::<T, (), _, _>::new(context, writer, Void)
     }
 
     /// Adds an input of `channels` channels that the program feeds by hand, as a test driver does.

@@ -29,7 +29,7 @@ pub enum Flush {
 }
 
 /// What an operator holds and has dropped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct StageStats {
     /// Keys that have state or timers.

@@ -88,6 +88,9 @@ impl Coordinator {
                 return Step::Idle { until: schedule.deadline().filter(|_| !execution.has_failed()) };
             }
         }
+        if !execution.are_outcomes_posted() {
+            return Step::Idle { until: None };
+        }
         let purpose = match (&self.phase, request) {
             _ if self.ended_tasks == execution.task_count() => Purpose::Final,
             (Phase::Draining, _) => return Step::Idle { until: None },

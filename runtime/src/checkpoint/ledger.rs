@@ -67,7 +67,7 @@ pub(super) struct Ledger {
     pub storage: Arc<dyn Storage>,
     /// The last manifest that this attempt is sure to have published.
     pub head: Manifest,
-    last: u64,
+    pub last: u64,
     /// The checkpoints that are kept, by the number of their manifest.
     kept: BTreeMap<u64, Arc<Checkpoint>>,
 }

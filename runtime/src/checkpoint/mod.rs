@@ -1,10 +1,13 @@
 //! Checkpoints: barriers, what operators save at them, how that is stored, and how a job finds its way back.
 
+mod briefing;
 pub mod codec;
 mod config;
 mod coordinator;
+mod deputy;
 mod entries;
 mod frames;
+mod key_files;
 mod ledger;
 mod manifest;
 mod matching;
@@ -17,10 +20,12 @@ mod snapshot;
 mod storage;
 mod stored;
 
+pub(crate) use briefing::Briefing;
 pub use codec::Migrated;
 pub(crate) use config::back_off;
 pub use config::{Alignment, Checkpointing};
 pub(crate) use coordinator::Coordinator;
+pub(crate) use deputy::Deputy;
 use entries::read_entries_unparsed;
 pub(crate) use entries::{EntryStream, read_entries};
 pub use frames::FORMAT_VERSION;
@@ -72,7 +77,7 @@ pub enum Handling {
 }
 
 /// One run of a job, as a sink needs to know it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attempt {
     /// Whether the job takes checkpoints. If not, nothing is ever replayed and the other fields are unset.
     pub checkpointing: bool,

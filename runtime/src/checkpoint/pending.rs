@@ -1,7 +1,7 @@
 //! The checkpoint under way: collects the tasks' parts, and writes their keyed state as it comes.
 
-use super::frames::FrameWriter;
-use super::manifest::{KeyFile, KeyFileName, StageState, SubtaskKeys};
+use super::key_files::{KeyFiles, WrittenKeys};
+use super::manifest::{KeyFile, StageState, SubtaskKeys};
 use super::storage::Storage;
 use super::{Barrier, EntriesKind, SubtaskSnapshot};
 use crate::plan::{Plan, StageId};
@@ -14,20 +14,19 @@ pub(super) type Chains = HashMap<(StageId, usize), Vec<KeyFile>>;
 pub(super) struct Pending {
     pub barrier: Barrier,
     pub started: Timestamp,
-    generation: u64,
     tasks_left: usize,
     parts: Vec<SubtaskSnapshot>,
-    open: BTreeMap<(StageId, usize), FrameWriter>,
+    own_files: KeyFiles,
     /// None for a subtask that had no entries.
     written: BTreeMap<(StageId, usize), Option<KeyFile>>,
-    /// The name of every file that may exist.
-    pub files: Vec<String>,
+    /// The checkpoint may have been published, so only clean-up may delete its files.
+    pub is_in_doubt: bool,
 }
 
 impl Pending {
     pub fn new(barrier: Barrier, started: Timestamp, generation: u64, tasks: usize) -> Pending {
-        let (parts, open, written, files) = Default::default();
-        Pending { barrier, started, generation, tasks_left: tasks, parts, open, written, files }
+        let ((parts, written, is_in_doubt), own_files) = (Default::default(), KeyFiles::new(generation, barrier.id));
+        Pending { barrier, started, tasks_left: tasks, parts, own_files, written, is_in_doubt }
     }
 
     pub fn add_task(&mut self, parts: Vec<SubtaskSnapshot>) {
@@ -42,20 +41,18 @@ impl Pending {
         chunk: &[u8],
         is_last: bool,
     ) -> Result {
-        let name = KeyFileName { generation: self.generation, id: self.barrier.id, stage: from.0.0, subtask: from.1 };
-        let mut file = self.open.remove(&from);
-        if file.is_none() && !chunk.is_empty() {
-            self.files.push(name.to_string());
-            file = Some(FrameWriter::create(storage, name.to_string())?);
-        }
-        file.iter_mut().filter(|_| !chunk.is_empty()).try_for_each(|file| file.write(storage, chunk))?;
-        if is_last {
-            let digest = file.map(|file| file.finish(storage)).transpose()?;
-            self.written.insert(from, digest.map(|digest| KeyFile { name, digest }));
-        } else {
-            self.open.extend(file.map(|file| (from, file)));
-        }
+        self.own_files.add(storage, from, chunk, is_last)?.into_iter().for_each(|keys| self.add_written(keys));
         Ok(())
+    }
+
+    pub fn add_written(&mut self, keys: WrittenKeys) {
+        self.written.insert(keys.from, keys.file);
+    }
+
+    /// Gives the checkpoint up, and returns the files to delete.
+    pub fn abandon(mut self) -> Vec<String> {
+        let finished = self.written.values().flatten().filter(|_| !self.is_in_doubt);
+        finished.map(|file| file.name.to_string()).chain(self.own_files.abandon()).collect()
     }
 
     pub fn is_whole(&self) -> bool {
@@ -88,8 +85,8 @@ impl Pending {
         self.parts.sort_by_key(|part| part.subtask.index);
         for part in self.parts.drain(..) {
             let (stage, from) = (&mut stages[part.stage.0], (part.stage, part.subtask.index));
-            stage.values.extend(part.value.map(Into::into));
-            stage.in_flight.extend(part.in_flight.into_iter().map(|(input, records)| (input, records.into())));
+            stage.values.extend(part.value);
+            stage.in_flight.extend(part.in_flight);
             let Some(keyed) = part.keyed else { continue };
             let mut files = match keyed.kind {
                 EntriesKind::Full => Vec::new(),

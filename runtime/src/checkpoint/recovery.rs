@@ -4,7 +4,7 @@ use super::ledger::{Fenced, Ledger, Log, final_if_fenced};
 use super::manifest::{Ancestry, Manifest};
 use super::matching::match_to_plan;
 use super::schedule::Schedule;
-use super::{Attempt, CheckpointId, Checkpointing, RestoreReport, Restored, Stored};
+use super::{Attempt, Briefing, CheckpointId, Checkpointing, RestoreReport, Restored, Stored};
 use crate::plan::{Plan, Role};
 use crate::{BoxError, ErrorKind, Event, JobError, Permanent, Settings};
 use std::hash::{BuildHasher, RandomState};
@@ -21,6 +21,8 @@ pub(crate) struct Start {
     /// Only the commits of the job's last checkpoint are left to do.
     pub is_finished: bool,
     pub schedule: Option<Schedule>,
+    /// For the other processes.
+    pub briefing: Briefing,
 }
 
 /// One process's dealings with a checkpoint folder, through all its attempts.
@@ -183,8 +185,10 @@ impl<'a> Recovery<'a> {
             .zip(restored_from)
             .into_iter()
             .for_each(|(report, id)| self.settings.observer.tell(Event::Restoring { id, report }));
+        let attempt = Attempt { checkpointing: true, lineage, generation, restored_from, allow_repeated_output };
         Ok(Some(Start {
-            attempt: Attempt { checkpointing: true, lineage, generation, restored_from, allow_repeated_output },
+            briefing: Briefing { attempt: attempt.clone(), claim: (ledger.last, self.owner), origin },
+            attempt,
             restored: restored.unwrap_or_default(),
             is_finished: from.is_some_and(|from| from.checkpoint.is_finished),
             schedule: Some(Schedule::new(config.clone(), ledger, next_id, ancestry)),

@@ -1,10 +1,12 @@
 //! What tasks tell the coordinator.
 
 use super::CheckpointId;
+use super::key_files::WrittenKeys;
 use crate::plan::StageId;
 use crate::{Subtask, Timestamp};
 use crossbeam::queue::SegQueue;
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::Waker;
 
@@ -13,11 +15,16 @@ const MOST_UNWRITTEN_BYTES: usize = 96 << 20;
 /// Sweeps wait much sooner, which leaves the rest to keys that records are about to change.
 const MOST_SWEPT_AHEAD_BYTES: usize = 4 << 20;
 
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Report {
     /// A task has taken its snapshot. Each keyed part is whole once its last chunk has come, before or after this.
     Snapshotted { id: CheckpointId, parts: Vec<SubtaskSnapshot> },
     /// Whole entries of one subtask's keyed state.
     Entries { id: CheckpointId, stage: StageId, subtask: Subtask, chunk: Vec<u8>, is_last: bool },
+    /// Another process has written the entries of one of its subtasks.
+    Written { id: CheckpointId, keys: WrittenKeys },
+    /// Another process could not.
+    Unwritten { id: CheckpointId, cause: String },
     /// A task cannot take part in this checkpoint, through no fault.
     Declined { id: CheckpointId, reason: String },
     /// A task has processed the end of its data. It still answers checkpoints.
@@ -25,21 +32,23 @@ pub(crate) enum Report {
 }
 
 /// What one operator or feed saved. A stage may have two for one subtask: its input's and its operator's.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct SubtaskSnapshot {
     pub stage: StageId,
     pub subtask: Subtask,
-    pub value: Option<Vec<u8>>,
+    pub value: Option<ByteBuf>,
     /// Records that the barrier overtook, by the number of their input.
-    pub in_flight: Vec<(usize, Vec<u8>)>,
+    pub in_flight: Vec<(usize, ByteBuf)>,
     pub keyed: Option<KeyedSnapshot>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct KeyedSnapshot {
     pub kind: EntriesKind,
     pub watermarks: GroupWatermarks,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum EntriesKind {
     /// Every key.
     Full,

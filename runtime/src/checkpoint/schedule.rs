@@ -88,6 +88,8 @@ impl Schedule {
                     self.fail(execution, error);
                 }
             }
+            Report::Written { id, keys } if id == pending.barrier.id => pending.add_written(keys),
+            Report::Unwritten { id, cause } if id == pending.barrier.id => self.fail(execution, cause.into()),
             Report::Declined { id, reason } if id == pending.barrier.id => {
                 self.abort(execution, FIRST_RETRY);
                 execution.settings.observer.tell(Event::CheckpointDeclined { id, reason });
@@ -136,13 +138,13 @@ impl Schedule {
         let checkpoint = Checkpoint {
             identity: Identity { lineage: head.lineage, generation: head.generation, id },
             taken_at: started,
-            parallelism: execution.settings.parallelism,
+            parallelism: execution.layout.all_workers(),
             is_finished: *purpose == Purpose::Final,
             ancestry: self.ancestry.clone(),
             stages,
         };
-        // A write that reports failure may have succeeded, so from here on only clean-up may delete the files.
-        pending.files.clear();
+        // A write that reports failure may have succeeded.
+        pending.is_in_doubt = true;
         self.ledger.publish(Manifest { restoring: None, checkpoint: Some(Arc::new(checkpoint)), ..head.clone() })?;
         execution.post(Priority::Normal, Mail::Completed(id));
         let now = execution.settings.clock.now();
@@ -167,7 +169,8 @@ impl Schedule {
     }
 
     fn abort(&mut self, execution: &Execution, retry_after: Span) -> Option<CheckpointId> {
-        let Pending { barrier, files, .. } = self.pending.take()?.0;
+        let (pending, _) = self.pending.take()?;
+        let (barrier, files) = (pending.barrier, pending.abandon());
         execution.post(Priority::Normal, Mail::Aborted(barrier.id));
         warn_if_failed(execution, files.iter().try_for_each(|name| self.ledger.delete(name)));
         (self.rests_since, self.retry_after) = (Some(execution.settings.clock.now()), Some(retry_after));

@@ -39,11 +39,11 @@ impl Snapshot {
         if self.context.execution().plan.stage(self.part.stage).state.is_none() {
             return Err(crate::Permanent("it saves state, but its declaration names none".into()).into());
         }
-        codec::encode_into(value, self.part.value.insert(Vec::new()))
+        codec::encode_into(value, self.part.value.insert(Default::default()))
     }
 
     pub(crate) fn save_in_flight(&mut self, input: usize, records: Vec<u8>) {
-        self.part.in_flight.push((input, records));
+        self.part.in_flight.push((input, records.into()));
     }
 
     /// Promises keyed state, which follows on the stream.

@@ -45,8 +45,12 @@ impl<T> Lane<T> {
         self.credit
     }
 
+    pub fn charged(&self) -> usize {
+        self.charged.load(Ordering::Acquire)
+    }
+
     pub fn has_credit(&self) -> bool {
-        self.charged.load(Ordering::Acquire) < self.credit
+        self.charged() < self.credit
     }
 
     pub fn send(&self, message: Message<T>) {
@@ -67,7 +71,7 @@ impl<T> Lane<T> {
     }
 }
 
-/// All lanes of one exchange, by sender and then by receiver.
+/// The lanes of one exchange within this process, by sender and then by receiver.
 pub(crate) struct Lanes<T> {
     by_sender: Vec<Vec<Arc<Lane<T>>>>,
     is_forward: bool,
@@ -78,7 +82,7 @@ impl<T> Lanes<T> {
         let wakers = &execution.wakers;
         let from = |sender: &Waker| {
             let receivers = if is_forward { std::slice::from_ref(sender) } else { wakers };
-            let credit = execution.settings.buffer_bytes.div_ceil(wakers.len());
+            let credit = execution.settings.buffer_bytes.div_ceil(execution.layout.all_workers());
             receivers.iter().map(|receiver| Lane::new(credit, sender.clone(), receiver.clone())).collect()
         };
         Lanes { by_sender: wakers.iter().map(from).collect(), is_forward }

@@ -1,14 +1,17 @@
-//! Exchanges move batches of records between workers, with no serialization and a bound in bytes.
+//! Exchanges move batches of records between workers, with a bound in bytes. Only between processes are they serialized.
 
 mod key_groups;
 mod lane;
+mod remote;
 mod router;
 mod walk;
+mod wire;
 mod writer;
 
 pub use key_groups::{KEY_GROUPS, KeyGroup};
 pub use lane::Injector;
 pub(crate) use lane::{Lane, Lanes, Message};
+pub(crate) use remote::Remote;
 pub use router::{Broadcast, ByKey, Forward, Global, Rebalance, Router};
 pub use walk::weigh;
 pub(crate) use writer::Writer;

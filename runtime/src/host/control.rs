@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 /// A later variant overrides an earlier one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Request {
     Stop,
     Drain,
@@ -38,6 +38,15 @@ impl Control {
         self.ask(Request::Cancel);
     }
 
+    /// Whether the job has been asked to stop or has been cancelled, so that an attempt should not start.
+    pub fn is_unwanted(&self) -> bool {
+        matches!(self.request(), Some(Request::Stop | Request::Cancel))
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.request() == Some(Request::Cancel)
+    }
+
     pub(crate) fn request(&self) -> Option<Request> {
         lock(&self.0).request
     }
@@ -46,7 +55,7 @@ impl Control {
         lock(&self.0).coordinator = Some(coordinator.clone());
     }
 
-    fn ask(&self, request: Request) {
+    pub(crate) fn ask(&self, request: Request) {
         let mut state = lock(&self.0);
         state.request = state.request.max(Some(request));
         state.coordinator.iter().for_each(Waker::wake_by_ref);

@@ -1,6 +1,7 @@
-//! Hosts drive workers: on a thread each, or all on the caller's thread. The tasks are the same.
+//! Hosts drive workers: on a thread each, all on the caller's thread, or in several processes. The tasks are the same.
 
 mod control;
+mod member;
 mod patience;
 mod pipeline;
 mod rehearsal;
@@ -9,8 +10,11 @@ mod stepped;
 mod threads;
 mod worker;
 
+pub use crate::layout::Layout;
+pub use crate::peers::Network;
 pub use control::Control;
 pub(crate) use control::Request;
+pub use member::{Member, Pause, Seat, SeatedWorker};
 pub use pipeline::Pipeline;
 pub use rehearsal::check_restore;
 pub use stepped::SteppedJob;
@@ -54,7 +58,7 @@ impl Outcome {
     }
 
     /// The outcome of a job that did not start.
-    fn without_running(result: Result<(), JobError>) -> Outcome {
+    pub fn without_running(result: Result<(), JobError>) -> Outcome {
         Outcome { result, stats: Vec::new(), savepoint: None }
     }
 }

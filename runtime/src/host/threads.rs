@@ -3,7 +3,7 @@
 use super::patience::Patience;
 use super::restarts::Restarts;
 use super::worker::Worker;
-use super::{Control, Outcome, Pipeline, Request, Step};
+use super::{Control, Outcome, Pipeline, Step};
 use crate::checkpoint::{Coordinator, Recovery, Start};
 use crate::execution::{Execution, Milestone};
 use crate::time::millis;
@@ -15,7 +15,7 @@ use std::task::{Wake, Waker};
 use std::time::Instant;
 
 /// A chain is a nest of calls, with large frames in a debug build. Only the pages that are touched cost memory.
-const WORKER_STACK_BYTES: usize = 32 << 20;
+pub(super) const WORKER_STACK_BYTES: usize = 32 << 20;
 
 struct Unpark(Unparker);
 
@@ -29,11 +29,11 @@ impl Wake for Unpark {
     }
 }
 
-fn waker_of(parker: &Parker) -> Waker {
+pub(super) fn waker_of(parker: &Parker) -> Waker {
     Arc::new(Unpark(parker.unparker().clone())).into()
 }
 
-fn step_until_done(parker: &Parker, clock: &Clock, mut step: impl FnMut() -> Step) {
+pub(super) fn step_until_done(parker: &Parker, clock: &Clock, mut step: impl FnMut() -> Step) {
     let mut patience = Patience::default();
     loop {
         match step() {
@@ -61,7 +61,7 @@ pub fn run(pipeline: &Pipeline, settings: &Settings, control: &Control) -> Outco
     let (parker, clock, mut restarts) = (Parker::new(), &settings.clock, Restarts::default());
     control.listen(&waker_of(&parker));
     clock.wake_on_jumps(&waker_of(&parker));
-    let is_unwanted = || matches!(control.request(), Some(Request::Stop | Request::Cancel));
+    let is_unwanted = || control.is_unwanted();
     loop {
         let started = clock.now();
         let outcome = match recovery.begin() {

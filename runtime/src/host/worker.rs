@@ -5,6 +5,7 @@ use crate::Timestamp;
 use crate::assembly::Assembly;
 use crate::chain::{Flush, StageStats};
 use crate::context::WorkerContext;
+use crate::exchange::Remote;
 use crate::execution::{Execution, Milestone};
 use crate::metrics::Publisher;
 use crate::plan::StageId;
@@ -25,6 +26,7 @@ enum Phase {
 pub(super) struct Worker {
     context: Rc<WorkerContext>,
     tasks: Vec<Task>,
+    pub remote: Remote,
     phase: Phase,
     flushed_at: Timestamp,
     publisher: Publisher,
@@ -38,6 +40,7 @@ impl Worker {
             publisher: Publisher::new(&context),
             context,
             tasks: Vec::new(),
+            remote: Remote::default(),
             phase: Phase::New(pipeline),
             flushed_at,
         }
@@ -62,11 +65,11 @@ impl Worker {
             Phase::New(pipeline) => {
                 let mut assembly = Assembly::new(Rc::clone(&self.context));
                 pipeline.assemble(&mut assembly);
-                self.tasks = assembly.into_tasks();
+                (self.tasks, self.remote) = assembly.into_tasks();
                 self.tasks.iter_mut().for_each(Task::restore);
                 self.arrive(Milestone::Restored, Phase::Restored);
             }
-            Phase::Restored if execution.has_reached(Milestone::Restored) => {
+            Phase::Restored if execution.may_open() => {
                 self.tasks.iter_mut().rev().for_each(Task::open);
                 self.arrive(Milestone::Opened, Phase::Opened);
             }

@@ -16,7 +16,7 @@ use std::fmt;
 use std::sync::Arc;
 
 /// A stage's place in [`Plan::stages`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct StageId(pub usize);
 
 /// How a stage is named to people.

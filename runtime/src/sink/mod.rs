@@ -52,7 +52,7 @@ pub trait Sink<T>: Send + Sync + 'static {
     /// Describes the sink.
     fn properties(&self) -> SinkProperties;
 
-    /// Runs once for each attempt, before any writer opens.
+    /// Runs once for each attempt, before any writer opens. In a cluster it runs in process 0, for all.
     ///
     /// `prepared` is what the writers of the restored checkpoint had prepared and not yet committed, each writer's
     /// oldest first. Commit it, which an earlier run may have done in whole or in part, and discard all other

@@ -89,7 +89,10 @@ impl<T, S: Sink<T>> Lifecycle for SinkOperator<T, S> {
         let mut succeeded = lock(&recovery.0);
         if succeeded.is_none() {
             *succeeded = Some(false);
-            self.sink.recover(&self.context, restored)?;
+            // The other processes of a cluster open only after this one has.
+            if self.context.execution().layout.leads() {
+                self.sink.recover(&self.context, restored)?;
+            }
             *succeeded = Some(true);
         }
         // After a failed recovery, the subtask that ran it stops the job before any record is read.

@@ -183,7 +183,8 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
 
 impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
     fn restore(&mut self, saved: &Saved) -> Result {
-        self.restored = saved.all::<Vec<SavedSplit<Position<S>>>>()?.into_iter().flatten().collect();
+        let own = |split: SavedSplit<_>| Some(SavedSplit { id: self.splits.dealing.own_name(split.id)?, ..split });
+        self.restored = saved.all::<Vec<SavedSplit<Position<S>>>>()?.into_iter().flatten().filter_map(own).collect();
         Ok(())
     }
 
@@ -195,8 +196,9 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
         }
         self.splits.assign(std::mem::take(&mut self.restored), &self.context)?;
         let alignment = self.splits.timing().policy().and_then(|policy| policy.alignment.as_ref());
-        let groups = &self.context.execution().alignment;
-        self.alignment = alignment.map(|(name, drift)| (groups.join(name, self.context.waker()), *drift));
+        let execution = self.context.execution();
+        let join = |name| execution.alignment.join(name, self.context.waker(), &execution.peers);
+        self.alignment = alignment.map(|(name, drift)| (join(name), *drift));
         self.publish_progress();
         Ok(())
     }

@@ -7,6 +7,7 @@ mod alignment;
 mod bad_record;
 mod boxed;
 mod dead_letters;
+mod dealing;
 mod discovery;
 mod feed;
 mod progress;
@@ -23,7 +24,7 @@ pub use boxed::BoxedSource;
 pub use dead_letters::DeadLetters;
 pub(crate) use feed::SourceFeed;
 pub use progress::Progress;
-pub use properties::SourceProperties;
+pub use properties::{Placement, SourceProperties};
 pub(crate) use throttle::Throttle;
 pub use timing::{NoTiming, Timed, Timing};
 pub use watermarks::{OutOfOrder, WatermarkGenerator, WatermarkPolicy, Watermarks, monotonous, out_of_order};
@@ -77,7 +78,8 @@ pub trait Source: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
-    /// Lists the splits, once for each attempt. They are dealt to the subtasks in turn.
+    /// Lists the splits, once for each attempt. They are dealt to the subtasks in turn. In a cluster, process 0 lists
+    /// them for all, unless the source has a [`Placement`].
     ///
     /// If the source [discovers](SourceProperties::discovers_every) splits, each subtask calls this by itself, and then
     /// again at that interval on another thread. It takes the new splits that [`home_of`](Source::home_of) gives it.

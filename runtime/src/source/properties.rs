@@ -5,6 +5,18 @@ use crate::Span;
 use std::fmt;
 use std::sync::Arc;
 
+/// Which processes of a cluster read a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// Any process can read any split, and they share them out.
+    Shared,
+    /// Process 0 reads all splits.
+    FirstProcess,
+    /// Every process has splits of its own, whatever their names, and reads them all.
+    EachProcess,
+}
+
 /// What the runtime and `--explain` need to know about a source.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -17,6 +29,8 @@ pub struct SourceProperties {
     pub replayable: bool,
     /// How often the splits are listed again, if more may appear.
     pub discovery: Option<Span>,
+    /// Which processes of a cluster read it.
+    pub placement: Placement,
     pub(super) splits_end: bool,
     pub(super) reopens_splits: bool,
     run_end: RunEnd,
@@ -31,6 +45,7 @@ impl SourceProperties {
             bounded: false,
             replayable: false,
             discovery: None,
+            placement: Placement::Shared,
             splits_end: false,
             reopens_splits: false,
             run_end,
@@ -62,6 +77,11 @@ impl SourceProperties {
     /// Lets a subtask with very many splits drop their readers and open them again, as it does where splits end.
     pub fn reopens_splits(self) -> Self {
         SourceProperties { reopens_splits: true, ..self }
+    }
+
+    /// Says which processes of a cluster read the source.
+    pub fn placed(self, placement: Placement) -> Self {
+        SourceProperties { placement, ..self }
     }
 
     pub(crate) fn end_run(&self) {

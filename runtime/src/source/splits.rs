@@ -1,13 +1,14 @@
 //! The splits of one source subtask: which to read next, and how far event time has got over all of them.
 
+use super::dealing::Dealing;
 use super::discovery::Discovery;
 use super::progress::Share;
 use super::split::{Activity, SavedSplit, Split};
 use super::{Source, SourceProperties, SplitId, SplitReader, Timing};
 use crate::checkpoint::Snapshot;
-use crate::{Permanent, Result, StageContext, Status, Timestamp, lock};
+use crate::{Permanent, Result, StageContext, Status, Timestamp};
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 /// Readers that a subtask keeps open, if the source can open them again.
 const MOST_OPEN_READERS: usize = 64;
@@ -19,13 +20,10 @@ const LISTINGS_REMEMBERED: u32 = 1000;
 
 pub(super) type Position<S> = <<S as Source>::Reader as SplitReader>::Position;
 
-/// The splits of this attempt, listed once so that all subtasks agree.
-#[derive(Default)]
-struct Listing(Mutex<Option<Arc<Vec<SplitId>>>>);
-
 pub(super) struct Splits<S: Source, W> {
     pub source: Arc<S>,
     properties: SourceProperties,
+    pub dealing: Dealing,
     timing: W,
     pub all: Vec<Split<S::Reader, W>>,
     turns: u64,
@@ -38,7 +36,8 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         let properties = source.properties();
         let discovery = properties.discovery.map(|interval| Discovery::new(interval, context.now()));
         let progress = Share::new(context.execution().settings.progress.clone());
-        Splits { properties, source, timing, all: Vec::new(), turns: 0, discovery, progress }
+        let dealing = Dealing::new(properties.placement, context);
+        Splits { properties, dealing, source, timing, all: Vec::new(), turns: 0, discovery, progress }
     }
 
     pub fn timing(&self) -> &W {
@@ -47,10 +46,14 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     /// Takes this subtask's share of the source's splits, each where `saved` left it.
     pub fn assign(&mut self, saved: Vec<SavedSplit<Position<S>>>, context: &StageContext) -> Result {
+        let Some(subtask) = self.dealing.hand else {
+            self.discovery = None;
+            return Ok(());
+        };
         if self.discovery.is_some() {
-            let mine = saved.into_iter().filter(|split| self.is_home_of(&split.id, context));
+            let mine = saved.into_iter().filter(|split| self.is_home_of(&split.id));
             self.all = mine.map(|split| Split::new(split, self.timing.clone())).collect();
-            self.adopt(self.source.splits()?, context);
+            self.adopt(self.source.splits()?);
             let is_lost = |split: &mut Split<_, _>| {
                 split.unlisted > 0 && split.activity == Activity::Unread && split.position.is_none()
             };
@@ -62,7 +65,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             }
             return Ok(());
         }
-        let listing = self.list(context)?;
+        let listing = self.dealing.list(&*self.source, context)?;
         let mut saved: BTreeMap<_, _> = saved.into_iter().map(|split| (split.id.clone(), split)).collect();
         let mut take_or_start = |id: &SplitId| saved.remove(id).unwrap_or_else(|| SavedSplit::unread(id.clone()));
         let mut splits: Vec<_> = listing.iter().map(&mut take_or_start).collect();
@@ -74,7 +77,6 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         splits.extend(saved.into_values().filter(|split| split.has_ended));
         // Finished splits go last, so that those with work left are spread evenly.
         splits.sort_by_key(|split| split.has_ended);
-        let subtask = context.subtask();
         let mine = splits.into_iter().skip(subtask.index).step_by(subtask.count);
         self.all = mine.map(|split| Split::new(split, self.timing.clone())).collect();
         for index in 0..self.all.len() {
@@ -85,19 +87,18 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         Ok(())
     }
 
-    fn is_home_of(&self, split: &SplitId, context: &StageContext) -> bool {
-        let subtask = context.subtask();
-        self.source.home_of(split) % subtask.count as u64 == subtask.index as u64
+    fn is_home_of(&self, split: &SplitId) -> bool {
+        self.dealing.hand.is_some_and(|hand| self.source.home_of(split) % hand.count as u64 == hand.index as u64)
     }
 
     /// Takes the splits that have appeared, and returns whether it has looked. It may renumber the splits.
     pub fn discover(&mut self, context: &StageContext) -> Result<bool> {
         let Some(discovery) = &mut self.discovery else { return Ok(false) };
-        Ok(discovery.poll(&self.source, context)?.map(|listing| self.adopt(listing, context)).is_some())
+        Ok(discovery.poll(&self.source, context)?.map(|listing| self.adopt(listing)).is_some())
     }
 
-    fn adopt(&mut self, mut listing: Vec<SplitId>, context: &StageContext) {
-        listing.retain(|id| self.is_home_of(id, context));
+    fn adopt(&mut self, mut listing: Vec<SplitId>) {
+        listing.retain(|id| self.is_home_of(id));
         let mut new: HashSet<&SplitId> = listing.iter().collect();
         self.all.retain_mut(|split| {
             split.unlisted = if new.remove(&split.id) { 0 } else { split.unlisted.saturating_add(1) };
@@ -128,24 +129,12 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         }
     }
 
-    fn list(&self, context: &StageContext) -> Result<Arc<Vec<SplitId>>> {
-        let listing = context.shared::<Listing>();
-        let mut listing = lock(&listing.0);
-        if let Some(splits) = &*listing {
-            return Ok(Arc::clone(splits));
-        }
-        let splits = self.source.splits()?;
-        let mut seen = HashSet::new();
-        if let Some(twice) = splits.iter().find(|&id| !seen.insert(id)) {
-            return Err(Permanent(format!("`{twice}` is among the inputs twice").into()).into());
-        }
-        Ok(Arc::clone(listing.insert(Arc::new(splits))))
     }
 
     pub fn save(&self, snapshot: &mut Snapshot) -> Result {
         let reported: Vec<_> = self.all.iter().map(|split| split.reader.as_ref().map(SplitReader::position)).collect();
         let saved = self.all.iter().zip(&reported).map(|(split, reported)| SavedSplit {
-            id: split.id.clone(),
+            id: self.dealing.saved_name(&split.id),
             position: reported.as_ref().or(split.position.as_ref()).into_iter().collect(),
             watermark: split.watermark,
             has_ended: split.activity == Activity::Ended,

@@ -25,7 +25,7 @@ use std::rc::Rc;
 use watch::Watch;
 
 /// What a task is told from outside.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Mail {
     /// Sources emit this barrier.
     Checkpoint(Barrier),

@@ -6,7 +6,7 @@ use std::fmt;
 
 /// Boxed, so that the result of each small read fits in registers.
 #[derive(Debug)]
-pub(super) struct Error(Box<Details>);
+pub(crate) struct Error(Box<Details>);
 
 #[derive(Debug)]
 struct Details {

@@ -12,6 +12,7 @@ mod shape;
 mod tests;
 mod writer;
 
+pub(crate) use error::Error;
 pub use migrated::Migrated;
 pub use shape::shape_of;
 
@@ -24,7 +25,7 @@ const SOME_TAG: u64 = 7;
 /// Version `n` of a [`Migrated`] value has this tag plus `n`.
 const VERSION_TAGS: u64 = 0x6d00;
 /// The name by which [`Migrated`] makes itself known to the writer and the reader.
-const MIGRATED: &str = "millstream::Migrated";
+pub(crate) const MIGRATED: &str = "millstream::Migrated";
 /// The writer has the reader's limit, so that it saves nothing that could not be restored.
 const DEEPEST: u32 = 256;
 
@@ -44,7 +45,7 @@ pub fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         encode_into(&value, &mut again)?;
         let kept = reader::texts(&again)?;
         if let Some(lost) = buffered.iter().find(|&name| !kept.contains(name)) {
-            return Err(error::Error::lost_field(lost).into());
+            return Err(Error::lost_field(lost).into());
         }
     }
     Ok(value)

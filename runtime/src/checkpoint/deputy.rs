@@ -1,0 +1,89 @@
+//! Stands in for the coordinator in a process that does not lead. It writes the process's keyed state to the shared
+//! storage, and passes everything else on to the leader.
+
+use super::key_files::KeyFiles;
+use super::storage::Storage;
+use super::{CheckpointId, Report};
+use crate::execution::{Execution, Milestone};
+use crate::host::{Control, Request, Step};
+use crate::peers::Note;
+use crate::plan::StageId;
+use crate::{ErrorKind, JobError};
+use std::sync::Arc;
+
+pub(crate) struct Deputy {
+    execution: Arc<Execution>,
+    control: Control,
+    passed_on: Option<Request>,
+    /// Those of the latest checkpoint.
+    files: KeyFiles,
+    is_given_up: bool,
+}
+
+impl Deputy {
+    pub fn new(execution: Arc<Execution>, control: Control) -> Deputy {
+        let files = KeyFiles::new(execution.attempt.generation, CheckpointId(0));
+        Deputy { execution, control, passed_on: None, files, is_given_up: false }
+    }
+
+    /// It is done once the workers of this process have closed.
+    pub fn step(&mut self) -> Step {
+        let execution = &*Arc::clone(&self.execution);
+        if execution.has_reached_here(Milestone::Closed) {
+            // A failure must be known to the leader before it takes the job for finished.
+            if !execution.has_failed() {
+                execution.peers.tell_leader(Note::Closed(execution.final_stats()));
+            }
+            return Step::Done;
+        }
+        match self.control.request().filter(|&request| self.passed_on.replace(request) != Some(request)) {
+            Some(Request::Cancel) => execution.fail(JobError::new(ErrorKind::Cancelled, "the job was cancelled")),
+            Some(request) => execution.peers.tell_leader(Note::Request(request)),
+            None => {}
+        }
+        if execution.reports.take_checkpoint_request() {
+            execution.peers.tell_leader(Note::CheckpointWanted);
+        }
+        let Some(report) = execution.reports.receive() else { return Step::Idle { until: None } };
+        let report = match (report, &execution.settings.checkpoints) {
+            _ if execution.has_failed() => None,
+            (Report::Entries { id, stage, subtask, chunk, is_last }, Some(config)) => {
+                self.write(&*config.storage, id, (stage, subtask.index), &chunk, is_last)
+            }
+            (other, _) => Some(other),
+        };
+        report.into_iter().for_each(|report| execution.peers.tell_leader(Note::Report(report)));
+        Step::Moved
+    }
+
+    fn write(
+        &mut self,
+        storage: &dyn Storage,
+        id: CheckpointId,
+        from: (StageId, usize),
+        chunk: &[u8],
+        is_last: bool,
+    ) -> Option<Report> {
+        if id > self.files.id {
+            self.discard(storage);
+            (self.files.id, self.is_given_up) = (id, false);
+        }
+        if id < self.files.id || self.is_given_up {
+            return None;
+        }
+        match self.files.add(storage, from, chunk, is_last) {
+            Ok(keys) => keys.map(|keys| Report::Written { id, keys }),
+            Err(error) => {
+                self.discard(storage);
+                let layout = &self.execution.layout;
+                Some(Report::Unwritten { id, cause: format!("{}: {error}", layout.name_of(layout.process().index)) })
+            }
+        }
+    }
+
+    fn discard(&mut self, storage: &dyn Storage) {
+        self.is_given_up = true;
+        // The leader's clean-up deletes whatever this leaves.
+        self.files.abandon().iter().for_each(|name| drop(storage.delete(name)));
+    }
+}

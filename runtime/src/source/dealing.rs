@@ -1,0 +1,72 @@
+//! Which subtasks share a source's splits, and the one list that they deal from.
+
+use super::{Placement, Source, SplitId};
+use crate::peers::Note;
+use crate::{Permanent, Result, StageContext, Subtask, lock};
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+/// The splits of this attempt, listed once so that all subtasks agree.
+#[derive(Default)]
+struct Listing(Mutex<Option<Arc<Vec<SplitId>>>>);
+
+const PROCESS_MARK: &str = "of process ";
+
+pub(super) struct Dealing {
+    placement: Placement,
+    process: usize,
+    /// This subtask among those that get splits, if it is one.
+    pub hand: Option<Subtask>,
+}
+
+impl Dealing {
+    pub fn new(placement: Placement, context: &StageContext) -> Dealing {
+        let (subtask, process, here) = (context.subtask(), context.process(), context.execution().layout.own_workers());
+        let hand = match placement {
+            _ if subtask.count == 1 => Some(subtask),
+            Placement::Shared => Some(subtask),
+            Placement::FirstProcess if process.index > 0 => None,
+            _ => Some(Subtask { index: subtask.index - here.start, count: here.len() }),
+        };
+        Dealing { placement, process: process.index, hand }
+    }
+
+    pub fn list(&self, source: &impl Source, context: &StageContext) -> Result<Arc<Vec<SplitId>>> {
+        let (listing, execution) = (context.shared::<Listing>(), context.execution());
+        let mut listing = lock(&listing.0);
+        if let Some(splits) = &*listing {
+            return Ok(Arc::clone(splits));
+        }
+        let is_shared = self.placement == Placement::Shared;
+        let splits = match is_shared && self.process > 0 {
+            true => lock(&execution.listings).remove(&context.stage()).ok_or("process 0 has listed no splits")?,
+            false => source.splits()?,
+        };
+        let mut seen = HashSet::new();
+        if let Some(twice) = splits.iter().find(|&id| !seen.insert(id)) {
+            return Err(Permanent(format!("`{twice}` is among the inputs twice").into()).into());
+        }
+        if is_shared && self.process == 0 {
+            execution.peers.tell_all(|| Note::Listing(context.stage(), splits.clone()));
+        }
+        Ok(Arc::clone(listing.insert(Arc::new(splits))))
+    }
+
+    /// The name of a split in checkpoints, which tells it from its namesakes in other processes.
+    pub fn saved_name(&self, split: &SplitId) -> SplitId {
+        match self.placement {
+            Placement::EachProcess if self.process > 0 => SplitId(format!("{PROCESS_MARK}{}: {split}", self.process)),
+            _ => split.clone(),
+        }
+    }
+
+    /// Undoes [`Dealing::saved_name`]; none for a split of another process.
+    pub fn own_name(&self, saved: SplitId) -> Option<SplitId> {
+        if self.placement != Placement::EachProcess {
+            return Some(saved);
+        }
+        let marked = saved.0.strip_prefix(PROCESS_MARK).and_then(|rest| rest.split_once(": "));
+        let (process, name) = marked.unwrap_or(("0", &saved.0));
+        (process.parse() == Ok(self.process)).then(|| SplitId(name.into()))
+    }
+}
