@@ -92,6 +92,12 @@ impl Execution {
         }
     }
 
+    /// Makes this one process's part of a larger attempt.
+    pub fn among(self, layout: Layout, peers: Peers) -> Execution {
+        self.settings.metrics.begin_attempt(&self.plan, layout.all_workers(), &self.settings.clock);
+        Execution { layout, peers, ..self }
+    }
+
     /// The one value of its type that the subtasks of `stage` share under the number `slot`.
     pub fn shared<T: Send + Sync + 'static>(&self, stage: StageId, slot: usize, make: impl FnOnce() -> T) -> Arc<T> {
         let mut shared = lock(&self.shared);

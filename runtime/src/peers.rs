@@ -5,6 +5,7 @@ use crate::checkpoint::{Briefing, Report, codec};
 use crate::execution::Milestone;
 use crate::host::Request;
 use crate::layout::Layout;
+use crate::metrics::JobMetrics;
 use crate::plan::StageId;
 use crate::source::SplitId;
 use crate::task::Mail;
@@ -23,7 +24,8 @@ pub trait Network: Send + Sync + 'static {
     fn require_presence(&self) -> Result<(), JobError>;
 }
 
-/// A process sends a few for each task and checkpoint, round of a loop, or rise of an aligned watermark.
+/// A process sends a few for each task and checkpoint, round of a loop, or rise of an aligned watermark, and its
+/// figures a few times a second.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Note {
     // From the leader.
@@ -44,6 +46,7 @@ pub(crate) enum Note {
     /// The outcome of a checkpoint is in every mailbox.
     OutcomePosted,
     Proposal(StageId, ByteBuf),
+    Metrics(Box<JobMetrics>),
     Closed(Vec<StageStats>),
 
     // To all.

@@ -120,6 +120,10 @@ impl Watcher {
     }
 
     fn check(&mut self, job: &JobMetrics) {
+        // In a cluster, only the process with subtask 0 sees enough of the job to name a cause.
+        if !job.subtasks.is_empty() && job.subtasks.iter().all(|subtask| subtask.subtask > 0) {
+            return;
+        }
         let (diagnoses, news) = self.doctor.examine(job);
         self.metrics.set_diagnoses(diagnoses);
         news.into_iter().for_each(|diagnosis| self.observer.tell(Event::Diagnosed(diagnosis)));

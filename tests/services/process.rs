@@ -27,15 +27,23 @@ pub struct JobProcess(Child, NamedTempFile);
 impl JobProcess {
     /// The child has no environment but `variables`.
     pub fn start(target: &str, flags: &str, variables: &[(&str, String)]) -> JobProcess {
+        JobProcess::start_as(Command::new(std::env::current_exe().unwrap()), target, flags, variables)
+    }
+
+    /// `command` must end by running the test's binary, or a copy of it.
+    pub fn start_as(mut command: Command, target: &str, flags: &str, variables: &[(&str, String)]) -> JobProcess {
         let log = NamedTempFile::new().unwrap();
         let output = || Stdio::from(log.as_file().try_clone().unwrap());
-        let mut command = Command::new(std::env::current_exe().unwrap());
         command
             .args(["--exact", "--nocapture", std::thread::current().name().unwrap()])
             .stdout(output())
             .stderr(output());
         command.env_clear().env(TARGET, target).env("FLAGS", flags).envs(variables.iter().cloned());
         JobProcess(command.spawn().unwrap(), log)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.0.id()
     }
 
     pub fn log(&self) -> String {

@@ -8,8 +8,11 @@ use crate::execution::{Execution, Milestone};
 use crate::host::{Control, Request, Step};
 use crate::peers::Note;
 use crate::plan::StageId;
-use crate::{ErrorKind, JobError};
+use crate::time::millis;
+use crate::{ErrorKind, JobError, Span, Timestamp};
 use std::sync::Arc;
+
+const FIGURES_EVERY: Span = millis(250);
 
 pub(crate) struct Deputy {
     execution: Arc<Execution>,
@@ -18,12 +21,13 @@ pub(crate) struct Deputy {
     /// Those of the latest checkpoint.
     files: KeyFiles,
     is_given_up: bool,
+    figures_due: Timestamp,
 }
 
 impl Deputy {
     pub fn new(execution: Arc<Execution>, control: Control) -> Deputy {
         let files = KeyFiles::new(execution.attempt.generation, CheckpointId(0));
-        Deputy { execution, control, passed_on: None, files, is_given_up: false }
+        Deputy { execution, control, passed_on: None, files, is_given_up: false, figures_due: Timestamp::MIN }
     }
 
     /// It is done once the workers of this process have closed.
@@ -32,6 +36,7 @@ impl Deputy {
         if execution.has_reached_here(Milestone::Closed) {
             // A failure must be known to the leader before it takes the job for finished.
             if !execution.has_failed() {
+                self.send_figures();
                 execution.peers.tell_leader(Note::Closed(execution.final_stats()));
             }
             return Step::Done;
@@ -44,7 +49,12 @@ impl Deputy {
         if execution.reports.take_checkpoint_request() {
             execution.peers.tell_leader(Note::CheckpointWanted);
         }
-        let Some(report) = execution.reports.receive() else { return Step::Idle { until: None } };
+        let now = execution.settings.clock.now();
+        if now > self.figures_due {
+            self.figures_due = now.saturating_add(FIGURES_EVERY.as_millis());
+            self.send_figures();
+        }
+        let Some(report) = execution.reports.receive() else { return Step::Idle { until: Some(self.figures_due) } };
         let report = match (report, &execution.settings.checkpoints) {
             _ if execution.has_failed() => None,
             (Report::Entries { id, stage, subtask, chunk, is_last }, Some(config)) => {
@@ -54,6 +64,13 @@ impl Deputy {
         };
         report.into_iter().for_each(|report| execution.peers.tell_leader(Note::Report(report)));
         Step::Moved
+    }
+
+    /// It does not wait for the workers, and so sends their answers to the request before.
+    fn send_figures(&self) {
+        let metrics = &self.execution.settings.metrics;
+        self.execution.peers.tell_leader(Note::Metrics(Box::new(metrics.latest())));
+        metrics.request();
     }
 
     fn write(

@@ -129,8 +129,6 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         }
     }
 
-    }
-
     pub fn save(&self, snapshot: &mut Snapshot) -> Result {
         let reported: Vec<_> = self.all.iter().map(|split| split.reader.as_ref().map(SplitReader::position)).collect();
         let saved = self.all.iter().zip(&reported).map(|(split, reported)| SavedSplit {

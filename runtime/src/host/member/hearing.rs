@@ -37,6 +37,8 @@ impl Member {
     /// Fails the job in all processes, from any thread. Only the first failure is kept, since a lost process has many
     /// consequences.
     pub fn fail(&self, error: JobError) {
+        // A process that wakes from a pause also finds its connections lost, but the pause is the cause.
+        let error = self.network.require_presence().err().unwrap_or(error);
         let mut heard = lock(&self.heard);
         match self.execution.get() {
             Some(execution) if !execution.has_failed() => execution.fail(error),
@@ -96,6 +98,7 @@ impl Member {
             Note::CheckpointWanted => execution.reports.request_checkpoint(),
             Note::Request(request) => self.control.ask(request),
             Note::OutcomePosted => execution.note_outcome_posted(),
+            Note::Metrics(figures) => self.settings.metrics.set_remote(from, *figures),
             Note::Closed(stats) => {
                 (0..).map(StageId).zip(stats).for_each(|(stage, stats)| execution.add_final_stats(stage, stats));
                 execution.note_arrival_of(from, Milestone::Closed);

@@ -78,10 +78,9 @@ impl Member {
         wakers.iter().chain([runner]).for_each(|waker| self.settings.clock.wake_on_jumps(waker));
         let run = || {
             let Some(mut start) = self.begin(&parker)? else { return Ok(Outcome::without_running(Ok(()))) };
-            let mut execution =
+            let execution =
                 Execution::new(Arc::clone(&self.plan), self.settings.clone(), &mut start, wakers, runner.clone());
-            (execution.layout, execution.peers) = (self.layout.clone(), self.peers.clone());
-            let execution = self.install(execution)?;
+            let execution = self.install(execution.among(self.layout.clone(), self.peers.clone()))?;
             for index in self.layout.own_workers() {
                 seat(Seat {
                     member: Arc::clone(self),

@@ -1,0 +1,75 @@
+//! A link that is cut and healed. The test runs again in namespaces of its own, which vanish with it.
+
+use crate::services::process::JobProcess;
+use crate::{Site, all_end};
+use std::process::Command;
+use std::time::Duration;
+
+const IS_INSIDE: &str = "IN_OWN_NAMESPACES";
+const HOSTS: [&str; 2] = ["10.77.0.1", "10.77.0.2"];
+
+fn run(line: &str) {
+    let mut words = line.split_whitespace();
+    let ran = Command::new(words.next().unwrap()).args(words).output();
+    assert!(ran.as_ref().is_ok_and(|ran| ran.status.success()), "{line}: {ran:?}");
+}
+
+fn run_again_in_own_namespaces() {
+    let is_privileged = Command::new("unshare").args(["--net", "--mount", "true"]).status().unwrap().success();
+    let mut again = Command::new("unshare");
+    again.args((!is_privileged).then_some("--map-root-user")).args(["--net", "--mount"]);
+    again.arg(std::env::current_exe().unwrap()).args(["--exact", std::thread::current().name().unwrap()]);
+    let ran = again.env(IS_INSIDE, "1").output().unwrap();
+    let said = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
+    assert!(ran.status.success() && said.contains("1 passed"), "{said}");
+}
+
+/// Joins two machines through a switch, so that neither is told when the other's cable is pulled.
+fn wire_up() {
+    run("mount -t tmpfs none /run");
+    run("ip link add switch up type bridge");
+    for (index, address) in HOSTS.iter().enumerate() {
+        run(&format!("ip netns add machine{index}"));
+        run(&format!("ip link add port{index} master switch up type veth peer name eth0 netns machine{index}"));
+        run(&format!("nsenter --net=/run/netns/machine{index} ip address add {address}/24 dev eth0"));
+        run(&format!("nsenter --net=/run/netns/machine{index} ip link set eth0 up"));
+    }
+}
+
+#[test]
+fn a_short_cut_is_ridden_out_and_after_a_long_one_the_job_resumes_when_the_link_heals() {
+    let site = Site::new("visits");
+    if std::env::var_os(IS_INSIDE).is_none() {
+        return run_again_in_own_namespaces();
+    }
+    wire_up();
+    let (cut, heal) = (|| run("ip link set port1 nomaster"), || run("ip link set port1 master switch"));
+    site.authority("ca");
+    let identities = HOSTS.map(|address| site.identity(address, address, "ca"));
+    let start = |flags: &str| {
+        [0, 1].map(|index| {
+            let mut command = Command::new("nsenter");
+            command.arg(format!("--net=/run/netns/machine{index}")).arg(std::env::current_exe().unwrap());
+            let place = format!("--hosts {}:7100,{}:7100 --host-index {index}", HOSTS[0], HOSTS[1]);
+            JobProcess::start_as(command, &site.target(), &format!("{place} {} {flags}", identities[index]), &[])
+        })
+    };
+
+    let mut processes = start(&site.slowly());
+    site.await_checkpoints(&mut processes[0], 2);
+    cut();
+    std::thread::sleep(Duration::from_millis(500));
+    heal();
+    site.await_checkpoints(&mut processes[0], 3);
+
+    cut();
+    let [first, second] = processes;
+    first.ends(1, "lost process 1 (10.77.0.2:7100): it has been silent for 5s");
+    second.ends(1, "lost process 0 (10.77.0.1:7100): it has been silent for 5s");
+
+    let processes = start(&site.checkpointing());
+    crate::await_words(&processes[0], "in all, for process 1 (10.77.0.2:7100)");
+    heal();
+    all_end(processes, 0, "resuming from checkpoint");
+    site.assert_exact();
+}
