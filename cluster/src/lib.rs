@@ -29,6 +29,9 @@ use timely::communication::allocator::ProcessBuilder;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
 use worker::Bell;
 
+/// After the job's end, a thread takes longer only if it is stuck in user code.
+const THREADS_END_WITHIN: Duration = Duration::from_secs(1);
+
 /// Runs this process's part of a job: waits for the other processes, and then makes one attempt.
 pub fn run(pipeline: &Pipeline, settings: &Settings, control: &Control, cluster: &Cluster) -> Outcome {
     let run = || {
@@ -81,10 +84,12 @@ fn work(
     let wakers = bells.into_iter().map(Into::into).collect();
     let first = layout.own_workers().start;
     let outcome = member.run(pipeline, wakers, move |seat| drop(seats[seat.index() - first].send(seat)));
+    // A process that is still joining would take this one's leaving for a restart, and wait for it.
+    comes_about(cluster.peer_timeout(), || links.iter().flatten().all(Link::has_spoken));
     post.close();
     handles.push(liaison);
     links.iter().flatten().for_each(Link::stop_reading);
-    if have_ended(&handles) {
+    if outcome.result.is_ok() || comes_about(THREADS_END_WITHIN, || handles.iter().all(JoinHandle::is_finished)) {
         // This waits until the last notes are written, or their connection has timed out.
         drop(transport);
     } else {
@@ -93,11 +98,10 @@ fn work(
     Ok(outcome)
 }
 
-/// After the job's end, a thread takes longer than this only if it is stuck in user code.
-fn have_ended(threads: &[JoinHandle<()>]) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(1);
-    while !threads.iter().all(JoinHandle::is_finished) {
-        if Instant::now() > deadline {
+fn comes_about(within: Duration, holds: impl Fn() -> bool) -> bool {
+    let started = Instant::now();
+    while !holds() {
+        if started.elapsed() > within {
             return false;
         }
         std::thread::sleep(Duration::from_millis(1));

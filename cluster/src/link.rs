@@ -133,6 +133,11 @@ impl Link {
         })))
     }
 
+    /// Whether the peer has got past joining, or is lost.
+    pub fn has_spoken(&self) -> bool {
+        self.0.has_spoken.load(Ordering::Relaxed)
+    }
+
     /// The job is over here. What is left is still written, and nothing more is read.
     pub fn stop_reading(&self) {
         self.0.is_unwanted.store(true, Ordering::Release);
@@ -161,7 +166,7 @@ impl Link {
             return;
         }
         let how = match error.kind() {
-            io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut if self.0.has_spoken.load(Ordering::Relaxed) => {
+            io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut if self.has_spoken() => {
                 format!("it has been silent for {:?} (--peer-timeout)", self.0.timeout)
             }
             io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => "it connected, but never started".into(),
