@@ -107,7 +107,7 @@ impl Job {
         let watch = Watch::start(&options.monitor, &settings).map_err(refusal).inspect_err(|_| pipeline.end_run())?;
         let bar = (!options.no_progress).then(|| ProgressBar::start(pipeline.plan(), settings.progress.clone()));
         let outcome = host.run(pipeline, &settings, control);
-        if let Err(error) = &outcome.result {
+        if let Some(error) = outcome.result.as_ref().err().filter(|error| error.kind() != ErrorKind::Cancelled) {
             settings.metrics.record_failure(error);
         }
         drop((bar, watch));

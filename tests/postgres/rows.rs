@@ -104,7 +104,8 @@ fn refused_records_go_to_the_dead_letters_with_their_causes() {
     let good = |range: std::ops::Range<u32>| range.map(|n| json!({"n": n}));
     let records = good(0..500).chain(refused.iter().map(|(record, _)| record.clone())).chain(good(500..1000));
     let (table, state) = (postgres::table(server.url(), "t").dead_letters("refused"), tempfile::tempdir().unwrap());
-    writing(records, table).run(&checkpointing(&state).with_parallelism(1)).unwrap();
+    let metrics = writing(records, table).run(&checkpointing(&state).with_parallelism(1)).unwrap().metrics;
+    assert_eq!(metrics.subtasks.iter().map(|subtask| subtask.dead_letters).sum::<u64>(), 10);
     assert_eq!((server.count("t"), server.count("refused")), (1000, refused.len()));
     for line in server.sql("SELECT record, sqlstate FROM refused WHERE target = 't' AND cause <> ''").lines() {
         let (record, code) = line.split_once('|').unwrap();

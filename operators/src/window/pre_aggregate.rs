@@ -9,7 +9,7 @@ use super::keyed_list::KeyedList;
 use super::panes::Contribution;
 use crate::aggregate::Aggregate;
 use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Port, Run, Void, each_record};
-use millstream_runtime::{Key, KeySelector, Result, RoomWatch, Signal, StageContext, Stamp, Status, Timestamp};
+use millstream_runtime::{Clock, Key, KeySelector, Result, RoomWatch, Signal, StageContext, Stamp, Status, Timestamp};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -19,6 +19,9 @@ use std::task::Poll;
 const MOST_PARTIALS: usize = 16_384;
 /// When that many partials stood for hardly more records, this many records pass through before the next try.
 const RECORDS_WITHOUT: usize = 64 * MOST_PARTIALS;
+
+/// Partials cross a shuffle after this many milliseconds, so that the stage's metrics know of the windows that wait.
+const LONGEST_HELD: i64 = 1000;
 
 /// The highest watermark that any sender has emitted, which the window stage cannot be ahead of.
 struct Highest(AtomicI64);
@@ -60,6 +63,8 @@ pub(super) struct PreAggregate<T, Sel: KeySelector<T>, A: Aggregate<T>> {
     standing: Standing,
     highest: Arc<Highest>,
     is_shuffled: bool,
+    emptied_at: Timestamp,
+    clock: Clock,
 }
 
 impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
@@ -83,6 +88,8 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
                 context.shared()
             },
             is_shuffled: context.subtask().count > 1,
+            emptied_at: context.now(),
+            clock: context.clock().clone(),
         }
     }
 
@@ -262,7 +269,10 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
 
     /// With no shuffle to spare, holding partials through a pause would only hide them from the stage's key count.
     fn flush(&mut self, cause: Flush, out: &mut impl Chains<Out<T, Sel, A>>) -> Result {
-        if !self.is_shuffled && cause == Flush::Idle {
+        let now = self.clock.now();
+        let is_due = if self.is_shuffled { now - self.emptied_at >= LONGEST_HELD } else { cause == Flush::Idle };
+        if is_due {
+            self.emptied_at = now;
             self.send_up_to(Timestamp::MAX, out);
         }
         Ok(())

@@ -1,0 +1,7 @@
+//! Metrics, the back-pressure monitor, diagnoses, logs and the HTTP server.
+
+mod diagnoses;
+mod figures;
+mod pressure;
+mod server;
+mod support;
