@@ -21,6 +21,7 @@ use liaison::Post;
 use link::Link;
 use millstream_runtime::host::{Control, Layout, Member, Outcome, Pipeline, Seat};
 use millstream_runtime::{BoxError, ErrorKind, JobError, Result, Settings};
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, mpsc};
 use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
@@ -68,6 +69,8 @@ fn work(
     let (mut builders, transport) =
         initialize_networking_from_sockets(allocators, links.clone(), cluster.index, threads, hooks)?;
 
+    // Dropping it waits for every thread, so that is left to the end, when they are known to have finished.
+    let transport = ManuallyDrop::new(transport);
     let (mut seats, mut handles) = (Vec::new(), Vec::new());
     let bells: Vec<Arc<Bell>> = (0..settings.parallelism).map(|_| Arc::default()).collect();
     let (builder, own_places, own_post, own_member) =
@@ -91,9 +94,7 @@ fn work(
     links.iter().flatten().for_each(Link::stop_reading);
     if outcome.result.is_ok() || comes_about(THREADS_END_WITHIN, || handles.iter().all(JoinHandle::is_finished)) {
         // This waits until the last notes are written, or their connection has timed out.
-        drop(transport);
-    } else {
-        std::mem::forget(transport);
+        drop(ManuallyDrop::into_inner(transport));
     }
     Ok(outcome)
 }

@@ -13,7 +13,7 @@ mod services;
 
 use millstream::runtime::checkpoint::Stored;
 use services::process::{JobProcess, serve_if_child};
-use services::{free_port, plain, until};
+use services::{loopback_hosts, plain, until};
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
@@ -21,10 +21,6 @@ use tempfile::TempDir;
 struct Site {
     job: &'static str,
     folder: TempDir,
-}
-
-fn loopback_hosts(count: usize) -> Vec<String> {
-    (0..count).map(|_| format!("127.0.0.1:{}", free_port())).collect()
 }
 
 impl Site {

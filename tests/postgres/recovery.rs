@@ -129,3 +129,25 @@ fn output_cannot_pile_up_without_limit_while_checkpoints_fail() {
     assert_says(numbers(100_000, table).run(&options).unwrap_err(), "raise `max_uncommitted_bytes`");
     assert_eq!(server.count("numbers"), 0);
 }
+
+#[test]
+#[cfg(feature = "cluster")]
+fn the_processes_of_a_cluster_write_each_row_once_through_kills() {
+    serve_if_child(|url| {
+        stream!({
+            source(iter(0..20_000)).rebalance().map(|n| Number { n }).sink(postgres::table(&url, "numbers"));
+        })
+    });
+    let (server, state) = (Postgres::with(NUMBERS), tempfile::tempdir().unwrap());
+    let folder = [("MILLSTREAM_CHECKPOINT_DIR", state.path().display().to_string())];
+    let start = |count, flags: &str| {
+        let places = crate::services::process::places(count);
+        Vec::from_iter(places.map(|at| JobProcess::start(&server.url(), &format!("{at} {flags}"), &folder)))
+    };
+    for round in 0..4 {
+        let mut processes = start(2 + round % 2, &flags_of_round(round));
+        (0..3).for_each(|_| processes[0].advance(|| server.count("numbers")));
+    }
+    start(2, "").into_iter().for_each(|process| drop(process.ends(0, "resuming from checkpoint")));
+    assert_each_once(&server, 20_000);
+}

@@ -118,3 +118,17 @@ fn keys_in_the_wrong_place_are_never_shown() {
     let endpoint = format!("http://tester:{PASSWORD}@127.0.0.1:{}", free_port());
     start("--checkpoint-dir s3://jobs/state", "AWS_ENDPOINT_URL", endpoint).ends(1, "with no keys in it");
 }
+
+#[test]
+#[cfg(feature = "cluster")]
+fn every_process_of_a_cluster_saves_and_restores_its_own_keys() {
+    let setup = Setup::new();
+    for round in 0..4 {
+        let flags = crate::services::process::places(2 + round % 2)
+            .map(|at| format!("{at} --checkpoint-dir s3://jobs/state {}", flags_of_round(round)));
+        let mut processes = Vec::from_iter(flags.map(|flags| setup.start(&flags)));
+        (0..3).for_each(|_| processes[0].advance(|| setup.rows().len()));
+    }
+    setup.start("--checkpoint-dir s3://jobs/state").ends(0, "resuming from checkpoint");
+    setup.assert_each_once();
+}

@@ -26,6 +26,10 @@ pub fn free_port() -> u16 {
     std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
+pub fn loopback_hosts(count: usize) -> Vec<String> {
+    (0..count).map(|_| format!("127.0.0.1:{}", free_port())).collect()
+}
+
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(180);

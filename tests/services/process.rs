@@ -87,3 +87,9 @@ pub fn flags_of_round(round: usize) -> String {
     let (parallelism, unaligned_after) = (round % 3 + 1, ["0s", "1h"][round % 2]);
     format!("--parallelism {parallelism} --unaligned-after {unaligned_after} --checkpoint-interval 20ms --max-rate 500")
 }
+
+/// The flags of each process of a cluster, at new addresses.
+pub fn places(count: usize) -> impl Iterator<Item = String> {
+    let hosts = super::loopback_hosts(count).join(",");
+    (0..count).map(move |index| format!("--hosts {hosts} --host-index {index}"))
+}
