@@ -157,7 +157,8 @@ fn an_older_process_stops_when_a_newer_one_takes_over() {
     let folder = tempfile::tempdir().unwrap();
     let older = under_way(folder.path(), &[("MILLSTREAM_RESTART_DELAY", "1ms")]);
     let newer = Process::start(folder.path(), &[]);
-    older.expect(1, "a newer run has taken over");
+    // Either the checkpoint folder or the sink may be the first to fence it.
+    older.expect(1, "has taken over");
     newer.expect(0, "resuming from checkpoint");
     assert_eq!(rows(&folder.path().join("out")), Vec::from_iter((0..RECORDS).step_by(10)));
 }
