@@ -73,7 +73,7 @@ fn the_task_before_the_slow_stage_is_high_and_the_stage_is_named_with_its_line()
         options.monitor.on_back_pressure(move |verdict| _ = tell.send(verdict.clone()));
         let _running = job().spawn(&options);
         // The first round includes the time in which the buffers fill.
-        let verdict = (0..2).map(|_| verdicts.recv_timeout(Duration::from_secs(120)).unwrap()).last().unwrap();
+        let [_, verdict] = [(); 2].map(|()| verdicts.recv_timeout(Duration::from_secs(120)).unwrap());
         assert_eq!(Vec::from_iter(verdict.tasks.iter().map(|task| task.level)), levels, "{verdict}");
         let named = format!("fraud-check (examples/slow_stage.rs:{line}) is the bottleneck");
         assert!(verdict.to_string().contains(&named), "{verdict}");
