@@ -122,15 +122,19 @@ def rebuild(options):
         "Renoir": (run.HERE / "engines/src/bin/renoir_twenty_stages.rs",
                    lambda: run.build_rust(options.cache, ["renoir_twenty_stages"])),
     }
-    seconds = {name: [] for name in jobs}
-    for _ in range(1 + options.long_repeats):
-        for name, (source, compile_it) in jobs.items():
-            source.touch()
-            started = time.monotonic()
-            compile_it()
-            seconds[name].append(time.monotonic() - started)
-    # The first build includes the dependencies.
-    table(["Rebuild of 20 stages", "Seconds"], [[name, statistics.median(times[1:])] for name, times in seconds.items()])
+    rows = []
+    for profile, lto, units in [("Cargo's default", "false", "16"), ("Fat LTO, one codegen unit", "fat", "1")]:
+        os.environ.update(CARGO_PROFILE_RELEASE_LTO=lto, CARGO_PROFILE_RELEASE_CODEGEN_UNITS=units)
+        seconds = {name: [] for name in jobs}
+        for _ in range(1 + options.long_repeats):
+            for name, (source, compile_it) in jobs.items():
+                source.touch()
+                started = time.monotonic()
+                compile_it()
+                seconds[name].append(time.monotonic() - started)
+        # The first build includes the dependencies.
+        rows.append([profile, *(statistics.median(times[1:]) for times in seconds.values())])
+    table(["Release profile", *(f"{name}, seconds" for name in jobs)], rows)
 
 
 def main():
