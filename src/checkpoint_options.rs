@@ -2,11 +2,12 @@
 
 use millstream_runtime::checkpoint::{Alignment, Checkpointing, LocalStorage, MemoryStorage, Storage, Stored};
 use millstream_runtime::{Result, Span};
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// How a job takes checkpoints, and what it starts from.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Checkpoint options", about = None, long_about = None)]
 #[group(id = "millstream-checkpoints")]
 #[non_exhaustive]
@@ -70,6 +71,35 @@ pub struct CheckpointOptions {
     /// A storage of your own, in place of `checkpoint_dir`.
     #[arg(skip)]
     pub storage: Option<Arc<dyn Storage>>,
+}
+
+impl fmt::Debug for CheckpointOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CheckpointOptions")
+            .field("checkpoint_dir", &self.checkpoint_dir.as_deref().map(without_credentials))
+            .field("checkpoint_interval", &self.checkpoint_interval)
+            .field("checkpoint_timeout", &self.checkpoint_timeout)
+            .field("unaligned_after", &self.unaligned_after)
+            .field("at_least_once", &self.at_least_once)
+            .field("retained_checkpoints", &self.retained_checkpoints)
+            .field("tolerated_checkpoint_failures", &self.tolerated_checkpoint_failures)
+            .field("max_restarts", &self.max_restarts)
+            .field("restart_delay", &self.restart_delay)
+            .field("restore", &self.restore.as_deref().map(without_credentials))
+            .field("allow_repeated_output", &self.allow_repeated_output)
+            .field("drop_state", &self.drop_state)
+            .field("check_restore", &self.check_restore)
+            .field("inspect", &self.inspect.as_deref().map(without_credentials))
+            .field("storage", &self.storage)
+            .finish()
+    }
+}
+
+/// An address with keys in it is refused when the job starts, but a program may print its options before that.
+fn without_credentials(path: &Path) -> PathBuf {
+    let text = path.to_string_lossy();
+    let parts = text.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
+    parts.map_or_else(|| path.into(), |(scheme, place)| format!("{scheme}://***@{place}").into())
 }
 
 impl CheckpointOptions {
@@ -167,4 +197,21 @@ fn s3(address: &str) -> Result<Arc<dyn Storage>> {
 #[cfg(not(feature = "s3"))]
 fn s3(_: &str) -> Result<Arc<dyn Storage>> {
     Err(format!("checkpoints cannot be kept at an `{S3}` address unless millstream's feature `s3` is enabled").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn printed_options_hide_the_keys_in_an_address() {
+        let address = Some(PathBuf::from("s3://key:se/cret@bucket/job"));
+        let options = CheckpointOptions {
+            checkpoint_dir: address.clone(),
+            restore: address.clone(),
+            inspect: address,
+            ..Default::default()
+        };
+        assert_eq!(format!("{options:?}").matches("\"s3://***@bucket/job\"").count(), 3);
+    }
 }
