@@ -48,6 +48,7 @@ fn reading_starts_and_ends_where_it_is_told() {
     assert_eq!(read(Start::Time(i64::MAX), End::Latest).unwrap(), [0; 0]);
     assert_eq!(read(Start::Offsets([(0, 4), (1, 3)].into()), End::Time(i64::MAX)).unwrap(), [4]);
     assert_says(read(Start::Offsets([(7, 0)].into()), End::Latest).unwrap_err(), "there is no partition 7");
+    assert_says(read(Start::Earliest, End::Offsets([(8, 1)].into())).unwrap_err(), "there is no partition 8");
     assert_eq!(read_all(numbers(&kafka, "t").and_topic("u").end_at(End::Latest), &plain()).unwrap().len(), 9);
 
     let (member, mut offsets): (BaseConsumer, _) =

@@ -147,7 +147,8 @@ impl Lookup<'_> {
         ))
     }
 
-    fn given(&self, offsets: &BTreeMap<i32, i64>) -> Outcome<Vec<Option<i64>>> {
+    /// Refuses a partition that is not among those looked up.
+    pub fn given(&self, offsets: &BTreeMap<i32, i64>) -> Outcome<Vec<Option<i64>>> {
         let exists = |number: i32| self.partitions.iter().any(|partition| partition.number == number);
         match offsets.iter().find(|&(&number, &offset)| offset < 0 || !exists(number)) {
             Some((number, offset)) => {

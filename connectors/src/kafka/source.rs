@@ -206,6 +206,9 @@ impl Reading {
 
     fn first_positions(&self, consumer: &Consumer, partitions: &[Partition]) -> Outcome<Vec<(SplitId, Position)>> {
         let lookup = self.lookup(consumer, partitions);
+        if let Some(End::Offsets(given)) = &self.end {
+            lookup.given(given)?;
+        }
         let (starts, stops) =
             (lookup.starts(&self.start)?, self.end.as_ref().map(|end| lookup.stops(end)).transpose()?);
         let position =

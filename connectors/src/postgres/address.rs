@@ -95,6 +95,16 @@ fn sift_url(url: &str, take: &mut impl FnMut(&str, String) -> bool) -> Result<St
     if url.matches('@').count() > 1 {
         return Err("the connection string has more than one `@`; write one in a name or password as `%40`".into());
     }
+    // The client takes all before an `@` for the user, so the rest of a parameter would become the host.
+    let after_scheme = url.split_once("://").map_or(url, |(_, rest)| rest);
+    if after_scheme
+        .split_once('@')
+        .is_some_and(|(user, _)| user.contains('/') || (user.contains('?') && user.contains('=')))
+    {
+        return Err(
+            "the connection string has an `@` after its host, or a `/` before; write them as `%40` and `%2F`".into()
+        );
+    }
     let after_password = url.find('@').unwrap_or(0);
     let Some(query) = url[after_password..].find('?').map(|at| after_password + at) else { return Ok(url.into()) };
     let is_left = |pair: &&str| {
@@ -113,6 +123,10 @@ fn sift_pairs(mut text: &str, take: &mut impl FnMut(&str, String) -> bool) -> Re
         let mut letters = rest.trim_start()[usize::from(is_quoted)..].chars();
         while let Some(letter) = letters.next().filter(|&c| if is_quoted { c != '\'' } else { !c.is_whitespace() }) {
             value.extend(if letter == '\\' { letters.next() } else { Some(letter) });
+        }
+        // After an empty value, as from an unset shell variable, the next pair would be taken for the value.
+        if !is_quoted && rest.starts_with(char::is_whitespace) && value.contains('=') {
+            return Err("the connection string has a name with no value; leave it out, or write `''`".into());
         }
         if !take(name.trim(), value) {
             left.push(&text[..text.len() - letters.as_str().len()]);
@@ -150,6 +164,10 @@ mod tests {
             "mysql://app:sesame@db/shop",
             "host=db sslmode=sesame",
             "password=sesame",
+            "postgres://db/shop?user=me@corp&password=sesame",
+            "postgres://db?user=app&password=open@sesame",
+            "host= password=sesame",
+            "host=db dbname= password=sesame",
         ] {
             let error = Address::parse(&text.into()).err().unwrap();
             assert!(!error.contains("sesame"), "{error}");

@@ -82,6 +82,8 @@ impl<F: Format> LogReader<F> {
             // Whoever names a file does not ask for what was rotated out of it before.
             None if is_named => match &folders.members(log, true)?[..] {
                 [rotated @ .., live] if live.path == log => {
+                    // Until this start is saved, a restart would leave out whatever is rotated meanwhile too.
+                    context.request_checkpoint();
                     rotated.iter().map(|member| Cursor::at_end(member, F::IS_TEXT)).collect::<Result<_>>()?
                 }
                 _ => return Err(permanent(format!("{} does not exist", log.display()))),

@@ -121,8 +121,9 @@ impl Ledger {
                 (_, Some(length)) if length == part.bytes || (!part.is_complete && length > part.bytes) => {}
                 (_, Some(_)) => return Err(permanent(format!("{} exists with other content", public.display()))),
                 (Some(length), None) if length >= part.bytes => unpublished.push((part, hidden, public)),
-                // Whoever reads the output may have taken the file away.
-                (None, None) if is_repeat => {}
+                // Whoever reads the output may have taken the file away. A run commits its own parts only once, and
+                // the marker may be another subtask's.
+                (None, None) if is_repeat && part.generation < self.generation => {}
                 _ => return Err(permanent(format!("{} has been cut or deleted before its commit", hidden.display()))),
             }
         }
@@ -237,6 +238,16 @@ mod tests {
         let mut names = names_in(output.path()).unwrap();
         names.sort();
         names.iter().filter_map(|name| fs::read_to_string(output.path().join(name)).ok()).collect()
+    }
+
+    #[test]
+    fn a_deleted_part_is_missed_although_another_subtask_has_committed_the_checkpoint() {
+        let output = TempDir::new().unwrap();
+        let ledger = start(&output, attempt(1, None)).unwrap();
+        let (kept, lost) = (write(&ledger, "a", "1\n"), write(&ledger, "b", "2\n"));
+        remove(&ledger.hidden_path(&lost)).unwrap();
+        ledger.commit(5, &[kept]).unwrap();
+        assert!(ledger.commit(5, &[lost]).unwrap_err().to_string().contains("cut or deleted"));
     }
 
     #[test]
