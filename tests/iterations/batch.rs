@@ -154,3 +154,17 @@ fn connected_streams_are_sorted_together_and_timers_fire_between_their_records()
     let even = [('r', 2), ('r', 4), ('t', 7), ('t', 9), ('r', 20), ('t', 25)].map(|(what, time)| (false, what, time));
     assert_eq!(found.take(), [&even[..], &[(true, 'r', 1), (true, 't', 6)]].concat());
 }
+
+#[test]
+fn sessions_that_touch_merge() {
+    let found = Collected::new();
+    let job = stream!({
+        source(iter([60i64, 0, 30, 91]).watermarks(|time| *time, monotonous()))
+            .window_all(session(millis(30)))
+            .aggregate(count())
+            .map(|session| (session.window.start, session.value))
+            .sink(collect(&found));
+    });
+    job.run(&batch(1, 1 << 20)).unwrap();
+    assert_eq!(found.take(), [(0, 3), (91, 1)]);
+}

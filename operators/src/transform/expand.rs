@@ -1,8 +1,9 @@
 //! Operators that emit any number of records for each, and pause when the chain after them is full.
 
-use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
-use millstream_runtime::{Result, StageContext, Stamp};
+use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, Push, Run};
+use millstream_runtime::{Result, RoomWatch, StageContext, Stamp};
 use std::collections::VecDeque;
+use std::marker::PhantomData;
 use std::task::Poll;
 
 /// Most records expand to a few, which go out without the cost of a budget.
@@ -70,12 +71,57 @@ where
         Ok(self.emit((self.map)(record).into_iter(), stamp, out))
     }
 
+    #[inline]
+    fn records(
+        &mut self,
+        run: impl Run<T>,
+        room: RoomWatch,
+        _: &StageContext,
+        out: &mut impl Chains<Port<I::Item>>,
+    ) -> Result<Flow> {
+        out.first().push_run(Expanding { run, operator: self, input: PhantomData }, room);
+        Ok(if self.unfinished.is_some() { Flow::Paused } else { Flow::Ready })
+    }
+
     fn resume(&mut self, out: &mut impl Chains<Port<I::Item>>) -> Result<Flow> {
         Ok(self.unfinished.take().map_or(Flow::Ready, |(records, stamp)| self.emit(records, stamp, out)))
     }
 
     fn prepare_barrier(&mut self, _: &mut impl Chains<Port<I::Item>>) -> Result<Poll<()>> {
         ready_if(self.unfinished.is_none())
+    }
+}
+
+/// A run whose records pass through a [`FlatMap`]. If it is stopped, the operator keeps the rest of the last expansion.
+struct Expanding<'a, R, F, I, T> {
+    run: R,
+    operator: &'a mut FlatMap<F, I>,
+    input: PhantomData<T>,
+}
+
+impl<T, R: Run<T>, I: IntoIterator, F: Fn(T) -> I> Run<I::Item> for Expanding<'_, R, F, I::IntoIter, T> {
+    #[inline(always)]
+    fn feed(self, mut take: impl FnMut(I::Item, Stamp) -> bool) -> usize {
+        let FlatMap { map, unfinished, context } = self.operator;
+        let (mut given, mut budget) = (0, context.budget());
+        self.run.feed(
+            #[inline(always)]
+            |record, stamp| {
+                let (mut records, last_free) = (context.blaming(|| map(record).into_iter()), given + FREE_RECORDS);
+                while let Some(record) = context.blaming(
+                    #[inline(always)]
+                    || records.next(),
+                ) {
+                    given += 1;
+                    if !take(record, stamp) || (given >= last_free && !budget.spend()) {
+                        *unfinished = Some((records, stamp));
+                        return false;
+                    }
+                }
+                true
+            },
+        );
+        given
     }
 }
 

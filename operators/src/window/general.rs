@@ -103,6 +103,10 @@ where
         Some(self.selector.select(record))
     }
 
+    fn timers_await_next_moment(&self) -> bool {
+        self.rules.assigner.merges()
+    }
+
     #[inline]
     fn is_empty(windows: &Self::State) -> bool {
         windows.is_empty()
@@ -236,6 +240,10 @@ where
         live.contents = Some(contents);
         entry.state.insert(entry.state.len(), live);
         self.rules.await_first(entry.state, entry.timers);
+    }
+
+    fn pane_starts(windows: &Self::State) -> impl Iterator<Item = Timestamp> {
+        windows.starting_at(0).map(|live| live.window.start)
     }
 
     fn panes(windows: Self::State) -> impl Iterator<Item = (Timestamp, Option<F::Contents>)> {

@@ -262,6 +262,10 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
         entry.state.insert(entry.state.len(), (pane.start, total));
     }
 
+    fn pane_starts(panes: &Self::State) -> impl Iterator<Item = Timestamp> {
+        panes.starting_at(0).map(|(start, _)| *start)
+    }
+
     fn panes(panes: Self::State) -> impl Iterator<Item = (Timestamp, Option<A::Accumulator>)> {
         panes.into_items().map(|(start, total)| (start, Some(total)))
     }

@@ -8,9 +8,11 @@ use super::grid::{Grid, Pane};
 use super::tables::Tables;
 use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Ports, Run, StageStats, each_record};
 use millstream_runtime::checkpoint::{CheckpointId, Saved, Saving, Snapshot};
+use millstream_runtime::exchange::weigh;
 use millstream_runtime::metrics::Reading;
 use millstream_runtime::state::{Entry, KeyedLogic, KeyedOperator, RecordCodec};
 use millstream_runtime::{Data, Result, RoomWatch, Signal, StageContext, Stamp, Timestamp};
+use std::collections::BTreeSet;
 use std::task::Poll;
 
 /// These bound the time that it takes to find a pane, and to move the tables to keyed state.
@@ -44,7 +46,9 @@ pub(crate) trait ByPane<In, Out: Ports>: KeyedLogic<In, Out> {
         out_through: Timestamp,
     );
 
-    /// The panes of a key, each with a moment inside it.
+    fn pane_starts(state: &Self::State) -> impl Iterator<Item = Timestamp>;
+
+    /// The panes of a key, each with its start.
     fn panes(state: Self::State) -> impl Iterator<Item = (Timestamp, Option<Self::Contents>)>;
 }
 
@@ -74,7 +78,7 @@ impl<In: 'static, Out: Ports, L: ByPane<In, Out>> Tiered<In, Out, L> {
         let keys = self.keyed.key_count();
         let is_worth_a_look = self.tables.is_none() && keys < self.too_large_from && self.keyed.is_at_rest();
         let Some(grid) = self.keyed.logic().table_grid().filter(|_| is_worth_a_look) else { return Ok(()) };
-        if self.keyed.weighs_more_than(FEW_BYTES) {
+        if !self.would_fit_tables() {
             self.too_large_from = keys.div_ceil(2);
             return Ok(());
         }
@@ -85,7 +89,23 @@ impl<In: 'static, Out: Ports, L: ByPane<In, Out>> Tiered<In, Out, L> {
                 *tables.contents(&key, time)?.ok_or("a window was kept after it had fired")? = contents;
             }
         }
-        self.move_to_keyed_if_full()
+        Ok(())
+    }
+
+    /// It stops looking at the first limit that is passed.
+    fn would_fit_tables(&self) -> bool {
+        let (mut bytes, mut entries, mut panes) = (0, 0, BTreeSet::new());
+        self.keyed.entries().all(|(key, state)| {
+            let is_few = L::pane_starts(state).all(|start| {
+                panes.insert(start);
+                entries += 1;
+                panes.len() <= MOST_PANES / 2 && entries <= MOST_ENTRIES / 2
+            });
+            is_few && {
+                bytes += weigh(key) + weigh(state);
+                bytes <= FEW_BYTES
+            }
+        })
     }
 
     #[inline(always)]
@@ -152,7 +172,7 @@ impl<In: 'static, Out: Ports, L: ByPane<In, Out>> Tiered<In, Out, L> {
 }
 
 impl<In: 'static, Out: Ports, L: ByPane<In, Out>> Operator<In, Out> for Tiered<In, Out, L> {
-    #[inline(always)]
+    #[inline(never)]
     fn record(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
         if self.tables.is_some() { self.take(record, stamp, out) } else { self.keyed.record(record, stamp, out) }
     }

@@ -74,7 +74,7 @@ impl<A: Chain, B: Chain> Chain for Tee<A, B> {
 }
 
 impl<T: Clone, A: Push<T>, B: Push<T>> Push<T> for Tee<A, B> {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, record: T, stamp: Stamp) {
         let Both(first, second) = &mut self.0;
         if second.is_void() {

@@ -121,15 +121,16 @@ where
     ) -> Result<(usize, Read<()>)> {
         let Timed { time_of, watermarks: Watermarks { generator, .. }, horizon, future_records } = self;
         let mut copy = (!needs_drop::<G>() && size_of::<G>() <= 32).then(|| generator.clone());
-        let (observer, horizon) = (copy.as_mut().unwrap_or(generator), *horizon);
+        let (observer, horizon, mut beyond) = (copy.as_mut().unwrap_or(generator), *horizon, 0);
         let read = reader.read_many(
             limit,
             #[inline(always)]
             |record| {
-                let stamp = observe(observer, &record, time_of(&record).into_timestamp(), horizon, future_records);
+                let stamp = observe(observer, &record, time_of(&record).into_timestamp(), horizon, &mut beyond);
                 take(record, stamp)
             },
         );
+        *future_records += beyond;
         copy.into_iter().for_each(|copy| *generator = copy);
         read
     }

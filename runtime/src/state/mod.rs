@@ -59,6 +59,12 @@ pub trait KeyedLogic<In, Out: Ports>: Lifecycle + 'static {
         true
     }
 
+    /// Whether a record one millisecond after a timer may still move it, as one that touches a session does.
+    /// Batch mode then hands such a record over first.
+    fn timers_await_next_moment(&self) -> bool {
+        false
+    }
+
     /// Whether the state is as good as the default.
     fn is_empty(state: &Self::State) -> bool;
 

@@ -2,7 +2,6 @@
 
 use super::{KeyedOperator, Work};
 use crate::chain::Ports;
-use crate::exchange::weigh;
 use crate::state::{Entry, KeyedLogic};
 use crate::{Result, Timestamp};
 
@@ -29,10 +28,9 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
         !is_busy && self.sorted.is_none() && self.store.floors.are_level()
     }
 
-    /// Whether keys and states take up more than about `bytes`. It stops counting there.
-    pub fn weighs_more_than(&self, bytes: usize) -> bool {
-        let mut weights = self.store.slots.iter().map(|(key, slot)| weigh(key) + weigh(&slot.state));
-        weights.try_fold(bytes, usize::checked_sub).is_none()
+    /// Each key with its state.
+    pub fn entries(&self) -> impl Iterator<Item = (&L::Key, &L::State)> {
+        self.store.slots.iter().map(|(key, slot)| (key, &slot.state))
     }
 
     /// Takes out every key with its state, and drops all timers. It must be [at rest](Self::is_at_rest).

@@ -255,7 +255,8 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
 }
 
 impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for KeyedOperator<In, Out, L> {
-    #[inline(always)]
+    /// Not inlined, or each stage before this one would hold several copies of all that follows.
+    #[inline(never)]
     fn record(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
         match self.lookup {
             Lookup::Quick => self.take_quickly(record, stamp, out),

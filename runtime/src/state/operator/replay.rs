@@ -10,7 +10,8 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     #[cold]
     pub(super) fn replay(&mut self, budget: &mut Budget, out: &mut impl Chains<Out>) -> Result<Work> {
         let next = self.sorted.as_ref().map_or(Next::EndOfInput, |sorted| sorted.peek());
-        let watermark = if let Next::Record(watermark) = next { watermark } else { Timestamp::MAX };
+        let lag = i64::from(self.logic.timers_await_next_moment());
+        let watermark = if let Next::Record(watermark) = next { watermark.saturating_sub(lag) } else { Timestamp::MAX };
         self.store.floors.raise(watermark);
         if self.store.schedules.earliest(TimeDomain::Event).is_some_and(|time| time <= watermark) {
             // The caller has paid for one item, which guarantees progress at any budget.
