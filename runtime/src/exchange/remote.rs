@@ -15,6 +15,8 @@ const SIGNAL: u8 = 1;
 const BARRIER: u8 = 2;
 const REFUND: u8 = 3;
 
+/// A batch and its refund each cross the network and wait for two more threads, so these lanes get more credit.
+const CREDIT_FACTOR: usize = 4;
 /// Refunds wait until they come to this part of a lane's credit. The rest is enough for the sender to go on.
 const REFUNDS_PER_CREDIT: usize = 4;
 
@@ -124,7 +126,7 @@ impl Remote {
     /// Widens an exchange's lanes from the workers of this process to those of the job.
     pub fn extend<T: Data>(&mut self, context: StageContext, ends: [&mut Vec<Arc<Lane<T>>>; 2]) {
         let ([inbound, outbound], layout) = (ends, &context.execution().layout);
-        let (credit, idle) = (outbound[0].credit(), Waker::noop());
+        let (credit, idle) = (outbound[0].credit().saturating_mul(CREDIT_FACTOR), Waker::noop());
         let mut crossings = Vec::new();
         for worker in 0..layout.all_workers() {
             crossings.push((!layout.own_workers().contains(&worker)).then(|| {
