@@ -61,14 +61,14 @@ fn on_millstream<K: Key>(key: impl Fn(u64) -> K + Copy + Send + 'static, at: &Pl
     Ok(started.elapsed().as_secs_f64())
 }
 
-/// Returns the seconds taken, from when the processes are connected.
+/// Returns the seconds taken, from when both processes are running.
 fn on_timely<K: Key + Sync>(key: impl Fn(u64) -> K + Send + Sync + 'static, at: &Place) -> Result<f64> {
     let Place { process, records, .. } = *at;
     let addresses = at.hosts.clone();
     let communication =
         timely::CommunicationConfig::Cluster { threads: 1, process, addresses, report: false, zerocopy: false };
     let workers = timely::execute(timely::Config { communication, worker: Default::default() }, move |worker| {
-        let (started, mut input, probe) = (Instant::now(), InputHandle::new(), ProbeHandle::new());
+        let (mut input, probe) = (InputHandle::new(), ProbeHandle::new());
         worker.dataflow::<u64, _, _>(|scope| {
             let (hasher, mut counts) = (foldhash::fast::FixedState::default(), HashMap::<K, u64>::default());
             let by_key = Exchange::new(move |key: &K| hasher.hash_one(key));
@@ -91,13 +91,16 @@ fn on_timely<K: Key + Sync>(key: impl Fn(u64) -> K + Send + Sync + 'static, at: 
                 .inspect(|count| _ = EMITTED.fetch_add(*count, Relaxed))
                 .probe_with(&probe);
         });
-        let first = process as u64 * records;
+        // One of Timely's processes may get through connecting a second before the other.
+        input.advance_to(1);
+        worker.step_or_park_while(None, || probe.less_than(&1));
+        let (started, first) = (Instant::now(), process as u64 * records);
         for round in 0..records.div_ceil(ROUND_RECORDS) {
             let indexes = round * ROUND_RECORDS..records.min((round + 1) * ROUND_RECORDS);
             indexes.for_each(|index| input.send(key(first + index)));
-            input.advance_to(round + 1);
+            input.advance_to(round + 2);
             worker.step();
-            worker.step_or_park_while(None, || probe.less_than(&round.saturating_sub(MOST_ROUNDS_AHEAD)));
+            worker.step_or_park_while(None, || probe.less_than(&(round + 1).saturating_sub(MOST_ROUNDS_AHEAD)));
         }
         drop(input);
         worker.step_or_park_while(None, || !probe.done());
