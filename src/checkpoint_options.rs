@@ -7,69 +7,73 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// How a job takes checkpoints, and what it starts from.
-#[derive(Clone, Default, clap::Args)]
-#[command(next_help_heading = "Checkpoint options", about = None, long_about = None)]
-#[group(id = "millstream-checkpoints")]
+#[derive(Clone, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[cfg_attr(feature = "cli", command(next_help_heading = "Checkpoint options", about = None, long_about = None))]
+#[cfg_attr(feature = "cli", group(id = "millstream-checkpoints"))]
 #[non_exhaustive]
 pub struct CheckpointOptions {
     /// Take checkpoints in this folder or at this s3:// address, and resume from the latest one found there
-    #[arg(long, value_name = "DIR", env = "MILLSTREAM_CHECKPOINT_DIR", hide_env_values = true)]
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, value_name = "DIR", env = "MILLSTREAM_CHECKPOINT_DIR", hide_env_values = true)
+    )]
     pub checkpoint_dir: Option<PathBuf>,
 
     /// The time from the end of one checkpoint to the start of the next [default: 10s]
-    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_CHECKPOINT_INTERVAL")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_CHECKPOINT_INTERVAL"))]
     pub checkpoint_interval: Option<Span>,
 
     /// Give up a checkpoint that takes longer [default: 10m]
-    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_CHECKPOINT_TIMEOUT")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_CHECKPOINT_TIMEOUT"))]
     pub checkpoint_timeout: Option<Span>,
 
     /// Let the barriers of a checkpoint this old overtake queued records [default: never]
-    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_UNALIGNED_AFTER")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_UNALIGNED_AFTER"))]
     pub unaligned_after: Option<Span>,
 
     /// Never hold a channel back for a barrier; after a crash, some records may count twice
-    #[arg(long, env = "MILLSTREAM_AT_LEAST_ONCE")]
+    #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_AT_LEAST_ONCE"))]
     pub at_least_once: bool,
 
     /// Checkpoints to keep [default: 2]
-    #[arg(long, value_name = "N", env = "MILLSTREAM_RETAINED_CHECKPOINTS")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N", env = "MILLSTREAM_RETAINED_CHECKPOINTS"))]
     pub retained_checkpoints: Option<usize>,
 
     /// Checkpoints that may fail in a row before the job does [default: 10]
-    #[arg(long, value_name = "N", env = "MILLSTREAM_TOLERATED_CHECKPOINT_FAILURES")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N", env = "MILLSTREAM_TOLERATED_CHECKPOINT_FAILURES"))]
     pub tolerated_checkpoint_failures: Option<u32>,
 
     /// Restart a failed job in this process at most N times [default: 3]
-    #[arg(long, value_name = "N", env = "MILLSTREAM_MAX_RESTARTS")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N", env = "MILLSTREAM_MAX_RESTARTS"))]
     pub max_restarts: Option<u32>,
 
     /// The wait before the first restart, which doubles each time [default: 1s]
-    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_RESTART_DELAY")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_RESTART_DELAY"))]
     pub restart_delay: Option<Span>,
 
     /// Start from this savepoint, checkpoint folder or manifest file
-    #[arg(long, value_name = "PATH", env = "MILLSTREAM_RESTORE", hide_env_values = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "PATH", env = "MILLSTREAM_RESTORE", hide_env_values = true))]
     pub restore: Option<PathBuf>,
 
     /// Restore although later output has been committed, and write that again
-    #[arg(long, env = "MILLSTREAM_ALLOW_REPEATED_OUTPUT")]
+    #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_ALLOW_REPEATED_OUTPUT"))]
     pub allow_repeated_output: bool,
 
     /// Leave the saved state with this uid behind
-    #[arg(long, value_name = "UID", env = "MILLSTREAM_DROP_STATE", value_delimiter = ',')]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "UID", env = "MILLSTREAM_DROP_STATE", value_delimiter = ','))]
     pub drop_state: Vec<String>,
 
     /// Report what would be restored, and run nothing
-    #[arg(long, env = "MILLSTREAM_CHECK_RESTORE")]
+    #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_CHECK_RESTORE"))]
     pub check_restore: bool,
 
     /// List and verify a savepoint, checkpoint folder or manifest file, and run nothing
-    #[arg(long, value_name = "PATH", env = "MILLSTREAM_INSPECT", hide_env_values = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "PATH", env = "MILLSTREAM_INSPECT", hide_env_values = true))]
     pub inspect: Option<PathBuf>,
 
     /// A storage of your own, in place of `checkpoint_dir`.
-    #[arg(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
     pub storage: Option<Arc<dyn Storage>>,
 }
 

@@ -5,45 +5,49 @@ use millstream_runtime::{Result, Settings, Span};
 use std::path::PathBuf;
 
 /// How this process joins others that run the same job. It needs the feature `cluster`.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Cluster options", about = None, long_about = None)]
-#[group(id = "millstream-cluster")]
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[cfg_attr(feature = "cli", command(next_help_heading = "Cluster options", about = None, long_about = None))]
+#[cfg_attr(feature = "cli", group(id = "millstream-cluster"))]
 #[non_exhaustive]
 pub struct ClusterOptions {
     /// Run as one of several processes: the address of each, in the same order for all
-    #[arg(long, value_name = "HOST:PORT,...", env = "MILLSTREAM_HOSTS", value_delimiter = ',')]
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, value_name = "HOST:PORT,...", env = "MILLSTREAM_HOSTS", value_delimiter = ',')
+    )]
     pub hosts: Vec<String>,
 
     /// Which of --hosts this process is, from 0
-    #[arg(long, value_name = "I", env = "MILLSTREAM_HOST_INDEX")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "I", env = "MILLSTREAM_HOST_INDEX"))]
     pub host_index: Option<usize>,
 
     /// Listen for the other processes here [default: this process's address in --hosts]
-    #[arg(long, value_name = "HOST:PORT", env = "MILLSTREAM_CLUSTER_LISTEN")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "HOST:PORT", env = "MILLSTREAM_CLUSTER_LISTEN"))]
     pub cluster_listen: Option<String>,
 
     /// This process's certificate, in PEM form, valid for its name in --hosts
-    #[arg(long, value_name = "FILE", env = "MILLSTREAM_TLS_CERT")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", env = "MILLSTREAM_TLS_CERT"))]
     pub tls_cert: Option<PathBuf>,
 
     /// The private key of that certificate
-    #[arg(long, value_name = "FILE", env = "MILLSTREAM_TLS_KEY")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", env = "MILLSTREAM_TLS_KEY"))]
     pub tls_key: Option<PathBuf>,
 
     /// The authority that signs the certificates of all processes
-    #[arg(long, value_name = "FILE", env = "MILLSTREAM_TLS_CA")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", env = "MILLSTREAM_TLS_CA"))]
     pub tls_ca: Option<PathBuf>,
 
     /// Allow hosts other than loopback without TLS
-    #[arg(long, env = "MILLSTREAM_INSECURE")]
+    #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_INSECURE"))]
     pub insecure: bool,
 
     /// Give up if the other processes have not started by then [default: 5m]
-    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_JOIN_TIMEOUT")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_JOIN_TIMEOUT"))]
     pub join_timeout: Option<Span>,
 
     /// Fail if another process is silent for this long [default: 5s]
-    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_PEER_TIMEOUT")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_PEER_TIMEOUT"))]
     pub peer_timeout: Option<Span>,
 }
 

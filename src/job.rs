@@ -3,8 +3,7 @@
 use crate::progress::ProgressBar;
 use crate::signals::Signals;
 use crate::watch::Watch;
-use crate::{Explain, OnSignal, Options, checkpoint_options, explain, log};
-use clap::Parser;
+use crate::{Explain, OnSignal, Options, checkpoint_options, command_line, explain, log};
 use millstream_runtime::assembly::Stage;
 use millstream_runtime::chain::StageStats;
 use millstream_runtime::checkpoint::RestoreReport;
@@ -31,13 +30,16 @@ impl Job {
     }
 
     /// Runs the job with the flags of the command line, and prints its error if it has one. Return this from `main`.
+    ///
+    /// Without the feature `cli` it runs with the default options, and refuses any flag or `MILLSTREAM_*` variable.
     pub fn main(self) -> ExitCode {
-        #[derive(Parser)]
-        struct Arguments {
-            #[command(flatten)]
-            options: Options,
+        match command_line::options() {
+            Ok(options) => self.main_with(&options),
+            Err(error) => {
+                log::to_stderr(format_args!("error: {error}"));
+                ExitCode::from(command_line::WRONG_USAGE)
+            }
         }
-        self.main_with(&Arguments::parse().options)
     }
 
     /// Like [`Job::main`], for a program that parses its own command line.
@@ -56,7 +58,7 @@ impl Job {
         let (control, checkpoints) = (Control::default(), &options.checkpoints);
         let has_folder = checkpoints.checkpoint_dir.is_some() || checkpoints.storage.is_some();
         let runs = options.explain.is_none() && checkpoints.inspect.is_none() && !checkpoints.check_restore;
-        let action = options.on_signal.or(has_folder.then_some(OnSignal::Savepoint));
+        let action = options.on_signal.or((has_folder && cfg!(feature = "signals")).then_some(OnSignal::Savepoint));
         let action = action.filter(|&action| runs && action != OnSignal::Unhandled);
         let signals = action.map(|action| Signals::listen(&control, action == OnSignal::Drain)).transpose();
         let _signals = signals.map_err(|error| refusal(format!("cannot handle signals: {error}").into()))?;

@@ -41,6 +41,7 @@ pub mod __private;
 mod book;
 mod checkpoint_options;
 mod cluster_options;
+mod command_line;
 mod explain;
 mod job;
 mod log;
@@ -49,6 +50,7 @@ mod options;
 pub mod prelude;
 mod progress;
 mod signals;
+#[cfg(feature = "simulator")]
 pub mod simulator;
 pub mod testing;
 mod watch;
@@ -57,7 +59,9 @@ pub use checkpoint_options::CheckpointOptions;
 pub use cluster_options::ClusterOptions;
 pub use job::{Job, JobHandle, Summary};
 pub use millstream_connectors as connectors;
-pub use millstream_connectors::{formats, time};
+pub use millstream_connectors::formats;
+#[cfg(feature = "time")]
+pub use millstream_connectors::time;
 pub use millstream_macros::stream;
 #[cfg(feature = "dashboard")]
 pub use millstream_monitor::to_prometheus;

@@ -7,40 +7,41 @@ use std::fmt;
 use std::sync::Arc;
 
 /// How a job is watched.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Monitoring options", about = None, long_about = None)]
-#[group(id = "millstream-monitor")]
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[cfg_attr(feature = "cli", command(next_help_heading = "Monitoring options", about = None, long_about = None))]
+#[cfg_attr(feature = "cli", group(id = "millstream-monitor"))]
 #[non_exhaustive]
 pub struct MonitorOptions {
     /// Serve the dashboard at /, Prometheus metrics at /metrics, and /healthz. A bare port binds loopback
-    #[arg(long, value_name = "ADDR", env = "MILLSTREAM_UI")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "ADDR", env = "MILLSTREAM_UI"))]
     pub ui: Option<String>,
 
     /// Send a latency marker from each source subtask this often [default: never]
-    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_LATENCY_INTERVAL")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_LATENCY_INTERVAL"))]
     pub latency_interval: Option<Span>,
 
     /// Samples of each task in one round of the back-pressure monitor [default: 100]
-    #[arg(long, value_name = "N", env = "MILLSTREAM_BACKPRESSURE_SAMPLES")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N", env = "MILLSTREAM_BACKPRESSURE_SAMPLES"))]
     pub backpressure_samples: Option<u32>,
 
     /// The time between two samples [default: 50ms]
-    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_BACKPRESSURE_DELAY")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_BACKPRESSURE_DELAY"))]
     pub backpressure_delay: Option<Span>,
 
     /// The least time from the start of one round to the start of the next [default: 5s]
-    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_BACKPRESSURE_REFRESH")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_BACKPRESSURE_REFRESH"))]
     pub backpressure_refresh: Option<Span>,
 
     /// Say why, once windows or timers have waited this long on a watermark that does not move [default: 30s]
-    #[arg(long, value_name = "DURATION", env = "MILLSTREAM_STALLED_AFTER")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_STALLED_AFTER"))]
     pub stalled_after: Option<Span>,
 
     /// Where the run keeps its figures, for a program that reads them while [`Job::run`](crate::Job::run) blocks.
-    #[arg(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
     pub metrics: Option<Metrics>,
 
-    #[arg(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
     pub(crate) alert: Option<Alert>,
 }
 

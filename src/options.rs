@@ -4,66 +4,68 @@ use crate::{CheckpointOptions, ClusterOptions, MonitorOptions};
 use millstream_runtime::{Clock, Observer, Result, Settings};
 
 /// How to run a job. Flatten it into your own clap parser, or set its fields.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Job options", about = None, long_about = None)]
-#[group(id = "millstream")]
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
+#[cfg_attr(feature = "cli", command(next_help_heading = "Job options", about = None, long_about = None))]
+#[cfg_attr(feature = "cli", group(id = "millstream"))]
 #[non_exhaustive]
 pub struct Options {
     /// Workers in this process [default: the cores available]
-    #[arg(long, value_name = "N", env = "MILLSTREAM_PARALLELISM")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N", env = "MILLSTREAM_PARALLELISM"))]
     pub parallelism: Option<usize>,
 
     /// Read at most N records a second, over all sources of this process
-    #[arg(long, value_name = "N", env = "MILLSTREAM_MAX_RATE")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N", env = "MILLSTREAM_MAX_RATE"))]
     pub max_rate: Option<u64>,
 
     /// Print the tasks, fused chains, shuffles, state and uids, and run nothing
-    #[arg(long, value_name = "FORMAT", env = "MILLSTREAM_EXPLAIN", num_args = 0..=1, default_missing_value = "text")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FORMAT", env = "MILLSTREAM_EXPLAIN", num_args = 0..=1, default_missing_value = "text"))]
     pub explain: Option<Explain>,
 
     /// Bytes that may queue for one subtask on one input [default: 1048576]
-    #[arg(long, value_name = "BYTES", env = "MILLSTREAM_BUFFER_BYTES")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "BYTES", env = "MILLSTREAM_BUFFER_BYTES"))]
     pub buffer_bytes: Option<usize>,
 
     /// Sort the input of each keyed stage by key and time, and hold one key at a time
-    #[arg(long, env = "MILLSTREAM_BATCH")]
+    #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_BATCH"))]
     pub batch: bool,
 
     /// Bytes that the sorts of --batch may hold before they spill to disk [default: 268435456]
-    #[arg(long, value_name = "BYTES", env = "MILLSTREAM_BATCH_MEMORY")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "BYTES", env = "MILLSTREAM_BATCH_MEMORY"))]
     pub batch_memory: Option<usize>,
 
     /// Show no progress bar, which a job with bounded input does on a terminal
-    #[arg(long, env = "MILLSTREAM_NO_PROGRESS")]
+    #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_NO_PROGRESS"))]
     pub no_progress: bool,
 
     /// The source of processing time, if it is not the machine's clock.
-    #[arg(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
     pub clock: Option<Clock>,
 
     /// Is told of checkpoints, restarts and warnings. Without it or a `tracing` subscriber, they go to standard error.
-    #[arg(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
     pub observer: Option<Observer>,
 
     /// What SIGTERM and Ctrl-C do [default: savepoint with a checkpoint folder, or else unhandled]
-    #[arg(long, value_name = "ACTION", env = "MILLSTREAM_ON_SIGNAL")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "ACTION", env = "MILLSTREAM_ON_SIGNAL"))]
     pub on_signal: Option<OnSignal>,
 
     /// Checkpoints, recovery and upgrades.
-    #[command(flatten)]
+    #[cfg_attr(feature = "cli", command(flatten))]
     pub checkpoints: CheckpointOptions,
 
     /// The dashboard, metrics, the back-pressure monitor and diagnoses.
-    #[command(flatten)]
+    #[cfg_attr(feature = "cli", command(flatten))]
     pub monitor: MonitorOptions,
 
     /// Several machines.
-    #[command(flatten)]
+    #[cfg_attr(feature = "cli", command(flatten))]
     pub cluster: ClusterOptions,
 }
 
 /// A form in which to describe a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Explain {
     /// Indented text
@@ -75,7 +77,8 @@ pub enum Explain {
 }
 
 /// What the first SIGTERM or Ctrl-C does to a job under [`Job::run`](crate::Job::run). A second one cancels it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum OnSignal {
     /// Stop with a savepoint, and fire no window early

@@ -2,13 +2,17 @@
 
 pub use crate::stream;
 pub use crate::{Job, Options};
+#[cfg(feature = "files")]
+pub use millstream_connectors::files;
 #[cfg(feature = "kafka")]
 pub use millstream_connectors::kafka;
 #[cfg(feature = "postgres")]
 pub use millstream_connectors::postgres;
 pub use millstream_connectors::{
-    Collected, IsoTime, Time, channel, channels, collect, files, for_each, iter, iter_splits, slices, stderr, stdout,
+    Collected, channel, channels, collect, for_each, iter, iter_splits, slices, stderr, stdout,
 };
+#[cfg(feature = "time")]
+pub use millstream_connectors::{IsoTime, Time};
 pub use millstream_operators::aggregate::{Aggregate, count, count_if, folding, max, mean, min, sum, top_n};
 #[cfg(feature = "async")]
 pub use millstream_operators::asynchronous::{Failed, requests};

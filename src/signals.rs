@@ -40,7 +40,7 @@ impl Drop for Signals {
 
 impl Listener {
     /// Returns whether the job has acted on the signal.
-    #[cfg_attr(not(unix), expect(dead_code))]
+    #[cfg_attr(not(all(unix, feature = "signals")), expect(dead_code))]
     fn take_signal(&mut self) -> bool {
         self.signals_seen += 1;
         let (request, message): (fn(&Control), _) = match self.signals_seen {
@@ -55,7 +55,7 @@ impl Listener {
     }
 }
 
-#[cfg(unix)]
+#[cfg(all(unix, feature = "signals"))]
 fn start_thread() -> io::Result<()> {
     use signal_hook::consts::{SIGINT, SIGTERM};
     let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT])?;
@@ -70,7 +70,12 @@ fn start_thread() -> io::Result<()> {
 }
 
 /// Elsewhere Ctrl-C ends the process, which resumes from its last checkpoint.
-#[cfg(not(unix))]
+#[cfg(all(not(unix), feature = "signals"))]
 fn start_thread() -> io::Result<()> {
     Ok(())
+}
+
+#[cfg(not(feature = "signals"))]
+fn start_thread() -> io::Result<()> {
+    Err(io::Error::other("--on-signal needs millstream's feature `signals`"))
 }

@@ -1,14 +1,14 @@
 //! A source that other threads of the program send records to.
 
 use crate::{lock, permanent};
-use crossbeam::channel::{Receiver, TryRecvError, bounded};
+use crossbeam_channel::{Receiver, TryRecvError, bounded};
 use millstream_runtime::source::{Placement, Read, Source, SourceProperties, SplitId, SplitReader};
 use millstream_runtime::{Result, StageContext};
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 
-pub use crossbeam::channel::{SendError, TrySendError};
+pub use crossbeam_channel::{SendError, TrySendError};
 
 /// A sender, and a source of what it sends. At most `capacity` records, and at least one, can wait between them.
 ///
@@ -59,7 +59,7 @@ impl Drop for RingOnDrop {
 /// Sends records to a job, from any thread.
 pub struct Sender<T> {
     // Dropped before `bell`, so that the reader wakes to a closed queue.
-    records: crossbeam::channel::Sender<T>,
+    records: crossbeam_channel::Sender<T>,
     bell: RingOnDrop,
 }
 

@@ -5,7 +5,7 @@
 
 use crate::formats::{self, Encoder, ToJson};
 use crate::{lock, permanent, status_line};
-use crossbeam::channel::{Receiver, Sender, TryRecvError, bounded};
+use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
 use millstream_runtime::sink::{Guarantee, Sink, SinkProperties, SinkWriter};
 use millstream_runtime::{Result, StageContext, Timestamp};
 use std::io::{self, IsTerminal, Write};

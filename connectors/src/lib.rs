@@ -3,6 +3,7 @@
 pub mod channel;
 mod closure;
 mod console;
+#[cfg(feature = "files")]
 pub mod files;
 pub mod formats;
 mod iter;
@@ -18,6 +19,7 @@ mod service;
 
 #[doc(hidden)]
 pub mod status_line;
+#[cfg(feature = "time")]
 pub mod time;
 
 pub use channel::{channel, channels};
@@ -27,6 +29,7 @@ pub use iter::{Iter, iter, iter_splits};
 pub use memory::{Slices, slices};
 #[cfg(any(feature = "kafka", feature = "postgres", feature = "s3"))]
 pub use service::Secret;
+#[cfg(feature = "time")]
 pub use time::{IsoTime, Time};
 
 /// An error that running the job again cannot cure.

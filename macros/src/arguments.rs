@@ -14,7 +14,7 @@ struct AddMove;
 impl VisitMut for AddMove {
     // Closures inside this one are left as written.
     fn visit_expr_closure_mut(&mut self, closure: &mut ExprClosure) {
-        closure.capture.get_or_insert(Token![move](closure.or1_token.span));
+        closure.capture.get_or_insert(Token![move](closure.inputs_begin.span));
     }
 
     fn visit_item_mut(&mut self, _: &mut syn::Item) {}

@@ -23,14 +23,14 @@ pub fn lending(selector: &Expr) -> TokenStream {
 }
 
 fn lending_closure(closure: &ExprClosure) -> TokenStream {
-    let ExprClosure { or1_token, or2_token, body, .. } = closure;
+    let ExprClosure { inputs_begin, inputs_end, body, .. } = closure;
     let (record, span) = (&closure.inputs[0], body.span());
     let key = match &closure.output {
         ReturnType::Default => key_of(body, &references_in(record)),
         ReturnType::Type(_, key) => filled(computed(&quote!(::core::convert::identity::<#key>(#body)), span), span),
     };
-    let slot = slot(or2_token.span);
-    quote_spanned!(or1_token.span=> move #or1_token #record, #slot #or2_token #key)
+    let slot = slot(inputs_end.span);
+    quote_spanned!(inputs_begin.span=> move #inputs_begin #record, #slot #inputs_end #key)
 }
 
 /// `references` are the variables that point into the record.

@@ -44,7 +44,7 @@ impl VisitMut for Hints<'_> {
             && !matches!(closure.inputs[0], Pat::Type(_))
         {
             let hint = self.hint;
-            *last = parse_quote_spanned!(closure.or1_token.span=> #hint.reads(#closure));
+            *last = parse_quote_spanned!(closure.inputs_begin.span=> #hint.reads(#closure));
             self.found = true;
         }
     }

@@ -1,7 +1,7 @@
 //! Work that may block, done on a thread of its own for an operator or a connector.
 
 use crate::{Result, StageContext};
-use crossbeam::channel::{Receiver, bounded};
+use crossbeam_channel::{Receiver, bounded};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 /// Work that was started by [`StageContext::in_background`]. Dropping it does not stop the work.

@@ -1,13 +1,12 @@
 //! Times, lengths and counts as a diagnosis says them.
 
-use millstream_connectors::IsoTime;
 use millstream_runtime::Timestamp;
 
 const DAY: i64 = 86_400_000;
 
 /// The time in UTC, with its date unless that is today's.
 pub(super) fn time(time: Timestamp, now: Timestamp) -> String {
-    let Some(iso) = IsoTime::from_millis(time.div_euclid(1000).saturating_mul(1000)).map(|iso| iso.to_string()) else {
+    let Some(iso) = iso_text(time.div_euclid(1000).saturating_mul(1000)) else {
         return format!("{time} ms after 1970");
     };
     match iso.trim_end_matches('Z').split_once('T') {
@@ -15,6 +14,16 @@ pub(super) fn time(time: Timestamp, now: Timestamp) -> String {
         Some((date, clock)) => format!("{date} {clock}"),
         None => iso,
     }
+}
+
+#[cfg(feature = "time")]
+fn iso_text(time: Timestamp) -> Option<String> {
+    millstream_connectors::IsoTime::from_millis(time).map(|iso| iso.to_string())
+}
+
+#[cfg(not(feature = "time"))]
+fn iso_text(_: Timestamp) -> Option<String> {
+    None
 }
 
 pub(super) fn length(millis: i64) -> String {

@@ -5,7 +5,7 @@ use super::records::{Next, Reading, Records};
 use super::transport::{Transport, peek};
 use crate::formats::Format;
 use crate::permanent;
-use crossbeam::channel::{Receiver, Sender, TryRecvError, bounded};
+use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
 use millstream_runtime::source::{Placement, Read, Source, SourceProperties, SplitId, SplitReader};
 use millstream_runtime::{Result, StageContext};
 use std::fs::File;

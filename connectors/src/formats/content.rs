@@ -6,6 +6,7 @@ pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// What is made of a record that is not UTF-8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "files"), expect(dead_code, reason = "only files are guessed at"))]
 pub(crate) enum Charset {
     /// It is an error.
     Utf8,
@@ -15,6 +16,7 @@ pub(crate) enum Charset {
     Windows1252,
 }
 
+#[cfg(feature = "files")]
 impl Charset {
     /// A file that has shown itself to be UTF-8 is damaged where it is not.
     pub fn of_file(start: &[u8]) -> Charset {

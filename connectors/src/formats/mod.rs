@@ -9,18 +9,21 @@
 //! | Your own | a [`Format`] | an [`Encoder`] |
 
 mod content;
+#[cfg(feature = "files")]
 mod csv;
 mod frame;
 mod json;
 mod text;
 
+pub(crate) use content::BYTE_ORDER_MARK;
 pub use content::Content;
-pub(crate) use content::{BYTE_ORDER_MARK, Charset};
+#[cfg(feature = "files")]
 pub use csv::{Csv, ToCsv};
-pub(crate) use frame::count_lines;
 pub use frame::{BadHeader, Extent, Frame};
 pub use json::{Json, ToJson};
 pub use text::{Bytes, Text, ToBytes, ToText};
+#[cfg(feature = "files")]
+pub(crate) use {content::Charset, frame::count_lines};
 
 use millstream_runtime::Result;
 

@@ -9,7 +9,7 @@ use super::offsets::{Lookup, Partition, list_of};
 use crate::lock;
 use crate::service::courier::Farewell;
 use crate::service::retry::{Failure, Outcome, retry};
-use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use millstream_runtime::Span;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;

@@ -2,7 +2,7 @@
 
 use super::retry::{Failure, Outcome, retry};
 use crate::permanent;
-use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, TryRecvError, bounded, unbounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TryRecvError, bounded, unbounded};
 use millstream_runtime::{BoxError, Result, Span, StageContext};
 use std::convert::Infallible;
 use std::io;

@@ -8,7 +8,7 @@ use crate::checkpoint::{Coordinator, Recovery, Start};
 use crate::execution::{Execution, Milestone};
 use crate::time::millis;
 use crate::{Clock, ErrorKind, JobError, Settings};
-use crossbeam::sync::{Parker, Unparker};
+use crossbeam_utils::sync::{Parker, Unparker};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::{Wake, Waker};

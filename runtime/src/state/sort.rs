@@ -55,6 +55,14 @@ impl Run {
     }
 }
 
+#[cfg(any(feature = "files", test))]
+use tempfile::tempfile as scratch_file;
+
+#[cfg(not(any(feature = "files", test)))]
+fn scratch_file() -> io::Result<File> {
+    Err(io::Error::other("that needs millstream's feature `files`; enable it, or raise --batch-memory"))
+}
+
 fn read_array<const N: usize>(file: &mut impl Read) -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
     file.read_exact(&mut bytes).map(|()| bytes)
@@ -93,7 +101,7 @@ impl Merge {
     }
 
     fn spill(mut self) -> io::Result<Run> {
-        let mut file = BufWriter::new(tempfile::tempfile()?);
+        let mut file = BufWriter::new(scratch_file()?);
         while let Some(item) = self.pop()? {
             file.write_all(&item.time.to_le_bytes())?;
             for bytes in [item.key, item.record] {

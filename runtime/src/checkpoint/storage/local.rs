@@ -48,7 +48,7 @@ impl Write for LocalUpload {
         self.written += count as u64;
         if self.written - self.handed_over >= WRITE_BACK_BYTES {
             // This starts the write-back and does not wait for it. It is a hint, so its failure is of no account.
-            #[cfg(target_os = "linux")]
+            #[cfg(all(target_os = "linux", feature = "files"))]
             let _ = rustix::fs::fadvise(&self.file, self.handed_over, None, rustix::fs::Advice::DontNeed);
             self.handed_over = self.written;
         }

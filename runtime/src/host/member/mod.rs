@@ -18,7 +18,7 @@ use crate::peers::{Network, Note, Peers};
 use crate::plan::Plan;
 use crate::time::seconds;
 use crate::{ErrorKind, Event, JobError, Settings, Span, lock};
-use crossbeam::sync::Parker;
+use crossbeam_utils::sync::Parker;
 use hearing::Heard;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
