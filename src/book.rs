@@ -18,6 +18,7 @@ macro_rules! pages {
 mod readme {}
 
 pages! {
+    adding_a_stage "adding-a-stage.md"
     architecture "architecture.md"
     asynchronous "async.md"
     batch "batch.md"
@@ -28,6 +29,7 @@ pages! {
     connectors "connectors.md"
     deployment "deployment.md"
     event_time "event-time.md"
+    expansion "expansion.md"
     files "files.md"
     flags "flags.md"
     flink "flink.md"
@@ -36,6 +38,7 @@ pages! {
     joins "joins.md"
     kafka "kafka.md"
     language "language.md"
+    limits "limits.md"
     metrics "metrics.md"
     monitoring "monitoring.md"
     own_connectors "own-connectors.md"
@@ -43,23 +46,86 @@ pages! {
     postgres "postgres.md"
     s3 "s3.md"
     simulator "simulator.md"
+    stages "stages.md"
     stalls "stalls.md"
     state "state.md"
     testing "testing.md"
-    tutorial "tutorial.md"
+    tutorial_crashes "tutorials/crashes.md"
+    tutorial_event_time "tutorials/event-time.md"
+    tutorial_first_pipeline "tutorials/first-pipeline.md"
+    tutorial_iterations "tutorials/iterations.md"
+    tutorial_joins "tutorials/joins.md"
+    tutorial_kafka_to_postgres "tutorials/kafka-to-postgres.md"
+    tutorial_several_machines "tutorials/several-machines.md"
+    tutorial_state "tutorials/state.md"
+    tutorial_testing "tutorials/testing.md"
     upgrades "upgrades.md"
     windows "windows.md"
 }
 
-#[test]
-fn every_page_is_compiled_and_listed() {
-    let (summary, readme) = (include_str!("../book/src/SUMMARY.md"), include_str!("../README.md"));
-    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/book/src")).unwrap() {
-        let page = file.unwrap().file_name().into_string().unwrap();
-        if page.ends_with(".md") && page != "SUMMARY.md" {
-            assert!(PAGES.contains(&&*page), "add {page} to `pages!` in {}", file!());
-            assert!(summary.contains(&format!("]({page})")), "add {page} to SUMMARY.md");
-            assert!(readme.contains(&format!("](book/src/{page})")), "add {page} to README.md");
+#[cfg(test)]
+mod tests {
+    use super::PAGES;
+    use clap::Args;
+    use std::fs;
+    use std::path::Path;
+
+    fn read(page: &str) -> String {
+        fs::read_to_string(Path::new("book/src").join(page)).unwrap()
+    }
+
+    #[test]
+    fn every_page_is_compiled_and_listed() {
+        let summary = read("SUMMARY.md");
+        for folder in ["", "tutorials/"] {
+            for file in fs::read_dir(format!("book/src/{folder}")).unwrap() {
+                let page = format!("{folder}{}", file.unwrap().file_name().display());
+                if page.ends_with(".md") && page != "SUMMARY.md" {
+                    assert!(PAGES.contains(&&*page), "add {page} to `pages!` in {}", file!());
+                    assert!(summary.contains(&format!("]({page})")), "add {page} to SUMMARY.md");
+                }
+            }
+        }
+    }
+
+    /// rustdoc cannot follow an `#include`, so such a block is marked `rs`, which only mdBook takes for Rust.
+    #[test]
+    fn no_rust_block_escapes_the_compiler() {
+        const COMPILED: [&str; 3] = ["book/programs/src/bin", "examples", "ui-tests/fail"];
+        for page in PAGES.iter().chain(&["../../README.md"]) {
+            for block in read(page).split("```").skip(1).step_by(2) {
+                let (language, code) = block.split_once('\n').unwrap();
+                assert!(language == "rust" || !language.starts_with("rust"), "{page} has a block marked {language}");
+                if language == "rs" {
+                    let target = code.strip_prefix("{{#include ").and_then(|rest| rest.strip_suffix("}}\n"));
+                    let target = target.unwrap_or_else(|| panic!("in {page}, mark this `rust`:\n{code}"));
+                    let (file, anchor) = target.split_once(':').unwrap_or((target, ""));
+                    let file = Path::new("book/src").join(page).with_file_name(file).canonicalize().unwrap();
+                    assert!(COMPILED.iter().any(|folder| file.starts_with(fs::canonicalize(folder).unwrap())));
+                    let has_anchor = fs::read_to_string(file).unwrap().contains(&format!("ANCHOR: {anchor}\n"));
+                    assert!(anchor.is_empty() || has_anchor, "{page} includes {target}, which has no such anchor");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn every_flag_is_listed() {
+        let (page, command) = (read("flags.md"), crate::Options::augment_args(clap::Command::new("job")));
+        for flag in command.get_arguments().filter_map(clap::Arg::get_long) {
+            assert!([' ', '`'].iter().any(|end| page.contains(&format!("`--{flag}{end}"))), "add {flag} to flags.md");
+        }
+    }
+
+    #[test]
+    fn the_files_that_the_architecture_names_exist() {
+        for page in ["architecture.md", "adding-a-stage.md", "expansion.md"] {
+            let text = read(page);
+            let prose = String::from_iter(text.split("```").step_by(2));
+            for path in prose.split('`').filter(|code| code.ends_with(".rs") && code.contains('/')) {
+                let exists = [".", "runtime/src"].iter().any(|folder| Path::new(folder).join(path).exists());
+                assert!(exists, "{page} names {path}");
+            }
         }
     }
 }

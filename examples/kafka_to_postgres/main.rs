@@ -10,6 +10,7 @@
 #[path = "../../tests/services/mod.rs"]
 mod services;
 
+// ANCHOR: program
 use clap::Parser;
 use millstream::connectors::Secret;
 use millstream::connectors::formats::Json;
@@ -54,7 +55,8 @@ fn sales(arguments: &Arguments) -> Job {
     let topic = if arguments.once { topic.end_at(kafka::End::Latest) } else { topic };
     stream!({
         let (orders, unreadable) =
-            try_source(topic.watermarks(|order| order.time, out_of_order(seconds(30)).idle_after(minutes(1))));
+            try_source(topic.watermarks(|order| order.time, out_of_order(seconds(30)).idle_after(minutes(1))))
+                .uid("orders");
         orders
             .key_by(|order| &order.product)
             .window(tumbling(minutes(1)))
@@ -70,8 +72,9 @@ fn sales(arguments: &Arguments) -> Job {
                 postgres::table(&arguments.database, "sales")
                     .upsert(["product", "minute"])
                     .dead_letters("refused_sales"),
-            );
-        unreadable.sink(postgres::table(&arguments.database, "unreadable_orders"));
+            )
+            .uid("sales-table");
+        unreadable.sink(postgres::table(&arguments.database, "unreadable_orders")).uid("unreadable-table");
     })
 }
 
@@ -79,6 +82,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     sales(&arguments).main_with(&arguments.job)
 }
+// ANCHOR_END: program
 
 #[test]
 fn orders_in_kafka_become_sales_in_postgres() {

@@ -153,3 +153,20 @@ pub fn source_outputs(call: &syn::ExprCall) -> usize {
         _ => 0,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn the_book_lists_every_method_and_no_other() {
+        let page = std::fs::read_to_string("../book/src/stages.md").unwrap();
+        let first_cells = page.lines().filter_map(|line| line.strip_prefix("| `")?.split(" |").next());
+        let calls = first_cells.flat_map(|cell| cell.split("`, `"));
+        let listed = BTreeSet::from_iter(calls.filter_map(|call| call.split('(').next()));
+        let known = TABLE.iter().flat_map(|(names, ..)| names.iter().copied()).chain(["source", "try_source"]);
+        let differing = Vec::from_iter(listed.symmetric_difference(&known.collect()).copied());
+        assert!(differing.is_empty(), "stages.md and the table differ in {differing:?}");
+    }
+}
