@@ -6,9 +6,9 @@ mod support;
 
 use millstream::Result;
 use millstream::prelude::*;
-use millstream::runtime::checkpoint::codec;
 use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};
 use millstream::runtime::{Event, Observer, StageContext};
+use millstream_runtime::checkpoint::codec;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::io::Write;

@@ -11,7 +11,7 @@ use millstream_runtime::host::{self, Control, Pipeline};
 use millstream_runtime::metrics::{JobMetrics, Metrics};
 use millstream_runtime::plan::StageLabel;
 use millstream_runtime::{BoxError, ErrorKind, JobError};
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::Write;
 use std::process::ExitCode;
 use std::thread::JoinHandle;
@@ -21,6 +21,14 @@ use std::thread::JoinHandle;
 #[must_use = "a job does nothing until it is run"]
 pub struct Job {
     pub(crate) pipeline: Result<Pipeline, JobError>,
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stages = self.pipeline.as_ref().map(|pipeline| pipeline.plan().stages());
+        let labels = stages.map(|stages| Vec::from_iter(stages.iter().map(|stage| stage.label.to_string())));
+        f.debug_struct("Job").field("stages", &labels).finish()
+    }
 }
 
 impl Job {
@@ -80,6 +88,7 @@ impl Job {
     }
 
     /// The job as the runtime's hosts take it, or why it is refused.
+    #[doc(hidden)]
     pub fn pipeline(&self) -> Result<&Pipeline, JobError> {
         self.pipeline.as_ref().map_err(JobError::clone)
     }
@@ -167,6 +176,7 @@ impl Summary {
 }
 
 /// A job that runs in the background. Dropping the handle cancels the job and waits for it.
+#[derive(Debug)]
 #[must_use = "dropping the handle cancels the job"]
 pub struct JobHandle {
     thread: Option<JoinHandle<Result<Summary, JobError>>>,

@@ -28,10 +28,25 @@
 //! | Looking into a running job | [`metrics`] and [`MonitorOptions`] |
 //! | Tests | [`testing`] and [`simulator`] |
 //!
-//! The default features `compression`, `encodings` and `glob` let files be in gzip or zstd, be in UTF-16 or
-//! Windows-1252, and be named by patterns. The default feature `dashboard` serves `--ui`.
-//! The feature `async` adds the stage `map_async`, on tokio. The features `kafka`, `postgres` and `s3` add the
-//! modules of those names to [`connectors`]. The feature `cluster` lets a job run on several machines.
+//! # Features
+//!
+//! | Default feature | Adds |
+//! |---|---|
+//! | `cli` | Flags and `MILLSTREAM_*` variables for [`Job::main`], and clap 4's `Args` for [`Options`] |
+//! | `files` | The module `files`, CSV, and the spill files of `--batch` |
+//! | `compression`, `encodings`, `glob` | Files in gzip or zstd, in UTF-16 or Windows-1252, and named by patterns |
+//! | `time` | The module `time`, with `IsoTime` |
+//! | `signals` | A savepoint on SIGTERM and Ctrl-C |
+//! | `dashboard` | `--ui` |
+//! | `tracing` | Logs for the program's `tracing` subscriber |
+//! | `simulator` | The module `simulator` |
+//!
+//! | Optional feature | Adds |
+//! |---|---|
+//! | `async` | The stage `map_async`, on tokio |
+//! | `kafka`, `postgres`, `s3` | The modules of those names in [`connectors`] |
+//! | `cluster` | Running on several machines |
+//!
 //! The manual is in the repository's folder `book`.
 
 #[doc(hidden)]
@@ -45,10 +60,12 @@ mod command_line;
 mod explain;
 mod job;
 mod log;
+pub mod metrics;
 mod monitor_options;
 mod options;
 pub mod prelude;
 mod progress;
+pub mod runtime;
 mod signals;
 #[cfg(feature = "simulator")]
 pub mod simulator;
@@ -63,14 +80,11 @@ pub use millstream_connectors::formats;
 #[cfg(feature = "time")]
 pub use millstream_connectors::time;
 pub use millstream_macros::stream;
-#[cfg(feature = "dashboard")]
-pub use millstream_monitor::to_prometheus;
 pub use millstream_operators as operators;
 #[cfg(feature = "async")]
 pub use millstream_operators::asynchronous;
 pub use millstream_operators::{aggregate, process, window};
-pub use millstream_runtime as runtime;
 pub use millstream_runtime::checkpoint::Migrated;
-pub use millstream_runtime::{BoxError, ErrorKind, JobError, Result, metrics};
+pub use millstream_runtime::{BoxError, ErrorKind, JobError, Result};
 pub use monitor_options::MonitorOptions;
 pub use options::{Explain, OnSignal, Options};

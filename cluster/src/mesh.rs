@@ -106,7 +106,7 @@ pub(crate) fn join(
         }
         if started.elapsed() > next_notice {
             next_notice = started.elapsed() + NOTICE_EVERY;
-            observer.tell(Event::Waiting { whom: missing, limit: cluster.join_timeout });
+            observer.tell(Event::waiting(missing, cluster.join_timeout));
         }
         std::thread::sleep(SHORTEST_RETRY);
     }

@@ -5,10 +5,9 @@ use crossbeam_channel::{Receiver, TryRecvError, bounded};
 use millstream_runtime::source::{Placement, Read, Source, SourceProperties, SplitId, SplitReader};
 use millstream_runtime::{Result, StageContext};
 use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::sync::mpsc::{SendError, TrySendError};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
-
-pub use crossbeam_channel::{SendError, TrySendError};
 
 /// A sender, and a source of what it sends. At most `capacity` records, and at least one, can wait between them.
 ///
@@ -66,12 +65,15 @@ pub struct Sender<T> {
 impl<T> Sender<T> {
     /// Waits for room. It fails once a run of the job has ended, or the job has been dropped.
     pub fn send(&self, record: T) -> Result<(), SendError<T>> {
-        self.records.send(record).inspect(|()| self.bell.0.ring())
+        self.records.send(record).map(|()| self.bell.0.ring()).map_err(|error| SendError(error.0))
     }
 
     /// Sends only if there is room now.
     pub fn try_send(&self, record: T) -> Result<(), TrySendError<T>> {
-        self.records.try_send(record).inspect(|()| self.bell.0.ring())
+        self.records.try_send(record).map(|()| self.bell.0.ring()).map_err(|error| match error {
+            crossbeam_channel::TrySendError::Full(record) => TrySendError::Full(record),
+            crossbeam_channel::TrySendError::Disconnected(record) => TrySendError::Disconnected(record),
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod channel;
 mod closure;
 mod console;
+mod debug;
 #[cfg(feature = "files")]
 pub mod files;
 pub mod formats;

@@ -92,6 +92,7 @@ pub fn to_prometheus(job: &JobMetrics) -> String {
             CustomValue::Counter(count) => page.number(&format!("{name}_total"), help, &labels, Some(*count as f64)),
             CustomValue::Gauge(value) => page.number(&name, help, &labels, Some(*value)),
             CustomValue::Histogram(buckets) => page.histogram(&name, help, &labels, buckets),
+            _ => {}
         }
     }
     page.text

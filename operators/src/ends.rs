@@ -100,7 +100,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         let properties = sink.properties();
         let declaration = match properties.guarantee {
             Guarantee::ExactlyOnce => Declaration::new("sink").state(StateSpec::of_subtask("uncommitted output")),
-            Guarantee::AtLeastOnce => Declaration::new("sink"),
+            _ => Declaration::new("sink"),
         };
         let sink = Arc::new(sink);
         self.then(declaration.role(Role::Sink(properties)), move |context| {

@@ -22,6 +22,7 @@ impl Budget {
 
     /// Pushes `records` for as long as the budget and the room in `chain` last, and returns whether they have run out.
     #[inline]
+    #[doc(hidden)]
     pub fn push_all<T>(&mut self, records: &mut impl Iterator<Item = (T, Stamp)>, chain: &mut impl Push<T>) -> bool {
         let mut has_ended = false;
         while !has_ended

@@ -111,6 +111,7 @@ impl StageContext {
     }
 
     /// The stage's inputs, in order.
+    #[doc(hidden)]
     pub fn inputs(&self) -> &[Edge] {
         &self.execution().plan.stage(self.0.stage).inputs
     }
@@ -131,6 +132,7 @@ impl StageContext {
     }
 
     /// For how long this subtask's task has been unable to take input so far.
+    #[doc(hidden)]
     pub fn time_back_pressured(&self) -> Span {
         self.0.worker.back_pressured.get()
     }
@@ -205,6 +207,7 @@ impl StageContext {
 
     /// Runs `call`, and names this stage if it panics. Only [`records`](crate::chain::Operator::records) needs this.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn blaming<R>(&self, call: impl FnOnce() -> R) -> R {
         let blame = self.blame_for_panics();
         let result = call();

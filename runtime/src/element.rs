@@ -48,6 +48,7 @@ pub enum Status {
 
 /// A probe that travels with the records and measures how long they queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct LatencyMarker {
     /// The processing time at which a source emitted it.
     pub emitted_at: Timestamp,
@@ -55,6 +56,7 @@ pub struct LatencyMarker {
 
 /// Facts about the records that follow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Attributes {
     /// The source is catching up on old records, so throughput matters more than latency.
     pub backlog: bool,
@@ -62,6 +64,7 @@ pub struct Attributes {
 
 /// A stream element other than a record. Signals keep their place among the records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Signal {
     /// No record with a timestamp at or below this one is expected any more.
     Watermark(Timestamp),

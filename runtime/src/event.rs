@@ -12,30 +12,49 @@ use std::sync::Arc;
 #[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Event {
     /// An attempt starts from checkpoint `id`.
+    #[non_exhaustive]
     Restoring { id: CheckpointId, report: RestoreReport },
     /// The folder holds the end of the job, so nothing runs.
+    #[non_exhaustive]
     AlreadyFinished { folder: String },
     /// A checkpoint is durable. `bytes` is the state that it wrote, without what it shares with earlier ones.
+    #[non_exhaustive]
     CheckpointCompleted { id: CheckpointId, bytes: u64, duration: Span },
     /// A task could not take part in a checkpoint yet.
+    #[non_exhaustive]
     CheckpointDeclined { id: CheckpointId, reason: String },
     /// A checkpoint was given up. The job goes on, and the next one holds everything.
+    #[non_exhaustive]
     CheckpointFailed { id: CheckpointId, cause: String },
     /// An attempt failed, and restart `number` of at most `limit` follows after `delay`.
+    #[non_exhaustive]
     Restarting { error: JobError, number: u32, limit: u32, delay: Span },
     /// The job has stopped, with its state in a savepoint.
+    #[non_exhaustive]
     Stopped { savepoint: String },
     /// The dashboard and the metrics are served at `address`.
+    #[non_exhaustive]
     Serving { address: std::net::SocketAddr },
     /// Something is wrong with event time. Each trouble is told once.
     Diagnosed(Diagnosis),
     /// This process of a cluster waits for others to start, until `limit` has passed since its own start.
+    #[non_exhaustive]
     Waiting { whom: String, limit: Span },
     /// Something is amiss that does not stop the job.
     Warning(String),
 }
 
 impl Event {
+    #[doc(hidden)]
+    pub fn serving(address: std::net::SocketAddr) -> Event {
+        Event::Serving { address }
+    }
+
+    #[doc(hidden)]
+    pub fn waiting(whom: String, limit: Span) -> Event {
+        Event::Waiting { whom, limit }
+    }
+
     /// Whether it is part of normal running, and so not worth a line in a log.
     pub fn is_routine(&self) -> bool {
         matches!(self, Event::CheckpointCompleted { .. } | Event::CheckpointDeclined { .. })

@@ -1,4 +1,4 @@
-//! The task runtime of millstream. Jobs use the `millstream` crate; this one is for writing stages and connectors.
+//! The task runtime of millstream. Only what the crate `millstream` exports of it is promised to stay.
 //!
 //! A job is a [`plan`] of stages. Each worker puts its own subtask of every stage together ([`assembly`]) into tasks:
 //! a mailbox, a feed and one [`chain`] of operators behind a step that never blocks. A [`host`] drives the workers.
@@ -10,6 +10,7 @@ pub mod checkpoint;
 mod clock;
 mod context;
 mod data;
+mod debug;
 mod element;
 mod errand;
 mod error;
@@ -23,6 +24,7 @@ pub mod metrics;
 mod peers;
 pub mod plan;
 mod replicated;
+mod sealed;
 mod settings;
 pub mod sink;
 pub mod source;

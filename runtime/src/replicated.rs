@@ -59,6 +59,7 @@ impl<R: Replica> AnyReplica for Mutex<R> {
 
 impl StageContext {
     /// The one [`Replica`] of this stage in this attempt. Ask for it while the stage is being attached.
+    #[doc(hidden)]
     pub fn replicated<R: Replica>(&self) -> Replicated<R> {
         let copy = self.shared::<Mutex<R>>();
         lock(&self.execution().replicas).insert(self.stage(), copy.clone());

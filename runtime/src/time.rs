@@ -1,5 +1,6 @@
 //! Points and lengths of time, in milliseconds.
 
+use crate::sealed::Sealed;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
@@ -42,12 +43,15 @@ pub enum EventTime {}
 pub enum Untimed {}
 
 /// [`EventTime`] or [`Untimed`].
-pub trait TimeKind: Copy + Send + 'static {
+pub trait TimeKind: Sealed + Copy + Send + 'static {
     /// Whether this is [`EventTime`].
     const IS_EVENT_TIME: bool;
     /// The kind of a stream that merges one of this kind with one of `Other`.
     type And<Other: TimeKind>: TimeKind;
 }
+
+impl Sealed for EventTime {}
+impl Sealed for Untimed {}
 
 impl TimeKind for EventTime {
     const IS_EVENT_TIME: bool = true;
@@ -74,11 +78,13 @@ impl Span {
     }
 
     /// Refuses a length of zero or less, naming it as `what`.
+    #[doc(hidden)]
     pub fn require_positive(self, what: &str) -> Result<(), String> {
         if self.0 > 0 { Ok(()) } else { Err(format!("{what} must be positive, but is {self}")) }
     }
 
     /// Refuses a length below zero, naming it as `what`.
+    #[doc(hidden)]
     pub fn require_not_negative(self, what: &str) -> Result<(), String> {
         if self.0 >= 0 { Ok(()) } else { Err(format!("{what} must not be negative, but is {self}")) }
     }

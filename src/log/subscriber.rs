@@ -25,7 +25,7 @@ impl Subscriber {
 fn trace(event: &Event) {
     let line = event.to_string();
     match (event, line.strip_prefix("warning: ")) {
-        (Event::CheckpointCompleted { id, bytes, duration }, _) => {
+        (Event::CheckpointCompleted { id, bytes, duration, .. }, _) => {
             tracing::debug!(target: "millstream", checkpoint = id.0, bytes, millis = duration.as_millis(), "{line}");
         }
         (Event::Diagnosed(diagnosis), Some(text)) => {

@@ -99,7 +99,7 @@ impl<T> OutputSink<T> {
         match lock(&self.chaos).fault() {
             None => return destination.commit(transaction),
             Some(Fault::Unconfirmed) => destination.late.push(transaction),
-            Some(Fault::Refused) => {}
+            Some(_) => {}
         }
         Err(format!("a commit met {INJECTED}").into())
     }

@@ -69,7 +69,7 @@ impl Watch {
 fn serve(address: &str, settings: &Settings) -> Result<millstream_monitor::Server> {
     let server = millstream_monitor::Server::start(address, settings.metrics.clone());
     let server = server.map_err(|error| format!("cannot serve --ui {address}: {error}"))?;
-    settings.observer.tell(Event::Serving { address: server.address() });
+    settings.observer.tell(Event::serving(server.address()));
     Ok(server)
 }
 

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use millstream::prelude::*;
-use millstream::runtime::checkpoint::{FORMAT_VERSION, LocalStorage, Stored};
+use millstream_runtime::checkpoint::{FORMAT_VERSION, LocalStorage, Stored};
 use std::path::Path;
 
 mod job;

@@ -4,9 +4,9 @@ use crate::jobs::{Echo, Reading, counter, counts};
 use crate::support::*;
 use millstream::prelude::*;
 use millstream::runtime::Event;
-use millstream::runtime::checkpoint::Alignment;
-use millstream::runtime::exchange::KeyGroup;
 use millstream::simulator::Output;
+use millstream_runtime::checkpoint::Alignment;
+use millstream_runtime::exchange::KeyGroup;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

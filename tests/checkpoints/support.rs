@@ -1,12 +1,12 @@
 //! Runs jobs step by step on a storage in memory, with a clock that moves only when told to.
 
 use millstream::prelude::*;
-use millstream::runtime::checkpoint::{Checkpointing, MemoryStorage, Storage, Stored};
-use millstream::runtime::host::{Outcome, SteppedJob};
 use millstream::runtime::sink::{Guarantee, Sink, SinkProperties, SinkWriter};
 use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};
-use millstream::runtime::{Event, ManualClock, Observer, Settings, StageContext};
 use millstream::{JobError, Result};
+use millstream_runtime::checkpoint::{Checkpointing, MemoryStorage, Storage, Stored};
+use millstream_runtime::host::{Outcome, SteppedJob};
+use millstream_runtime::{Event, ManualClock, Observer, Settings, StageContext};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 

@@ -5,9 +5,9 @@ use crate::support::*;
 use millstream::Migrated;
 use millstream::prelude::*;
 use millstream::runtime::checkpoint::Fate;
-use millstream::runtime::host::check_restore;
 use millstream::runtime::{Data, Key};
 use millstream::simulator::Output;
+use millstream_runtime::host::check_restore;
 use serde::{Deserialize, Serialize};
 
 /// The state of a key in one version of the job.

@@ -1,6 +1,6 @@
 use crate::{eventually, workers};
-use millstream::connectors::channel::TrySendError;
 use millstream::prelude::*;
+use std::sync::mpsc::TrySendError;
 
 #[test]
 fn each_record_wakes_the_job_and_the_last_sender_ends_it() {

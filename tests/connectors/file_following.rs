@@ -2,7 +2,7 @@
 
 use crate::support::{Rig, folder_of, gzip, stepped, stop};
 use millstream::prelude::*;
-use millstream::runtime::host::SteppedJob;
+use millstream_runtime::host::SteppedJob;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -3,9 +3,9 @@
 use crate::workers;
 use millstream::JobError;
 use millstream::prelude::*;
-use millstream::runtime::checkpoint::{Checkpointing, MemoryStorage};
-use millstream::runtime::host::SteppedJob;
-use millstream::runtime::{Event, ManualClock, Observer, Settings};
+use millstream_runtime::checkpoint::{Checkpointing, MemoryStorage};
+use millstream_runtime::host::SteppedJob;
+use millstream_runtime::{Event, ManualClock, Observer, Settings};
 use std::fs;
 use std::io::Write;
 use std::sync::{Arc, Mutex};

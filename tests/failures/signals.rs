@@ -2,11 +2,11 @@
 
 use millstream::operators::{Stream, source};
 use millstream::prelude::{Result, channel, millis};
-use millstream::runtime::assembly::{Assembly, Node, Stage};
-use millstream::runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, Void};
-use millstream::runtime::host::{Pipeline, SteppedJob};
-use millstream::runtime::plan::{Declaration, Planner};
-use millstream::runtime::{Attributes, LatencyMarker, ManualClock, Settings, Signal, Stamp};
+use millstream_runtime::assembly::{Assembly, Node, Stage};
+use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, Void};
+use millstream_runtime::host::{Pipeline, SteppedJob};
+use millstream_runtime::plan::{Declaration, Planner};
+use millstream_runtime::{Attributes, LatencyMarker, ManualClock, Settings, Signal, Stamp};
 use std::sync::mpsc;
 
 struct Listener(mpsc::Sender<Signal>);

@@ -1,9 +1,9 @@
 //! A loop whose rounds double in size, through channels that hold one record, with one slow worker.
 
 use millstream::prelude::*;
-use millstream::runtime::Settings;
-use millstream::runtime::checkpoint::{Checkpointing, MemoryStorage};
-use millstream::runtime::host::SteppedJob;
+use millstream_runtime::Settings;
+use millstream_runtime::checkpoint::{Checkpointing, MemoryStorage};
+use millstream_runtime::host::SteppedJob;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 

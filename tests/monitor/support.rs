@@ -38,7 +38,7 @@ pub fn serve(job: &Job, mut options: Options) -> (JobHandle, SocketAddr) {
     let (tell, told) = std::sync::mpsc::channel();
     options.monitor.ui = Some("0".into());
     options.observer = Some(Observer::new(move |event| {
-        if let Event::Serving { address } = event {
+        if let Event::Serving { address, .. } = event {
             tell.send(*address).unwrap();
         }
     }));

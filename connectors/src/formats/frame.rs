@@ -2,6 +2,7 @@
 
 /// What is at the start of some unread bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Frame {
     /// A record, to be decoded.
     Record(Extent),
@@ -64,11 +65,19 @@ impl Extent {
 
 /// Why a stream cannot be read at all.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct BadHeader {
     /// The byte at which the fault is.
     pub offset: usize,
     /// What is wrong.
     pub cause: String,
+}
+
+impl BadHeader {
+    /// A fault at the byte `offset` of the stream.
+    pub fn new(offset: usize, cause: impl Into<String>) -> BadHeader {
+        BadHeader { offset, cause: cause.into() }
+    }
 }
 
 /// Counts line endings.

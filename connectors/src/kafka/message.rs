@@ -29,10 +29,18 @@ pub struct Message<T> {
 /// The place of a message in a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "they are Kafka's terms")]
+#[non_exhaustive]
 pub struct Origin {
     pub topic: String,
     pub partition: i32,
     pub offset: i64,
+}
+
+impl Origin {
+    /// A place, for a test that makes its own messages.
+    pub fn new(topic: impl Into<String>, partition: i32, offset: i64) -> Origin {
+        Origin { topic: topic.into(), partition, offset }
+    }
 }
 
 impl<T> Message<T> {

@@ -24,8 +24,7 @@ fn batch(writer: u32, number: u64) -> Batch<Packed> {
 }
 
 fn run(generation: u64, restored: Option<u64>, writers: u32) -> Run {
-    let attempt =
-        Attempt { checkpointing: true, generation, restored_from: restored.map(CheckpointId), ..Attempt::default() };
+    let attempt = Attempt::new(generation, restored.map(CheckpointId));
     Run { owner: 7, writers, attempt }
 }
 

@@ -78,7 +78,6 @@ impl<E, Shape> TopicSink<E, Shape> {
         let output =
             Output { cluster: self.cluster.clone(), topic: self.topic.clone(), patience: self.limits.patience };
         let route: Box<dyn Destination<Item = Packed>> = match self.guarantee {
-            Guarantee::AtLeastOnce => Box::new(Plain::new(output)),
             Guarantee::ExactlyOnce if self.progress_topic == self.topic => {
                 return Err(permanent(format!("{}: the progress topic must be another topic", self.description())));
             }
@@ -86,6 +85,7 @@ impl<E, Shape> TopicSink<E, Shape> {
                 let broker = RealBroker::new(output, self.progress_topic.clone());
                 Box::new(Transactions::new(broker, Run::of(context), &self.id_prefix))
             }
+            _ => Box::new(Plain::new(output)),
         };
         Courier::start(Route(route), &self.description(), self.limits.patience, context)
     }

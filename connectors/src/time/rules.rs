@@ -13,6 +13,7 @@ pub trait TimeRules {
 
 /// The order of a date that ends in its year.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DateOrder {
     /// `01/02/2024` is in February.
     DayFirst,
@@ -23,6 +24,7 @@ pub enum DateOrder {
 /// What a number counts since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names say it all")]
+#[non_exhaustive]
 pub enum EpochUnit {
     Seconds,
     Millis,

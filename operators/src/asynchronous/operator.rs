@@ -210,7 +210,7 @@ where
     fn signal(&mut self, signal: Signal, out: &mut impl Chains<ports!(U, Failed<T>)>) -> Result<Flow> {
         match signal {
             Signal::Watermark(_) | Signal::Status(_) | Signal::EndOfData => self.queue.push_signal(signal),
-            Signal::Alarm(_) | Signal::Latency(_) | Signal::Attributes(_) | Signal::Ending => out.signal(signal),
+            _ => out.signal(signal),
         }
         self.advance(out)
     }

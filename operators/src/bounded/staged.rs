@@ -113,7 +113,7 @@ impl<G: Gather> Operator<G::In, Port<G::Out>> for Staged<G> {
             Signal::EndOfData => Phase::EndingData,
             // The output is still to come, so the stages after this one must not go on without it.
             Signal::Watermark(_) | Signal::Status(_) | Signal::Ending => return Ok(Flow::Ready),
-            Signal::Latency(_) | Signal::Attributes(_) | Signal::Alarm(_) => {
+            _ => {
                 out.signal(signal);
                 return Ok(Flow::Ready);
             }

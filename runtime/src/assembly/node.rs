@@ -45,16 +45,19 @@ pub struct Node<I, O, S> {
 
 impl<I: Ports, O: Ports, S: Stage<I, O>> Node<I, O, S> {
     /// A stage of the plan.
+    #[doc(hidden)]
     pub fn new(declaration: Declaration, stage: S) -> Self {
         Node { about: Arc::new((Some(declaration), Naming::default())), stage, ports: PhantomData }
     }
 
     /// The same declared stage, with `extend` putting more operators around what it builds.
+    #[doc(hidden)]
     pub fn extended<O2: Ports, S2: Stage<I, O2>>(self, extend: impl FnOnce(S) -> S2) -> Node<I, O2, S2> {
         Node { about: self.about, stage: extend(self.stage), ports: PhantomData }
     }
 
     /// Wiring that is no stage itself, but may hold some. Its uid and name go in front of theirs.
+    #[doc(hidden)]
     pub fn group(stage: S) -> Self {
         Node { about: Arc::new((None, Naming::default())), stage, ports: PhantomData }
     }
@@ -74,6 +77,7 @@ impl<I, O, S> Node<I, O, S> {
     }
 
     /// Gives the source text from which a uid is derived if the stage has none.
+    #[doc(hidden)]
     pub fn code(mut self, code: &'static str) -> Self {
         Arc::make_mut(&mut self.about).1.code = code;
         self

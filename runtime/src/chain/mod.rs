@@ -31,34 +31,43 @@ pub enum Order {
 pub type Visitor<'a> = dyn FnMut(&StageContext, &mut dyn Lifecycle) + 'a;
 
 /// The side of a chain that does not depend on its record type.
+///
+/// Only millstream implements it.
 pub trait Chain: 'static {
     /// Whether the chain wants more input. If not, call [`Chain::resume`] until it does.
     fn has_room(&self) -> bool;
 
     /// Goes on with suspended work, for a bounded time. Returns whether anything moved;
     /// if not, the worker is woken when it can.
+    #[doc(hidden)]
     fn resume(&mut self) -> bool;
 
     /// Takes a signal.
     fn signal(&mut self, signal: Signal);
 
     /// Sends on whatever waits in a buffer only for efficiency.
+    #[doc(hidden)]
     fn flush(&mut self, cause: Flush);
 
     /// Asks every operator to get ready for a snapshot, and returns whether all are.
+    #[doc(hidden)]
     fn prepare_barrier(&mut self) -> bool;
 
     /// The earliest processing timer of any operator.
+    #[doc(hidden)]
     fn next_alarm(&self) -> Option<Timestamp>;
 
     /// The records that have been pushed into it.
+    #[doc(hidden)]
     fn records_taken(&self) -> u64;
 
     /// Shows each operator to `visitor`.
+    #[doc(hidden)]
     fn visit(&mut self, order: Order, visitor: &mut Visitor<'_>);
 
     /// Whether the chain drops everything, so that nothing need be cloned for it.
     #[inline]
+    #[doc(hidden)]
     fn is_void(&self) -> bool {
         false
     }

@@ -9,6 +9,7 @@ use std::task::Poll;
 
 /// How an operator stands after a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Flow {
     /// It wants more input.
     Ready,
@@ -21,6 +22,7 @@ pub enum Flow {
 
 /// Why buffered output is to be sent on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Flush {
     /// The worker has nothing else to do, and may sleep for long.
     Idle,
@@ -74,6 +76,7 @@ pub trait Lifecycle {
     }
 
     /// Goes on saving what `snapshot` left for later, for a bounded time. Called in each step until it is done.
+    #[doc(hidden)]
     fn continue_snapshot(&mut self) -> Result<Saving> {
         Ok(Saving::Done)
     }
@@ -110,6 +113,7 @@ pub trait Lifecycle {
     }
 
     /// Tells the metrics how the operator stands, about once a second. One with much state estimates it here.
+    #[doc(hidden)]
     fn measure(&self) -> Reading {
         self.stats().into()
     }
@@ -118,6 +122,7 @@ pub trait Lifecycle {
 /// One subtask of a stage: takes records of type `In`, and pushes to the ports `Out`.
 pub trait Operator<In, Out: Ports>: Lifecycle + 'static {
     /// A promise that every call returns `Ok(Flow::Ready)`, which removes all checks around the operator.
+    #[doc(hidden)]
     const IMMEDIATE: bool = false;
 
     /// Handles a record.
@@ -125,6 +130,7 @@ pub trait Operator<In, Out: Ports>: Lifecycle + 'static {
 
     /// Handles records of `run` until one does not leave it and `out` ready. Override it only where that is faster.
     #[inline(never)]
+    #[doc(hidden)]
     fn records(
         &mut self,
         run: impl Run<In>,

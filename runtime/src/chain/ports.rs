@@ -1,12 +1,13 @@
 //! Type-level lists, for stages with any number of inputs and outputs.
 
 use super::{Chain, Flush, Order, Push, Visitor, earliest};
+use crate::sealed::Sealed;
 use crate::{Signal, Stamp, Timestamp};
 use std::convert::Infallible;
 use std::marker::PhantomData;
 
 /// A list of record types: `()`, `Port<A>`, `Port<A, Port<B>>` and so on.
-pub trait Ports: 'static {
+pub trait Ports: Sealed + 'static {
     /// The first record type; uninhabited for the empty list.
     type First: 'static;
     /// The others.
@@ -15,6 +16,9 @@ pub trait Ports: 'static {
 
 /// A port for records of type `T`, followed by the ports `Rest`.
 pub struct Port<T, Rest = ()>(PhantomData<fn() -> (T, Rest)>);
+
+impl Sealed for () {}
+impl<T, Rest> Sealed for Port<T, Rest> {}
 
 impl Ports for () {
     type First = Infallible;
@@ -26,9 +30,10 @@ impl<T: 'static, Rest: Ports> Ports for Port<T, Rest> {
     type Rest = Rest;
 }
 
-/// One chain for each port of `P`. Signals go to all of them.
+/// One chain for each port of `P`. Signals go to all of them. Only millstream implements it.
 pub trait Chains<P: Ports>: Chain {
     /// The chain of the first port.
+    #[doc(hidden)]
     type First: Push<P::First>;
     /// The chains of the other ports.
     type Rest: Chains<P::Rest>;
@@ -37,12 +42,14 @@ pub trait Chains<P: Ports>: Chain {
     fn emit(&mut self, record: P::First, stamp: Stamp);
 
     /// The first port alone, for a signal that the others must not get.
+    #[doc(hidden)]
     fn first(&mut self) -> &mut Self::First;
 
     /// The ports after the first.
     fn rest(&mut self) -> &mut Self::Rest;
 
     /// Takes the list apart.
+    #[doc(hidden)]
     fn split(self) -> (Self::First, Self::Rest);
 }
 

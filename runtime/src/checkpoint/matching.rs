@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 /// What a restore does with the state under one uid.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Fate {
     /// The stage gets its state back.
     Kept,

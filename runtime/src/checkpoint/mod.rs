@@ -54,10 +54,12 @@ impl std::fmt::Display for CheckpointId {
 
 /// Divides a stream into the records that a checkpoint includes and those that it does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Barrier {
     /// The checkpoint.
     pub id: CheckpointId,
     /// What a task with several input channels does when the barrier has come on only some.
+    #[doc(hidden)]
     pub handling: Handling,
     /// The job stops after this checkpoint, so sinks should close what they have open.
     pub is_last: bool,
@@ -78,6 +80,7 @@ pub enum Handling {
 
 /// One run of a job, as a sink needs to know it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Attempt {
     /// Whether the job takes checkpoints. If not, nothing is ever replayed and the other fields are unset.
     pub checkpointing: bool,
@@ -89,4 +92,11 @@ pub struct Attempt {
     pub restored_from: Option<CheckpointId>,
     /// The user accepts that output committed after `restored_from` is written a second time.
     pub allow_repeated_output: bool,
+}
+
+impl Attempt {
+    /// A run that takes checkpoints, for a test of a sink's recovery. The default is one that takes none.
+    pub fn new(generation: u64, restored_from: Option<CheckpointId>) -> Attempt {
+        Attempt { checkpointing: true, generation, restored_from, ..Attempt::default() }
+    }
 }

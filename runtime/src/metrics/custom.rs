@@ -93,6 +93,7 @@ pub struct CustomMetric {
 
 /// The value of a [`CustomMetric`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum CustomValue {
     /// That of a [`Counter`].
     Counter(u64),

@@ -199,6 +199,7 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     /// A diagnosis that blames no split.
+    #[doc(hidden)]
     pub fn new(kind: DiagnosisKind, stage: usize, culprit: usize, message: String) -> Diagnosis {
         Diagnosis { kind, stage, culprit, split: None, message }
     }
@@ -224,6 +225,7 @@ pub enum DiagnosisKind {
 
 impl JobMetrics {
     /// Adds the figures of another process of the same job.
+    #[doc(hidden)]
     pub fn merge(&mut self, other: &JobMetrics) {
         // A process that has not joined this attempt yet may still tell of another plan.
         if other.stages.len() != self.stages.len() || other.parallelism != self.parallelism {

@@ -32,6 +32,7 @@ impl Samples {
 /// How badly a task is back-pressured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
 pub enum Level {
     /// Blocked in at most 0.10 of the samples.
     Ok,

@@ -44,6 +44,7 @@ pub struct TimeOrigin {
 
 impl TimeOrigin {
     /// An origin with no splits, whose last watermark is `emitted`.
+    #[doc(hidden)]
     pub fn new(emitted: Timestamp, is_idle: bool) -> TimeOrigin {
         let watermark = TimeOrigin::finite(emitted);
         TimeOrigin { watermark, highest: watermark, is_idle, has_ended: emitted == Timestamp::MAX, splits: Vec::new() }

@@ -83,11 +83,13 @@ impl Metrics {
     }
 
     /// Keeps the [`Metrics::snapshot`] of another process, until its next one or the next attempt.
+    #[doc(hidden)]
     pub fn set_remote(&self, process: usize, snapshot: JobMetrics) {
         self.state().remote.insert(process, snapshot);
     }
 
     /// Asks each worker for its figures, which it gives at its next step. It does not wait.
+    #[doc(hidden)]
     pub fn request(&self) {
         self.0.request.fetch_add(1, Ordering::AcqRel);
         let mut state = self.state();
@@ -96,6 +98,7 @@ impl Metrics {
     }
 
     /// The figures of this process, as the workers last gave them.
+    #[doc(hidden)]
     pub fn latest(&self) -> JobMetrics {
         let state = self.state();
         let mut job = JobMetrics { taken_at: state.now(), ..state.job.clone() };
@@ -115,6 +118,7 @@ impl Metrics {
     }
 
     /// Starts a round of the back-pressure monitor, if all workers of this process are running.
+    #[doc(hidden)]
     pub fn sampler(&self) -> Option<Sampler> {
         let state = self.state();
         let is_running = |post: &Post| !post.probes.is_empty() && post.answered < u64::MAX;
@@ -124,11 +128,13 @@ impl Metrics {
     }
 
     /// Replaces the diagnoses.
+    #[doc(hidden)]
     pub fn set_diagnoses(&self, diagnoses: Vec<Diagnosis>) {
         self.state().job.diagnoses = diagnoses;
     }
 
     /// Counts checkpoints and restarts. The job's [`Observer`](crate::Observer) passes every event to this.
+    #[doc(hidden)]
     pub fn record(&self, event: &Event) {
         let mut state = self.state();
         let (now, job) = (state.now(), &mut state.job);
@@ -154,6 +160,7 @@ impl Metrics {
     }
 
     /// Keeps the error as the last failure.
+    #[doc(hidden)]
     pub fn record_failure(&self, error: &JobError) {
         let mut state = self.state();
         state.job.last_failure = Some(Failure { at: state.now(), message: error.to_string() });

@@ -72,11 +72,13 @@ impl Declaration {
     }
 
     /// The stage's output number `port`.
+    #[doc(hidden)]
     pub fn output(&self, port: usize) -> Origin {
         Origin { stage: self.key, port }
     }
 
     /// Adds an input.
+    #[doc(hidden)]
     pub fn input(mut self, input: Input) -> Declaration {
         self.inputs.push(input);
         self
@@ -88,16 +90,19 @@ impl Declaration {
     }
 
     /// Says that the stage is a source or a sink.
+    #[doc(hidden)]
     pub fn role(self, role: Role) -> Declaration {
         Declaration { role, ..self }
     }
 
     /// Says whether only the first worker runs the stage.
+    #[doc(hidden)]
     pub fn single(self, is_single: bool) -> Declaration {
         Declaration { is_single, ..self }
     }
 
     /// Says what the stage is to a loop.
+    #[doc(hidden)]
     pub fn loop_role(self, loop_role: LoopRole) -> Declaration {
         Declaration { loop_role, ..self }
     }

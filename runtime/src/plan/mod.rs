@@ -21,6 +21,7 @@ pub struct StageId(pub usize);
 
 /// How a stage is named to people.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct StageLabel {
     /// Its `name`, or else its `uid`, or else its kind.
     pub name: Arc<str>,
@@ -88,6 +89,7 @@ impl StateSpec {
     }
 
     /// State that belongs to keys of type `K`.
+    #[doc(hidden)]
     pub fn keyed<K: crate::Key>(layout: impl Into<String>) -> StateSpec {
         StateSpec { layout: layout.into(), key: Some(crate::checkpoint::codec::shape_of::<K>()) }
     }

@@ -16,6 +16,7 @@ use std::task::Poll;
 
 /// How often a record reaches a sink's destination when a job with checkpoints crashes and resumes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Guarantee {
     /// Records since the last checkpoint are written again.
     AtLeastOnce,
@@ -76,11 +77,19 @@ pub trait Sink<T>: Send + Sync + 'static {
 
 /// Where a writer is asked to [`prepare`](SinkWriter::prepare) its output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Boundary {
     /// The checkpoint; none at the end of a job that takes no checkpoints.
     pub checkpoint: Option<CheckpointId>,
     /// No later output will be committed, so nothing should stay open.
     pub is_last: bool,
+}
+
+impl Boundary {
+    /// A boundary for a test that calls a writer by itself.
+    pub fn new(checkpoint: Option<CheckpointId>, is_last: bool) -> Boundary {
+        Boundary { checkpoint, is_last }
+    }
 }
 
 /// Writes one subtask's records on a worker's thread. A writer that would wait for long keeps a thread of its own.

@@ -132,13 +132,12 @@ pub trait Source: Send + Sync + 'static {
 
 /// A source with event time, made by [`Source::watermarks`].
 pub struct Watermarked<S, T> {
-    /// The source of the records.
-    pub source: S,
-    /// How they get their timestamps and watermarks.
-    pub timing: T,
+    source: S,
+    timing: T,
 }
 
-/// What `source(..)` takes: a [`Source`], with or without [`watermarks`](Source::watermarks).
+/// What `source(..)` takes: a [`Source`], with or without [`watermarks`](Source::watermarks). Only millstream
+/// implements it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a source",
     note = "wrap a collection or an iterator in `iter(..)`, or use a connector such as `files::jsonl(..)`"
@@ -147,13 +146,16 @@ pub trait IntoSource {
     /// The type of the records.
     type Record: 'static;
     /// The source itself.
+    #[doc(hidden)]
     type Source: Source<Record = Self::Record>;
     /// How its records get timestamps.
+    #[doc(hidden)]
     type Timing: Timing<Self::Record>;
     /// Whether its stream has event time.
     type Time: TimeKind;
 
     /// Takes the two apart.
+    #[doc(hidden)]
     fn into_parts(self) -> (Self::Source, Self::Timing);
 }
 

@@ -53,6 +53,7 @@ impl SourceProperties {
     }
 
     /// The properties of `source` for a plan, through which a host reaches [`Source::run_ended`].
+    #[doc(hidden)]
     pub fn of(source: &Arc<impl Source>) -> Self {
         let (properties, source) = (source.properties(), Arc::clone(source));
         SourceProperties { run_end: RunEnd(Some(Arc::new(move || source.run_ended()))), ..properties }

@@ -84,6 +84,7 @@ pub struct Timed<F, G> {
 
 impl<F, G> Timed<F, G> {
     /// Joins the two.
+    #[doc(hidden)]
     pub fn new(time_of: F, watermarks: Watermarks<G>) -> Self {
         Timed { time_of, watermarks, horizon: Timestamp::MAX, future_records: 0 }
     }

@@ -214,7 +214,7 @@ mod tests {
     use tempfile::TempDir;
 
     fn attempt(generation: u64, restored: Option<u64>) -> Attempt {
-        Attempt { checkpointing: true, generation, restored_from: restored.map(CheckpointId), ..Attempt::default() }
+        Attempt::new(generation, restored.map(CheckpointId))
     }
 
     fn start(output: &TempDir, attempt: Attempt) -> Result<Ledger> {
@@ -307,7 +307,9 @@ mod tests {
         assert!(error.contains("holds output of checkpoint 6, so a run from checkpoint 5"), "{error}");
         first.commit(7, &[write(&first, "b", "2\n")]).unwrap();
 
-        start(&output, Attempt { allow_repeated_output: true, ..attempt(2, Some(5)) }).unwrap();
+        let mut repeating = attempt(2, Some(5));
+        repeating.allow_repeated_output = true;
+        start(&output, repeating).unwrap();
         start(&output, attempt(3, Some(5))).unwrap();
         assert_eq!(visible(&output), "1\n2\n");
     }

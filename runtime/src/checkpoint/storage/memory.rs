@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 /// A call to a [`MemoryStorage`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each is named for its method")]
+#[non_exhaustive]
 pub enum Operation {
     List,
     Open,
@@ -21,6 +22,7 @@ pub enum Operation {
 
 /// How an operation goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Fault {
     /// It fails, and has no effect.
     Refused,

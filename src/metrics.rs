@@ -1,0 +1,12 @@
+//! The figures of a running job, and the instruments for figures of your own.
+//!
+//! [`JobHandle::metrics`](crate::JobHandle::metrics) and [`Metrics::whole_job`] give a [`JobMetrics`], which holds all
+//! the rest.
+
+#[cfg(feature = "dashboard")]
+pub use millstream_monitor::to_prometheus;
+pub use millstream_runtime::metrics::{
+    BackPressure, Bottleneck, Buckets, CheckpointMetrics, Counter, CustomMetric, CustomValue, Diagnosis, DiagnosisKind,
+    Failure, Gauge, Histogram, JobMetrics, Level, Metrics, Samples, SplitMetrics, SplitState, StageInfo, StageInput,
+    SubtaskMetrics, TaskMetrics, TaskPressure, TimeOrigin,
+};
