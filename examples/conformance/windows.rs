@@ -71,6 +71,14 @@ fn values(records: &[Record], function: Function) -> Vec<i64> {
     values
 }
 
+fn listed(records: &[Record], function: Function) -> Value {
+    json!({ "values": values(records, function) })
+}
+
+fn group(result: WindowResult<i64, (Vec<i64>, Vec<i64>)>) -> Value {
+    json!({ "t": "group", "key": result.key, "left": result.value.0, "right": result.value.1 })
+}
+
 fn win(result: WindowResult<i64, Value>) -> Value {
     let mut element = result.value;
     (element["t"], element["key"]) = ("win".into(), result.key.into());
@@ -97,26 +105,29 @@ pub fn window(runner: &Runner, config: &Windowing) -> Started {
     };
     // The calls between `key_by` and the window's function differ in type, so each set of them is a pipeline of its own.
     macro_rules! start {
-        ($($calls:tt)*) => {
+        ($keyed:ident, $windowed:expr) => {
             if function == Function::Aggregate {
                 runner.one(stream!(|records: Stream<Record, EventTime>| {
-                    let (results, too_late) = records.key_by(|r| r.key) $($calls)* .late_output().aggregate(totals);
+                    let $keyed = records.key_by(|r| r.key);
+                    let (results, too_late) = $windowed.late_output().aggregate(totals);
                     (results.map(of_totals), too_late.map(|record| late(Either::Left(record))))
                 }))
             } else {
                 runner.one(stream!(|records: Stream<Record, EventTime>| {
-                    let (results, too_late) = records
-                        .key_by(|r| r.key) $($calls)* .late_output()
-                        .process(|_, _, records| json!({ "values": values(records, function) }));
+                    let $keyed = records.key_by(|r| r.key);
+                    let (results, too_late) =
+                        $windowed.late_output().process(|_, _, records| listed(records, function));
                     (results.map(win), too_late.map(|record| late(Either::Left(record))))
                 }))
             }
         };
     }
     match (config.window.kind, config.trigger.as_ref().map(trigger), config.evictor.as_ref().map(evictor)) {
-        (WindowKind::Count { size, slide: None }, None, None) => start!(.count_window(size as u64)),
-        (WindowKind::Count { size, slide: Some(slide) }, None, None) => start!(.sliding_count_window(size, slide)),
-        (_, None, None) => start!(.window(windows).allowed_lateness(lateness)),
+        (WindowKind::Count { size, slide: None }, None, None) => start!(keyed, keyed.count_window(size as u64)),
+        (WindowKind::Count { size, slide: Some(slide) }, None, None) => {
+            start!(keyed, keyed.sliding_count_window(size, slide))
+        }
+        (_, None, None) => start!(keyed, keyed.window(windows).allowed_lateness(lateness)),
         (kind, trigger, evictor) => {
             let trigger = trigger.or(count_trigger(kind)).unwrap_or(DefaultTrigger.boxed());
             let of_count = if let WindowKind::Count { size, slide: Some(_) } = kind {
@@ -125,8 +136,10 @@ pub fn window(runner: &Runner, config: &Windowing) -> Started {
                 None
             };
             match evictor.or(of_count) {
-                None => start!(.window(windows).allowed_lateness(lateness).trigger(trigger)),
-                Some(evictor) => start!(.window(windows).allowed_lateness(lateness).trigger(trigger).evictor(evictor)),
+                None => start!(keyed, keyed.window(windows).allowed_lateness(lateness).trigger(trigger)),
+                Some(evictor) => {
+                    start!(keyed, keyed.window(windows).allowed_lateness(lateness).trigger(trigger).evictor(evictor))
+                }
             }
         }
     }
@@ -159,9 +172,6 @@ pub fn cogroup(runner: &Runner, config: &Windowing) -> Started {
             .allowed_lateness(lateness)
             .late_output()
             .cogroup(|left, right| (values(left, function), values(right, function)));
-        (
-            groups.map(|w| json!({ "t": "group", "key": w.key, "left": w.value.0, "right": w.value.1 })),
-            too_late.map(late),
-        )
+        (groups.map(group), too_late.map(late))
     }))
 }
