@@ -6,7 +6,7 @@ use millstream_runtime::assembly::{Assembly, Node, Stage};
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, Void};
 use millstream_runtime::host::{Pipeline, SteppedJob};
 use millstream_runtime::plan::{Declaration, Planner};
-use millstream_runtime::{Attributes, LatencyMarker, ManualClock, Settings, Signal, Stamp};
+use millstream_runtime::{LatencyMarker, ManualClock, Settings, Signal, Stamp};
 use std::sync::mpsc;
 
 struct Listener(mpsc::Sender<Signal>);
@@ -51,12 +51,13 @@ fn a_marker_crosses_a_shuffle_once_and_a_backlog_ends_when_the_source_runs_dry()
     let mut job = SteppedJob::new(&Pipeline::new(Both(first, last))?, &settings)?;
     job.settle()?;
     let signals = Vec::from_iter(heard.try_iter());
-    let count =
-        |backlog| signals.iter().filter(|signal| **signal == Signal::Attributes(Attributes { backlog })).count();
+    let count = |backlog| {
+        signals.iter().filter(|signal| matches!(signal, Signal::Attributes(found) if found.backlog == backlog)).count()
+    };
     assert_eq!((count(true), count(false), signals.len()), (2, 2, 4));
 
     clock.set(101);
     job.settle()?;
-    assert_eq!(Vec::from_iter(heard.try_iter()), [Signal::Latency(LatencyMarker { emitted_at: 101 })]);
+    assert!(matches!(Vec::from_iter(heard.try_iter())[..], [Signal::Latency(LatencyMarker { emitted_at: 101, .. })]));
     Ok(())
 }
