@@ -103,7 +103,7 @@ fn main() -> ExitCode {
 
 #[test]
 fn a_rule_reaches_earlier_and_later_purchases_once_and_survives_a_crash() -> Result {
-    let setup = millstream::testing::Driver::setup().parallelism(2).with_checkpoints();
+    let setup = millstream::testing::Driver::setup().with_parallelism(2).with_checkpoints();
     let (driver, (purchases, rules), output) = setup.start(matches())?;
     let silver = |customer: &str| Match { customer: customer.into(), rule: "silver".into() };
     [purchase("ada", 150), purchase("bo", 60), purchase("cy", 101)].into_iter().for_each(|p| purchases.push_untimed(p));

@@ -21,7 +21,7 @@
 //!
 //! | For | See |
 //! |---|---|
-//! | The stages | The methods of [`Stream`](operators::Stream). Inside the macro, each gives just its streams |
+//! | The stages | The methods of [`Stream`]. Inside the macro, each gives just its streams |
 //! | Windows | [`window`] and [`aggregate`] |
 //! | State and timers | [`process`] |
 //! | Sources and sinks | [`connectors`], [`formats`], and the traits in [`runtime::source`] and [`runtime::sink`] |
@@ -80,10 +80,10 @@ pub use millstream_connectors::formats;
 #[cfg(feature = "time")]
 pub use millstream_connectors::time;
 pub use millstream_macros::stream;
-pub use millstream_operators as operators;
 #[cfg(feature = "async")]
 pub use millstream_operators::asynchronous;
-pub use millstream_operators::{aggregate, process, window};
+pub use millstream_operators::{Either, Emitter, KeepingLate, Stream, source, try_source};
+pub use millstream_operators::{aggregate, fragment, iteration, join, process, stage, window};
 pub use millstream_runtime::checkpoint::Migrated;
 pub use millstream_runtime::{BoxError, ErrorKind, JobError, Result};
 pub use monitor_options::MonitorOptions;

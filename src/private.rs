@@ -2,8 +2,8 @@
 
 pub use millstream_operators::fragment::{Ends, Four, NoStream, Parameter, Several, Three, Two, needs};
 pub use millstream_operators::guards::{if_all_is_well, keyed, shuffled, with_valid_key};
+pub use millstream_operators::hint::HasRecords;
 pub use millstream_operators::key_parts::{Computed, OwnedPart, fill};
-pub use millstream_operators::window::hint::HasRecords;
 pub use millstream_operators::wiring::{Branch, RecordType, fan_out, record_type, reuse, tee, with_outputs};
 pub use millstream_runtime::assembly::{Assembly, Node, Stage, deepest};
 pub use millstream_runtime::chain::{Both, Chains, Port, Ports, Void, cut};

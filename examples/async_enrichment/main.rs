@@ -3,6 +3,7 @@
 //!     cargo run --features async --example async_enrichment
 
 use millstream::Result;
+use millstream::asynchronous::Failed;
 use millstream::prelude::*;
 use millstream::runtime::Permanent;
 use serde::{Deserialize, Serialize};

@@ -30,6 +30,6 @@ fn the_sample_has_three_components() {
     let job = stream!({
         source(args.edges()).apply(components()).map(|label| (label.vertex, label.component)).sink(collect(&found));
     });
-    millstream::testing::Driver::setup().parallelism(2).start_job(&job).unwrap();
+    millstream::testing::Driver::setup().with_parallelism(2).start_job(&job).unwrap();
     assert_eq!(found.take_sorted(), [(1, 1), (2, 1), (3, 1), (4, 1), (7, 7), (8, 8), (9, 8)]);
 }

@@ -100,9 +100,8 @@ pub fn window(runner: &Runner, config: &Windowing) -> Started {
         )
         .in_any_order(),
     );
-    let of_totals = |WindowResult { key, window, value: (count, sum), is_update }: WindowResult<i64, (u64, i64)>| {
-        win(WindowResult { key, window, value: json!({ "count": count, "sum": sum }), is_update })
-    };
+    let of_totals =
+        |totals: WindowResult<i64, (u64, i64)>| win(totals.map(|(count, sum)| json!({ "count": count, "sum": sum })));
     // The calls between `key_by` and the window's function differ in type, so each set of them is a pipeline of its own.
     macro_rules! start {
         ($keyed:ident, $windowed:expr) => {
@@ -171,7 +170,7 @@ pub fn cogroup(runner: &Runner, config: &Windowing) -> Started {
             .window_join(right.key_by(|r| r.key), windows)
             .allowed_lateness(lateness)
             .late_output()
-            .cogroup(|left, right| (values(left, function), values(right, function)));
+            .co_group(|left, right| (values(left, function), values(right, function)));
         (groups.map(group), too_late.map(late))
     }))
 }

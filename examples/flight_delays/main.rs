@@ -133,7 +133,7 @@ fn a_flight_pairs_with_none_one_or_two_observations() {
     let (args, found) = (Args::parse_from([""]), Collected::new());
     let sink = collect(&found);
     let job = job(&args, stream!(|reports: Stream<Report>| reports.sink(sink)));
-    assert!(millstream::testing::Driver::setup().parallelism(2).start_job(&job).unwrap().has_ended());
+    assert!(millstream::testing::Driver::setup().with_parallelism(2).start_job(&job).unwrap().has_ended());
 
     let mut reports = found.take();
     assert_eq!(reports.len(), 4 + 3);

@@ -1,7 +1,7 @@
 //! One fragment for each query.
 
 use crate::functions::{Auction, AuctionActivity, Person, SellerJoin};
-use millstream::aggregate::all_max_by;
+use millstream::aggregate::all_max_by_key;
 use millstream::prelude::*;
 use millstream::runtime::source::{OutOfOrder, Watermarks};
 use peers_contract::{Bid, Event, SESSION_GAP, SLIDE, WATERMARK_DELAY, WINDOW, state_code, text_code};
@@ -51,7 +51,7 @@ pub fn q5() -> impl Fragment<Event, [i64; 3], EventTime> {
             .aggregate(count())
             .map(|bids| (bids.key, bids.value))
             .window_all(tumbling(millis(SLIDE)))
-            .aggregate(all_max_by(|&(_, bids)| bids))
+            .aggregate(all_max_by_key(|&(_, bids)| bids))
             .flat_map(|hot| {
                 hot.value.into_iter().map(move |(auction, bids)| [hot.window.end, auction.into(), bids as i64])
             })
@@ -64,7 +64,7 @@ pub fn q7() -> impl Fragment<Event, [i64; 5], EventTime> {
         events
             .filter_map(Event::bid)
             .window_all(tumbling(millis(WINDOW)))
-            .aggregate(all_max_by(|bid| bid.price))
+            .aggregate(all_max_by_key(|bid| bid.price))
             .flat_map(|top| {
                 let row =
                     move |bid: Bid| [top.window.end, bid.auction.into(), bid.bidder.into(), bid.price.into(), bid.time];
@@ -81,7 +81,7 @@ pub fn q8() -> impl Fragment<Event, [i64; 3], EventTime> {
         let auctions = events.filter_map(Auction::of).key_by(|auction| auction.seller);
         persons
             .window_join(auctions, tumbling(millis(WINDOW)))
-            .cogroup(|persons, auctions| persons.first().filter(|_| !auctions.is_empty()).map(|person| person.name))
+            .co_group(|persons, auctions| persons.first().filter(|_| !auctions.is_empty()).map(|person| person.name))
             .filter_map(|seller| Some([seller.key.into(), seller.value?.into(), seller.window.start]))
     })
 }

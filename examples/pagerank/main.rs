@@ -40,7 +40,7 @@ fn the_ranks_are_those_of_a_plain_loop() {
     let job = stream!({
         source(iter(edges)).map(|(from, to)| (from as u64, to as u64)).apply(ranks()).sink(collect(&found));
     });
-    millstream::testing::Driver::setup().parallelism(2).start_job(&job).unwrap();
+    millstream::testing::Driver::setup().with_parallelism(2).start_job(&job).unwrap();
     let found = found.take();
     assert_eq!(found.len(), 5);
     assert!(found.iter().all(|row| (row.rank - expected[row.vertex as usize]).abs() < 1e-12));

@@ -107,7 +107,7 @@ fn main() -> ExitCode {
 fn the_sample_gives_its_trends() {
     let folder = tempfile::TempDir::new().unwrap();
     let args = Args::parse_from(["", "--output", folder.path().to_str().unwrap()]);
-    let driver = millstream::testing::Driver::setup().parallelism(2).start_job(&trends(&args)).unwrap();
+    let driver = millstream::testing::Driver::setup().with_parallelism(2).start_job(&trends(&args)).unwrap();
     assert!(driver.has_ended());
 
     let found = Collected::new();

@@ -3,6 +3,7 @@
 //! The passes decide only what the syntax shows: which stage feeds which. Types are left to rustc, which sees each
 //! stage as a method call made of the user's own tokens.
 
+mod advice;
 mod arguments;
 mod calls;
 mod check;

@@ -34,7 +34,7 @@ pub enum Arguments {
     Stream,
     /// All are streams, and are passed as one nested list.
     Streams,
-    /// All but the last few are streams, and are passed as one nested list.
+    /// All but the last few are streams, and are passed as one nested list. The others are as in `OfRecords`.
     Loop {
         others: usize,
     },
@@ -61,7 +61,7 @@ const INTERVAL_JOIN: Kind = Kind::Builder(&Unfinished {
     finishers: "`.inner(..)`, `.left_outer(..)`, `.right_outer(..)` or `.full_outer(..)`",
 });
 const WINDOW_JOIN: Kind =
-    Kind::Builder(&Unfinished { problem: "this join has no function", finishers: "`.join(..)` or `.cogroup(..)`" });
+    Kind::Builder(&Unfinished { problem: "this join has no function", finishers: "`.inner(..)` or `.co_group(..)`" });
 const FINISHER: Kind = Kind::Stage { outputs: Some(1), finishes_builder: true };
 
 const fn stage(outputs: usize) -> Kind {
@@ -76,24 +76,26 @@ const TABLE: &[(&[&str], Kind, Arguments)] = &[
     (&["connect"], CONNECTION, Arguments::Streams),
     (&["interval_join"], INTERVAL_JOIN, Arguments::Stream),
     (&["window_join"], WINDOW_JOIN, Arguments::Stream),
-    (&["trigger", "evictor", "allowed_lateness"], Kind::Setting { adds_output: false }, Arguments::Plain),
-    (&["without_pre_aggregation"], Kind::Setting { adds_output: false }, Arguments::Plain),
+    (&["trigger", "evictor"], Kind::Setting { adds_output: false }, Arguments::OfRecords),
+    (&["allowed_lateness", "without_pre_aggregation"], Kind::Setting { adds_output: false }, Arguments::Plain),
     (&["late_output"], Kind::Setting { adds_output: true }, Arguments::Plain),
     (&["map", "filter", "filter_map", "flat_map", "flat_map_with", "inspect"], stage(1), Arguments::Plain),
-    (&["assign_timestamps", "dedup", "map_with_state"], stage(1), Arguments::Plain),
-    (&["try_map", "split", "split_map", "map_async"], stage(2), Arguments::Plain),
+    (&["flatten", "with_timestamp"], stage(1), Arguments::Plain),
+    (&["assign_timestamps", "dedup", "map_with_state", "filter_map_with_state"], stage(1), Arguments::Plain),
+    (&["try_map", "split", "split_map"], stage(2), Arguments::Plain),
+    (&["map_async"], stage(2), Arguments::OfRecords),
     (&["union"], stage(1), Arguments::Streams),
     (&["as_of_join"], FINISHER, Arguments::Stream),
     (&["fold", "reduce", "process", "in_time_order"], FINISHER, Arguments::Plain),
     (&["aggregate"], FINISHER, Arguments::OfRecords),
     (&["co_map", "co_flat_map", "co_process", "enrich"], FINISHER, Arguments::Plain),
-    (&["inner", "left_outer", "right_outer", "full_outer", "join", "cogroup"], FINISHER, Arguments::Plain),
+    (&["inner", "left_outer", "right_outer", "full_outer", "co_group"], FINISHER, Arguments::Plain),
     (&["fold_group", "reduce_group", "reduce_all"], stage(1), Arguments::Plain),
     (&["hash_join", "left_hash_join", "cross"], stage(1), Arguments::Stream),
     (&["iterate", "iterate_delta"], stage(1), Arguments::Loop { others: 2 }),
     (&["iterate_workset"], stage(1), Arguments::Loop { others: 1 }),
     (&["apply"], Kind::Stage { outputs: None, finishes_builder: false }, Arguments::Fragment),
-    (&["sink"], stage(0), Arguments::Plain),
+    (&["sink"], stage(0), Arguments::OfRecords),
     (&["uid", "name"], Kind::Naming, Arguments::Plain),
 ];
 
@@ -126,7 +128,9 @@ pub fn needs_key(name: &syn::Ident) -> bool {
         "as_of_join",
         "fold",
         "reduce",
+        "aggregate",
         "map_with_state",
+        "filter_map_with_state",
         "dedup",
         "in_time_order",
         "fold_group",

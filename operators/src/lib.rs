@@ -1,7 +1,6 @@
-//! The stages of millstream, and the typed handles that `stream!` declares them on. Jobs use the `millstream` crate.
+//! The stages of millstream, and the typed handles that `stream!` declares them on.
 //!
-//! A stage's method returns its [`Node`](millstream_runtime::assembly::Node) and the handles of its outputs. The macro
-//! keeps the nodes and passes the handles on, so inside it a method seems to return just the streams.
+//! Jobs use the `millstream` crate, and only what that re-exports is public API.
 
 #[macro_use]
 mod ports;
@@ -10,20 +9,25 @@ pub mod aggregate;
 #[cfg(feature = "async")]
 pub mod asynchronous;
 mod bounded;
+mod debug;
 mod ends;
 pub mod fragment;
 #[doc(hidden)]
 pub mod guards;
-pub mod inputs;
+#[doc(hidden)]
+pub mod hint;
+mod inputs;
 pub mod iteration;
 pub mod join;
-pub mod key;
+mod key;
 #[doc(hidden)]
 pub mod key_parts;
 mod keyed;
-pub mod late;
-pub mod partitioning;
+mod late;
+mod partitioning;
 pub mod process;
+mod sealed;
+pub mod stage;
 mod stream;
 mod timeline;
 mod timestamps;
@@ -32,7 +36,11 @@ pub mod window;
 #[doc(hidden)]
 pub mod wiring;
 
+/// A record of one of two types. It is that of the crate `either` 1, so that it suits other libraries too.
+#[doc(no_inline)]
 pub use either::Either;
 pub use ends::{source, try_source};
-pub use stream::{MetBy, Outputs, Provides, Stream};
+pub use late::KeepingLate;
+pub use stream::Stream;
+use stream::{MetBy, Outputs, Provides};
 pub use transform::Emitter;

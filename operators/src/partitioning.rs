@@ -1,6 +1,7 @@
 //! How the records of a stream reach the subtasks of the next stage.
 
 use crate::Stream;
+use crate::sealed::Sealed;
 use millstream_runtime::assembly::Assembly;
 use millstream_runtime::chain::Push;
 use millstream_runtime::exchange::{Broadcast, ByKey, Forward, Global, Rebalance, Router};
@@ -9,7 +10,7 @@ use millstream_runtime::time::{EventTime, TimeKind};
 use millstream_runtime::{Data, Key, KeySelector};
 
 /// A way for records of type `T` to reach a stage.
-pub trait Partitioning<T>: Clone + Send + 'static {
+pub trait Partitioning<T>: Sealed + Clone + Send + 'static {
     /// The stage runs at parallelism 1.
     const IS_SINGLE: bool = false;
     /// Picks the subtasks.
@@ -23,6 +24,13 @@ pub trait Partitioning<T>: Clone + Send + 'static {
     /// Puts whatever exchange is needed in front of a stage with one input.
     fn connect<C: Push<T>>(&self, chain: C, assembly: &mut Assembly) -> impl Push<T> + use<Self, T, C>;
 }
+
+impl Sealed for Forward {}
+impl<S> Sealed for ByKey<S> {}
+impl Sealed for Rebalance {}
+impl Sealed for Global {}
+impl Sealed for Single {}
+impl Sealed for Broadcast {}
 
 impl<T> Partitioning<T> for Forward {
     type Router = Forward;
@@ -98,6 +106,15 @@ impl<T: Data, S: KeySelector<T>> Keyed<T> for ByKey<S> {
         RecordCodec::default()
     }
 }
+
+/// The partitioning of a stream that has no key.
+pub trait Unkeyed {}
+
+impl Unkeyed for Forward {}
+impl Unkeyed for Rebalance {}
+impl Unkeyed for Broadcast {}
+impl Unkeyed for Global {}
+impl Unkeyed for Single {}
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Deals the records to the subtasks of the next stage in turn.

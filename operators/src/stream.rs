@@ -1,6 +1,7 @@
 //! The handle of a stream. It holds no records: it only carries types and says where the stream comes from.
 
 use crate::partitioning::Partitioning;
+use crate::sealed::Sealed;
 use millstream_runtime::assembly::{Assembly, Node, Stage};
 use millstream_runtime::chain::{Both, Chains, Link, Operator, Port, Ports, Void};
 use millstream_runtime::exchange::{Forward, Router};
@@ -30,7 +31,9 @@ pub(crate) struct Wishes {
 impl Wishes {
     pub fn check_granted(self) -> Result<(), String> {
         if self.time_to_live.is_some() {
-            return Err("`expire_after` applies only to `fold`, `reduce`, `dedup`, `process` and `co_process`".into());
+            return Err(
+                "`expire_after` applies only to a running keyed stage, such as `fold`, `dedup` or `process`".into()
+            );
         }
         if self.load_first {
             return Err("`load_first` applies only to a stream that is passed to `connect`".into());
@@ -47,6 +50,7 @@ impl<T, Time, P: Clone> Clone for Stream<T, Time, P> {
 
 impl<T, Time> Stream<T, Time> {
     /// The stream that comes out of a declared stage.
+    #[doc(hidden)]
     pub fn from_origin(origin: Origin) -> Self {
         Stream { origin, partitioning: Forward, wishes: Wishes::default(), records: PhantomData }
     }
@@ -90,31 +94,17 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         Op: Operator<T, H::Ports>,
         Make: Fn(&StageContext) -> Op + Clone + Send + 'static,
     {
-        self.then_as_declared(declaration.single(P::IS_SINGLE), make)
-    }
-
-    /// Like [`then`](Stream::then), but `single()` before the stage only routes its records.
-    pub(crate) fn then_as_declared<H: Outputs, Op, Make>(
-        self,
-        declaration: Declaration,
-        make: Make,
-    ) -> (Node<Port<T>, H::Ports, OneInput<P, Make>>, H)
-    where
-        P: Partitioning<T>,
-        Op: Operator<T, H::Ports>,
-        Make: Fn(&StageContext) -> Op + Clone + Send + 'static,
-    {
-        let declaration = self.feed(declaration);
+        let declaration = self.feed(declaration.single(P::IS_SINGLE));
         let outputs = H::of(&declaration);
         (Node::new(declaration, OneInput { partitioning: self.partitioning, make }), outputs)
     }
 }
 
 /// A stage with one input.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct OneInput<P, Make> {
-    partitioning: P,
-    make: Make,
+    pub(crate) partitioning: P,
+    pub(crate) make: Make,
 }
 
 impl<T: 'static, O: Ports, P, Op, Make> Stage<Port<T>, O> for OneInput<P, Make>
@@ -135,13 +125,17 @@ where
 }
 
 /// The handles of a stage's outputs: none, a stream, or a pair of streams.
-pub trait Outputs {
+pub trait Outputs: Sealed {
     /// Their record types.
     type Ports: Ports;
 
     /// The outputs of `declaration`.
     fn of(declaration: &Declaration) -> Self;
 }
+
+impl Sealed for () {}
+impl<T, Time> Sealed for Stream<T, Time> {}
+impl<A: Outputs, B: Outputs> Sealed for (A, B) {}
 
 impl Outputs for () {
     type Ports = ();

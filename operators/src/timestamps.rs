@@ -1,7 +1,9 @@
 //! `assign_timestamps`: event time that starts in mid-stream.
 
-use crate::Stream;
 use crate::partitioning::Partitioning;
+use crate::stream::OneInput;
+use crate::{Outputs, Stream};
+use millstream_runtime::assembly::Node;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, StageStats};
 use millstream_runtime::checkpoint::{Saved, Snapshot};
 use millstream_runtime::exchange::Router;
@@ -37,9 +39,9 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         let declaration = Declaration::new("assign_timestamps")
             .loop_role(LoopRole::KeepsTime)
             .state(StateSpec::of_subtask("watermark"));
-        let declaration = declaration.require(policy.check()).require(only_in_sources);
+        let declaration = self.feed(declaration.require(policy.check()).require(only_in_sources));
         // It runs on every worker even after `single()`, because the stages after it wait for word from each.
-        self.then_as_declared(declaration, move |context| AssignTimestamps {
+        let make = move |context: &StageContext| AssignTimestamps {
             is_spare: P::Router::ROUTE == Route::Global && context.subtask().index > 0,
             timing: timing.clone(),
             policy: policy.clone(),
@@ -51,7 +53,9 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
             silence: Silence::Broken,
             has_new_record: false,
             record: PhantomData,
-        })
+        };
+        let output = Stream::of(&declaration);
+        (Node::new(declaration, OneInput { partitioning: self.partitioning, make }), output)
     }
 }
 

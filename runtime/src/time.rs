@@ -3,7 +3,8 @@
 use crate::sealed::Sealed;
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::time::Duration;
+use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
+use std::time::{Duration, SystemTime};
 
 /// Milliseconds since the Unix epoch.
 pub type Timestamp = i64;
@@ -11,7 +12,7 @@ pub type Timestamp = i64;
 /// A field type that can serve as a record's event time.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an event time",
-    note = "return milliseconds since the epoch as an `i64`, or implement `IntoTimestamp`"
+    note = "return milliseconds since the epoch as an `i64`, as in `record.time as i64`; or implement `IntoTimestamp`"
 )]
 pub trait IntoTimestamp {
     /// Milliseconds since the Unix epoch.
@@ -22,6 +23,16 @@ impl IntoTimestamp for i64 {
     #[inline]
     fn into_timestamp(self) -> Timestamp {
         self
+    }
+}
+
+impl IntoTimestamp for SystemTime {
+    /// Rounds down, so that an instant never moves into a later window.
+    fn into_timestamp(self) -> Timestamp {
+        match self.duration_since(SystemTime::UNIX_EPOCH) {
+            Ok(after) => Span::from(after).0,
+            Err(before) => -Span::from(before.duration().saturating_add(Duration::from_nanos(999_999))).0,
+        }
     }
 }
 
@@ -64,6 +75,8 @@ impl TimeKind for Untimed {
 }
 
 /// A signed length of time. Build one with [`millis`], [`seconds`], [`minutes`], [`hours`] or [`days`].
+///
+/// It can be added to and subtracted from a [`Timestamp`] or another span. All its arithmetic saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Span(i64);
 
@@ -129,6 +142,48 @@ impl std::ops::Neg for Span {
     }
 }
 
+macro_rules! shifts {
+    ($($operator:ident $method:ident, $assigning:ident $assign:ident, $saturating:ident;)*) => {$(
+        impl $operator<Span> for Timestamp {
+            type Output = Timestamp;
+
+            #[inline]
+            fn $method(self, span: Span) -> Timestamp {
+                self.$saturating(span.0)
+            }
+        }
+
+        impl $assigning<Span> for Timestamp {
+            #[inline]
+            fn $assign(&mut self, span: Span) {
+                *self = self.$saturating(span.0);
+            }
+        }
+
+        impl $operator for Span {
+            type Output = Span;
+
+            #[inline]
+            fn $method(self, other: Span) -> Span {
+                Span(self.0.$saturating(other.0))
+            }
+        }
+    )*};
+}
+
+shifts! {
+    Add add, AddAssign add_assign, saturating_add;
+    Sub sub, SubAssign sub_assign, saturating_sub;
+}
+
+impl Mul<i64> for Span {
+    type Output = Span;
+
+    fn mul(self, times: i64) -> Span {
+        Span(self.0.saturating_mul(times))
+    }
+}
+
 const UNITS: [(&str, Span); 5] =
     [("d", days(1)), ("h", hours(1)), ("m", minutes(1)), ("s", seconds(1)), ("ms", Span(1))];
 
@@ -177,6 +232,21 @@ mod tests {
         for text in ["10", "", "s", "-1s", "1.5s", "9223372036854775807d"] {
             assert!(text.parse::<Span>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_span_shifts_a_timestamp_and_saturates() {
+        let mut time: Timestamp = 500;
+        time += minutes(1) + seconds(2) * 3 - millis(1);
+        assert_eq!((time, time - hours(1)), (66_499, -3_533_501));
+        assert_eq!((Timestamp::MAX + days(1), Timestamp::MIN - days(1)), (Timestamp::MAX, Timestamp::MIN));
+    }
+
+    #[test]
+    fn a_system_time_is_rounded_down_on_both_sides_of_the_epoch() {
+        let (epoch, odd) = (SystemTime::UNIX_EPOCH, Duration::from_micros(1_500));
+        let times = [epoch + odd, epoch, epoch - odd, epoch - Duration::from_millis(1)];
+        assert_eq!(times.map(IntoTimestamp::into_timestamp), [1, 0, -2, -1]);
     }
 
     #[test]

@@ -14,7 +14,6 @@ pub use world::Totals;
 use crate::{Job, Result};
 use millstream_runtime::Data;
 use millstream_runtime::checkpoint::codec;
-use millstream_runtime::lock;
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::ops::Range;
@@ -25,6 +24,7 @@ const SEED_VARIABLE: &str = "MILLSTREAM_SEED";
 
 /// Runs a job under each of a range of seeds.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Simulator {
     seeds: Range<u64>,
     max_parallelism: usize,

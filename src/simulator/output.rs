@@ -3,12 +3,13 @@
 //! It does not turn away a run that has been taken over, so the runtime's own fencing is what is tested.
 
 use super::chaos::{Chaos, INJECTED};
-use super::lock;
 use millstream_runtime::checkpoint::Fault;
+use millstream_runtime::lock;
 use millstream_runtime::sink::{Boundary, Guarantee, Sink, SinkProperties, SinkWriter};
 use millstream_runtime::{Permanent, Result, StageContext, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
@@ -171,5 +172,17 @@ impl<T: 'static> SinkWriter<T> for OutputWriter<T> {
 
     fn commit(&mut self, transaction: Transaction) -> Result {
         self.sink.commit(transaction)
+    }
+}
+
+impl<T> fmt::Debug for Output<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Output").finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for OutputSink<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OutputSink").finish_non_exhaustive()
     }
 }

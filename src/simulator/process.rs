@@ -1,11 +1,11 @@
 //! One simulated process: its settings, drawn from the seed, and the order in which its actors run.
 
 use super::chaos::{Chaos, one_in};
-use super::lock;
 use fastrand::Rng;
 use millstream_runtime::Settings;
 use millstream_runtime::checkpoint::{Alignment, Checkpointing};
 use millstream_runtime::host::SteppedJob;
+use millstream_runtime::lock;
 use millstream_runtime::time::{Span, days, millis};
 use std::sync::{Arc, Mutex};
 

@@ -2,11 +2,12 @@
 
 use super::chaos::{Chaos, INJECTED, one_in};
 use super::process::{FOR_EVER, Process, REFERENCE_BATCH, any_magnitude, draw_settings, pick};
-use super::{Output, Simulator, lock};
+use super::{Output, Simulator};
 use crate::Job;
 use fastrand::Rng;
 use millstream_runtime::checkpoint::{Checkpointing, MemoryStorage, Storage, Stored};
 use millstream_runtime::host::{Outcome, SteppedJob};
+use millstream_runtime::lock;
 use millstream_runtime::time::millis;
 use millstream_runtime::{ErrorKind, Event, JobError, ManualClock, Observer, Settings};
 use std::collections::VecDeque;

@@ -6,6 +6,7 @@ use millstream_runtime::chain::{Chains, Port, Void};
 use millstream_runtime::exchange::Injector;
 use millstream_runtime::lock;
 use millstream_runtime::{Data, Element, Signal, Stamp, Status, Timestamp};
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 struct Channel<T> {
@@ -83,6 +84,12 @@ pub struct Input<T> {
     driver: Driver,
 }
 
+impl<T> Clone for Input<T> {
+    fn clone(&self) -> Self {
+        self.channel(self.channel)
+    }
+}
+
 impl<T> Input<T> {
     pub(super) fn new(inlet: &Inlet<T>, driver: &Driver) -> Self {
         Input { inlet: inlet.clone(), channel: 0, driver: driver.clone() }
@@ -132,5 +139,11 @@ impl<T> Input<T> {
     pub fn send(&self, element: Element<T>) {
         self.inlet.channels()[self.channel].send(element);
         self.driver.run();
+    }
+}
+
+impl<T> fmt::Debug for Input<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Input").field("channel", &self.channel).finish_non_exhaustive()
     }
 }

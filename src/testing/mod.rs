@@ -28,6 +28,7 @@ mod shapes;
 
 pub use input::Input;
 pub use output::{Emitted, Output};
+#[doc(hidden)]
 pub use shapes::{DrivenInputs, DrivenOutputs};
 
 use crate::{ErrorKind, Job, JobError};
@@ -39,11 +40,13 @@ use millstream_runtime::host::{Pipeline, SteppedJob};
 use millstream_runtime::time::{TimeKind, days};
 use millstream_runtime::{ManualClock, Settings, Span, Timestamp};
 use std::cell::RefCell;
+use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
 /// How a [`Driver`] is set up.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Setup {
     parallelism: usize,
     channels: Vec<usize>,
@@ -52,12 +55,12 @@ pub struct Setup {
 
 impl Setup {
     /// Runs this many subtasks of each stage. Channel `c` of an input feeds subtask `c % parallelism`.
-    pub fn parallelism(self, parallelism: usize) -> Setup {
+    pub fn with_parallelism(self, parallelism: usize) -> Setup {
         Setup { parallelism, ..self }
     }
 
     /// Gives each input this many channels, instead of one for each subtask. They are merged by a valve.
-    pub fn channels(self, for_each_input: impl IntoIterator<Item = usize>) -> Setup {
+    pub fn with_channels(self, for_each_input: impl IntoIterator<Item = usize>) -> Setup {
         Setup { channels: for_each_input.into_iter().collect(), ..self }
     }
 
@@ -192,5 +195,11 @@ impl Driver {
     /// The job keeps its failure, so the next `settle` reports it.
     fn run(&self) {
         let _ = self.settle();
+    }
+}
+
+impl fmt::Debug for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Driver").field("now", &self.0.clock.now()).finish_non_exhaustive()
     }
 }

@@ -5,6 +5,7 @@ use crate::JobError;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator};
 use millstream_runtime::lock;
 use millstream_runtime::{Result, Signal, Stamp, Status, Timestamp};
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 /// Something that came out of a fragment.
@@ -117,5 +118,11 @@ impl<T> Output<T> {
         let mut records = self.records()?;
         records.sort();
         Ok(records)
+    }
+}
+
+impl<T> fmt::Debug for Output<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Output").finish_non_exhaustive()
     }
 }

@@ -181,7 +181,7 @@ fn the_checkpoint_shrinks_back_once_one_use_keys_have_expired() {
         input
             .key_by(|r| r.0)
             .window_join(input.key_by(|r| r.0), tumbling(millis(60)))
-            .join(|_, _| ())
+            .inner(|_, _| ())
             .sink(sink.clone());
     });
     sink.allow(u64::MAX);

@@ -111,7 +111,7 @@ fn joins_pair_each_record_once() {
                 .sink(output.sink());
             left.key_by(|r| r.0)
                 .window_join(right.key_by(|r| r.0), tumbling(millis(15)))
-                .join(|a, b| ('w', Some(*a), Some(*b)))
+                .inner(|a, b| ('w', Some(*a), Some(*b)))
                 .sink(output.sink());
             left.key_by(|r| r.0)
                 .as_of_join(right.key_by(|r| r.0), |a, b| ('a', Some(a), b.copied()))

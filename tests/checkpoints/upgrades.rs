@@ -171,3 +171,30 @@ fn an_older_savepoint_or_another_jobs_is_refused_unless_forced() {
     deployment.next_count(&job);
     assert_eq!(deployment.output.committed(), [1, 2, 2, 3]);
 }
+
+#[test]
+fn another_aggregate_is_refused_unless_it_repeats_the_description() {
+    fn job(tape: &Tape<Reading>, aggregate: impl Aggregate<Reading, Output = u64>, output: &Collected<u64>) -> Job {
+        stream!({
+            source(tape.clone().watermarks(|r| r.1, monotonous()))
+                .uid("input")
+                .window_all(tumbling(millis(60)))
+                .aggregate(aggregate)
+                .uid("totals")
+                .map(|total| total.value)
+                .sink(collect(output));
+        })
+    }
+    let (mut rig, tape, output) = (Rig::new(), Tape::new([(7, 1)]), Collected::new());
+    let run = rig.start(&job(&tape, count(), &output), 2).unwrap();
+    rig.savepoint(run);
+
+    let error = rig.start(&job(&tape, sum(|_: &Reading| 1), &output), 2).err().unwrap().to_string();
+    assert!(["totals", "(count)", "(sum)"].iter().all(|part| error.contains(part)), "{error}");
+
+    tape.append([(7, 2)]);
+    tape.end();
+    let by_tens = folding(0, |total, _: &Reading| *total += 10, |total, other| *total += other).in_any_order();
+    end(rig.start(&job(&tape, by_tens.described_as("count"), &output), 2).unwrap());
+    assert_eq!(output.take(), [11]);
+}

@@ -2,6 +2,7 @@
 
 use crate::{eventually, workers};
 use millstream::Result;
+use millstream::asynchronous::Failed;
 use millstream::asynchronous::{Cache, Cause, Requests};
 use millstream::prelude::*;
 use millstream::runtime::{ManualClock, Permanent};
@@ -87,7 +88,7 @@ fn a_full_stage_times_out_retries_with_growing_delays_and_then_fails_the_record(
     }
     assert_eq!(failed.records().unwrap(), []);
     driver.set_clock(33_000);
-    assert_eq!(failed.records().unwrap(), [Failed { record: 1, calls: 3, cause: Cause::TimedOut }]);
+    assert_eq!(failed.records().unwrap(), [Failed::new(1, 3, Cause::TimedOut)]);
     assert_eq!(service.asked(), [1, 1, 1, 2]);
     eventually(|| service.0.lock().unwrap()[..3].iter().all(|(_, answer)| answer.is_closed()));
 }
@@ -104,7 +105,7 @@ fn an_error_is_retried_unless_it_is_permanent() {
     eventually(|| driver.settle().is_ok() && service.asked() == [1]);
     service.answer(1);
     let failures = next(1, || driver.settle().and_then(|()| failed.records()).unwrap());
-    assert_eq!(failures, [Failed { record: 2, calls: 1, cause: Cause::Error("unknown".into()) }]);
+    assert_eq!(failures, [Failed::new(2, 1, Cause::Error("unknown".into()))]);
     assert_eq!(results.records().unwrap(), [10]);
 }
 

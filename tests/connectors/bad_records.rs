@@ -4,6 +4,7 @@ use crate::support::{folder_of, gzip, read, try_read};
 use crate::workers;
 use millstream::formats::{Bytes, Csv, Encoder, Format, Json, Text, ToCsv};
 use millstream::prelude::*;
+use millstream::runtime::source::BadRecord;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

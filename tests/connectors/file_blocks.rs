@@ -3,6 +3,7 @@
 use crate::support::{folder_of, gzip, read, stepped, try_read};
 use crate::workers;
 use millstream::prelude::*;
+use millstream::runtime::source::BadRecord;
 use millstream::simulator::Simulator;
 
 #[test]

@@ -160,7 +160,7 @@ fn rows_are_also_read_as_tuples_and_maps_and_an_empty_file_has_none() {
 
 #[test]
 fn a_time_in_a_cell_may_be_a_number_of_a_stated_unit() {
-    type Seconds = Time<millstream::time::EpochSeconds>;
+    type Seconds = millstream::time::Time<millstream::time::EpochSeconds>;
     let times =
         records(Csv::<(Option<Seconds>, u8)>::default(), "t;n\n1442018818,771;0\n2;0\nNA;0\n1970-01-01 00:00:03Z;0")
             .unwrap();

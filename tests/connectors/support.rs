@@ -3,6 +3,7 @@
 use crate::workers;
 use millstream::JobError;
 use millstream::prelude::*;
+use millstream::runtime::source::BadRecord;
 use millstream_runtime::checkpoint::{Checkpointing, MemoryStorage};
 use millstream_runtime::host::SteppedJob;
 use millstream_runtime::{Event, ManualClock, Observer, Settings};

@@ -21,7 +21,7 @@ fn a_stalled_sink_stops_an_endless_source_within_a_bound_in_bytes() -> Result {
                 .sink(sink);
         });
         // The driver returns only when nothing moves any more.
-        let driver = Driver::setup().parallelism(parallelism).start_job(&job)?;
+        let driver = Driver::setup().with_parallelism(parallelism).start_job(&job)?;
         for allowed in [1000, 2000] {
             tap.allow(allowed);
             driver.settle()?;
@@ -171,7 +171,7 @@ fn an_idle_job_is_not_stepped_however_much_time_passes() -> Result {
             .aggregate(count())
             .sink(for_each(drop));
     });
-    let driver = Driver::setup().parallelism(4).start_job(&job)?;
+    let driver = Driver::setup().with_parallelism(4).start_job(&job)?;
     // It wakes once, to name the split that holds time back.
     driver.advance_clock(minutes(1));
     let settled = polls.get();

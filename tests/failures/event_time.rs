@@ -91,7 +91,7 @@ fn a_silent_split_holds_time_back_until_it_is_idle() -> Result {
     for parallelism in [1, 2] {
         let (senders, times) = channels(2, 8);
         let (job, windows) = counting(times, monotonous().idle_after(seconds(1)));
-        let driver = Driver::setup().parallelism(parallelism).start_job(&job)?;
+        let driver = Driver::setup().with_parallelism(parallelism).start_job(&job)?;
         driver.advance_clock(millis(500));
         [1, 25].into_iter().try_for_each(|time| senders[0].send(time))?;
         driver.advance_clock(millis(500));
@@ -141,7 +141,7 @@ fn most_open_windows(parallelism: usize, watermarks: Watermarks<OutOfOrder>) -> 
             .inspect(|_| fired.raise())
             .sink(sink);
     });
-    let driver = Driver::setup().parallelism(parallelism).start_job(&job)?;
+    let driver = Driver::setup().with_parallelism(parallelism).start_job(&job)?;
     assert_eq!(driver.stats().late_records, 0);
     assert_eq!(windows.take_sorted(), Vec::from_iter((0..30 * DAY).step_by(10).map(|start| (start, 10))));
     Ok(most.get())
@@ -166,7 +166,7 @@ fn sources_in_one_group_wait_for_each_other() -> Result {
         source(iter(0..100_000i64).watermarks(|time| *time, monotonous().aligned("both", seconds(1))))
             .sink(for_each(|_| counter.raise()));
     });
-    let driver = Driver::setup().parallelism(2).start_job(&job)?;
+    let driver = Driver::setup().with_parallelism(2).start_job(&job)?;
     assert!(read.get() < 100);
     sender.send(50_000)?;
     driver.settle()?;
@@ -219,7 +219,7 @@ fn subtasks_with_no_split_do_not_end_event_time_while_the_others_are_idle() -> R
     for parallelism in [1, 2, 4] {
         let (sender, times) = channel(8);
         let (job, windows) = counting(times, monotonous().idle_after(seconds(1)));
-        let driver = Driver::setup().parallelism(parallelism).start_job(&job)?;
+        let driver = Driver::setup().with_parallelism(parallelism).start_job(&job)?;
         sender.send(1)?;
         driver.settle()?;
         driver.advance_clock(seconds(2));
@@ -242,7 +242,7 @@ fn a_source_that_has_ended_does_not_end_event_time_while_another_is_idle() -> Re
             let live = source(live.watermarks(|time| *time, monotonous().idle_after(seconds(1))));
             history.union(live).apply(counts()).sink(collect(&windows));
         });
-        let driver = Driver::setup().parallelism(parallelism).start_job(&job)?;
+        let driver = Driver::setup().with_parallelism(parallelism).start_job(&job)?;
         driver.advance_clock(seconds(2));
         [2, 25].into_iter().try_for_each(|time| sender.send(time))?;
         driver.settle()?;

@@ -1,5 +1,6 @@
 use crate::{Counter, wait_until, workers};
 use millstream::prelude::*;
+use millstream::process::Local;
 use millstream::runtime::StageContext;
 use millstream::{ErrorKind, JobError};
 use std::sync::{Arc, Mutex};

@@ -1,7 +1,7 @@
 //! Latency markers and record attributes, seen by a stage that is written against the runtime alone.
 
-use millstream::operators::{Stream, source};
 use millstream::prelude::{Result, channel, millis};
+use millstream::{Stream, source};
 use millstream_runtime::assembly::{Assembly, Node, Stage};
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, Void};
 use millstream_runtime::host::{Pipeline, SteppedJob};

@@ -14,7 +14,7 @@ use millstream::testing::Driver;
 #[track_caller]
 fn assert_gives<T: Ord + std::fmt::Debug>(job: &Job, found: &Collected<T>, expected: &[T]) {
     for parallelism in [1, 2, 5] {
-        assert!(Driver::setup().parallelism(parallelism).start_job(job).unwrap().has_ended());
+        assert!(Driver::setup().with_parallelism(parallelism).start_job(job).unwrap().has_ended());
         assert_eq!(found.take_sorted(), expected, "at parallelism {parallelism}");
     }
 }

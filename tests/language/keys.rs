@@ -1,7 +1,7 @@
-use millstream::operators::partitioning::Keyed;
 use millstream::prelude::*;
 use millstream::runtime::KeySelector;
 use millstream::runtime::plan::Declaration;
+use millstream::stage::Keyed;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,7 +1,9 @@
 //! Jobs written with `stream!`, run on real workers.
 
 mod fragments;
+mod inference;
 mod keys;
+mod own_stages;
 mod wiring;
 
 use millstream::prelude::*;

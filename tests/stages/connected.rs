@@ -135,7 +135,7 @@ fn broadcast_state_reaches_every_key_and_holds_no_watermark_back() -> Result {
     let over_limit = stream!(|sales: Stream<(char, u32), EventTime>, limits: WithTime<u32, Untimed>| {
         sales.key_by(|sale| sale.0).connect(limits.broadcast()).co_process(OverLimit)
     });
-    let (driver, (sales, limits), output) = Driver::setup().parallelism(3).with_checkpoints().start(over_limit)?;
+    let (driver, (sales, limits), output) = Driver::setup().with_parallelism(3).with_checkpoints().start(over_limit)?;
     ('a'..='z').zip(1..).for_each(|sale| sales.push(sale, 0));
     (0..3).for_each(|channel| sales.channel(channel).watermark(50));
     assert_eq!(output.elements()?, [Emitted::Watermark(50)]);

@@ -56,7 +56,7 @@ fn totals(path: Path, windows: Regular) -> impl Fragment<Row, Totals, EventTime>
 /// What each step emits, and the number of late records in the end. Times are relative to `origin`.
 fn run(path: Path, windows: Regular, origin: i64, senders: usize, steps: &[(usize, Step)]) -> (Vec<Vec<Totals>>, u64) {
     let (driver, input, output) =
-        Driver::setup().parallelism(senders).with_checkpoints().start(totals(path, windows)).unwrap();
+        Driver::setup().with_parallelism(senders).with_checkpoints().start(totals(path, windows)).unwrap();
     let mut outputs = Vec::new();
     for (now, &(sender, step)) in (origin..).zip(steps) {
         let channel = input.channel(sender % senders);

@@ -108,10 +108,10 @@ fn a_window_join_pairs_and_a_cogroup_also_sees_one_side_alone() -> Result {
     let (_, (left, right), (pairs, sizes)) =
         Driver::start(stream!(|left: Stream<Row, EventTime>, right: Stream<Row>| {
             let (left, right) = (left.key_by(|row| row.0), right.key_by(|row| row.0));
-            let pairs = left.window_join(right, tumbling(millis(10))).join(|l, r| (l.1, r.1));
+            let pairs = left.window_join(right, tumbling(millis(10))).inner(|l, r| (l.1, r.1));
             let sizes = left
                 .window_join(right, tumbling(millis(10)))
-                .cogroup(|l, r| (l.len(), r.len()))
+                .co_group(|l, r| (l.len(), r.len()))
                 .map(|w| (w.key, w.value));
             (pairs, sizes)
         }))?;

@@ -7,7 +7,7 @@ type Sale = (char, u32);
 #[test]
 fn folds_run_for_each_key_and_survive_a_crash() -> Result {
     let (driver, input, (totals, best, numbered)) =
-        Driver::setup().parallelism(2).with_checkpoints().start(stream!(|sales: Stream<Sale>| {
+        Driver::setup().with_parallelism(2).with_checkpoints().start(stream!(|sales: Stream<Sale>| {
             let by_shop = sales.key_by(|sale| sale.0);
             let totals = by_shop.fold(100, |total, sale| *total += sale.1);
             let best = by_shop.reduce(|a, b| a.max(b));
@@ -92,5 +92,26 @@ fn in_time_order_counts_what_it_drops() -> Result {
     input.watermark(5);
     input.push('a', 5);
     assert_eq!((output.records()?, driver.stats().late_records, driver.stats().keys), (vec![], 1, 0));
+    Ok(())
+}
+
+#[test]
+fn running_aggregates_and_stateful_filters_keep_their_state_through_a_crash() -> Result {
+    let fragment = stream!(|sales: Stream<(char, u8)>| {
+        let keyed = sales.key_by(|sale| sale.0);
+        let changes =
+            keyed.filter_map_with_state(None, |last, sale| (last.replace(sale.1) != Some(sale.1)).then_some(sale));
+        (keyed.aggregate((count(), sum(|sale| sale.1))), changes)
+    });
+    let (driver, sales, (totals, changes)) = Driver::setup().with_checkpoints().start(fragment)?;
+    sales.push_untimed(('a', 100));
+    driver.crash_and_restore()?;
+    sales.push_untimed(('a', 100));
+    sales.push_untimed(('b', 100));
+    assert_eq!(totals.records()?, [('a', (1, 100)), ('a', (2, 200)), ('b', (1, 100))]);
+    assert_eq!(changes.records()?, [('a', 100), ('b', 100)]);
+
+    sales.push_untimed(('a', 100));
+    assert!(crate::error_of(totals.records()).contains("the sum 300 does not fit in u8"));
     Ok(())
 }

@@ -43,8 +43,8 @@ leaves_nothing! {
     processing_time_windows: |keys| keys.window(tumbling(millis(10)).processing_time()).aggregate(count());
     windows_whose_timeout_cancels_their_end: |keys| keys.window(tumbling(millis(10))).trigger(with_timeout(on_event_time(), seconds(1))).aggregate(count());
     interval_joins: |keys| keys.interval_join(keys, -millis(5)..=millis(5)).inner(|_, _| ());
-    window_joins: |keys| keys.window_join(keys, tumbling(millis(10))).join(|_, _| ());
-    cogroups: |keys| keys.window_join(keys, session(millis(10))).cogroup(|_, _| ());
+    window_joins: |keys| keys.window_join(keys, tumbling(millis(10))).inner(|_, _| ());
+    cogroups: |keys| keys.window_join(keys, session(millis(10))).co_group(|_, _| ());
     as_of_joins: |keys| keys.as_of_join(keys.expire_after(minutes(1)), |_, _| ());
     sorting: |keys| keys.in_time_order();
     deduplication: |keys| keys.expire_after(minutes(1)).dedup();

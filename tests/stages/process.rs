@@ -1,5 +1,6 @@
 use crate::error_of;
 use millstream::prelude::*;
+use millstream::process::Local;
 use millstream::runtime::StageContext;
 use millstream::runtime::checkpoint::CheckpointId;
 use millstream::testing::{Driver, Emitted};

@@ -87,7 +87,7 @@ impl Process for Locate {
 }
 
 fn located(fragment: impl Fragment<u8, (u8, usize, usize)>) -> Result<Vec<(u8, usize, usize)>> {
-    let (_, input, output) = Driver::setup().parallelism(3).start(fragment)?;
+    let (_, input, output) = Driver::setup().with_parallelism(3).start(fragment)?;
     (0..3).for_each(|record| input.channel(1).push_untimed(record));
     Ok(output.sorted_records()?)
 }
@@ -100,5 +100,17 @@ fn each_partitioning_picks_its_subtasks() -> Result {
     assert_eq!(located(stream!(|s: Stream<u8>| s.single().process(Locate)))?, [(0, 0, 1), (1, 0, 1), (2, 0, 1)]);
     let everywhere: Vec<_> = (0..3).flat_map(|record| (0..3).map(move |subtask| (record, subtask, 3))).collect();
     assert_eq!(located(stream!(|s: Stream<u8>| s.broadcast().process(Locate)))?, everywhere);
+    Ok(())
+}
+
+#[test]
+fn flattened_items_show_the_timestamp_of_their_record_and_fail_without_one() -> Result {
+    let (_, input, output) =
+        Driver::start(stream!(|lists: Stream<Vec<u8>, EventTime>| lists.flatten().with_timestamp()))?;
+    input.push(vec![1, 2], 7);
+    input.push(vec![], 8);
+    assert_eq!(output.stamped_records()?, [((1, 7), Some(7)), ((2, 7), Some(7))]);
+    input.push_untimed(vec![3]);
+    assert!(crate::error_of(output.records()).contains("with_timestamp"));
     Ok(())
 }

@@ -49,7 +49,7 @@ fn subtasks_that_can_get_no_record_hold_no_watermark_back() -> Result {
         let counts = stream!(|times: Stream<i64, EventTime>| {
             times.apply(timed).window_all(tumbling(millis(10))).aggregate(count()).map(|w| w.value)
         });
-        let (driver, input, output) = Driver::setup().parallelism(3).with_checkpoints().start(counts)?;
+        let (driver, input, output) = Driver::setup().with_parallelism(3).with_checkpoints().start(counts)?;
         for (times, closed) in [([1, 2, 15], 2), ([16, 17, 25], 3)] {
             times.into_iter().for_each(|time| input.push_untimed(time));
             driver.advance_clock(seconds(1));

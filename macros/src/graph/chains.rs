@@ -4,7 +4,7 @@ use super::statements::Scope;
 use super::{Node, NodeKind, Step, Uid, Want, Wire};
 use crate::emit::{local, private};
 use crate::methods::{self, Arguments, Kind, Method, Unfinished};
-use crate::{arguments, calls, fingerprint, key, parse};
+use crate::{advice, arguments, calls, fingerprint, key, parse};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -113,6 +113,7 @@ impl Scope<'_> {
             value.handles
         };
         let handles = calls::method(&receiver, call, &arguments, uses_hint.then_some(&hint));
+        let handles = advice::with_fallback(handles, name, arguments.len(), value.builder.is_some());
         let code = format!("{}.{name}{code}", value.code);
         value = Value { handles, code, node: None, ..value };
 
@@ -169,7 +170,8 @@ impl Scope<'_> {
         let mut uses_hint = false;
         for argument in call.args.iter().skip(streams) {
             let mut argument = self.plain_argument(argument);
-            uses_hint |= method.arguments == Arguments::OfRecords && crate::record_hints::add(&mut argument, hint);
+            uses_hint |= matches!(method.arguments, Arguments::OfRecords | Arguments::Loop { .. })
+                && crate::record_hints::add(&mut argument, hint);
             let is_key = method.arguments == Arguments::Key && !matches!(argument, Expr::Verbatim(_));
             emitted.push(if is_key { key::lending(&argument) } else { argument.into_token_stream() });
         }

@@ -11,43 +11,93 @@ where
     F: Fn(&T) -> Option<V> + Clone + Send + 'static,
 {
     let offer = move |best: &mut Option<V>, value: Option<V>| {
-        let beats = |value: &V| match best {
-            Some(best) => value.partial_cmp(best) == Some(wanted),
-            None => value.partial_cmp(value).is_some(),
-        };
-        if value.as_ref().is_some_and(beats) {
+        if value.as_ref().is_some_and(|value| beats(value, best.as_ref(), wanted)) {
             *best = value;
         }
     };
     folding(None, move |best, record: &T| offer(best, value(record)), move |best, other| offer(best, other.clone()))
         .in_any_order()
+        .described_as(name_of(wanted))
 }
 
-macro_rules! extremes {
-    ($($all:ident, $known:ident: $wanted:ident, $word:literal;)*) => {$(
-        #[doc = concat!("The ", $word, " of a value. NaN is left out.")]
-        pub fn $all<T, V, F>(value: F) -> impl Aggregate<T, Output = Option<V>>
-        where
-            V: Data + Clone + PartialOrd,
-            F: Fn(&T) -> V + Clone + Send + 'static,
-        {
-            extreme(Ordering::$wanted, move |record| Some(value(record)))
-        }
-
-        #[doc = concat!("The ", $word, " of a value over the records that have it; none if no record does.")]
-        pub fn $known<T, V, F>(value: F) -> impl Aggregate<T, Output = Option<V>>
-        where
-            V: Data + Clone + PartialOrd,
-            F: Fn(&T) -> Option<V> + Clone + Send + 'static,
-        {
-            extreme(Ordering::$wanted, value)
-        }
-    )*};
+fn name_of(wanted: Ordering) -> &'static str {
+    if wanted.is_lt() { "min" } else { "max" }
 }
 
-extremes! {
-    min, min_known: Less, "smallest";
-    max, max_known: Greater, "largest";
+/// Whether `rank` is to replace the best so far. One that cannot be compared with itself never is.
+#[inline(always)]
+fn beats<R: PartialOrd>(rank: &R, best: Option<&R>, wanted: Ordering) -> bool {
+    match best {
+        Some(best) => rank.partial_cmp(best) == Some(wanted),
+        None => rank.partial_cmp(rank).is_some(),
+    }
+}
+
+fn extreme_record<T: Data + Clone, R: PartialOrd, F>(wanted: Ordering, rank: F) -> impl Aggregate<T, Output = Option<T>>
+where
+    F: Fn(&T) -> R + Clone + Send + 'static,
+{
+    let add = move |best: &mut Option<T>, record: &T| {
+        if beats(&rank(record), best.as_ref().map(&rank).as_ref(), wanted) {
+            *best = Some(record.clone());
+        }
+    };
+    folding(None, add.clone(), move |best, other| other.iter().for_each(|record| add(best, record)))
+        .described_as(format!("record of the {}", name_of(wanted)))
+}
+
+/// The smallest of a value. NaN is left out.
+pub fn min<T, V, F>(value: F) -> impl Aggregate<T, Output = Option<V>>
+where
+    V: Data + Clone + PartialOrd,
+    F: Fn(&T) -> V + Clone + Send + 'static,
+{
+    min_known(move |record| Some(value(record)))
+}
+
+/// The smallest of a value over the records that have it; none if no record does.
+pub fn min_known<T, V, F>(value: F) -> impl Aggregate<T, Output = Option<V>>
+where
+    V: Data + Clone + PartialOrd,
+    F: Fn(&T) -> Option<V> + Clone + Send + 'static,
+{
+    extreme(Ordering::Less, value)
+}
+
+/// The record with the smallest `rank`, and among equals the first. NaN is left out.
+#[doc(alias = "min_by")]
+pub fn min_by_key<T: Data + Clone, R: PartialOrd, F>(rank: F) -> impl Aggregate<T, Output = Option<T>>
+where
+    F: Fn(&T) -> R + Clone + Send + 'static,
+{
+    extreme_record(Ordering::Less, rank)
+}
+
+/// The largest of a value. NaN is left out.
+pub fn max<T, V, F>(value: F) -> impl Aggregate<T, Output = Option<V>>
+where
+    V: Data + Clone + PartialOrd,
+    F: Fn(&T) -> V + Clone + Send + 'static,
+{
+    max_known(move |record| Some(value(record)))
+}
+
+/// The largest of a value over the records that have it; none if no record does.
+pub fn max_known<T, V, F>(value: F) -> impl Aggregate<T, Output = Option<V>>
+where
+    V: Data + Clone + PartialOrd,
+    F: Fn(&T) -> Option<V> + Clone + Send + 'static,
+{
+    extreme(Ordering::Greater, value)
+}
+
+/// The record with the largest `rank`, and among equals the first. NaN is left out.
+#[doc(alias = "max_by")]
+pub fn max_by_key<T: Data + Clone, R: PartialOrd, F>(rank: F) -> impl Aggregate<T, Output = Option<T>>
+where
+    F: Fn(&T) -> R + Clone + Send + 'static,
+{
+    extreme_record(Ordering::Greater, rank)
 }
 
 /// Keeps the `n` greatest, greatest first. Among equals the earlier stays ahead.
@@ -68,6 +118,7 @@ where
     let add = move |top: &mut Vec<V>, record: &T| offer_to_top(top, n, &value(record), V::cmp);
     folding(Vec::new(), add, move |top, other| other.iter().for_each(|value| offer_to_top(top, n, value, V::cmp)))
         .in_any_order()
+        .described_as(format!("top {n} values"))
 }
 
 /// The `n` greatest records by `compare`, greatest first. Among equals, those that came first are kept.
@@ -77,11 +128,33 @@ where
     F: Fn(&T, &T) -> Ordering + Clone + Send + 'static,
 {
     let add = move |top: &mut Vec<T>, record: &T| offer_to_top(top, n, record, &compare);
+    top_records(n, add)
+}
+
+/// The `n` records with the highest `rank`, highest first. Among equals, those that came first are kept. NaN is left out.
+pub fn top_n_by_key<T, R: PartialOrd, F>(n: usize, rank: F) -> impl Aggregate<T, Output = Vec<T>>
+where
+    T: Data + Clone,
+    F: Fn(&T) -> R + Clone + Send + 'static,
+{
+    top_records(n, move |top: &mut Vec<T>, record: &T| {
+        let own = rank(record);
+        if own.partial_cmp(&own).is_some() {
+            offer_to_top(top, n, record, |kept, _| rank(kept).partial_cmp(&own).unwrap_or(Ordering::Equal));
+        }
+    })
+}
+
+fn top_records<T: Data + Clone, F>(n: usize, add: F) -> impl Aggregate<T, Output = Vec<T>>
+where
+    F: Fn(&mut Vec<T>, &T) + Clone + Send + 'static,
+{
     folding(Vec::new(), add.clone(), move |top, other| other.iter().for_each(|record| add(top, record)))
+        .described_as(format!("top {n} records"))
 }
 
 /// Every record that has the highest `rank`, in no particular order.
-pub fn all_max_by<T, R: Ord, F>(rank: F) -> impl Aggregate<T, Output = Vec<T>>
+pub fn all_max_by_key<T, R: Ord, F>(rank: F) -> impl Aggregate<T, Output = Vec<T>>
 where
     T: Data + Clone,
     F: Fn(&T) -> R + Clone + Send + 'static,
@@ -97,4 +170,5 @@ where
     };
     folding(Vec::new(), add.clone(), move |best, other| other.iter().for_each(|record| add(best, record)))
         .in_any_order()
+        .described_as("records of the max")
 }

@@ -1,14 +1,16 @@
 //! An aggregate made of closures.
 
-use super::Aggregate;
+use super::{Aggregate, UNNAMED};
 use millstream_runtime::{Data, Result};
 
 /// Made by [`folding`].
 #[derive(Clone)]
+#[must_use]
 pub struct Folding<A, Add, Merge, const IS_ORDER_INSENSITIVE: bool = false> {
     initial: A,
     add: Add,
     merge: Merge,
+    description: String,
 }
 
 /// An aggregate whose result is its accumulator. Merging `initial` into an accumulator must change nothing.
@@ -17,13 +19,20 @@ where
     Add: Fn(&mut A, &T),
     Merge: Fn(&mut A, &A),
 {
-    Folding { initial, add, merge }
+    Folding { initial, add, merge, description: UNNAMED.into() }
 }
 
 impl<A, Add, Merge> Folding<A, Add, Merge> {
     /// Promises that order does not matter: see [`Aggregate::IS_ORDER_INSENSITIVE`].
     pub fn in_any_order(self) -> Folding<A, Add, Merge, true> {
-        Folding { initial: self.initial, add: self.add, merge: self.merge }
+        Folding { initial: self.initial, add: self.add, merge: self.merge, description: self.description }
+    }
+}
+
+impl<A, Add, Merge, const ANY_ORDER: bool> Folding<A, Add, Merge, ANY_ORDER> {
+    /// Names what the accumulator means: see [`Aggregate::describe`].
+    pub fn described_as(self, description: impl Into<String>) -> Self {
+        Folding { description: description.into(), ..self }
     }
 }
 
@@ -35,6 +44,10 @@ where
     const IS_ORDER_INSENSITIVE: bool = ANY_ORDER;
     type Accumulator = A;
     type Output = A;
+
+    fn describe(&self) -> String {
+        self.description.clone()
+    }
 
     #[inline]
     fn create(&self) -> A {

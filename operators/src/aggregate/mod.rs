@@ -1,14 +1,21 @@
-//! Incremental aggregates for windows. A tuple of aggregates is an aggregate.
+//! Incremental aggregates for windows and keyed streams. A tuple of aggregates is an aggregate.
 
+mod collections;
 mod extremes;
 mod folding;
 mod numbers;
 
-pub use extremes::{all_max_by, max, max_known, min, min_known, top_n, top_n_by};
+pub use collections::{count_distinct, to_vec};
+pub use extremes::{
+    all_max_by_key, max, max_by_key, max_known, min, min_by_key, min_known, top_n, top_n_by, top_n_by_key,
+};
 pub use folding::{Folding, folding};
 pub use numbers::{Count, Number, count, count_if, mean, mean_known, sum};
 
 use millstream_runtime::{Data, Result};
+
+/// The description of an aggregate that has been given none.
+const UNNAMED: &str = "custom";
 
 /// Sums up the records of a window as they come, so that the window need not keep them.
 #[diagnostic::on_unimplemented(
@@ -23,6 +30,12 @@ pub trait Aggregate<T>: Clone + Send + 'static {
     type Accumulator: Data;
     /// The result.
     type Output: 'static;
+
+    /// Names what the accumulator means. A checkpoint taken under another description is refused, so an aggregate that
+    /// takes over the state of another must repeat its description.
+    fn describe(&self) -> String {
+        UNNAMED.into()
+    }
 
     /// The accumulator of no records.
     fn create(&self) -> Self::Accumulator;
@@ -44,6 +57,10 @@ macro_rules! tuples {
             const IS_ORDER_INSENSITIVE: bool = $($name::IS_ORDER_INSENSITIVE)&&+;
             type Accumulator = ($($name::Accumulator,)+);
             type Output = ($($name::Output,)+);
+
+            fn describe(&self) -> String {
+                [$(self.$index.describe()),+].join(", ")
+            }
 
             #[inline]
             fn create(&self) -> Self::Accumulator {
@@ -69,6 +86,7 @@ macro_rules! tuples {
 }
 
 tuples! {
+    (A 0)
     (A 0, B 1)
     (A 0, B 1, C 2)
     (A 0, B 1, C 2, D 3)
@@ -131,9 +149,25 @@ mod tests {
     }
 
     #[test]
+    fn records_are_ranked_by_floats_without_nan_and_the_first_of_equals_wins() {
+        let records =
+            [('n', None), ('a', Some(2.0)), ('b', Some(5.0)), ('c', Some(2.0)), ('d', Some(5.0)), ('m', None)];
+        let rank = |record: &(char, Option<f64>)| record.1.unwrap_or(f64::NAN);
+        let (least, most, top) = of((min_by_key(rank), max_by_key(rank), top_n_by_key(3, rank)), &records);
+        assert_eq!((least, most), (Some(records[1]), Some(records[2])));
+        assert_eq!(top, [records[2], records[4], records[1]]);
+        assert_eq!(of((max_by_key(rank), top_n_by_key(0, rank)), &records[..1]), (None, vec![]));
+    }
+
+    #[test]
+    fn values_are_listed_in_order_and_counted_once() {
+        assert_eq!(of((to_vec(|n: &u8| *n), count_distinct(|n: &u8| *n)), &[3, 1, 3, 2]), (vec![3, 1, 3, 2], 3));
+    }
+
+    #[test]
     fn ties_are_kept_whole_or_in_order_of_arrival() {
         let records = [('a', 2), ('b', 5), ('c', 2), ('d', 5)];
-        assert_eq!(of(all_max_by(|r: &(char, u8)| r.1), &records), [('b', 5), ('d', 5)]);
+        assert_eq!(of(all_max_by_key(|r: &(char, u8)| r.1), &records), [('b', 5), ('d', 5)]);
         assert_eq!(of(top_n_by(3, |a: &(char, u8), b| a.1.cmp(&b.1)), &records), [('b', 5), ('d', 5), ('a', 2)]);
         assert_eq!(of(top_n(1, |r: &(char, u8)| (r.1, Reverse(r.0))), &records), [(5, Reverse('b'))]);
     }

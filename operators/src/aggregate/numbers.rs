@@ -4,7 +4,7 @@ use super::{Aggregate, folding};
 use millstream_runtime::{Data, Permanent, Result};
 use std::ops::AddAssign;
 
-/// A primitive number of at most 64 bits.
+/// A number that can be summed: a primitive one of at most 64 bits, or a type of yours such as an amount of money.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number that can be summed",
     note = "return an integer of at most 64 bits or a float; for an `Option`, use `mean_known` or `unwrap_or(0)`"
@@ -84,6 +84,10 @@ impl<T> Aggregate<T> for Count {
     type Accumulator = u64;
     type Output = u64;
 
+    fn describe(&self) -> String {
+        "count".into()
+    }
+
     #[inline]
     fn create(&self) -> u64 {
         0
@@ -111,7 +115,7 @@ where
     F: Fn(&T) -> bool + Clone + Send + 'static,
 {
     let add = move |count: &mut u64, record: &T| *count += u64::from(test(record));
-    folding(0, add, |count, other| *count += other).in_any_order()
+    folding(0, add, |count, other| *count += other).in_any_order().described_as("count")
 }
 
 #[derive(Clone)]
@@ -130,6 +134,10 @@ impl<T, N: Number, F: Fn(&T) -> N + Clone + Send + 'static> Aggregate<T> for Sum
     const IS_ORDER_INSENSITIVE: bool = true;
     type Accumulator = N::Total;
     type Output = N;
+
+    fn describe(&self) -> String {
+        "sum".into()
+    }
 
     #[inline]
     fn create(&self) -> N::Total {
@@ -175,6 +183,10 @@ impl<T, N: Number, F: Fn(&T) -> Option<N> + Clone + Send + 'static> Aggregate<T>
     const IS_ORDER_INSENSITIVE: bool = true;
     type Accumulator = (N::Total, u64);
     type Output = Option<f64>;
+
+    fn describe(&self) -> String {
+        "mean".into()
+    }
 
     #[inline]
     fn create(&self) -> Self::Accumulator {

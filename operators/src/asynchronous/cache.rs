@@ -1,34 +1,43 @@
 //! Results that spare later records their calls.
 
+use crate::sealed::Sealed;
 use lru::LruCache;
 use millstream_runtime::{Span, Timestamp};
 use std::hash::Hash;
 
-/// A way to remember results of type `U` for records of type `T`.
+/// A way to remember results of type `U` for records of type `T`: [`NoCache`] or [`CacheBy`].
 #[diagnostic::on_unimplemented(
     message = "this cache does not fit records of type `{T}` and results of type `{U}`",
     note = "`cache_by` takes a closure `|record: &{T}| ..` whose key is `Hash + Eq`, and needs `{U}: Clone`"
 )]
-pub trait Cache<T, U>: Clone + Send + 'static {
+pub trait Cache<T, U>: Sealed + Clone + Send + 'static {
     /// What one subtask holds.
+    #[doc(hidden)]
     type Entries: 'static;
 
     /// Refuses settings that make no sense.
+    #[doc(hidden)]
     fn check(&self) -> Result<(), String>;
 
     /// No entries yet.
+    #[doc(hidden)]
     fn empty(&self) -> Self::Entries;
 
     /// The result for `record`, if one is known and fresh.
+    #[doc(hidden)]
     fn get(&self, entries: &mut Self::Entries, record: &T, now: Timestamp) -> Option<U>;
 
     /// Remembers the result for `record`.
+    #[doc(hidden)]
     fn put(&self, entries: &mut Self::Entries, record: &T, result: &U, now: Timestamp);
 }
 
 /// Remembers nothing.
 #[derive(Clone, Copy, Debug)]
 pub struct NoCache;
+
+impl Sealed for NoCache {}
+impl<F> Sealed for CacheBy<F> {}
 
 impl<T, U> Cache<T, U> for NoCache {
     type Entries = ();

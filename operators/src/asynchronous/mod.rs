@@ -19,6 +19,7 @@ use tokio::runtime::Handle;
 
 /// How [`map_async`](Stream::map_async) makes its calls. Make one with [`requests`].
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Requests<C = NoCache> {
     policy: Policy,
     cache: C,
@@ -55,7 +56,7 @@ impl<C> Requests<C> {
         self
     }
 
-    /// Runs the calls on your tokio runtime. Otherwise the stage starts one of its own.
+    /// Runs the calls on your runtime of tokio 1. Otherwise the stage starts one of its own.
     pub fn on_runtime(mut self, runtime: Handle) -> Self {
         self.policy.runtime = Some(runtime);
         self
@@ -86,6 +87,7 @@ impl Policy {
 
 /// A record for which no call succeeded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Failed<T> {
     /// The record.
     pub record: T,
@@ -95,8 +97,16 @@ pub struct Failed<T> {
     pub cause: Cause,
 }
 
+impl<T> Failed<T> {
+    /// A failure as the stage emits it, for a test to feed or compare with.
+    pub fn new(record: T, calls: u32, cause: Cause) -> Self {
+        Failed { record, calls, cause }
+    }
+}
+
 /// How a call failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Cause {
     /// It did not end in time, and was dropped.
     TimedOut,
@@ -109,6 +119,8 @@ impl fmt::Display for Cause {
         f.write_str(if let Cause::Error(message) = self { message } else { "the call timed out" })
     }
 }
+
+impl std::error::Error for Cause {}
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Awaits `call` for each record, and gives two streams: the results, and the records that got none.

@@ -1,19 +1,15 @@
 //! Fragments: parts of a pipeline as ordinary values.
 //!
 //! `stream!(|edits: Stream<Edit>| ..)` makes one, and `.apply(..)` declares its stages on a stream. Its type says what
-//! goes in and what comes out, each as a [`Shape`]:
+//! goes in and what comes out, each as a shape:
 //!
-//! | Shape | Streams | Handles |
-//! |---|---|---|
-//! | a record type `T` | one | `Stream<T, Time>` |
-//! | [`KeyedStream<T, K>`] | one, after `key_by` | `Stream<T, Time, ByKey<AnySelector<T, K>>>` |
-//! | [`WithTime<T, Fixed>`] | an output or a further input, whose time is not the fragment's | `Stream<T, Fixed>` |
-//! | [`Two<A, B>`], [`Three`], [`Four`] | several of the above | a tuple |
-//! | [`NoStream`] | none: it ends in sinks | `()` |
-//!
-//! Outside `stream!`, as in a test driver, make handles with [`Stream::from_origin`] and pass them to
-//! [`Fragment::declare`], which gives the fragment's node and the handles of its outputs. [`Fits::fit`] turns any
-//! suitable handles, keyed ones included, into those of a shape.
+//! | Shape | Streams |
+//! |---|---|
+//! | a record type `T` | one |
+//! | [`KeyedStream<T, K>`] | one, after `key_by` |
+//! | [`WithTime<T, Fixed>`] | an output or a further input, whose time is not the fragment's |
+//! | [`Two<A, B>`], [`Three`], [`Four`] | several of the above |
+//! | [`NoStream`] | none: it ends in sinks |
 
 mod define;
 mod selector;
@@ -21,8 +17,11 @@ mod shape;
 
 #[doc(hidden)]
 pub use define::{Ends, Parameter, Several, needs};
-pub use selector::AnySelector;
-pub use shape::{Fits, Four, KeyedStream, NoStream, OneStream, Shape, Shaped, Three, Two, WithTime};
+use selector::AnySelector;
+use shape::{Fits, Shaped};
+pub use shape::{Four, KeyedStream, NoStream, Three, Two, WithTime};
+#[doc(hidden)]
+pub use shape::{OneStream, Shape};
 
 use crate::Stream;
 use millstream_runtime::assembly::{Assembly, Node, Stage};
@@ -35,6 +34,8 @@ use std::marker::PhantomData;
 ///
 /// With `Time` = [`EventTime`](millstream_runtime::time::EventTime), the inputs must have watermarks. Otherwise they
 /// need not, and the outputs have event time if the inputs do.
+///
+/// Only `stream!` implements this trait. Its hidden items are no public API.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a fragment from `{In}` to `{Out}`",
     note = "a fragment is made with `stream!(|records: Stream<YourRecord>| ..)`, and takes streams of just that \
@@ -42,13 +43,16 @@ use std::marker::PhantomData;
 )]
 pub trait Fragment<In: Shape + ?Sized, Out: Shape + ?Sized, Time: TimeKind = Untimed> {
     /// Its stages.
+    #[doc(hidden)]
     type Graph: Stage<In::Ports, Out::Ports>;
 
     /// Declares the stages on `inputs`.
+    #[doc(hidden)]
     fn declare(self, inputs: In::Handles<Time>) -> (Node<In::Ports, Out::Ports, Self::Graph>, Out::Handles<Time>);
 }
 
 /// The stages of a fragment that has been applied. `Times` is the time that it needs and the time that it got.
+#[doc(hidden)]
 pub struct Applied<G, Times>(G, PhantomData<fn() -> Times>);
 
 impl<G: Clone, Times> Clone for Applied<G, Times> {
@@ -70,6 +74,7 @@ impl<I: Ports, O: Ports, G: Stage<I, O>, Times: 'static> Stage<I, O> for Applied
 }
 
 /// The node of a fragment that has been applied.
+#[doc(hidden)]
 pub type AppliedNode<In, Out, G, Times> = Node<
     <In as Shape>::Ports,
     <Out as Shape>::Ports,

@@ -16,12 +16,11 @@ mod solution;
 mod stage;
 mod tail;
 
-pub use inputs::FurtherInputs;
-
 use crate::Stream;
 use crate::fragment::{Fragment, Shape, Two};
 use crate::join::SameKey;
 use crate::partitioning::{Keyed, Partitioning};
+use inputs::FurtherInputs;
 use millstream_runtime::Data;
 use millstream_runtime::chain::Port;
 use millstream_runtime::plan::{Declaration, StateSpec};
@@ -35,6 +34,7 @@ use solution::{Bulk, Delta, Worked};
     note = "make the step with `stream!(|records: Stream<..>| ..)`, with one more parameter for each further input, \
             and end it with the stream to feed back, not with a sink or a semicolon"
 )]
+#[doc(hidden)]
 pub trait Step<In: Shape + ?Sized, Out: Shape + ?Sized>: Fragment<In, Out> {}
 
 #[diagnostic::do_not_recommend]
@@ -49,6 +49,7 @@ fn spread_alike<T: 'static, P: Partitioning<T>>(result: Stream<T>, (first, ()): 
 
 /// When a bulk iteration ends: see [`rounds`] and [`until_all`].
 #[derive(Clone, Copy, Debug)]
+#[must_use]
 pub struct Until<F> {
     most_rounds: u64,
     is_settled: F,

@@ -4,10 +4,10 @@ use super::pair::EitherKey;
 use super::{Pair, SameKey};
 use crate::inputs::{Inputs, NoRecord, join_inputs};
 use crate::keyed::expiry::Expiry;
-use crate::partitioning::{Keyed, Partitioning};
+use crate::partitioning::{Keyed, Partitioning, Unkeyed};
 use crate::process::{
     BroadcastLogic, BroadcastProcess, CoProcess, Enrich, KeyedProcess, Local, PlainOperator, Process, ProcessLogic,
-    ToCo, ToKeyed, Unkeyed,
+    ToCo, ToKeyed,
 };
 use crate::transform::{FlatMap, Map};
 use crate::{Either, Stream};

@@ -6,6 +6,6 @@ mod interval;
 mod pair;
 mod window;
 
-pub use connect::{Connected, IntoAll, KeyedInputs};
+pub use connect::Connected;
 pub use interval::IntervalJoin;
-pub use pair::{Pair, SameKey};
+pub(crate) use pair::{Pair, SameKey};

@@ -1,4 +1,4 @@
-//! The window join and cogroup: windows over two streams, whose channels share one valve.
+//! The window join and `co_group`: windows over two streams, whose channels share one valve.
 
 use super::{Pair, SameKey};
 use crate::inputs::join_inputs;
@@ -42,7 +42,7 @@ where
 {
     /// Gives `evaluate` the records of both sides when a window fires. Either side may be empty.
     #[track_caller]
-    pub fn cogroup<V: 'static, F>(
+    pub fn co_group<V: 'static, F>(
         self,
         evaluate: F,
     ) -> (
@@ -92,7 +92,7 @@ where
 
     /// Emits the result of `join` for every left and right record that share a window, when it fires.
     #[track_caller]
-    pub fn join<U: 'static, F>(
+    pub fn inner<U: 'static, F>(
         self,
         join: F,
     ) -> (node!(ports!(A, B) => Port<U, L::Ports<Either<A, B>>>), L::Outputs<U, Either<A, B>, TimeA::And<TimeB>>)

@@ -4,13 +4,14 @@ pub(crate) mod expiry;
 mod in_time_order;
 mod stateful;
 
+use crate::aggregate::Aggregate;
 use crate::partitioning::Keyed;
 use crate::{Provides, Stream};
 use expiry::Expiry;
 use millstream_runtime::plan::{Declaration, StateSpec};
 use millstream_runtime::state::KeyedOperator;
 use millstream_runtime::time::{EventTime, TimeKind};
-use millstream_runtime::{Data, Span, TimeDomain};
+use millstream_runtime::{Data, Result, Span, TimeDomain};
 use stateful::Stateful;
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
@@ -37,10 +38,27 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         A: Data + Clone,
         F: Fn(&mut A, T) + Clone + Send + 'static,
     {
-        self.stateful("fold", move |key: &P::Key, state: &mut Option<A>, record| {
+        self.stateful("fold", "fold".into(), move |key: &P::Key, state: &mut Option<A>, record| {
             let accumulator = state.get_or_insert_with(|| initial.clone());
             add(accumulator, record);
-            Some((key.clone(), accumulator.clone()))
+            Ok(Some((key.clone(), accumulator.clone())))
+        })
+    }
+
+    /// Keeps an [aggregate](crate::aggregate) for each key, and emits the key and the result so far after each record.
+    #[track_caller]
+    pub fn aggregate<G: Aggregate<T>>(
+        self,
+        aggregate: G,
+    ) -> (node!([T] => [(P::Key, G::Output)]), Stream<(P::Key, G::Output), Time>)
+    where
+        P: Keyed<T>,
+    {
+        let layout = format!("accumulators ({})", aggregate.describe());
+        self.stateful("aggregate", layout, move |key: &P::Key, state: &mut Option<G::Accumulator>, record| {
+            let accumulator = state.get_or_insert_with(|| aggregate.create());
+            aggregate.add(accumulator, &record);
+            Ok(Some((key.clone(), aggregate.finish(accumulator)?)))
         })
     }
 
@@ -52,12 +70,12 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         T: Data + Clone,
         F: Fn(T, T) -> T + Clone + Send + 'static,
     {
-        self.stateful("reduce", move |_: &P::Key, state: &mut Option<T>, record| {
+        self.stateful("reduce", "reduce".into(), move |_: &P::Key, state: &mut Option<T>, record| {
             let result = match state.take() {
                 Some(last) => combine(last, record),
                 None => record,
             };
-            Some(state.insert(result).clone())
+            Ok(Some(state.insert(result).clone()))
         })
     }
 
@@ -69,9 +87,27 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         S: Data + Clone,
         F: Fn(&mut S, T) -> U + Clone + Send + 'static,
     {
-        self.stateful("map_with_state", move |_: &P::Key, state: &mut Option<S>, record| {
-            Some(map(state.get_or_insert_with(|| initial.clone()), record))
+        self.stateful("map_with_state", "map_with_state".into(), move |_: &P::Key, state: &mut Option<S>, record| {
+            Ok(Some(map(state.get_or_insert_with(|| initial.clone()), record)))
         })
+    }
+
+    /// Like `filter_map`, with a state for each key that starts as `initial`.
+    #[track_caller]
+    pub fn filter_map_with_state<S, U: 'static, F>(self, initial: S, map: F) -> (node!([T] => [U]), Stream<U, Time>)
+    where
+        P: Keyed<T>,
+        S: Data + Clone,
+        F: Fn(&mut S, T) -> Option<U> + Clone + Send + 'static,
+    {
+        // The layout is that of `map_with_state`, so that either can take over the state of the other.
+        self.stateful(
+            "filter_map_with_state",
+            "map_with_state".into(),
+            move |_: &P::Key, state: &mut Option<S>, record| {
+                Ok(map(state.get_or_insert_with(|| initial.clone()), record))
+            },
+        )
     }
 
     /// Keeps the first record of each key. It remembers every key, unless told to `expire_after` some time.
@@ -80,19 +116,24 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     where
         P: Keyed<T>,
     {
-        self.stateful("dedup", |_: &P::Key, seen: &mut Option<bool>, record| {
-            seen.replace(true).is_none().then_some(record)
+        self.stateful("dedup", "dedup".into(), |_: &P::Key, seen: &mut Option<bool>, record| {
+            Ok(seen.replace(true).is_none().then_some(record))
         })
     }
 
     #[track_caller]
-    fn stateful<S: Data, U: 'static, F>(mut self, kind: &'static str, step: F) -> (node!([T] => [U]), Stream<U, Time>)
+    fn stateful<S: Data, U: 'static, F>(
+        mut self,
+        kind: &'static str,
+        layout: String,
+        step: F,
+    ) -> (node!([T] => [U]), Stream<U, Time>)
     where
         P: Keyed<T>,
-        F: Fn(&P::Key, &mut Option<S>, T) -> Option<U> + Clone + Send + 'static,
+        F: Fn(&P::Key, &mut Option<S>, T) -> Result<Option<U>> + Clone + Send + 'static,
     {
         let (selector, expiry) = (self.partitioning.selector(), Expiry::take(&mut self.wishes));
-        let declaration = expiry.declare(Declaration::new(kind).state(StateSpec::keyed::<P::Key>(kind)));
+        let declaration = expiry.declare(Declaration::new(kind).state(StateSpec::keyed::<P::Key>(layout)));
         self.then(declaration, move |context| {
             KeyedOperator::new(Stateful::new(selector.clone(), step.clone(), expiry, context), context)
                 .sortable(P::codec())

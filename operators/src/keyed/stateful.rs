@@ -25,7 +25,7 @@ impl<Sel, F, S> Lifecycle for Stateful<Sel, F, S> {}
 
 impl<T, U: 'static, Sel: KeySelector<T>, S: Data, F> KeyedLogic<T, Port<U>> for Stateful<Sel, F, S>
 where
-    F: Fn(&Sel::Key, &mut Option<S>, T) -> Option<U> + 'static,
+    F: Fn(&Sel::Key, &mut Option<S>, T) -> Result<Option<U>> + 'static,
 {
     type Key = Sel::Key;
     type State = Option<S>;
@@ -54,7 +54,7 @@ where
         out: &mut impl Chains<Port<U>>,
     ) -> Result {
         let now = self.expiry.before_record(&mut entry, stamp, &self.context);
-        let result = (self.step)(entry.key, entry.state, record);
+        let result = (self.step)(entry.key, entry.state, record)?;
         self.expiry.after_record(&mut entry, now);
         if let Some(result) = result {
             out.emit(result, stamp);

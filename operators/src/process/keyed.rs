@@ -16,7 +16,7 @@ use std::marker::PhantomData;
 /// `Tag` tells a key's timers apart, and `L` is the subtask's [`Local`] value. Leave them out if you need neither.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a process function for a keyed stream",
-    note = "implement `KeyedProcess` for it"
+    note = "implement `KeyedProcess` for it; a `CoProcess` or a `BroadcastProcess` is run with `.co_process(..)`"
 )]
 pub trait KeyedProcess<Tag = (), L = ()>: Clone + Send + 'static {
     /// The type of the keys.
@@ -55,7 +55,7 @@ pub trait KeyedProcess<Tag = (), L = ()>: Clone + Send + 'static {
 /// Like [`KeyedProcess`], for two connected streams with the same key. Both share the state and the timers.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a process function for two keyed streams",
-    note = "implement `CoProcess` for it"
+    note = "implement `CoProcess` for it; for a `BroadcastProcess`, call `.broadcast()` on the second stream"
 )]
 pub trait CoProcess<Tag = (), L = ()>: Clone + Send + 'static {
     /// The type of the keys.

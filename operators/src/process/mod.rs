@@ -22,22 +22,13 @@ pub use plain::Process;
 
 use crate::Stream;
 use crate::keyed::expiry::Expiry;
-use crate::partitioning::{Partitioning, Single};
-use millstream_runtime::exchange::{Broadcast, ByKey, Forward, Global, Rebalance};
+use crate::partitioning::{Partitioning, Unkeyed};
+use millstream_runtime::exchange::ByKey;
 use millstream_runtime::plan::{Declaration, StateSpec};
 use millstream_runtime::state::KeyedOperator;
 use millstream_runtime::time::TimeKind;
 use millstream_runtime::timers::TimerTag;
 use millstream_runtime::{Data, KeySelector};
-
-/// The partitioning of a stream that has no key.
-pub trait Unkeyed {}
-
-impl Unkeyed for Forward {}
-impl Unkeyed for Rebalance {}
-impl Unkeyed for Broadcast {}
-impl Unkeyed for Global {}
-impl Unkeyed for Single {}
 
 impl<T: 'static, Time: TimeKind, S: KeySelector<T>> Stream<T, Time, ByKey<S>> {
     /// Runs a [`KeyedProcess`].

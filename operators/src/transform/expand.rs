@@ -125,7 +125,8 @@ impl<T, R: Run<T>, I: IntoIterator, F: Fn(T) -> I> Run<I::Item> for Expanding<'_
     }
 }
 
-/// Collects the output of one call.
+/// Collects the output of one call of [`flat_map_with`](crate::Stream::flat_map_with).
+#[derive(Debug)]
 pub struct Emitter<T>(VecDeque<T>);
 
 impl<T> Emitter<T> {

@@ -8,9 +8,11 @@ pub(crate) use expand::{Emitting, FlatMap};
 pub(crate) use one_to_one::{FilterMap, Fork, Map};
 
 use crate::partitioning::Partitioning;
-use crate::{Either, Stream};
+use crate::{Either, Provides, Stream};
+use millstream_runtime::Timestamp;
 use millstream_runtime::plan::Declaration;
-use millstream_runtime::time::TimeKind;
+use millstream_runtime::time::{EventTime, TimeKind};
+use one_to_one::WithTimestamp;
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Turns each record into another, which keeps its timestamp.
@@ -56,6 +58,16 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         self.then(Declaration::new("flat_map"), move |context| FlatMap::new(map.clone(), context))
     }
 
+    /// Turns each record that is a collection, an `Option` or a `Result` into its items.
+    #[track_caller]
+    pub fn flatten(self) -> (node!([T] => [T::Item]), Stream<T::Item, Time>)
+    where
+        P: Partitioning<T>,
+        T: IntoIterator<Item: 'static, IntoIter: 'static>,
+    {
+        self.then(Declaration::new("flatten"), |context| FlatMap::new(|record: T| record, context))
+    }
+
     /// Like [`flat_map`](Stream::flat_map), for output that borrows from the record while it is made. All that one
     /// call emits is held in memory.
     #[track_caller]
@@ -79,6 +91,16 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
             record
         };
         self.then(Declaration::new("inspect"), move |_| Map(map.clone()))
+    }
+
+    /// Pairs each record with its timestamp. A record that has none, as from a processing timer, stops the job.
+    #[track_caller]
+    pub fn with_timestamp(self) -> (node!([T] => [(T, Timestamp)]), Stream<(T, Timestamp), Time>)
+    where
+        P: Partitioning<T>,
+        Time: Provides<EventTime>,
+    {
+        self.then(Declaration::new("with_timestamp"), |_| WithTimestamp)
     }
 
     /// Gives two streams: the values and the errors of `map`.

@@ -2,7 +2,7 @@
 
 use crate::Either;
 use millstream_runtime::chain::{Chains, Filtered, Flow, Lifecycle, Operator, Port, Push, Run};
-use millstream_runtime::{Result, RoomWatch, StageContext, Stamp};
+use millstream_runtime::{Result, RoomWatch, StageContext, Stamp, Timestamp};
 
 pub(crate) struct Map<F>(pub F);
 
@@ -79,6 +79,18 @@ impl<T, A: 'static, B: 'static, F: Fn(T) -> Either<A, B> + 'static> Operator<T, 
             Either::Left(first) => out.emit(first, stamp),
             Either::Right(second) => out.rest().emit(second, stamp),
         }
+        Ok(Flow::Ready)
+    }
+}
+
+pub(super) struct WithTimestamp;
+
+impl Lifecycle for WithTimestamp {}
+
+impl<T: 'static> Operator<T, Port<(T, Timestamp)>> for WithTimestamp {
+    #[inline]
+    fn record(&mut self, record: T, stamp: Stamp, out: &mut impl Chains<Port<(T, Timestamp)>>) -> Result<Flow> {
+        out.emit((record, stamp.required()?), stamp);
         Ok(Flow::Ready)
     }
 }

@@ -31,6 +31,7 @@ pub trait WindowAssigner<T>: Clone + Send + 'static {
     }
 
     /// The regular pattern of the windows, if they have one.
+    #[doc(hidden)]
     fn grid(&self) -> Option<Grid> {
         None
     }
@@ -39,6 +40,7 @@ pub trait WindowAssigner<T>: Clone + Send + 'static {
     fn assign(&self, record: &T, time: Timestamp, windows: &mut Vec<Window>) -> Result;
 
     /// The window of any record at `time`, if there is just one and finding it is cheap. It spares a call of `assign`.
+    #[doc(hidden)]
     #[inline]
     fn only_window(&self, _time: Timestamp) -> Option<Window> {
         None
@@ -133,6 +135,7 @@ impl<G, Time> Sessions<G, Time> {
 }
 
 /// The gap of a session: a [`Span`] or a [`GapOf`].
+#[doc(hidden)]
 pub trait Gap<T>: Clone + Send + 'static {
     /// The gap, if it is the same for all records.
     fn fixed(&self) -> Option<Span>;

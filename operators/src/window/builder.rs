@@ -239,7 +239,8 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, L: LatePolicy>
         // A late output needs the records themselves.
         let pre_aggregates = panes.is_some() && spec.may_pre_aggregate && !L::IS_OUTPUT;
         let contents = if panes.is_some() { "shared panes" } else { "accumulators" };
-        let declaration = self.input.feed(spec.declare::<T, P::Key>("window", contents, Time::IS_EVENT_TIME));
+        let contents = format!("{contents} ({})", aggregate.describe());
+        let declaration = self.input.feed(spec.declare::<T, P::Key>("window", &contents, Time::IS_EVENT_TIME));
         let declaration = if pre_aggregates { declaration.note("aggregates before the shuffle") } else { declaration };
         let (selector, outputs) = (self.input.partitioning.selector(), Outputs::of(&declaration));
         (Node::new(declaration, AggregateStage { selector, spec, aggregate, panes, pre_aggregates }), outputs)

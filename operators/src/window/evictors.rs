@@ -4,7 +4,7 @@ use millstream_runtime::{Result, Span, Stamp, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// The records of a window, in order of arrival. After sessions have merged, those of the earlier one come first.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct WindowRecords<T> {
     records: Vec<T>,
     stamps: Vec<Stamp>,

@@ -11,8 +11,6 @@ mod few;
 pub(crate) mod functions;
 pub(crate) mod general;
 mod grid;
-#[doc(hidden)]
-pub mod hint;
 mod keyed_list;
 mod panes;
 mod pre_aggregate;
@@ -26,10 +24,11 @@ pub use assigners::{WindowAssigner, dynamic_session, global, session, sliding, t
 pub(crate) use builder::WindowSpec;
 pub use builder::Windowed;
 pub use evictors::Evictor;
-pub use grid::Grid;
+use grid::Grid;
 pub use triggers::Trigger;
 
-use millstream_runtime::Timestamp;
+use millstream_runtime::time::millis;
+use millstream_runtime::{Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// A stretch of time.
@@ -45,6 +44,12 @@ impl Window {
     /// The one window of [`global`] and of count windows.
     pub const GLOBAL: Window = Window { start: Timestamp::MIN, end: Timestamp::MAX };
 
+    /// Its length. That of a session includes the gap after its last record.
+    #[doc(alias = "duration", alias = "len", alias = "length", alias = "span")]
+    pub fn size(self) -> Span {
+        millis(self.end.saturating_sub(self.start))
+    }
+
     /// Its last moment, which is the timestamp of its results.
     #[inline]
     pub fn last(self) -> Timestamp {
@@ -53,7 +58,8 @@ impl Window {
 }
 
 /// What one firing of a window emits.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct WindowResult<K, V> {
     /// The key; `()` after `window_all`.
     pub key: K,
@@ -63,4 +69,16 @@ pub struct WindowResult<K, V> {
     pub value: V,
     /// This result replaces an earlier one: the window, or a session merged into it, has fired and was not purged.
     pub is_update: bool,
+}
+
+impl<K, V> WindowResult<K, V> {
+    /// The first result of a window, for a test to feed or compare with.
+    pub fn new(key: K, window: Window, value: V) -> Self {
+        WindowResult { key, window, value, is_update: false }
+    }
+
+    /// The same firing with another value.
+    pub fn map<U>(self, map: impl FnOnce(V) -> U) -> WindowResult<K, U> {
+        WindowResult { key: self.key, window: self.window, value: map(self.value), is_update: self.is_update }
+    }
 }

@@ -165,6 +165,7 @@ impl<In: 'static, Out: Ports, L: ByPane<In, Out>> Tiered<In, Out, L> {
         self.move_to_keyed_if_full().map(|()| Flow::Ready)
     }
 
+    /// Keeps the code of keyed state, which late records need, out of the loop over the tables.
     #[inline(never)]
     fn divert(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
         self.keyed.record(record, stamp, out)
@@ -233,6 +234,7 @@ impl<In: 'static, Out: Ports, L: ByPane<In, Out>> Operator<In, Out> for Tiered<I
     }
 }
 
+#[deny(clippy::missing_trait_methods, reason = "every call must reach the keyed state")]
 impl<In, Out: Ports, L: ByPane<In, Out>> Lifecycle for Tiered<In, Out, L> {
     fn restore(&mut self, saved: &Saved) -> Result {
         self.keyed.restore(saved)
@@ -256,6 +258,18 @@ impl<In, Out: Ports, L: ByPane<In, Out>> Lifecycle for Tiered<In, Out, L> {
 
     fn checkpoint_aborted(&mut self, id: CheckpointId) -> Result {
         self.keyed.checkpoint_aborted(id)
+    }
+
+    fn job_finished(&mut self) -> Result {
+        self.keyed.job_finished()
+    }
+
+    fn poll_commits(&mut self) -> Result<Poll<()>> {
+        self.keyed.poll_commits()
+    }
+
+    fn close(&mut self) -> Result {
+        self.keyed.close()
     }
 
     /// A key in the tables counts as one with a timer, which it would have in keyed state.

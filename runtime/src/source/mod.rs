@@ -30,7 +30,7 @@ pub use timing::{NoTiming, Timed, Timing};
 pub use watermarks::{OutOfOrder, WatermarkGenerator, WatermarkPolicy, Watermarks, monotonous, out_of_order};
 
 use crate::time::{EventTime, TimeKind, Untimed};
-use crate::{Data, IntoTimestamp, Result, StageContext};
+use crate::{Data, Result, StageContext};
 use serde::{Deserialize, Serialize};
 
 /// Names a part of a source that is read in order, such as a file or a partition.
@@ -110,12 +110,12 @@ pub trait Source: Send + Sync + 'static {
         context: &StageContext,
     ) -> Result<Self::Reader>;
 
-    /// Gives the records an event time, and each split a watermark.
+    /// Gives the records an event time, and each split a watermark. `Time` must be [`IntoTimestamp`](crate::IntoTimestamp).
+    // `source(..)` checks that. A bound here would make rustc report it twice.
     fn watermarks<F, Time, G>(self, time_of: F, watermarks: Watermarks<G>) -> Watermarked<Self, Timed<F, G>>
     where
         Self: Sized,
         F: Fn(&Self::Record) -> Time + Clone + Send + 'static,
-        Time: IntoTimestamp,
         G: WatermarkGenerator<Self::Record>,
     {
         Watermarked { source: self, timing: Timed::new(time_of, watermarks) }
@@ -171,7 +171,6 @@ impl<S: Source> IntoSource for S {
     }
 }
 
-#[diagnostic::do_not_recommend]
 impl<S: Source, T: Timing<S::Record>> IntoSource for Watermarked<S, T> {
     type Record = S::Record;
     type Source = S;
