@@ -156,7 +156,7 @@ pub fn window_join(runner: &Runner, config: &Windowing) -> Started {
             .window_join(right.key_by(|r| r.key), windows)
             .allowed_lateness(lateness)
             .late_output()
-            .join(super::runner::pair);
+            .inner(super::runner::pair);
         (pairs, too_late.map(late))
     }))
 }

@@ -35,7 +35,7 @@ const ADVICE: &[(&[&str], &str)] = &[
     (&["time_window"], "use `.window(tumbling(size))`"),
     (
         &["join", "zip"],
-        "after `key_by`, use `.interval_join(..)`, `.window_join(..)`, `.as_of_join(..)` or `.hash_join(..)`",
+        "after `key_by`, use `.interval_join(..).inner(..)`, `.window_join(..).inner(..)`, `as_of_join` or `hash_join`",
     ),
     (
         &["watermarks", "assign_timestamps_and_watermarks"],

@@ -33,5 +33,5 @@ show! {
     [] TriggerContext<'_> { window watermark }
     [Out, L] Context<Out, L> { timestamp watermark }
     [K: Debug, Out, Tag, L] KeyedContext<'_, K, Out, Tag, L> { key timestamp watermark }
-    [Tag] TimerHandle<'_, Tag> {}
+    [Tag] TimerHandle<'_, '_, Tag> {}
 }

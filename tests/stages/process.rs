@@ -207,3 +207,37 @@ fn an_error_of_a_function_names_its_stage_and_line() -> Result {
     assert_eq!(error_of(output.records()), format!("picky ({}:{line}) failed: invalid digit found in string", file!()));
     Ok(())
 }
+
+#[test]
+fn the_arguments_of_emit_and_of_a_timer_can_read_the_context() -> Result {
+    #[derive(Clone)]
+    struct Remind;
+
+    impl KeyedProcess for Remind {
+        type Key = char;
+        type In = char;
+        type Out = char;
+        type State = ();
+
+        fn on_record(&self, _: char, _: &mut Option<()>, context: &mut KeyedContext<char, char>) -> Result {
+            context
+                .event_timers()
+                .move_to(context.event_timers().earliest().unwrap_or(context.event_time()?) + seconds(1));
+            Ok(())
+        }
+
+        fn on_timer(&self, _: Timer, _: &mut Option<()>, context: &mut KeyedContext<char, char>) -> Result {
+            context.emit(*context.key());
+            context.emit_at('!', context.watermark() + millis(1));
+            Ok(())
+        }
+    }
+
+    let (_, input, output) =
+        Driver::start(stream!(|keys: Stream<char, EventTime>| keys.key_by(|key| *key).process(Remind)))?;
+    input.push('a', 5);
+    input.push('a', 6);
+    input.watermark(3_000);
+    assert_eq!(output.stamped_records()?, [('a', Some(2_005)), ('!', Some(3_001))]);
+    Ok(())
+}

@@ -5,8 +5,9 @@ use crate::keyed::expiry::Owner;
 use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_runtime::checkpoint::{CheckpointId, Snapshot};
 use millstream_runtime::metrics::{Counter, Gauge, Histogram};
-use millstream_runtime::timers::{TimerSet, TimerTag, Timers};
+use millstream_runtime::timers::{TimerTag, Timers};
 use millstream_runtime::{Result, StageContext, Stamp, TimeDomain, Timestamp};
+use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
 /// Lent to a callback that has no key. What it emits goes on when the callback has returned.
@@ -100,14 +101,15 @@ impl<Out, L> Context<Out, L> {
 /// Lent to a callback that has a key. It can also do all that a [`Context`] can.
 pub struct KeyedContext<'a, K, Out, Tag = (), L = ()> {
     key: &'a K,
-    timers: &'a mut Timers<Owner<Tag>>,
+    /// Shared, so that the argument of `event_timers().set(..)` can read the context. Each borrow ends within a method.
+    timers: RefCell<&'a mut Timers<Owner<Tag>>>,
     context: &'a mut Context<Out, L>,
 }
 
 impl<'a, K, Out, Tag, L> KeyedContext<'a, K, Out, Tag, L> {
     #[inline(always)]
     pub(super) fn new(key: &'a K, timers: &'a mut Timers<Owner<Tag>>, context: &'a mut Context<Out, L>) -> Self {
-        KeyedContext { key, timers, context }
+        KeyedContext { key, timers: RefCell::new(timers), context }
     }
 
     /// The key.
@@ -116,29 +118,41 @@ impl<'a, K, Out, Tag, L> KeyedContext<'a, K, Out, Tag, L> {
         self.key
     }
 
+    /// Emits a record with the timestamp of this callback.
+    // Through `DerefMut`, the argument could not read the context.
+    #[inline]
+    pub fn emit(&mut self, record: Out) {
+        self.context.emit(record);
+    }
+
+    /// See [`Context::emit_at`].
+    pub fn emit_at(&mut self, record: Out, time: Timestamp) {
+        self.context.emit_at(record, time);
+    }
+
     /// The key's event timers that have this tag.
     #[inline]
-    pub fn tagged_event_timers(&mut self, tag: Tag) -> TimerHandle<'_, Tag> {
-        TimerHandle { set: self.timers.of(TimeDomain::Event), owner: Owner::User(tag) }
+    pub fn tagged_event_timers(&self, tag: Tag) -> TimerHandle<'_, 'a, Tag> {
+        TimerHandle { timers: &self.timers, domain: TimeDomain::Event, owner: Owner::User(tag) }
     }
 
     /// The key's processing timers that have this tag.
     #[inline]
-    pub fn tagged_processing_timers(&mut self, tag: Tag) -> TimerHandle<'_, Tag> {
-        TimerHandle { set: self.timers.of(TimeDomain::Processing), owner: Owner::User(tag) }
+    pub fn tagged_processing_timers(&self, tag: Tag) -> TimerHandle<'_, 'a, Tag> {
+        TimerHandle { timers: &self.timers, domain: TimeDomain::Processing, owner: Owner::User(tag) }
     }
 }
 
-impl<K, Out, L> KeyedContext<'_, K, Out, (), L> {
+impl<'a, K, Out, L> KeyedContext<'a, K, Out, (), L> {
     /// The key's event timers. Each fires when the watermark reaches its time.
     #[inline]
-    pub fn event_timers(&mut self) -> TimerHandle<'_> {
+    pub fn event_timers(&self) -> TimerHandle<'_, 'a> {
         self.tagged_event_timers(())
     }
 
     /// The key's processing timers. Each fires when the clock has passed its time, unless the input ends first.
     #[inline]
-    pub fn processing_timers(&mut self) -> TimerHandle<'_> {
+    pub fn processing_timers(&self) -> TimerHandle<'_, 'a> {
         self.tagged_processing_timers(())
     }
 }
@@ -160,45 +174,47 @@ impl<K, Out, Tag, L> DerefMut for KeyedContext<'_, K, Out, Tag, L> {
 }
 
 /// The timers of one key, time domain and tag.
-pub struct TimerHandle<'a, Tag = ()> {
-    set: &'a mut TimerSet<Owner<Tag>>,
+#[must_use]
+pub struct TimerHandle<'context, 'a, Tag = ()> {
+    timers: &'context RefCell<&'a mut Timers<Owner<Tag>>>,
+    domain: TimeDomain,
     owner: Owner<Tag>,
 }
 
-impl<Tag: TimerTag> TimerHandle<'_, Tag> {
+impl<Tag: TimerTag> TimerHandle<'_, '_, Tag> {
     /// Adds a timer. Setting one time twice sets one timer.
-    #[inline]
+    #[inline(always)]
     pub fn set(self, time: Timestamp) {
-        self.set.set(time, self.owner);
+        self.timers.borrow_mut().of(self.domain).set(time, self.owner);
     }
 
     /// Deletes the timer at `time`, if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn delete(self, time: Timestamp) {
-        self.set.delete(time, self.owner);
+        self.timers.borrow_mut().of(self.domain).delete(time, self.owner);
     }
 
     /// Leaves just one timer, at `time`.
-    #[inline]
+    #[inline(always)]
     pub fn move_to(self, time: Timestamp) {
-        self.set.reset(Some(time), self.owner);
+        self.timers.borrow_mut().of(self.domain).reset(Some(time), self.owner);
     }
 
     /// Leaves just one timer: at `time`, or at the latest of those that are set if that is later.
-    #[inline]
+    #[inline(always)]
     pub fn postpone_to(self, time: Timestamp) {
-        self.set.postpone(time, self.owner);
+        self.timers.borrow_mut().of(self.domain).postpone(time, self.owner);
     }
 
     /// Deletes them all.
-    #[inline]
+    #[inline(always)]
     pub fn cancel(self) {
-        self.set.reset(None, self.owner);
+        self.timers.borrow_mut().of(self.domain).reset(None, self.owner);
     }
 
     /// The time of the earliest.
     pub fn earliest(self) -> Option<Timestamp> {
-        self.set.iter().find(|(_, owner)| **owner == self.owner).map(|(time, _)| time)
+        self.timers.borrow_mut().of(self.domain).iter().find(|(_, owner)| **owner == self.owner).map(|(time, _)| time)
     }
 }
 

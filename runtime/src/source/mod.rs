@@ -32,6 +32,7 @@ pub use watermarks::{OutOfOrder, WatermarkGenerator, WatermarkPolicy, Watermarks
 use crate::time::{EventTime, TimeKind, Untimed};
 use crate::{Data, Result, StageContext};
 use serde::{Deserialize, Serialize};
+use timing::ByEventTime;
 
 /// Names a part of a source that is read in order, such as a file or a partition.
 /// Checkpoints store positions under these names, so a name must mean the same in every run.
@@ -110,15 +111,20 @@ pub trait Source: Send + Sync + 'static {
         context: &StageContext,
     ) -> Result<Self::Reader>;
 
-    /// Gives the records an event time, and each split a watermark. `Time` must be [`IntoTimestamp`](crate::IntoTimestamp).
-    // `source(..)` checks that. A bound here would make rustc report it twice.
-    fn watermarks<F, Time, G>(self, time_of: F, watermarks: Watermarks<G>) -> Watermarked<Self, Timed<F, G>>
+    /// Gives the records an event time, and each split a watermark. `time_of` returns an
+    /// [`IntoTimestamp`](crate::IntoTimestamp), such as milliseconds since the epoch as an `i64`.
+    fn watermarks<F, Time, G>(
+        self,
+        time_of: F,
+        watermarks: Watermarks<G>,
+    ) -> Watermarked<Self, <Timed<F, G> as ByEventTime<Time>>::Passed>
     where
         Self: Sized,
         F: Fn(&Self::Record) -> Time + Clone + Send + 'static,
+        Timed<F, G>: ByEventTime<Time>,
         G: WatermarkGenerator<Self::Record>,
     {
-        Watermarked { source: self, timing: Timed::new(time_of, watermarks) }
+        Watermarked { source: self, timing: Timed::new(time_of, watermarks).pass() }
     }
 
     /// Hides the source's type, so that a program can choose among sources when it runs.
@@ -171,6 +177,7 @@ impl<S: Source> IntoSource for S {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<S: Source, T: Timing<S::Record>> IntoSource for Watermarked<S, T> {
     type Record = S::Record;
     type Source = S;

@@ -90,6 +90,39 @@ impl<F, G> Timed<F, G> {
     }
 }
 
+/// Checks that `Time` is [`IntoTimestamp`]. If not, `Passed` stays unknown, and rustc does not report the mistake once
+/// more at `source(..)`.
+#[diagnostic::on_unimplemented(
+    message = "`{Time}` is not an event time",
+    label = "its closure returns `{Time}`",
+    note = "return milliseconds since the epoch as an `i64`, as in `record.time as i64`; or implement `IntoTimestamp`"
+)]
+pub trait ByEventTime<Time> {
+    type Passed;
+
+    fn pass(self) -> Self::Passed;
+}
+
+/// Is implemented for nothing.
+pub trait Never {}
+
+macro_rules! passes_if {
+    ($($bound:tt)+) => {
+        #[diagnostic::do_not_recommend]
+        impl<F, G, Time> ByEventTime<Time> for Timed<F, G> where $($bound)+ {
+            type Passed = Self;
+
+            fn pass(self) -> Self {
+                self
+            }
+        }
+    };
+}
+
+passes_if!(Time: IntoTimestamp);
+// rustc commits to a lone impl before it looks at its bounds. This one, which never applies, makes it look first.
+passes_if!(Self: Never);
+
 impl<T, F, Time, G> Timing<T> for Timed<F, G>
 where
     F: Fn(&T) -> Time + Clone + Send + 'static,
