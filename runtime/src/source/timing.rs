@@ -103,13 +103,14 @@ pub trait ByEventTime<Time> {
     fn pass(self) -> Self::Passed;
 }
 
-/// Is implemented for nothing.
 pub trait Never {}
 
-macro_rules! passes_if {
-    ($($bound:tt)+) => {
+pub enum NoTime {}
+
+macro_rules! passes {
+    ([$($generic:ident)?] $time:ty $(where $($bound:tt)+)?) => {
         #[diagnostic::do_not_recommend]
-        impl<F, G, Time> ByEventTime<Time> for Timed<F, G> where $($bound)+ {
+        impl<F, G, $($generic)?> ByEventTime<$time> for Timed<F, G> $(where $($bound)+)? {
             type Passed = Self;
 
             fn pass(self) -> Self {
@@ -119,9 +120,11 @@ macro_rules! passes_if {
     };
 }
 
-passes_if!(Time: IntoTimestamp);
-// rustc commits to a lone impl before it looks at its bounds. This one, which never applies, makes it look first.
-passes_if!(Self: Never);
+passes!([Time] Time where Time: IntoTimestamp);
+// rustc commits to a lone impl before it looks at its bounds. These never apply: the first makes it wait until it has
+// seen the closure, and the second makes it look.
+passes!([] NoTime);
+passes!([Time] Time where Self: Never);
 
 impl<T, F, Time, G> Timing<T> for Timed<F, G>
 where
