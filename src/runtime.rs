@@ -17,7 +17,7 @@ pub use millstream_runtime::{
 
 /// A declared stage.
 pub mod assembly {
-    pub use millstream_runtime::assembly::Node;
+    pub use millstream_runtime::assembly::{Node, Stage};
 }
 
 /// What a stage implements, and the stages after it that it pushes to.
