@@ -34,5 +34,6 @@ fn compile(input: TokenStream) -> TokenStream {
     let (mut graph, facts) = graph::build(&program, &mut problems);
     check::check(&program, &graph, &facts, &mut problems);
     plan::place_cuts(&mut graph, program.signature.is_some());
-    emit::program(&program, &graph, &problems)
+    let expansion = emit::program(&program, &graph, &problems);
+    if program.is_whole { expansion } else { parse::without_missing_names(expansion) }
 }

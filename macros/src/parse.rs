@@ -1,7 +1,10 @@
 //! Tokens to statements. Half-typed input still gives statements, so that an editor can complete inside them.
+//!
+//! rust-analyzer expands the input twice, as it is and with a name at the cursor, and completes only if both
+//! expansions are the same up to there. So a dot with no name after it goes through every pass as if it had one.
 
 use crate::check::Problems;
-use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::discouraged::Speculative;
 use syn::parse::{ParseStream, Parser};
@@ -9,7 +12,7 @@ use syn::punctuated::Punctuated;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, Pat, ReturnType, Stmt, Token, Type};
 
-/// Stands for a missing method name after a dot.
+/// Stands for a missing name after a dot.
 pub const MISSING_NAME: &str = "__missing";
 /// Wraps arguments that syn rejects while the statement around them is parsed.
 const UNPARSED: &str = "__unparsed";
@@ -18,6 +21,8 @@ pub struct Program {
     /// A fragment has one, and a job has none.
     pub signature: Option<Signature>,
     pub body: Vec<Stmt>,
+    /// Whether syn took the body as it was written.
+    pub is_whole: bool,
 }
 
 #[derive(Default)]
@@ -34,10 +39,14 @@ pub fn program(input: TokenStream, problems: &mut Problems) -> Program {
         Ok((signature, input.parse::<TokenStream>()?))
     };
     match parser.parse2(input) {
-        Ok((signature, body)) => Program { signature, body: statements(without_braces(body), problems) },
+        Ok((signature, body)) => {
+            let body = without_braces(body);
+            let whole = Block::parse_within.parse2(body.clone());
+            Program { signature, is_whole: whole.is_ok(), body: whole.unwrap_or_else(|_| repaired(body, problems)) }
+        }
         Err(error) => {
             problems.add(error);
-            Program { signature: None, body: Vec::new() }
+            Program { signature: None, body: Vec::new(), is_whole: true }
         }
     }
 }
@@ -81,10 +90,7 @@ fn without_braces(body: TokenStream) -> TokenStream {
     }
 }
 
-fn statements(body: TokenStream, problems: &mut Problems) -> Vec<Stmt> {
-    if let Ok(statements) = Block::parse_within.parse2(body.clone()) {
-        return statements;
-    }
+fn repaired(body: TokenStream, problems: &mut Problems) -> Vec<Stmt> {
     let parser = |input: ParseStream| {
         let mut statements = Vec::new();
         while !input.is_empty() {
@@ -104,11 +110,14 @@ fn statements(body: TokenStream, problems: &mut Problems) -> Vec<Stmt> {
     statements
 }
 
-/// Takes tokens through the next `;`, or up to a `let` that begins the next statement.
+/// Takes tokens through the next `;`, or up to a `let` or a name that begins the next statement.
 fn take_statement(input: ParseStream) -> syn::Result<Vec<TokenTree>> {
     let mut tokens = vec![input.parse::<TokenTree>()?];
     while let Some(last) = tokens.last().filter(|last| !input.is_empty() && !is_punct(last, ';')) {
         if input.peek(Token![let]) && !matches!(last.to_string().as_str(), "if" | "while" | "&") {
+            break;
+        }
+        if input.peek(syn::Ident) && matches!(&tokens[..], [.., dot, TokenTree::Ident(_)] if is_punct(dot, '.')) {
             break;
         }
         tokens.push(input.parse()?);
@@ -119,7 +128,7 @@ fn take_statement(input: ParseStream) -> syn::Result<Vec<TokenTree>> {
 fn repair(tokens: Vec<TokenTree>, is_last: bool, problems: &mut Problems) -> Vec<Stmt> {
     let end = tokens.last().map_or_else(Span::call_site, TokenTree::span);
     let lacks_semicolon = !is_last && !tokens.last().is_some_and(|last| is_punct(last, ';'));
-    let mut repaired = shield(tokens.iter().cloned().collect());
+    let mut repaired = shield(with_missing_names(tokens.iter().cloned().collect()));
     if lacks_semicolon {
         repaired.extend(quote!(;));
     }
@@ -144,38 +153,55 @@ fn repair(tokens: Vec<TokenTree>, is_last: bool, problems: &mut Problems) -> Vec
     }
 }
 
-/// Hides broken argument lists from syn, and completes a dot that no name follows. rustc still sees and reports them.
-fn shield(tokens: TokenStream) -> TokenStream {
-    let mut shielded = Vec::<TokenTree>::new();
+/// Completes each dot that no name follows.
+fn with_missing_names(tokens: TokenStream) -> TokenStream {
+    let (mut completed, mut is_in_range) = (TokenStream::new(), false);
     let mut tokens = tokens.into_iter().peekable();
     while let Some(token) = tokens.next() {
-        let follows_name = matches!(shielded.last(), Some(TokenTree::Ident(name)) if name != "let");
-        let follows_dot = shielded.last().is_some_and(|last| is_punct(last, '.'));
-        let dangles = is_punct(&token, '.') && !follows_dot && tokens.peek().is_none_or(|next| is_punct(next, ';'));
-        let span = token.span();
-        shielded.push(match token {
-            TokenTree::Group(group) => shield_group(group, follows_name).into(),
-            other => other,
-        });
-        shielded.extend(dangles.then(|| Ident::new(MISSING_NAME, span).into()));
+        let (span, next) = (token.span(), tokens.peek());
+        let is_dot = is_punct(&token, '.');
+        let is_joint = matches!(&token, TokenTree::Punct(punct) if punct.spacing() == Spacing::Joint);
+        let starts_range = is_dot && is_joint && next.is_some_and(|next| is_punct(next, '.'));
+        let dangles = is_dot && !is_in_range && !starts_range && matches!(next, None | Some(TokenTree::Punct(_)));
+        is_in_range = starts_range;
+        completed.extend([map_group(token, with_missing_names)]);
+        completed.extend(dangles.then(|| TokenTree::from(Ident::new(MISSING_NAME, span))));
     }
-    shielded.into_iter().collect()
+    completed
 }
 
-fn shield_group(group: Group, follows_name: bool) -> Group {
-    let inside = group.stream();
-    let is_broken_list = || Punctuated::<Expr, Token![,]>::parse_terminated.parse2(group.stream()).is_err();
-    let inside = match group.delimiter() {
-        Delimiter::Brace => shield(inside),
-        Delimiter::Parenthesis if follows_name && is_broken_list() => {
-            let wrapper = Ident::new(UNPARSED, group.span());
-            quote!(#wrapper!(#inside))
-        }
-        _ => return group,
-    };
-    let mut shielded = Group::new(group.delimiter(), inside);
-    shielded.set_span(group.span());
-    shielded
+/// Takes those names out of the expansion, so that rustc reports what the user wrote.
+pub fn without_missing_names(tokens: TokenStream) -> TokenStream {
+    let is_real = |token: &TokenTree| !matches!(token, TokenTree::Ident(name) if name == MISSING_NAME);
+    tokens.into_iter().filter(is_real).map(|token| map_group(token, without_missing_names)).collect()
+}
+
+fn map_group(token: TokenTree, change: impl FnOnce(TokenStream) -> TokenStream) -> TokenTree {
+    let TokenTree::Group(group) = token else { return token };
+    let mut changed = Group::new(group.delimiter(), change(group.stream()));
+    changed.set_span(group.span());
+    changed.into()
+}
+
+/// Hides broken argument lists from syn. rustc still sees and reports them.
+fn shield(tokens: TokenStream) -> TokenStream {
+    let mut shielded = Vec::<TokenTree>::new();
+    for token in tokens {
+        let follows_name = matches!(shielded.last(), Some(TokenTree::Ident(name)) if name != "let");
+        let is_broken_list =
+            |list: &Group| Punctuated::<Expr, Token![,]>::parse_terminated.parse2(list.stream()).is_err();
+        shielded.push(match &token {
+            TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => map_group(token, shield),
+            TokenTree::Group(group)
+                if group.delimiter() == Delimiter::Parenthesis && follows_name && is_broken_list(group) =>
+            {
+                let wrapper = Ident::new(UNPARSED, group.span());
+                map_group(token, |inside| quote!(#wrapper!(#inside)))
+            }
+            _ => token,
+        });
+    }
+    shielded.into_iter().collect()
 }
 
 struct Unwrap;
@@ -208,8 +234,8 @@ mod tests {
 
     #[test]
     fn a_half_typed_closure_keeps_its_tokens_and_the_statements_around_it() {
-        let (statements, is_clean) = parse("{ let a = source(x); a.map(|e| e.).sink(s); a.sink(t); }");
-        assert_eq!(statements, ["leta=source(x);", "a.map(|e|e.).sink(s);", "a.sink(t);"]);
+        let (statements, is_clean) = parse("{ let a = source(x); a.map(|e| e +).sink(s); a.sink(t); }");
+        assert_eq!(statements, ["leta=source(x);", "a.map(|e|e+).sink(s);", "a.sink(t);"]);
         assert!(is_clean, "rustc reports the closure");
     }
 
@@ -219,7 +245,16 @@ mod tests {
     }
 
     #[test]
+    fn a_dot_dangles_in_a_closure_and_within_a_chain_but_not_in_a_range() {
+        assert_eq!(
+            parse("a.map(|e| (e., 0.., ..=1)). .sink(s);").0,
+            ["a.map(|e|(e.__missing,0..,..=1)).__missing.sink(s);"]
+        );
+    }
+
+    #[test]
     fn a_missing_semicolon_is_reported_and_supplied() {
         assert_eq!(parse("a.fil let b = a;"), (vec!["a.fil;".into(), "letb=a;".into()], false));
+        assert_eq!(parse("a.fil a.sink(s);"), (vec!["a.fil;".into(), "a.sink(s);".into()], false));
     }
 }

@@ -32,7 +32,7 @@ pub fn define(
     let value = if problems.is_empty() { quote!((#assembled, #streams)) } else { quote!(#problems) };
     let span = signature.inputs.first().map_or_else(Span::call_site, |(_, parameter)| parameter.span());
     let private = private(span);
-    let fragment = quote_spanned! {span=>
+    quote_spanned! {span=>
         #private::Ends::<#inputs, #outputs, _>::define(move |#pattern, #ends| {
             #(#needs)*
             #ends.default_to_event_time(0);
@@ -40,8 +40,7 @@ pub fn define(
             let #streams = #give;
             #value
         })
-    };
-    if problems.is_empty() { fragment } else { quote!({ let _ = #fragment; #problems }) }
+    }
 }
 
 fn shape_of(parameter: &Type) -> TokenStream {

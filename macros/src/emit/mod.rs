@@ -22,18 +22,20 @@ pub fn local(role: &str, index: usize, span: Span) -> Ident {
 pub fn program(program: &Program, graph: &Graph, problems: &Problems) -> TokenStream {
     let (declarations, assembled) = (declarations(graph, program.signature.is_some()), assembly::value(graph));
     let value = match &program.signature {
-        None if problems.is_empty() => {
+        None => {
             let result = &graph.result;
-            quote!({ #declarations let _ = #result; ::millstream::Job::new(#assembled) })
+            let job = if problems.is_empty() { quote!(::millstream::Job::new(#assembled)) } else { quote!(#problems) };
+            quote!({ #declarations let _ = #result; #job })
         }
-        None => quote!({ #declarations #problems }),
         Some(signature) => fragment::define(signature, graph, &declarations, &assembled, problems),
     };
+    let result =
+        if problems.is_empty() || program.signature.is_none() { quote!(__millstream_value) } else { quote!(#problems) };
     // Generated tokens have the user's spans, so lints take them for the user's.
     quote!({
         #[allow(unused_braces, unused_parens, clippy::let_unit_value)]
         let __millstream_value = #value;
-        __millstream_value
+        #result
     })
 }
 

@@ -79,22 +79,32 @@ impl Scope<'_> {
         self.declare(NodeKind::Stage { call: declared, code }, span, Vec::new(), methods::source_outputs(call))
     }
 
-    /// A field of a stream is a method call that is still being typed. It is emitted, so that editors complete it.
+    /// A field of a stream is a method call that is still being typed. Editors complete it in a statement of its own,
+    /// which is the same up to the dot whatever follows.
     fn field(&mut self, field: &ExprField, want: Want) -> Value {
         let ExprField { base, dot_token, member, .. } = field;
         let base = self.follow(base, Want::Any).handles;
+        let typed = local("typed", self.graph.steps.len(), Span::call_site());
         let stand_in = match member {
             Member::Named(name) if name != parse::MISSING_NAME => {
                 self.facts.is_half_typed = true;
-                return self.poisoned(quote!(()), quote!(#base #dot_token #member), want);
+                self.graph.steps.push(Step::Rust(quote!(let #typed = #base #dot_token #member;)));
+                typed.into_token_stream()
             }
-            Member::Named(_) => self.problems.report(dot_token.span, "expected a stage", "write one, as in `.map(..)`"),
+            Member::Named(_) => {
+                // Every type has this method, so rustc adds no error of its own.
+                let any_call = quote!(let #typed = #base #dot_token type_id(); use ::core::any::Any as _;);
+                self.graph.steps.push(Step::Rust(any_call));
+                self.problems.report(dot_token.span, "expected a stage", "write one, as in `.map(..)`")
+            }
             Member::Unnamed(index) => {
                 let help = "bind them with `let (first, second) = ..`, with `_` for one to discard";
-                self.problems.report(index.span, "the outputs of a stage cannot be picked by number", help)
+                let stand_in =
+                    self.problems.report(index.span, "the outputs of a stage cannot be picked by number", help);
+                return self.poisoned(base, stand_in, want);
             }
         };
-        self.poisoned(base, stand_in, want)
+        self.poisoned(quote!(()), stand_in, want)
     }
 
     fn method(&mut self, call: &ExprMethodCall, want: Want) -> Value {
