@@ -138,7 +138,7 @@ pub struct Needs<Time>(PhantomData<Time>);
 /// See [`Needs`].
 pub struct Settled;
 
-/// See [`Needs`].
+/// See `Needs`.
 pub fn needs<I, O, G, Time>(_: &Node<I, O, Applied<G, Time>>) -> Needs<Time> {
     Needs(PhantomData)
 }
