@@ -13,15 +13,20 @@ use crate::chain::{Chains, Ports};
 use crate::plan::Planner;
 
 /// A part of a job with the inputs `I` and the outputs `O`: one stage, a fragment or the whole job.
+///
+/// Only millstream implements it.
 pub trait Stage<I: Ports, O: Ports>: Clone + Send + 'static {
     /// How deeply the loops inside are nested, so that the compiler can refuse a loop in a loop.
+    #[doc(hidden)]
     const LOOP_DEPTH: usize = 0;
 
     /// Shows the planner the [`Node`]s inside, each after those that feed it.
+    #[doc(hidden)]
     fn describe(&self, _planner: &mut Planner) {}
 
     /// Builds this worker's operators in front of `next`, and returns the chains that take the inputs.
     /// An implementation lists its type parameters in `use<..>`, so that the chains do not borrow `assembly`.
+    #[doc(hidden)]
     fn attach<N: Chains<O>>(&self, next: N, assembly: &mut Assembly) -> impl Chains<I> + use<Self, I, O, N>;
 }
 
