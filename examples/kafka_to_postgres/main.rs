@@ -60,7 +60,7 @@ fn sales(arguments: &Arguments) -> Job {
         orders
             .key_by(|order| &order.product)
             .window(tumbling(minutes(1)))
-            .aggregate((count(), sum(|order: &Order| order.cents)))
+            .aggregate((count(), sum(|order| order.cents)))
             .uid("sales")
             .map(|result| Sales {
                 product: result.key,

@@ -38,7 +38,7 @@ impl KeyedProcess for Promise {
 
     fn on_record(&self, scan: Scan, scans: &mut Option<Vec<Scan>>, context: &mut KeyedContext<u64, Overdue>) -> Result {
         if scan.event == Event::Posted {
-            context.event_timers().set(scan.time.millis() + self.within.as_millis());
+            context.event_timers().set(context.event_time()? + self.within);
         }
         scans.get_or_insert_default().push(scan);
         Ok(())
