@@ -162,6 +162,7 @@ pub fn source_outputs(call: &syn::ExprCall) -> usize {
 mod tests {
     use super::*;
     use std::collections::BTreeSet;
+    use std::path::Path;
 
     #[test]
     fn the_book_lists_every_method_and_no_other() {
@@ -172,5 +173,45 @@ mod tests {
         let known = TABLE.iter().flat_map(|(names, ..)| names.iter().copied()).chain(["source", "try_source"]);
         let differing = Vec::from_iter(listed.symmetric_difference(&known.collect()).copied());
         assert!(differing.is_empty(), "stages.md and the table differ in {differing:?}");
+    }
+
+    /// Each documented item below `folder`: its first line, and its documentation.
+    fn documented_items(folder: &Path) -> Vec<(String, String)> {
+        let mut items = Vec::new();
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                items.extend(documented_items(&path));
+                continue;
+            }
+            let mut text = String::new();
+            for line in std::fs::read_to_string(path).unwrap().lines().map(str::trim) {
+                match line.strip_prefix("///") {
+                    Some(line) => text.extend([line.trim(), "\n"]),
+                    None if text.is_empty() || line.starts_with("#[") => {}
+                    None => items.push((line.to_owned(), std::mem::take(&mut text))),
+                }
+            }
+        }
+        items
+    }
+
+    #[test]
+    fn every_stage_has_an_example_that_uses_it_and_asserts() {
+        let items = documented_items(Path::new("../operators/src"));
+        let mut lacking = Vec::new();
+        for name in TABLE.iter().flat_map(|(names, ..)| names.iter().copied()).chain(["source", "try_source"]) {
+            // These two are no methods of a stream. The joins of an interval are written in a macro, with no `fn`.
+            let owner = if matches!(name, "uid" | "name") { "sink" } else { name };
+            let is_owner = |line: &str| line.trim_start_matches("pub fn ").split(['<', '(']).next() == Some(owner);
+            let shows_it = |text: &str| {
+                let example = text.split("```\n").nth(1).unwrap_or_default();
+                ["stream!(", &format!("{name}("), "assert"].iter().all(|part| example.contains(part))
+            };
+            let methods = Vec::from_iter(items.iter().filter(|(line, _)| is_owner(line)));
+            if methods.is_empty() || !methods.iter().all(|(_, text)| shows_it(text)) {
+                lacking.push(name);
+            }
+        }
+        assert!(lacking.is_empty(), "these stages need an example in their documentation: {lacking:?}");
     }
 }

@@ -70,6 +70,18 @@ impl<S: Source, W: Timing<S::Record>> SourceStage<S, W> {
 }
 
 /// Starts a stream. A record that cannot be read stops the job.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([1, 2, 3])).sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [1, 2, 3]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
+#[doc(alias = "from_source", alias = "add_source")]
 #[track_caller]
 pub fn source<I: IntoSource>(input: I) -> (node!([] => [I::Record]), Stream<I::Record, I::Time>) {
     let (source, timing) = input.into_parts();
@@ -79,6 +91,21 @@ pub fn source<I: IntoSource>(input: I) -> (node!([] => [I::Record]), Stream<I::R
 }
 
 /// Starts two streams: the records, and the dead letters, which are the records that could not be read.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let file = tempfile::NamedTempFile::new()?;
+/// std::fs::write(&file, "1\ntwo\n3\n")?;
+/// let (numbers, unreadable) = (Collected::new(), Collected::new());
+/// let job = stream!({
+///     let (read, bad) = try_source(files::jsonl::<u32>(file.path()));
+///     read.sink(collect(&numbers));
+///     bad.map(|bad| bad.bytes).sink(collect(&unreadable));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!((numbers.take(), unreadable.take()), (vec![1, 3], vec![b"two".to_vec()]));
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 #[track_caller]
 pub fn try_source<I: IntoSource>(
     input: I,
@@ -92,6 +119,22 @@ pub fn try_source<I: IntoSource>(
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Ends the stream in a sink.
+    ///
+    /// Like any stage, it can be followed by `uid`, which names its state in checkpoints, and by `name`, which names it
+    /// in errors, metrics and `--explain`.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([1, 2])).sink(collect(&output)).uid("numbers").name("kept for the test");
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [1, 2]);
+    /// assert!(job.explain(1, millstream::Explain::Text)?.contains("kept for the test"));
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "add_sink", alias = "sink_to", alias = "print", alias = "for_each", alias = "uid", alias = "name")]
     #[track_caller]
     pub fn sink<S: Sink<T>>(self, sink: S) -> (node!([T] => []), ())
     where

@@ -193,6 +193,18 @@ impl<T, Time: TimeKind, P, Rest: AllOf<T>> AllOf<T> for (Stream<T, Time, P>, Res
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Merges streams of one type. The result has event time if all of them do, and follows the slowest.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([1, 4])).union(source(iter([2])), source(iter([3]))).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), [1, 2, 3, 4]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "chain", alias = "merge")]
     #[track_caller]
     pub fn union<L>(self, others: L) -> (node!(Port<T, L::Ports> => [T]), Stream<T, Time::And<L::Time>>)
     where

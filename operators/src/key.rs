@@ -42,6 +42,22 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     ///
     /// Inside `stream!`, write a plain selector: `|e| e.id`, `|e| &e.user`, a tuple of such, or a function's path.
     /// The macro turns it into `lend`, and checks that `K` is a [`Key`].
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([("ann", 1), ("bo", 5), ("ann", 2)]))
+    ///         .map(|(user, cents)| (user.to_owned(), cents))
+    ///         .key_by(|(user, _)| user)
+    ///         .fold_group(0, |total, (_, cents)| *total += cents)
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), [("ann".to_owned(), 3), ("bo".to_owned(), 5)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "group_by")]
     pub fn key_by<K, F>(self, lend: F) -> Stream<T, Time, ByKey<Selector<F, K>>>
     where
         F: for<'a> Fn(&'a T, &'a mut Option<K>) -> &'a K + Clone + Send + 'static,

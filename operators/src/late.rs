@@ -59,6 +59,21 @@ pub struct KeepingLate<S>(pub(crate) S);
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Makes `in_time_order` or `as_of_join` give two streams: its results, and the records that came too late.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|letters: Stream<char, EventTime>| {
+    ///     let (sorted, late) = letters.key_by(|_| ()).late_output().in_time_order();
+    ///     (sorted, late)
+    /// });
+    /// let (_, letters, (sorted, late)) = Driver::start(fragment)?;
+    /// letters.push('a', 10);
+    /// letters.watermark(25);
+    /// letters.push('b', 20);
+    /// assert_eq!((sorted.records()?, late.records()?), (vec!['a'], vec!['b']));
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn late_output(self) -> KeepingLate<Self> {
         KeepingLate(self)
     }

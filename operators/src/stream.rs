@@ -12,6 +12,9 @@ use std::marker::PhantomData;
 
 /// A stream of records of type `T`.
 ///
+/// Its methods are the stages. They are called inside `stream!`, where one that returns a node and streams gives just
+/// the streams. A stage can be followed by `uid` and `name`: see [`sink`](Stream::sink).
+///
 /// `Time` is [`EventTime`] or [`Untimed`]. `P` is how the records reach the next stage: on the same worker, unless a
 /// method such as `key_by` has said otherwise.
 pub struct Stream<T, Time = Untimed, P = Forward> {
@@ -84,6 +87,44 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Declares a stage of your own, whose subtasks `make` builds. Every stage with one input is built on this.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// use millstream::runtime::Stamp;
+    /// use millstream::runtime::assembly::{Node, Stage};
+    /// use millstream::runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
+    /// use millstream::runtime::plan::Declaration;
+    ///
+    /// struct Double;
+    ///
+    /// impl Lifecycle for Double {}
+    ///
+    /// impl Operator<u32, Port<u32>> for Double {
+    ///     fn record(&mut self, number: u32, stamp: Stamp, out: &mut impl Chains<Port<u32>>) -> Result<Flow> {
+    ///         out.emit(number * 2, stamp);
+    ///         Ok(Flow::Ready)
+    ///     }
+    /// }
+    ///
+    /// trait Doubled: Sized {
+    ///     fn doubled(self) -> (Node<Port<u32>, Port<u32>, impl Stage<Port<u32>, Port<u32>>>, Self);
+    /// }
+    ///
+    /// impl Doubled for Stream<u32> {
+    ///     #[track_caller]
+    ///     fn doubled(self) -> (Node<Port<u32>, Port<u32>, impl Stage<Port<u32>, Port<u32>>>, Self) {
+    ///         self.then(Declaration::new("doubled"), |_| Double)
+    ///     }
+    /// }
+    ///
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([1u32, 2])).doubled().sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [2, 4]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn then<H: Outputs, Op, Make>(
         self,
         declaration: Declaration,

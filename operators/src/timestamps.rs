@@ -18,6 +18,24 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Gives the records new timestamps, and the stream new watermarks in place of its own.
     ///
     /// There is one watermark for each subtask, however many splits feed it, so prefer `watermarks` on the source.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter(["100", "900", "1100"]))
+    ///         .map(|text| text.parse::<i64>().unwrap())
+    ///         .assign_timestamps(|time| *time, out_of_order(seconds(1)))
+    ///         .window_all(tumbling(seconds(1)))
+    ///         .aggregate(count())
+    ///         .map(|second| (second.window.start, second.value))
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [(0, 2), (1_000, 1)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "assign_timestamps_and_watermarks")]
     #[track_caller]
     pub fn assign_timestamps<F, At, G>(
         self,

@@ -95,6 +95,11 @@ impl StageContext {
         self.0.subtask
     }
 
+    /// Whether the simulator runs the job. It cannot wait for other threads, so a stage that uses one must.
+    pub fn is_simulated(&self) -> bool {
+        self.execution().settings.is_simulated
+    }
+
     /// Which process of a cluster this is, and of how many. A job on one machine is process 0 of 1.
     pub fn process(&self) -> Subtask {
         self.execution().layout.process()

@@ -35,6 +35,8 @@ pub struct Settings {
     pub progress: Progress,
     /// Where the workers leave their figures.
     pub metrics: Metrics,
+    /// A seed decides all that happens, so a stage waits for work that it gives to other threads.
+    pub is_simulated: bool,
 }
 
 impl Default for Settings {
@@ -52,6 +54,7 @@ impl Default for Settings {
             observer: Observer::default(),
             progress: Progress::default(),
             metrics: Metrics::default(),
+            is_simulated: false,
         }
     }
 }

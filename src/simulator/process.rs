@@ -27,6 +27,7 @@ pub(super) fn any_magnitude(rng: &mut Rng, highest: u64) -> u64 {
 /// Small batches and buffers fill channels and split work over many steps, which is where the races are.
 pub(super) fn draw_settings(rng: &mut Rng, max_parallelism: usize, mut checkpoints: Checkpointing) -> Settings {
     let mut settings = Settings::default();
+    settings.is_simulated = true;
     settings.parallelism = rng.u64(1..=max_parallelism as u64) as usize;
     settings.batch_records = pick(rng, &[1, 2, 3, 7, 16, 64, 4096]);
     settings.buffer_bytes = pick(rng, &[1, 200, 1000, 5000, 1 << 20]);

@@ -58,6 +58,7 @@ pub(super) fn undisturbed<T: Clone>(
 ) -> Result<(Vec<T>, u64), String> {
     let (output, clock, mut settings) = (Output::default(), ManualClock::default(), Settings::default());
     (settings.batch_records, settings.clock) = (REFERENCE_BATCH, clock.clone().into());
+    settings.is_simulated = true;
     let started = job(&output).pipeline().and_then(|pipeline| SteppedJob::new(pipeline, &settings));
     let mut job = started.map_err(|error| error.to_string())?;
     for steps in 0..limits.max_steps {

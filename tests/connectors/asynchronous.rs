@@ -219,3 +219,41 @@ fn a_panic_a_dead_runtime_or_a_bad_setting_stops_the_job_by_name() {
         assert!(error.starts_with("map_async (") && error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn the_simulator_gets_each_result_once_and_repeats_its_seeds() {
+    async fn halve(number: u32) -> Result<u32> {
+        tokio::task::yield_now().await;
+        if number.is_multiple_of(2) { Ok(number / 2) } else { Err("odd".into()) }
+    }
+    let job = |output: &millstream::simulator::Output<(bool, u32)>| {
+        stream!({
+            let (halves, odd) = source(iter(0..40u32))
+                .rebalance()
+                .map_async(requests(4, hours(1)).retry(1, millis(5)).cache_by(|n| n.to_le_bytes(), 2, hours(1)), halve);
+            halves.map(|half| (true, half)).sink(output.sink());
+            odd.map(|failed| (false, failed.record)).sink(output.sink());
+        })
+    };
+    let verify = |expected: &[(bool, u32)], found: &[(bool, u32)]| {
+        assert_eq!((expected.len(), expected.iter().filter(|(is_half, _)| *is_half).count()), (40, 20));
+        millstream::simulator::same_records(expected, found)
+    };
+    let simulator = millstream::simulator::Simulator::new(0..12);
+    let totals = simulator.check(job, verify).unwrap();
+    assert!(totals.crashes > 0 && totals.restores > 0, "{totals:?}");
+    assert_eq!(simulator.check(job, verify).unwrap(), totals);
+}
+
+#[test]
+fn a_call_that_never_ends_times_out_in_the_simulator() {
+    let job = |output: &millstream::simulator::Output<Cause>| {
+        stream!({
+            let (_, failed) =
+                source(iter([1u32])).map_async(requests(1, millis(2)), |_| std::future::pending::<Result>());
+            failed.map(|failed| failed.cause).sink(output.sink());
+        })
+    };
+    let verify = |_: &[Cause], found: &[Cause]| millstream::simulator::same_records(&[Cause::TimedOut], found);
+    millstream::simulator::Simulator::new(0..3).check(job, verify).unwrap();
+}

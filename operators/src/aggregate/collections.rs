@@ -5,6 +5,23 @@ use millstream_runtime::{Data, Result};
 use std::collections::BTreeSet;
 
 /// A value of each record, in order of arrival. After sessions have merged, those of the earlier one come first.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// use millstream::aggregate::to_vec;
+///
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([('a', 2), ('b', 5), ('c', 2)]))
+///         .key_by(|_| ())
+///         .aggregate(to_vec(|sale| sale.0))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [vec!['a'], vec!['a', 'b'], vec!['a', 'b', 'c']]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 #[doc(alias = "collect", alias = "list")]
 pub fn to_vec<T, V: Data + Clone, F>(value: F) -> impl Aggregate<T, Output = Vec<V>>
 where
@@ -18,6 +35,21 @@ where
 struct CountDistinct<F>(F);
 
 /// The exact number of different values, all of which it keeps.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([('a', 2), ('b', 5), ('c', 2)]))
+///         .key_by(|_| ())
+///         .aggregate(count_distinct(|sale| sale.1))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [1, 2, 2]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn count_distinct<T, V: Data + Clone + Ord, F>(value: F) -> impl Aggregate<T, Output = u64>
 where
     F: Fn(&T) -> V + Clone + Send + 'static,

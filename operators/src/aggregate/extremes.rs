@@ -47,6 +47,21 @@ where
 }
 
 /// The smallest of a value. NaN is left out.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([5, 2, 3]))
+///         .key_by(|_| ())
+///         .aggregate(min(|n| *n))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [Some(5), Some(2), Some(2)]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn min<T, V, F>(value: F) -> impl Aggregate<T, Output = Option<V>>
 where
     V: Data + Clone + PartialOrd,
@@ -56,6 +71,23 @@ where
 }
 
 /// The smallest of a value over the records that have it; none if no record does.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// use millstream::aggregate::min_known;
+///
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([None, Some(5), Some(2)]))
+///         .key_by(|_| ())
+///         .aggregate(min_known(|price| *price))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [None, Some(5), Some(2)]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn min_known<T, V, F>(value: F) -> impl Aggregate<T, Output = Option<V>>
 where
     V: Data + Clone + PartialOrd,
@@ -65,6 +97,21 @@ where
 }
 
 /// The record with the smallest `rank`, and among equals the first. NaN is left out.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([('a', 2), ('b', 5), ('c', 2)]))
+///         .key_by(|_| ())
+///         .aggregate(min_by_key(|sale| sale.1))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [Some(('a', 2)); 3]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 #[doc(alias = "min_by")]
 pub fn min_by_key<T: Data + Clone, R: PartialOrd, F>(rank: F) -> impl Aggregate<T, Output = Option<T>>
 where
@@ -74,6 +121,21 @@ where
 }
 
 /// The largest of a value. NaN is left out.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([2, 5, 3]))
+///         .key_by(|_| ())
+///         .aggregate(max(|n| *n))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [Some(2), Some(5), Some(5)]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn max<T, V, F>(value: F) -> impl Aggregate<T, Output = Option<V>>
 where
     V: Data + Clone + PartialOrd,
@@ -83,6 +145,23 @@ where
 }
 
 /// The largest of a value over the records that have it; none if no record does.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// use millstream::aggregate::max_known;
+///
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([None, Some(5), Some(2)]))
+///         .key_by(|_| ())
+///         .aggregate(max_known(|price| *price))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [None, Some(5), Some(5)]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn max_known<T, V, F>(value: F) -> impl Aggregate<T, Output = Option<V>>
 where
     V: Data + Clone + PartialOrd,
@@ -92,6 +171,21 @@ where
 }
 
 /// The record with the largest `rank`, and among equals the first. NaN is left out.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([('a', 2), ('b', 5), ('c', 2)]))
+///         .key_by(|_| ())
+///         .aggregate(max_by_key(|sale| sale.1))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [Some(('a', 2)), Some(('b', 5)), Some(('b', 5))]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 #[doc(alias = "max_by")]
 pub fn max_by_key<T: Data + Clone, R: PartialOrd, F>(rank: F) -> impl Aggregate<T, Output = Option<T>>
 where
@@ -110,6 +204,21 @@ fn offer_to_top<V: Clone>(top: &mut Vec<V>, n: usize, value: &V, compare: impl F
 }
 
 /// The `n` greatest of a value, greatest first. Return a tuple to rank by one part and keep others.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([2, 5, 3]))
+///         .key_by(|_| ())
+///         .aggregate(top_n(2, |n| *n))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [vec![2], vec![5, 2], vec![5, 3]]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn top_n<T, V, F>(n: usize, value: F) -> impl Aggregate<T, Output = Vec<V>>
 where
     V: Data + Clone + Ord,
@@ -122,6 +231,23 @@ where
 }
 
 /// The `n` greatest records by `compare`, greatest first. Among equals, those that came first are kept.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// use millstream::aggregate::top_n_by;
+///
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([0.2, 0.5, 0.3]))
+///         .key_by(|_| ())
+///         .aggregate(top_n_by(2, f64::total_cmp))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [vec![0.2], vec![0.5, 0.2], vec![0.5, 0.3]]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn top_n_by<T, F>(n: usize, compare: F) -> impl Aggregate<T, Output = Vec<T>>
 where
     T: Data + Clone,
@@ -132,6 +258,21 @@ where
 }
 
 /// The `n` records with the highest `rank`, highest first. Among equals, those that came first are kept. NaN is left out.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([92, 15, 43]))
+///         .key_by(|_| ())
+///         .aggregate(top_n_by_key(2, |n| n % 10))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [vec![92], vec![15, 92], vec![15, 43]]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn top_n_by_key<T, R: PartialOrd, F>(n: usize, rank: F) -> impl Aggregate<T, Output = Vec<T>>
 where
     T: Data + Clone,
@@ -154,6 +295,23 @@ where
 }
 
 /// Every record that has the highest `rank`, in no particular order.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// use millstream::aggregate::all_max_by_key;
+///
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([92, 15, 45]))
+///         .key_by(|_| ())
+///         .aggregate(all_max_by_key(|n| n % 10))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [vec![92], vec![15], vec![15, 45]]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn all_max_by_key<T, R: Ord, F>(rank: F) -> impl Aggregate<T, Output = Vec<T>>
 where
     T: Data + Clone,

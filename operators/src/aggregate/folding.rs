@@ -14,6 +14,21 @@ pub struct Folding<A, Add, Merge, const IS_ORDER_INSENSITIVE: bool = false> {
 }
 
 /// An aggregate whose result is its accumulator. Merging `initial` into an accumulator must change nothing.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([0b001, 0b100, 0b001]))
+///         .key_by(|_| ())
+///         .aggregate(folding(0, |bits, flag| *bits |= flag, |bits, other| *bits |= other))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [0b001, 0b101, 0b101]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn folding<T, A, Add, Merge>(initial: A, add: Add, merge: Merge) -> Folding<A, Add, Merge>
 where
     Add: Fn(&mut A, &T),

@@ -18,6 +18,47 @@ use millstream_runtime::{Data, Result};
 const UNNAMED: &str = "custom";
 
 /// Sums up the records of a window as they come, so that the window need not keep them.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// /// The distance between the smallest and the largest record.
+/// #[derive(Clone)]
+/// struct Spread;
+///
+/// impl Aggregate<u32> for Spread {
+///     const IS_ORDER_INSENSITIVE: bool = true;
+///     type Accumulator = (u32, u32);
+///     type Output = u32;
+///
+///     fn create(&self) -> (u32, u32) {
+///         (u32::MAX, 0)
+///     }
+///
+///     fn add(&self, range: &mut (u32, u32), number: &u32) {
+///         self.merge(range, &(*number, *number));
+///     }
+///
+///     fn merge(&self, range: &mut (u32, u32), other: &(u32, u32)) {
+///         *range = (range.0.min(other.0), range.1.max(other.1));
+///     }
+///
+///     fn finish(&self, range: &(u32, u32)) -> Result<u32> {
+///         Ok(range.1.saturating_sub(range.0))
+///     }
+/// }
+///
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([2, 5, 1]))
+///         .key_by(|_| ())
+///         .aggregate(Spread)
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [0, 3, 4]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an aggregate of records of type `{T}`",
     note = "use `count()`, `sum(..)`, `min(..)`, `max(..)`, `mean(..)`, `top_n(..)`, a tuple of them, or `folding(..)`"

@@ -75,6 +75,21 @@ floats!(f32, f64);
 pub struct Count;
 
 /// The number of records.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([('a', 2), ('b', 5), ('c', 2)]))
+///         .key_by(|_| ())
+///         .aggregate(count())
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [1, 2, 3]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn count() -> Count {
     Count
 }
@@ -110,6 +125,21 @@ impl<T> Aggregate<T> for Count {
 }
 
 /// The number of records for which `test` says yes.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([('a', 2), ('b', 5), ('c', 2)]))
+///         .key_by(|_| ())
+///         .aggregate(count_if(|sale| sale.1 > 3))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [0, 1, 1]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn count_if<T, F>(test: F) -> impl Aggregate<T, Output = u64>
 where
     F: Fn(&T) -> bool + Clone + Send + 'static,
@@ -123,6 +153,21 @@ struct Sum<F>(F);
 
 /// The sum of a value. An integer sum that does not fit its type stops the job. The rounding of a float sum depends on
 /// the order of the records.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([('a', 2), ('b', 5), ('c', 2)]))
+///         .key_by(|_| ())
+///         .aggregate(sum(|sale| sale.1))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [2, 7, 9]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn sum<T, N: Number, F>(value: F) -> impl Aggregate<T, Output = N>
 where
     F: Fn(&T) -> N + Clone + Send + 'static,
@@ -164,6 +209,21 @@ impl<T, N: Number, F: Fn(&T) -> N + Clone + Send + 'static> Aggregate<T> for Sum
 struct Mean<F>(F);
 
 /// The mean of a value; none for a window that an evictor has emptied.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([('a', 2), ('b', 5), ('c', 2)]))
+///         .key_by(|_| ())
+///         .aggregate(mean(|sale| sale.1))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [Some(2.0), Some(3.5), Some(3.0)]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn mean<T, N: Number, F>(value: F) -> impl Aggregate<T, Output = Option<f64>>
 where
     F: Fn(&T) -> N + Clone + Send + 'static,
@@ -172,6 +232,23 @@ where
 }
 
 /// The mean of a value over the records that have it; none if no record does.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// use millstream::aggregate::mean_known;
+///
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter([None, Some(5), Some(2)]))
+///         .key_by(|_| ())
+///         .aggregate(mean_known(|price| *price))
+///         .map(|(_, so_far)| so_far)
+///         .sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [None, Some(5.0), Some(3.5)]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn mean_known<T, N: Number, F>(value: F) -> impl Aggregate<T, Output = Option<f64>>
 where
     F: Fn(&T) -> Option<N> + Clone + Send + 'static,

@@ -127,6 +127,24 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     ///
     /// Both keep their record's timestamp, and no watermark passes a record. A checkpoint saves the records that are
     /// under way, and a restore calls for them again, so a call must be safe to repeat.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// async fn name_of(id: u32) -> Result<String> {
+    ///     if id == 2 { Err("no such user".into()) } else { Ok(format!("user {id}")) }
+    /// }
+    ///
+    /// let (names, unknown) = (Collected::new(), Collected::new());
+    /// let job = stream!({
+    ///     let (found, failed) = source(iter(1..=3)).map_async(requests(100, minutes(1)), name_of);
+    ///     found.sink(collect(&names));
+    ///     failed.map(|failed| failed.record).sink(collect(&unknown));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(names.take(), ["user 1", "user 3"]);
+    /// assert_eq!(unknown.take(), [2]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn map_async<U: Send + 'static, F, Call, C>(
         self,

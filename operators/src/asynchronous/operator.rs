@@ -181,7 +181,7 @@ impl<T: Data, U: Send + 'static, F, C: Cache<T, U>> Lifecycle for AsyncMap<T, U,
     }
 
     fn open(&mut self) -> Result {
-        self.calls = Some(Calls::new(self.policy.runtime.clone(), &self.context)?);
+        self.calls = Some(Calls::new(self.policy.runtime.clone(), self.policy.timeout, &self.context)?);
         Ok(())
     }
 

@@ -37,6 +37,20 @@ fn reducing<T>(combine: impl Fn(T, T) -> T + Clone) -> impl Fn(Option<T>, T) -> 
 
 impl<T: Data, Time: TimeKind, P> Stream<T, Time, P> {
     /// Folds all records of each key, and emits the key and the accumulator once.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([('a', 1), ('b', 5), ('a', 2)]))
+    ///         .key_by(|sale| sale.0)
+    ///         .fold_group(0, |total, sale| *total += sale.1)
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), [('a', 3), ('b', 5)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn fold_group<A, F>(self, initial: A, add: F) -> (node!([T] => [(P::Key, A)]), Stream<(P::Key, A)>)
     where
@@ -57,6 +71,20 @@ impl<T: Data, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Combines all records of each key into one.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([('a', 1), ('b', 5), ('a', 2)]))
+    ///         .key_by(|sale| sale.0)
+    ///         .reduce_group(|a, b| (a.0, a.1 + b.1))
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), [('a', 3), ('b', 5)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn reduce_group<F>(self, combine: F) -> (node!([T] => [T]), Stream<T>)
     where
@@ -71,6 +99,17 @@ impl<T: Data, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Combines all records into one, on one worker. It emits nothing if there are none.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter(1..=4)).reduce_all(|a, b| a + b).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [10]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn reduce_all<F>(self, combine: F) -> (node!([T] => [T]), Stream<T>)
     where
@@ -83,6 +122,21 @@ impl<T: Data, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Calls `join` with each pair of records that have equal keys.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     let prices = source(iter([('a', 25)])).key_by(|price| price.0);
+    ///     source(iter(['a', 'b']))
+    ///         .key_by(|item| *item)
+    ///         .hash_join(prices, |item, price| (*item, price.1))
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [('a', 25)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn hash_join<B: Data, TimeB: TimeKind, PB, U: 'static, F>(
         self,
@@ -99,6 +153,21 @@ impl<T: Data, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Like [`hash_join`](Stream::hash_join), and a record of this stream that has no match is joined with `None`.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     let prices = source(iter([('a', 25)])).key_by(|price| price.0);
+    ///     source(iter(['a', 'b']))
+    ///         .key_by(|item| *item)
+    ///         .left_hash_join(prices, |item, price| (*item, price.map(|price| price.1)))
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), [('a', Some(25)), ('b', None)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn left_hash_join<B: Data, TimeB: TimeKind, PB, U: 'static, F>(
         self,
@@ -139,6 +208,20 @@ impl<T: Data, Time: TimeKind, P> Stream<T, Time, P> {
 
 impl<T: Data, Time: TimeKind> Stream<T, Time> {
     /// Calls `join` with each record of this stream and each of `small`, of which every worker gets a copy.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     let shares = source(iter([1u32, 3]));
+    ///     shares
+    ///         .cross(shares.reduce_all(|a, b| a + b), |share, total| 100 * share / total)
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), [25, 75]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn cross<B: Data + Clone, TimeB: TimeKind, U: 'static, F>(
         self,

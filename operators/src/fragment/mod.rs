@@ -99,6 +99,21 @@ impl<T, Time, P> Stream<T, Time, P> {
     /// Passes the stream through a fragment. For one with several inputs, write `(first, second).apply(..)`.
     ///
     /// A `uid` or `name` after this goes in front of those inside, so that one fragment can be applied twice.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// fn times(factor: u32) -> impl Fragment<u32, u32> {
+    ///     stream!(|numbers: Stream<u32>| numbers.map(|n| n * factor))
+    /// }
+    ///
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([1, 2])).apply(times(10)).apply(times(3)).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [30, 60]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn apply<In: Shape + ?Sized, Out: Shape + ?Sized, Needed: TimeKind, Given: TimeKind, F>(
         self,
         fragment: F,

@@ -76,6 +76,18 @@ impl<T: Data, Time: TimeKind> Stream<T, Time> {
     /// Passes the stream through `step` again and again, and emits the result of the last round.
     ///
     /// Inside `stream!`, up to three streams may come before `until`. They are the step's further inputs.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let double = stream!(|numbers: Stream<u32>| numbers.map(|n| n * 2));
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([1, 3])).iterate(rounds(4), double).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), [16, 48]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn iterate<L, C, F>(self, further: L, until: Until<C>, step: F) -> (node!(Port<T, L::Ports> => [T]), Stream<T>)
     where
@@ -104,6 +116,25 @@ impl<T: Data + Clone, Time: TimeKind, P> Stream<T, Time, P> {
     /// key is new or `replaces(change, current)` holds. The entries that changed are the workset: the step's next input.
     ///
     /// Inside `stream!`, up to three streams may come before `replaces`. They are the step's further inputs.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// // Gives each vertex its distance from the first.
+    /// let step = stream!(|reached: Stream<(u32, u32)>, edges: Stream<(u32, u32)>| {
+    ///     reached.key_by(|r| r.0).hash_join(edges.key_by(|edge| edge.0), |r, edge| (edge.1, r.1 + 1))
+    /// });
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     let edges = source(iter([(1, 2), (2, 3), (1, 3), (3, 1)]));
+    ///     source(iter([(1, 0)]))
+    ///         .key_by(|reached| reached.0)
+    ///         .iterate_delta(edges, |new, old| new.1 < old.1, step)
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), [(1, 0), (2, 1), (3, 1)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn iterate_delta<L, R, F>(
         self,
@@ -131,6 +162,25 @@ impl<T: Data + Clone, Time: TimeKind, P> Stream<T, Time, P> {
     ///
     /// Inside `stream!`, the arguments are the first workset, keyed as this stream is, up to three further inputs, and
     /// `step`.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// // Doubles modulo 7 until a number comes again.
+    /// let step = stream!(|work: Stream<(u32, Option<u32>)>| {
+    ///     let new = work.filter_map(|(n, entry)| entry.is_none().then_some(n));
+    ///     (new, new.map(|n| n * 2 % 7))
+    /// });
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter(Vec::<u32>::new()))
+    ///         .key_by(|n| *n)
+    ///         .iterate_workset(source(iter([1])).key_by(|n| *n), step)
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), [1, 2, 4]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn iterate_workset<W: Data, TimeW: TimeKind, PW, L, F>(
         self,

@@ -21,6 +21,25 @@ impl<A: 'static, Time: TimeKind, P> Stream<A, Time, P> {
     /// and is not after it. A record that is at or behind the watermark when it comes is late.
     ///
     /// The last version of each key is kept for ever, unless `versions` is told to `expire_after` some time.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|sales: Stream<char, EventTime>, prices: Stream<(char, u32)>| {
+    ///     let prices = prices.key_by(|price| price.0);
+    ///     sales.key_by(|item| *item).as_of_join(prices, |_, price| price.map(|price| price.1))
+    /// });
+    /// let (_, (sales, prices), output) = Driver::start(fragment)?;
+    /// prices.push(('a', 25), 100);
+    /// prices.push(('a', 30), 300);
+    /// sales.push('a', 50);
+    /// sales.push('a', 200);
+    /// sales.watermark(500);
+    /// prices.watermark(500);
+    /// assert_eq!(output.records()?, [None, Some(25)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "temporal_join")]
     #[track_caller]
     pub fn as_of_join<B, TimeB, PB, U: 'static, F>(
         self,
@@ -42,6 +61,22 @@ impl<A: 'static, Time: TimeKind, P> Stream<A, Time, P> {
 
 impl<A: 'static, Time: TimeKind, P> KeepingLate<Stream<A, Time, P>> {
     /// Like [`Stream::as_of_join`], with the late records as a second stream.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|sales: Stream<char, EventTime>, prices: Stream<(char, u32)>| {
+    ///     let prices = prices.key_by(|price| price.0);
+    ///     let (_, late) = sales.key_by(|item| *item).late_output().as_of_join(prices, |_, price| price.copied());
+    ///     late
+    /// });
+    /// let (_, (sales, prices), late) = Driver::start(fragment)?;
+    /// sales.watermark(500);
+    /// prices.watermark(500);
+    /// sales.push('a', 200);
+    /// assert_eq!(late.records()?, ['a']);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn as_of_join<B, TimeB, PB, U: 'static, F>(
         self,

@@ -27,6 +27,20 @@ pub struct Connected<First, Others>(First, Others);
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Makes the next stage read this stream and one or more others.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([1u8]))
+    ///         .connect(source(iter(['a'])))
+    ///         .co_map(|number| number.to_string(), |letter| letter.to_string())
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), ["1", "a"]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn connect<Others>(self, others: Others) -> Connected<Self, Others> {
         Connected(self, others)
     }
@@ -37,6 +51,18 @@ type TimeOfBoth<TimeA, B, TimeB, PB> = <TimeA as TimeKind>::And<<PB as Partition
 
 impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, PB> Connected<Stream<A, TimeA, PA>, (Stream<B, TimeB, PB>, ())> {
     /// Maps the records of each stream to one type.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     let (deposits, withdrawals) = (source(iter([100])), source(iter([30i32])));
+    ///     deposits.connect(withdrawals).co_map(|cents| cents, |cents| -cents).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), [-30, 100]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn co_map<U: 'static, F, G>(
         self,
@@ -56,6 +82,18 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, PB> Connected<Stream<A, TimeA, 
     }
 
     /// Turns each record of either stream into any number of one type.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     let (lists, options) = (source(iter([vec![1, 2]])), source(iter([Some(3), None])));
+    ///     lists.connect(options).co_flat_map(|list| list, |option| option).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take_sorted(), [1, 2, 3]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn co_flat_map<I, J, F, G>(
         self,
@@ -86,7 +124,44 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, PB> Connected<Stream<A, TimeA, 
 impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, SB>
     Connected<Stream<A, TimeA, PA>, (Stream<B, TimeB, ByKey<SB>>, ())>
 {
-    /// Runs a [`CoProcess`] over two keyed streams.
+    /// Runs a [`CoProcess`] over two keyed streams. The example of that trait has a timer and a side output.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// /// Emits each quantity times the latest price of its item.
+    /// #[derive(Clone)]
+    /// struct Cost;
+    ///
+    /// type Keyed<'a> = KeyedContext<'a, char, u32>;
+    ///
+    /// impl CoProcess for Cost {
+    ///     type Key = char;
+    ///     type Left = (char, u32);
+    ///     type Right = (char, u32);
+    ///     type Out = u32;
+    ///     type State = u32;
+    ///
+    ///     fn on_left(&self, sale: Self::Left, price: &mut Option<u32>, context: &mut Keyed) -> Result {
+    ///         context.emit(sale.1 * price.ok_or("the item has no price")?);
+    ///         Ok(())
+    ///     }
+    ///
+    ///     fn on_right(&self, new: Self::Right, price: &mut Option<u32>, _: &mut Keyed) -> Result {
+    ///         *price = Some(new.1);
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let fragment = stream!(|sales: Stream<(char, u32)>, prices: Stream<(char, u32)>| {
+    ///     sales.key_by(|sale| sale.0).connect(prices.key_by(|price| price.0)).co_process(Cost)
+    /// });
+    /// let (_, (sales, prices), output) = Driver::start(fragment)?;
+    /// prices.push_untimed(('a', 25));
+    /// sales.push_untimed(('a', 4));
+    /// assert_eq!(output.records()?, [100]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn co_process<F, Tag: TimerTag, L: Local<F>>(
         mut self,
@@ -112,6 +187,48 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, SB>
 
 impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA> Connected<Stream<A, TimeA, PA>, (Stream<B, TimeB, Broadcast>, ())> {
     /// Runs a [`BroadcastProcess`] over a keyed and a broadcast stream.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// /// Emits the first record of each key that is above the limit.
+    /// #[derive(Clone)]
+    /// struct FirstAbove;
+    ///
+    /// type Keyed<'a> = KeyedContext<'a, char, u32>;
+    ///
+    /// impl BroadcastProcess for FirstAbove {
+    ///     type Key = char;
+    ///     type In = (char, u32);
+    ///     type Broadcast = u32;
+    ///     type Out = u32;
+    ///     type State = bool;
+    ///     type Shared = u32;
+    ///
+    ///     fn on_record(&self, sale: Self::In, told: &mut Option<bool>, limit: &u32, context: &mut Keyed) -> Result {
+    ///         if sale.1 > *limit && told.replace(true).is_none() {
+    ///             context.emit(sale.1);
+    ///         }
+    ///         Ok(())
+    ///     }
+    ///
+    ///     fn on_broadcast(&self, new: &u32, limit: &mut u32, _: &mut Context<u32>) -> Result<Visit> {
+    ///         *limit = *new;
+    ///         Ok(Visit::Nothing)
+    ///     }
+    /// }
+    ///
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([('a', 5), ('a', 20), ('a', 30)]))
+    ///         .key_by(|sale| sale.0)
+    ///         .connect(source(iter([10])).broadcast().load_first())
+    ///         .co_process(FirstAbove)
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [20]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn co_process<F, Tag: TimerTag, L: Local<F>>(
         mut self,
@@ -138,6 +255,26 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA> Connected<Stream<A, TimeA, PA>,
 
     /// Keeps a broadcast state that starts as `initial` and that each broadcast record updates, and maps the records
     /// of the first stream with it. That stream needs no key.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// use std::collections::HashMap;
+    ///
+    /// let fragment = stream!(|ids: Stream<u32>, names: Stream<(u32, char)>| {
+    ///     ids.connect(names.broadcast()).enrich(
+    ///         HashMap::new(),
+    ///         |names, (id, name)| _ = names.insert(id, name),
+    ///         |names, id| names.get(&id).copied(),
+    ///     )
+    /// });
+    /// let (_, (ids, names), output) = Driver::start(fragment)?;
+    /// ids.push_untimed(1);
+    /// names.push_untimed((1, 'a'));
+    /// ids.push_untimed(1);
+    /// assert_eq!(output.records()?, [None, Some('a')]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn enrich<S, U: 'static, F, G>(self, initial: S, update: F, map: G) -> (node!([A, B] => [U]), Stream<U, TimeA>)
     where
@@ -159,6 +296,36 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA> Connected<Stream<A, TimeA, PA>,
 
 impl<T: Data, Time: TimeKind, S: KeySelector<T>, Others> Connected<Stream<T, Time, ByKey<S>>, Others> {
     /// Runs a [`KeyedProcess`] over any number of keyed streams. Its input type is [`From`] each of their types.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// /// Emits the total so far.
+    /// #[derive(Clone)]
+    /// struct Total;
+    ///
+    /// impl KeyedProcess for Total {
+    ///     type Key = ();
+    ///     type In = u64;
+    ///     type Out = u64;
+    ///     type State = u64;
+    ///
+    ///     fn on_record(&self, amount: u64, total: &mut Option<u64>, context: &mut KeyedContext<(), u64>) -> Result {
+    ///         context.emit(*total.insert(total.unwrap_or(0) + amount));
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let fragment = stream!(|a: Stream<u8>, b: Stream<u16>, c: Stream<u32>| {
+    ///     a.key_by(|_| ()).connect(b.key_by(|_| ()), c.key_by(|_| ())).process(Total)
+    /// });
+    /// let (_, (a, b, c), output) = Driver::start(fragment)?;
+    /// a.push_untimed(1);
+    /// b.push_untimed(20);
+    /// c.push_untimed(300);
+    /// assert_eq!(output.records()?, [1, 21, 321]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn process<F, Tag: TimerTag, L: Local<F>>(
         mut self,
@@ -182,6 +349,35 @@ impl<T: Data, Time: TimeKind, S: KeySelector<T>, Others> Connected<Stream<T, Tim
 
 impl<T: Data, Time: TimeKind, P: Unkeyed, Others> Connected<Stream<T, Time, P>, Others> {
     /// Runs a [`Process`] over any number of streams. Its input type is [`From`] each of their types.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// /// Emits the total so far.
+    /// #[derive(Clone)]
+    /// struct Total;
+    ///
+    /// impl Process for Total {
+    ///     type In = u64;
+    ///     type Out = u64;
+    ///     type State = u64;
+    ///
+    ///     fn on_record(&self, amount: u64, total: &mut Option<u64>, context: &mut Context<u64>) -> Result {
+    ///         context.emit(*total.insert(total.unwrap_or(0) + amount));
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let fragment = stream!(|a: Stream<u8>, b: Stream<u16>, c: Stream<u32>| {
+    ///     a.connect(b, c).process(Total)
+    /// });
+    /// let (_, (a, b, c), output) = Driver::start(fragment)?;
+    /// a.push_untimed(1);
+    /// b.push_untimed(20);
+    /// c.push_untimed(300);
+    /// assert_eq!(output.records()?, [1, 21, 321]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn process<F, L: Local<F>>(
         self,

@@ -65,6 +65,23 @@ pub struct IntervalJoin<Left, Right, L = DropLate> {
 impl<A: 'static, Time: TimeKind, P> Stream<A, Time, P> {
     /// Pairs each record with those of `right` that have its key and whose timestamp minus its own is in `interval`,
     /// such as `-hours(1)..=Span::ZERO`. A record that is behind the watermark when it comes is late.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|orders: Stream<u32, EventTime>, payments: Stream<(u32, char)>| {
+    ///     orders
+    ///         .key_by(|id| *id)
+    ///         .interval_join(payments.key_by(|payment| payment.0), Span::ZERO..=seconds(1))
+    ///         .inner(|id, payment| (*id, payment.1))
+    /// });
+    /// let (_, (orders, payments), output) = Driver::start(fragment)?;
+    /// orders.push(1, 0);
+    /// payments.push((1, 'a'), 1_000);
+    /// payments.push((1, 'b'), 1_001);
+    /// assert_eq!(output.records()?, [(1, 'a')]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn interval_join<B, TimeB, PB>(
         self,
         right: Stream<B, TimeB, PB>,
@@ -80,6 +97,25 @@ impl<A: 'static, Time: TimeKind, P> Stream<A, Time, P> {
 
 impl<Left, Right> IntervalJoin<Left, Right> {
     /// Gives two streams: the results, and the late records of either side.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|orders: Stream<u32, EventTime>, payments: Stream<(u32, char)>| {
+    ///     let (_, late) = orders
+    ///         .key_by(|id| *id)
+    ///         .interval_join(payments.key_by(|payment| payment.0), Span::ZERO..=seconds(1))
+    ///         .late_output()
+    ///         .inner(|id, _| *id);
+    ///     late
+    /// });
+    /// let (_, (orders, payments), late) = Driver::start(fragment)?;
+    /// orders.watermark(500);
+    /// payments.watermark(500);
+    /// payments.push((1, 'a'), 200);
+    /// assert_eq!(late.records()?, [Either::Right((1, 'a'))]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn late_output(self) -> IntervalJoin<Left, Right, OutputLate> {
         IntervalJoin { inputs: self.inputs, bounds: self.bounds, late: PhantomData }
     }
@@ -121,21 +157,101 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, PB, L: LatePolicy>
 {
     join_kind! {
         /// Emits each pair.
+        ///
+        /// ```
+        /// # use millstream::prelude::*;
+        /// # use millstream::testing::Driver;
+        /// let fragment = stream!(|orders: Stream<u32, EventTime>, payments: Stream<(u32, char)>| {
+        ///     orders
+        ///         .key_by(|id| *id)
+        ///         .interval_join(payments.key_by(|payment| payment.0), Span::ZERO..=seconds(1))
+        ///         .inner(|id, payment| (*id, payment.1))
+        /// });
+        /// let (_, (orders, payments), output) = Driver::start(fragment)?;
+        /// orders.push(1, 0);
+        /// orders.push(2, 0);
+        /// payments.push((1, 'a'), 500);
+        /// payments.push((3, 'c'), 500);
+        /// orders.end();
+        /// payments.end();
+        /// assert_eq!(output.sorted_records()?, [(1, 'a')]);
+        /// # Ok::<(), millstream::BoxError>(())
+        /// ```
         inner(&A, &B), |join, left, right| join(left?, right?)
     }
 
     join_kind! {
         /// Emits each pair, and each left record that found no partner.
+        ///
+        /// ```
+        /// # use millstream::prelude::*;
+        /// # use millstream::testing::Driver;
+        /// let fragment = stream!(|orders: Stream<u32, EventTime>, payments: Stream<(u32, char)>| {
+        ///     orders
+        ///         .key_by(|id| *id)
+        ///         .interval_join(payments.key_by(|payment| payment.0), Span::ZERO..=seconds(1))
+        ///         .left_outer(|id, payment| (*id, payment.map(|payment| payment.1)))
+        /// });
+        /// let (_, (orders, payments), output) = Driver::start(fragment)?;
+        /// orders.push(1, 0);
+        /// orders.push(2, 0);
+        /// payments.push((1, 'a'), 500);
+        /// payments.push((3, 'c'), 500);
+        /// orders.end();
+        /// payments.end();
+        /// assert_eq!(output.sorted_records()?, [(1, Some('a')), (2, None)]);
+        /// # Ok::<(), millstream::BoxError>(())
+        /// ```
         left_outer(&A, Option<&B>), |join, left, right| join(left?, right)
     }
 
     join_kind! {
         /// Emits each pair, and each right record that found no partner.
+        ///
+        /// ```
+        /// # use millstream::prelude::*;
+        /// # use millstream::testing::Driver;
+        /// let fragment = stream!(|orders: Stream<u32, EventTime>, payments: Stream<(u32, char)>| {
+        ///     orders
+        ///         .key_by(|id| *id)
+        ///         .interval_join(payments.key_by(|payment| payment.0), Span::ZERO..=seconds(1))
+        ///         .right_outer(|id, payment| (payment.1, id.copied()))
+        /// });
+        /// let (_, (orders, payments), output) = Driver::start(fragment)?;
+        /// orders.push(1, 0);
+        /// orders.push(2, 0);
+        /// payments.push((1, 'a'), 500);
+        /// payments.push((3, 'c'), 500);
+        /// orders.end();
+        /// payments.end();
+        /// assert_eq!(output.sorted_records()?, [('a', Some(1)), ('c', None)]);
+        /// # Ok::<(), millstream::BoxError>(())
+        /// ```
         right_outer(Option<&A>, &B), |join, left, right| join(left, right?)
     }
 
     join_kind! {
         /// Emits each pair, and each record that found no partner.
+        ///
+        /// ```
+        /// # use millstream::prelude::*;
+        /// # use millstream::testing::Driver;
+        /// let fragment = stream!(|orders: Stream<u32, EventTime>, payments: Stream<(u32, char)>| {
+        ///     orders
+        ///         .key_by(|id| *id)
+        ///         .interval_join(payments.key_by(|payment| payment.0), Span::ZERO..=seconds(1))
+        ///         .full_outer(|id, payment| (id.copied(), payment.map(|payment| payment.1)))
+        /// });
+        /// let (_, (orders, payments), output) = Driver::start(fragment)?;
+        /// orders.push(1, 0);
+        /// orders.push(2, 0);
+        /// payments.push((1, 'a'), 500);
+        /// payments.push((3, 'c'), 500);
+        /// orders.end();
+        /// payments.end();
+        /// assert_eq!(output.sorted_records()?, [(None, Some('c')), (Some(1), Some('a')), (Some(2), None)]);
+        /// # Ok::<(), millstream::BoxError>(())
+        /// ```
         full_outer(Option<&A>, Option<&B>), |join, left, right| join(left, right)
     }
 }

@@ -21,6 +21,26 @@ use std::marker::PhantomData;
 
 impl<A: 'static, Time: TimeKind, P> Stream<A, Time, P> {
     /// Puts the records of this stream and of `right` that have the same key into the same windows.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|orders: Stream<u32, EventTime>, payments: Stream<(u32, char)>| {
+    ///     orders
+    ///         .key_by(|id| *id)
+    ///         .window_join(payments.key_by(|payment| payment.0), tumbling(seconds(1)))
+    ///         .inner(|id, payment| (*id, payment.1))
+    /// });
+    /// let (_, (orders, payments), output) = Driver::start(fragment)?;
+    /// orders.push(1, 0);
+    /// payments.push((1, 'a'), 500);
+    /// payments.push((1, 'b'), 1_500);
+    /// orders.end();
+    /// payments.end();
+    /// assert_eq!(output.records()?, [(1, 'a')]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "join")]
     pub fn window_join<B, TimeB, PB, W>(
         self,
         right: Stream<B, TimeB, PB>,
@@ -41,6 +61,27 @@ where
     W: WindowAssigner<Either<A, B>>,
 {
     /// Gives `evaluate` the records of both sides when a window fires. Either side may be empty.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|orders: Stream<u32, EventTime>, payments: Stream<(u32, char)>| {
+    ///     orders
+    ///         .key_by(|id| *id)
+    ///         .window_join(payments.key_by(|payment| payment.0), tumbling(seconds(1)))
+    ///         .co_group(|orders, payments| (orders.len(), payments.len()))
+    ///         .map(|group| group.value)
+    /// });
+    /// let (_, (orders, payments), output) = Driver::start(fragment)?;
+    /// orders.push(1, 0);
+    /// payments.push((1, 'a'), 500);
+    /// payments.push((1, 'b'), 1_500);
+    /// orders.end();
+    /// payments.end();
+    /// assert_eq!(output.records()?, [(1, 1), (0, 1)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "cogroup")]
     #[track_caller]
     pub fn co_group<V: 'static, F>(
         self,
@@ -91,6 +132,22 @@ where
     }
 
     /// Emits the result of `join` for every left and right record that share a window, when it fires.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|left: Stream<char, EventTime>, right: Stream<u32>| {
+    ///     left.key_by(|_| ()).window_join(right.key_by(|_| ()), tumbling(seconds(1))).inner(|l, r| (*l, *r))
+    /// });
+    /// let (_, (left, right), output) = Driver::start(fragment)?;
+    /// left.push('a', 0);
+    /// right.push(1, 100);
+    /// right.push(2, 200);
+    /// left.watermark(999);
+    /// right.watermark(999);
+    /// assert_eq!(output.records()?, [('a', 1), ('a', 2)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn inner<U: 'static, F>(
         self,

@@ -15,6 +15,22 @@ use std::marker::PhantomData;
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Emits the records of each key in the order of their timestamps, as the watermark passes them. A record that is
     /// at or behind the watermark when it comes is late.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|letters: Stream<char, EventTime>| {
+    ///     letters.key_by(|_| ()).in_time_order()
+    /// });
+    /// let (_, letters, output) = Driver::start(fragment)?;
+    /// letters.push('b', 20);
+    /// letters.push('a', 10);
+    /// letters.push('c', 30);
+    /// letters.watermark(25);
+    /// assert_eq!(output.records()?, ['a', 'b']);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "sort")]
     #[track_caller]
     pub fn in_time_order(self) -> (node!([T] => [T]), Stream<T, Time>)
     where
@@ -28,6 +44,21 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
 
 impl<T: 'static, Time: TimeKind, P> KeepingLate<Stream<T, Time, P>> {
     /// Like [`Stream::in_time_order`], with the late records as a second stream.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|letters: Stream<char, EventTime>| {
+    ///     let (_, late) = letters.key_by(|_| ()).late_output().in_time_order();
+    ///     late
+    /// });
+    /// let (_, letters, late) = Driver::start(fragment)?;
+    /// letters.watermark(25);
+    /// letters.push('a', 25);
+    /// letters.push('b', 26);
+    /// assert_eq!(late.records()?, ['a']);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn in_time_order(self) -> (node!([T] => [T, T]), (Stream<T, Time>, Stream<T, Time>))
     where

@@ -13,6 +13,54 @@ use millstream_runtime::{Data, Key, KeySelector, Result, StageContext, Stamp, Ti
 use std::marker::PhantomData;
 
 /// A function of a keyed stream that is connected to a broadcast one, such as events and the rules to apply to them.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// /// Emits an account whenever its balance is above the limit, also when the limit falls.
+/// #[derive(Clone)]
+/// struct OverLimit;
+///
+/// type Keyed<'a> = KeyedContext<'a, char, char>;
+///
+/// impl BroadcastProcess for OverLimit {
+///     type Key = char;
+///     type In = (char, u32);
+///     type Broadcast = u32;
+///     type Out = char;
+///     type State = u32;
+///     type Shared = u32;
+///
+///     fn on_record(&self, sale: Self::In, balance: &mut Option<u32>, limit: &u32, context: &mut Keyed) -> Result {
+///         *balance.get_or_insert(0) += sale.1;
+///         self.on_visit(limit, balance, limit, context)
+///     }
+///
+///     fn on_broadcast(&self, new: &u32, limit: &mut u32, _: &mut Context<char>) -> Result<Visit> {
+///         Ok(if *new < std::mem::replace(limit, *new) { Visit::AllKeys } else { Visit::Nothing })
+///     }
+///
+///     fn on_visit(&self, _: &u32, balance: &mut Option<u32>, limit: &u32, context: &mut Keyed) -> Result {
+///         if *balance > Some(*limit) {
+///             context.emit(*context.key());
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// let fragment = stream!(|sales: Stream<(char, u32)>, limits: Stream<u32>| {
+///     sales.key_by(|sale| sale.0).connect(limits.broadcast()).co_process(OverLimit)
+/// });
+/// let (_, (sales, limits), output) = Driver::start(fragment)?;
+/// limits.push_untimed(100);
+/// sales.push(('a', 70), 0);
+/// sales.push(('b', 20), 0);
+/// assert_eq!(output.records()?, []);
+///
+/// limits.push_untimed(50);
+/// assert_eq!(output.records()?, ['a']);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a process function for a keyed and a broadcast stream",
     note = "implement `BroadcastProcess` for it"

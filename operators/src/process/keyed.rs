@@ -14,6 +14,42 @@ use std::marker::PhantomData;
 /// A function of a keyed stream, with a state and timers for each key.
 ///
 /// `Tag` tells a key's timers apart, and `L` is the subtask's [`Local`] value. Leave them out if you need neither.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// /// Emits each sensor that has been silent for a minute.
+/// #[derive(Clone)]
+/// struct Silent;
+///
+/// impl KeyedProcess for Silent {
+///     type Key = char;
+///     type In = char;
+///     type Out = char;
+///     type State = ();
+///
+///     fn on_record(&self, _: char, _: &mut Option<()>, context: &mut KeyedContext<char, char>) -> Result {
+///         context.event_timers().postpone_to(context.event_time()? + minutes(1));
+///         Ok(())
+///     }
+///
+///     fn on_timer(&self, _: Timer, _: &mut Option<()>, context: &mut KeyedContext<char, char>) -> Result {
+///         context.emit(*context.key());
+///         Ok(())
+///     }
+/// }
+///
+/// let fragment = stream!(|sensors: Stream<char, EventTime>| {
+///     sensors.key_by(|sensor| *sensor).process(Silent)
+/// });
+/// let (_, sensors, output) = Driver::start(fragment)?;
+/// sensors.push('a', 0);
+/// sensors.push('b', 0);
+/// sensors.push('b', 30_000);
+/// sensors.watermark(60_000);
+/// assert_eq!(output.records()?, ['a']);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a process function for a keyed stream",
     note = "implement `KeyedProcess` for it; a `CoProcess` or a `BroadcastProcess` is run with `.co_process(..)`"
@@ -53,6 +89,54 @@ pub trait KeyedProcess<Tag = (), L = ()>: Clone + Send + 'static {
 }
 
 /// Like [`KeyedProcess`], for two connected streams with the same key. Both share the state and the timers.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// /// Emits an order on the left when it is paid, and on the right if that takes more than a minute.
+/// #[derive(Clone)]
+/// struct Settle;
+///
+/// type Outcome = Either<u32, u32>;
+///
+/// impl CoProcess for Settle {
+///     type Key = u32;
+///     type Left = u32;
+///     type Right = u32;
+///     type Out = Outcome;
+///     type State = u32;
+///
+///     fn on_left(&self, order: u32, open: &mut Option<u32>, context: &mut KeyedContext<u32, Outcome>) -> Result {
+///         *open = Some(order);
+///         context.event_timers().set(context.event_time()? + minutes(1));
+///         Ok(())
+///     }
+///
+///     fn on_right(&self, _: u32, open: &mut Option<u32>, context: &mut KeyedContext<u32, Outcome>) -> Result {
+///         open.take().into_iter().for_each(|order| context.emit(Either::Left(order)));
+///         Ok(())
+///     }
+///
+///     fn on_timer(&self, _: Timer, open: &mut Option<u32>, context: &mut KeyedContext<u32, Outcome>) -> Result {
+///         open.take().into_iter().for_each(|order| context.emit(Either::Right(order)));
+///         Ok(())
+///     }
+/// }
+///
+/// let fragment = stream!(|orders: Stream<u32, EventTime>, payments: Stream<u32>| {
+///     let outcomes = orders.key_by(|id| *id).connect(payments.key_by(|id| *id)).co_process(Settle);
+///     let (paid, overdue) = outcomes.split_map(|outcome| outcome);
+///     (paid, overdue)
+/// });
+/// let (_, (orders, payments), (paid, overdue)) = Driver::start(fragment)?;
+/// orders.push(1, 0);
+/// orders.push(2, 0);
+/// payments.push(1, 500);
+/// orders.watermark(60_000);
+/// payments.watermark(60_000);
+/// assert_eq!((paid.records()?, overdue.records()?), (vec![1], vec![2]));
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a process function for two keyed streams",
     note = "implement `CoProcess` for it; for a `BroadcastProcess`, call `.broadcast()` on the second stream"

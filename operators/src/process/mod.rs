@@ -31,7 +31,39 @@ use millstream_runtime::timers::TimerTag;
 use millstream_runtime::{Data, KeySelector};
 
 impl<T: 'static, Time: TimeKind, S: KeySelector<T>> Stream<T, Time, ByKey<S>> {
-    /// Runs a [`KeyedProcess`].
+    /// Runs a [`KeyedProcess`], whose own example has a timer.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// /// Emits the second record of each key.
+    /// #[derive(Clone)]
+    /// struct Second;
+    ///
+    /// impl KeyedProcess for Second {
+    ///     type Key = char;
+    ///     type In = (char, u32);
+    ///     type Out = u32;
+    ///     type State = u32;
+    ///
+    ///     fn on_record(&self, sale: Self::In, n: &mut Option<u32>, context: &mut KeyedContext<char, u32>) -> Result {
+    ///         if *n.insert(n.unwrap_or(0) + 1) == 2 {
+    ///             context.emit(sale.1);
+    ///         }
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([('a', 1), ('b', 5), ('a', 2)]))
+    ///         .key_by(|sale| sale.0)
+    ///         .process(Second)
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [2]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn process<F, Tag: TimerTag, L: Local<F>>(
         mut self,
@@ -54,6 +86,32 @@ impl<T: 'static, Time: TimeKind, S: KeySelector<T>> Stream<T, Time, ByKey<S>> {
 
 impl<T: 'static, Time: TimeKind, P: Unkeyed> Stream<T, Time, P> {
     /// Runs a [`Process`].
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// /// Numbers the records of each subtask.
+    /// #[derive(Clone)]
+    /// struct Number;
+    ///
+    /// impl Process for Number {
+    ///     type In = char;
+    ///     type Out = (u32, char);
+    ///     type State = u32;
+    ///
+    ///     fn on_record(&self, letter: char, seen: &mut Option<u32>, context: &mut Context<Self::Out>) -> Result {
+    ///         context.emit((*seen.insert(seen.unwrap_or(0) + 1), letter));
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter("ab".chars())).process(Number).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [(1, 'a'), (2, 'b')]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn process<F, L: Local<F>>(self, function: F) -> (node!([T] => [F::Out]), Stream<F::Out, Time>)
     where

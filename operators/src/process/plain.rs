@@ -9,6 +9,40 @@ use serde::{Deserialize, Serialize};
 use std::task::Poll;
 
 /// A function of a stream with no key, with one state for each subtask. `L` is the subtask's [`Local`] value.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// /// Emits the records in batches of two, and what is left at the end.
+/// #[derive(Clone)]
+/// struct Pairs;
+///
+/// impl Process for Pairs {
+///     type In = u32;
+///     type Out = Vec<u32>;
+///     type State = Vec<u32>;
+///
+///     fn on_record(&self, number: u32, batch: &mut Option<Vec<u32>>, context: &mut Context<Vec<u32>>) -> Result {
+///         batch.get_or_insert_default().push(number);
+///         if let Some(full) = batch.take_if(|batch| batch.len() == 2) {
+///             context.emit(full);
+///         }
+///         Ok(())
+///     }
+///
+///     fn finish(&self, batch: Option<Vec<u32>>, context: &mut Context<Vec<u32>>) -> Result {
+///         batch.into_iter().for_each(|rest| context.emit(rest));
+///         Ok(())
+///     }
+/// }
+///
+/// let output = Collected::new();
+/// let job = stream!({
+///     source(iter(1..=3)).process(Pairs).sink(collect(&output));
+/// });
+/// job.run(&Options::default())?;
+/// assert_eq!(output.take(), [vec![1, 2], vec![3]]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a process function for a stream with no key",
     label = "this stream has no key",

@@ -16,6 +16,17 @@ use one_to_one::WithTimestamp;
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Turns each record into another, which keeps its timestamp.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([1, 2, 3])).map(|n| n * 10).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [10, 20, 30]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn map<U: 'static, F>(self, map: F) -> (node!([T] => [U]), Stream<U, Time>)
     where
@@ -26,6 +37,17 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Keeps the records for which `keep` says yes.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter(1..=5)).filter(|n| n % 2 == 1).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [1, 3, 5]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn filter<F>(self, keep: F) -> (node!([T] => [T]), Stream<T, Time>)
     where
@@ -37,6 +59,17 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Turns each record into another, or drops it.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter(["1", "two", "3"])).filter_map(|text| text.parse::<u32>().ok()).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [1, 3]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn filter_map<U: 'static, F>(self, map: F) -> (node!([T] => [U]), Stream<U, Time>)
     where
@@ -48,6 +81,17 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
 
     /// Turns each record into any number. The iterator is advanced only while there is room downstream, so it may be
     /// very long; a checkpoint waits for its end.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([2, 0, 3])).flat_map(|n| 0..n).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [0, 1, 0, 1, 2]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn flat_map<I, F>(self, map: F) -> (node!([T] => [I::Item]), Stream<I::Item, Time>)
     where
@@ -59,6 +103,17 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Turns each record that is a collection, an `Option` or a `Result` into its items.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([vec![1, 2], vec![], vec![3]])).flatten().sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [1, 2, 3]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn flatten(self) -> (node!([T] => [T::Item]), Stream<T::Item, Time>)
     where
@@ -70,6 +125,19 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
 
     /// Like [`flat_map`](Stream::flat_map), for output that borrows from the record while it is made. All that one
     /// call emits is held in memory.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([String::from("to be or")]))
+    ///         .flat_map_with(|line, words| words.extend(line.split(' ').map(str::to_owned)))
+    ///         .sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), ["to", "be", "or"]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn flat_map_with<U: 'static, F>(self, emit: F) -> (node!([T] => [U]), Stream<U, Time>)
     where
@@ -80,6 +148,19 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Shows each record to `look`, and passes it on.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let (log, seen) = std::sync::mpsc::channel();
+    /// let output = Collected::new();
+    /// let job = stream!({
+    ///     source(iter([1, 2])).inspect(|n| log.send(*n).unwrap()).sink(collect(&output));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!(output.take(), [1, 2]);
+    /// assert_eq!(Vec::from_iter(seen.try_iter()), [1, 2]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn inspect<F>(self, look: F) -> (node!([T] => [T]), Stream<T, Time>)
     where
@@ -94,6 +175,18 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Pairs each record with its timestamp. A record that has none, as from a processing timer, stops the job.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|letters: Stream<char, EventTime>| {
+    ///     letters.with_timestamp()
+    /// });
+    /// let (_, input, output) = Driver::start(fragment)?;
+    /// input.push('a', 250);
+    /// assert_eq!(output.records()?, [('a', 250)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn with_timestamp(self) -> (node!([T] => [(T, Timestamp)]), Stream<(T, Timestamp), Time>)
     where
@@ -104,6 +197,19 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Gives two streams: the values and the errors of `map`.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let (numbers, errors) = (Collected::new(), Collected::new());
+    /// let job = stream!({
+    ///     let (first, second) = source(iter(["1", "two"])).try_map(|text| text.parse::<u32>().map_err(|_| text));
+    ///     first.sink(collect(&numbers));
+    ///     second.sink(collect(&errors));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!((numbers.take(), errors.take()), (vec![1], vec!["two"]));
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn try_map<U: 'static, E: 'static, F>(
         self,
@@ -118,6 +224,20 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Gives two streams: the records for which `test` says yes, and the others.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let (even, odd) = (Collected::new(), Collected::new());
+    /// let job = stream!({
+    ///     let (first, second) = source(iter(1..=4)).split(|n| n % 2 == 0);
+    ///     first.sink(collect(&even));
+    ///     second.sink(collect(&odd));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!((even.take(), odd.take()), (vec![2, 4], vec![1, 3]));
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "partition")]
     #[track_caller]
     pub fn split<F>(self, test: F) -> (node!([T] => [T, T]), (Stream<T, Time>, Stream<T, Time>))
     where
@@ -129,6 +249,21 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Gives two streams of their own types. A process function gets a side output by emitting [`Either`] into this.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// let (digits, letters) = (Collected::new(), Collected::new());
+    /// let job = stream!({
+    ///     let (first, second) =
+    ///         source(iter("a1".chars())).split_map(|c| c.to_digit(10).map_or(Either::Right(c), Either::Left));
+    ///     first.sink(collect(&digits));
+    ///     second.sink(collect(&letters));
+    /// });
+    /// job.run(&Options::default())?;
+    /// assert_eq!((digits.take(), letters.take()), (vec![1], vec!['a']));
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "side_output")]
     #[track_caller]
     pub fn split_map<A: 'static, B: 'static, F>(
         self,

@@ -61,11 +61,46 @@ fn domain_of<Time: TimeKind>() -> Option<TimeDomain> {
 pub struct Regular<Time = EventTime>(Grid, PhantomData<Time>);
 
 /// Windows of `size` that follow each other, aligned to the epoch.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(tumbling(seconds(1)))
+///         .aggregate(sum(|n| *n))
+///         .map(|total| (total.window.start, total.window.end, total.value))
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// numbers.push(1, 0);
+/// numbers.push(2, 999);
+/// numbers.push(4, 1_000);
+/// numbers.end();
+/// assert_eq!(output.records()?, [(0, 1_000, 3), (1_000, 2_000, 4)]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn tumbling(size: Span) -> Regular {
     sliding(size, size)
 }
 
 /// Windows of `size`, one starting every `slide`, aligned to the epoch.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(sliding(seconds(2), seconds(1)))
+///         .aggregate(sum(|n| *n))
+///         .map(|total| (total.window.start, total.window.end, total.value))
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// numbers.push(1, 1_500);
+/// numbers.push(2, 2_500);
+/// numbers.end();
+/// assert_eq!(output.records()?, [(0, 2_000, 1), (1_000, 3_000, 3), (2_000, 4_000, 2)]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn sliding(size: Span, slide: Span) -> Regular {
     Regular(Grid::new(size, slide), PhantomData)
 }
@@ -118,11 +153,47 @@ pub struct Sessions<G, Time = EventTime>(G, PhantomData<Time>);
 pub struct GapOf<F>(F);
 
 /// Windows that last for as long as a key's records are at most `gap` apart, and end `gap` after the last.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(session(seconds(1)))
+///         .aggregate(sum(|n| *n))
+///         .map(|total| (total.window.start, total.window.end, total.value))
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// numbers.push(1, 0);
+/// numbers.push(2, 800);
+/// numbers.push(4, 5_000);
+/// numbers.end();
+/// assert_eq!(output.records()?, [(0, 1_800, 3), (5_000, 6_000, 4)]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn session(gap: Span) -> Sessions<Span> {
     Sessions(gap, PhantomData)
 }
 
 /// Like [`session`], with a gap for each record.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(dynamic_session(|n| seconds(i64::from(*n))))
+///         .aggregate(sum(|n| *n))
+///         .map(|total| (total.window.start, total.window.end, total.value))
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// numbers.push(3, 0);
+/// numbers.push(1, 2_500);
+/// numbers.push(1, 4_000);
+/// numbers.end();
+/// assert_eq!(output.records()?, [(0, 3_500, 4), (4_000, 5_000, 1)]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn dynamic_session<T, F: Fn(&T) -> Span>(gap: F) -> Sessions<GapOf<F>> {
     Sessions(GapOf(gap), PhantomData)
 }
@@ -208,6 +279,20 @@ impl<T, G: Gap<T>, Time: TimeKind> WindowAssigner<T> for Sessions<G, Time> {
 pub struct GlobalWindow;
 
 /// One window for each key, which never ends. It fires only if it is given a trigger.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::triggers::on_count;
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers.window_all(global()).trigger(on_count(2)).aggregate(sum(|n| *n)).map(|result| result.value)
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// [1, 2, 3, 4].into_iter().for_each(|n| numbers.push(n, 0));
+/// assert_eq!(output.records()?, [3, 10]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn global() -> GlobalWindow {
     GlobalWindow
 }

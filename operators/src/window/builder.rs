@@ -86,6 +86,26 @@ impl<Input, A> Windowed<Input, A> {
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// Puts the records of each key into windows.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|sales: Stream<(char, u32), EventTime>| {
+    ///     sales
+    ///         .key_by(|sale| sale.0)
+    ///         .window(tumbling(seconds(1)))
+    ///         .aggregate(sum(|sale| sale.1))
+    ///         .map(|total| (total.key, total.value))
+    /// });
+    /// let (_, sales, output) = Driver::start(fragment)?;
+    /// sales.push(('a', 1), 100);
+    /// sales.push(('b', 5), 200);
+    /// sales.push(('a', 2), 300);
+    /// sales.watermark(999);
+    /// assert_eq!(output.sorted_records()?, [('a', 3), ('b', 5)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "time_window")]
     pub fn window<A: WindowAssigner<T>>(self, assigner: A) -> Windowed<Self, A>
     where
         A::Needs: MetBy<Time>,
@@ -94,6 +114,21 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Puts all records into the same windows, which one subtask holds.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers.window_all(tumbling(seconds(1))).aggregate(sum(|n| *n)).map(|result| result.value)
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// numbers.push(1, 100);
+    /// numbers.push(2, 900);
+    /// numbers.push(4, 1_000);
+    /// numbers.watermark(999);
+    /// assert_eq!(output.records()?, [3]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn window_all<A: WindowAssigner<T>>(self, assigner: A) -> Windowed<Stream<T, Time, ByKey<NoKey>>, A>
     where
         A::Needs: MetBy<Time>,
@@ -102,11 +137,35 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Windows of `size` records of each key. One that is not full at the end of the input does not fire.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers.key_by(|n| n % 2).count_window(2).aggregate(sum(|n| *n)).map(|result| result.value)
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// [1, 2, 3, 4, 5].into_iter().for_each(|n| numbers.push(n, 0));
+    /// assert_eq!(output.records()?, [4, 6]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn count_window(self, size: u64) -> Windowed<Self, GlobalWindow, Purging<OnCount>> {
         Windowed::new(self, global()).trigger(purging(on_count(size)))
     }
 
     /// Windows of the last `size` records of each key, one for every `slide` records.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers.key_by(|_| ()).sliding_count_window(3, 2).aggregate(sum(|n| *n)).map(|result| result.value)
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// [1, 2, 3, 4].into_iter().for_each(|n| numbers.push(n, 0));
+    /// assert_eq!(output.records()?, [1 + 2, 2 + 3 + 4]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn sliding_count_window(
         self,
         size: usize,
@@ -119,6 +178,24 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
 
 impl<Input, A, Tr, E, L> Windowed<Input, A, Tr, E, L> {
     /// Replaces the trigger, which otherwise fires at the end of each window.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// use millstream::window::triggers::on_count;
+    ///
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers
+    ///         .window_all(tumbling(seconds(1)))
+    ///         .trigger(on_count(2))
+    ///         .aggregate(sum(|n| *n))
+    ///         .map(|result| result.value)
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// [1, 2, 3].into_iter().for_each(|n| numbers.push(n, 0));
+    /// assert_eq!(output.records()?, [3]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn trigger<Other>(self, trigger: Other) -> Windowed<Input, A, Other, E, L> {
         let WindowSpec { assigner, lateness, may_pre_aggregate, late, .. } = self.spec;
         let spec = WindowSpec { assigner, trigger, lateness, may_pre_aggregate, late };
@@ -126,12 +203,46 @@ impl<Input, A, Tr, E, L> Windowed<Input, A, Tr, E, L> {
     }
 
     /// Keeps each event-time window for this long after its end. A record that comes meanwhile fires it again.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers
+    ///         .window_all(tumbling(seconds(1)))
+    ///         .allowed_lateness(seconds(5))
+    ///         .aggregate(sum(|n| *n))
+    ///         .map(|total| (total.value, total.is_update))
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// numbers.push(1, 100);
+    /// numbers.watermark(999);
+    /// numbers.push(2, 200);
+    /// assert_eq!(output.records()?, [(1, false), (3, true)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn allowed_lateness(mut self, lateness: Span) -> Self {
         self.spec.lateness = lateness;
         self
     }
 
     /// Gives two streams: the results, and the records that came too late for any window.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     let (totals, late) = numbers.window_all(tumbling(seconds(1))).late_output().aggregate(sum(|n| *n));
+    ///     (totals.map(|total| total.value), late)
+    /// });
+    /// let (_, numbers, (totals, late)) = Driver::start(fragment)?;
+    /// numbers.push(1, 100);
+    /// numbers.watermark(999);
+    /// numbers.push(2, 200);
+    /// assert_eq!((totals.records()?, late.records()?), (vec![1], vec![2]));
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
+    #[doc(alias = "side_output_late_data")]
     pub fn late_output(self) -> Windowed<Input, A, Tr, E, OutputLate> {
         let WindowSpec { assigner, trigger, lateness, may_pre_aggregate, .. } = self.spec;
         let spec = WindowSpec { assigner, trigger, lateness, may_pre_aggregate, late: PhantomData };
@@ -139,6 +250,25 @@ impl<Input, A, Tr, E, L> Windowed<Input, A, Tr, E, L> {
     }
 
     /// Shuffles every record as it is, which is faster when keys hardly repeat.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers
+    ///         .key_by(|id| *id)
+    ///         .window(tumbling(seconds(1)))
+    ///         .without_pre_aggregation()
+    ///         .aggregate(count())
+    ///         .map(|result| result.value)
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// numbers.push(7, 100);
+    /// numbers.push(7, 200);
+    /// numbers.watermark(999);
+    /// assert_eq!(output.records()?, [2]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn without_pre_aggregation(mut self) -> Self {
         self.spec.may_pre_aggregate = false;
         self
@@ -177,6 +307,22 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, E, L: LatePolicy>
     Windowed<Stream<T, Time, P>, A, Tr, E, L>
 {
     /// Keeps every record, and gives those of a window to `evaluate` with its key when it fires.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers
+    ///         .window_all(tumbling(seconds(1)))
+    ///         .process(|_key, window, numbers| (window.end, numbers[numbers.len() / 2]))
+    ///         .map(|result| result.value)
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// [1, 5, 9].into_iter().for_each(|n| numbers.push(n, 0));
+    /// numbers.watermark(999);
+    /// assert_eq!(output.records()?, [(1_000, 5)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn process<V: 'static, F>(self, evaluate: F) -> finished!(V)
     where
@@ -220,11 +366,43 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, L: LatePolicy>
     Windowed<Stream<T, Time, P>, A, Tr, NoEvictor, L>
 {
     /// Makes the window keep its records, and lets `evictor` remove some at each firing.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// use millstream::window::evictors::keep_last;
+    ///
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers
+    ///         .window_all(tumbling(seconds(1)))
+    ///         .evictor(keep_last(2))
+    ///         .aggregate(sum(|n| *n))
+    ///         .map(|result| result.value)
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// [1, 2, 4].into_iter().for_each(|n| numbers.push(n, 0));
+    /// numbers.watermark(999);
+    /// assert_eq!(output.records()?, [6]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn evictor<E>(self, evictor: E) -> Windowed<Stream<T, Time, P>, A, Tr, Evicting<E>, L> {
         Windowed { input: self.input, spec: self.spec, evictor: Evicting(evictor) }
     }
 
     /// Sums up each window as its records come.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers.window_all(tumbling(seconds(1))).aggregate((count(), max(|n| *n))).map(|result| result.value)
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// [1, 5, 2].into_iter().for_each(|n| numbers.push(n, 0));
+    /// numbers.watermark(999);
+    /// assert_eq!(output.records()?, [(3, Some(5))]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn aggregate<G: Aggregate<T>>(self, aggregate: G) -> finished!(G::Output)
     where
@@ -247,6 +425,19 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, L: LatePolicy>
     }
 
     /// Combines the records of each window into one as they come.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers.window_all(tumbling(seconds(1))).reduce(|a, b| a * b).map(|result| result.value)
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// [2, 3, 4].into_iter().for_each(|n| numbers.push(n, 0));
+    /// numbers.watermark(999);
+    /// assert_eq!(output.records()?, [24]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn reduce<F>(self, combine: F) -> finished!(T)
     where
@@ -263,6 +454,25 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, E, L: LatePolicy>
     Windowed<Stream<T, Time, P>, A, Tr, Evicting<E>, L>
 {
     /// Sums up the records that the evictor leaves.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// use millstream::window::evictors::keep_last;
+    ///
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers
+    ///         .window_all(tumbling(seconds(1)))
+    ///         .evictor(keep_last(2))
+    ///         .aggregate(mean(|n| *n))
+    ///         .map(|result| result.value)
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// [9, 2, 4].into_iter().for_each(|n| numbers.push(n, 0));
+    /// numbers.watermark(999);
+    /// assert_eq!(output.records()?, [Some(3.0)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn aggregate<G: Aggregate<T>>(self, aggregate: G) -> finished!(G::Output)
     where
@@ -279,6 +489,25 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, E, L: LatePolicy>
     }
 
     /// Combines the records that the evictor leaves into one. If it leaves none, nothing is emitted.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// use millstream::window::evictors::keep_last;
+    ///
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers
+    ///         .window_all(tumbling(seconds(1)))
+    ///         .evictor(keep_last(2))
+    ///         .reduce(|a, b| a * b)
+    ///         .map(|result| result.value)
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// [9, 2, 4].into_iter().for_each(|n| numbers.push(n, 0));
+    /// numbers.watermark(999);
+    /// assert_eq!(output.records()?, [8]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     #[track_caller]
     pub fn reduce<F>(self, combine: F) -> finished!(T)
     where

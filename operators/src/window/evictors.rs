@@ -82,6 +82,25 @@ impl<T> Evictor<T> for NoEvictor {
 pub struct KeepLast(usize);
 
 /// Keeps the last `count` records.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::evictors::keep_last;
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(tumbling(seconds(1)))
+///         .evictor(keep_last(2))
+///         .aggregate(sum(|n| *n))
+///         .map(|result| result.value)
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// [1, 2, 4].into_iter().for_each(|n| numbers.push(n, 0));
+/// numbers.end();
+/// assert_eq!(output.records()?, [6]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn keep_last(count: usize) -> KeepLast {
     KeepLast(count)
 }
@@ -99,6 +118,27 @@ impl<T> Evictor<T> for KeepLast {
 pub struct KeepRecent(Span);
 
 /// Keeps the records that are less than `span` older than the latest, and any that have no timestamp.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::evictors::keep_recent;
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(tumbling(seconds(1)))
+///         .evictor(keep_recent(millis(500)))
+///         .aggregate(sum(|n| *n))
+///         .map(|result| result.value)
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// numbers.push(1, 100);
+/// numbers.push(2, 600);
+/// numbers.push(4, 900);
+/// numbers.end();
+/// assert_eq!(output.records()?, [6]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn keep_recent(span: Span) -> KeepRecent {
     KeepRecent(span)
 }
@@ -123,6 +163,25 @@ pub struct KeepNear<D, F> {
 }
 
 /// Keeps the records whose `delta` from the last one is below `threshold`.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::evictors::keep_near;
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(tumbling(seconds(1)))
+///         .evictor(keep_near(3, |n, last| n.abs_diff(*last)))
+///         .aggregate(sum(|n| *n))
+///         .map(|result| result.value)
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// [1, 2, 4].into_iter().for_each(|n| numbers.push(n, 0));
+/// numbers.end();
+/// assert_eq!(output.records()?, [6]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn keep_near<T, D: PartialOrd, F: Fn(&T, &T) -> D>(threshold: D, delta: F) -> KeepNear<D, F> {
     KeepNear { threshold, delta }
 }

@@ -78,6 +78,23 @@ impl<K, V> WindowResult<K, V> {
     }
 
     /// The same firing with another value.
+    ///
+    /// ```
+    /// # use millstream::prelude::*;
+    /// # use millstream::testing::Driver;
+    /// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+    ///     numbers
+    ///         .window_all(tumbling(seconds(1)))
+    ///         .aggregate(count())
+    ///         .map(|result| result.map(|count| count > 1))
+    ///
+    /// });
+    /// let (_, numbers, output) = Driver::start(fragment)?;
+    /// [1, 2].into_iter().for_each(|n| numbers.push(n, 0));
+    /// numbers.watermark(999);
+    /// assert_eq!(output.records()?, [WindowResult::new((), Window { start: 0, end: 1_000 }, true)]);
+    /// # Ok::<(), millstream::BoxError>(())
+    /// ```
     pub fn map<U>(self, map: impl FnOnce(V) -> U) -> WindowResult<K, U> {
         WindowResult { key: self.key, window: self.window, value: map(self.value), is_update: self.is_update }
     }

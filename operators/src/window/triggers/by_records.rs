@@ -8,6 +8,20 @@ use millstream_runtime::{Data, Result};
 pub struct OnCount(u64);
 
 /// Fires at every `count` records.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::triggers::on_count;
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers.window_all(global()).trigger(on_count(2)).aggregate(sum(|n| *n)).map(|result| result.value)
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// [1, 2, 3, 4, 5].into_iter().for_each(|n| numbers.push(n, 0));
+/// assert_eq!(output.records()?, [3, 10]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn on_count(count: u64) -> OnCount {
     OnCount(count)
 }
@@ -48,6 +62,24 @@ pub struct OnDelta<D, F> {
 
 /// Fires at a record whose `delta` from the reference is above `threshold`. The reference, which `delta` gets first,
 /// is the window's first record, and then the last one that fired.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::triggers::on_delta;
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(global())
+///         .trigger(on_delta(5, |reference, n| n.abs_diff(*reference)))
+///         .aggregate(sum(|n| *n))
+///         .map(|result| result.value)
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// [1, 4, 7, 8].into_iter().for_each(|n| numbers.push(n, 0));
+/// assert_eq!(output.records()?, [1 + 4 + 7]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn on_delta<T, D: PartialOrd, F: Fn(&T, &T) -> D>(threshold: D, delta: F) -> OnDelta<D, F> {
     OnDelta { threshold, delta }
 }

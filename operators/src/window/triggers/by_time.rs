@@ -25,11 +25,51 @@ fn name_of(domain: TimeDomain) -> &'static str {
 pub struct AtEnd(TimeDomain);
 
 /// Fires when the watermark reaches the end of the window, and again for each late record that is still allowed.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::triggers::on_event_time;
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(tumbling(seconds(1)))
+///         .trigger(on_event_time())
+///         .aggregate(sum(|n| *n))
+///         .map(|result| result.value)
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// numbers.push(1, 0);
+/// numbers.watermark(998);
+/// assert!(output.records()?.is_empty());
+/// numbers.watermark(999);
+/// assert_eq!(output.records()?, [1]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn on_event_time() -> AtEnd {
     AtEnd(TimeDomain::Event)
 }
 
 /// Fires when the clock has passed the end of the window.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::triggers::on_processing_time;
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(tumbling(seconds(1)).processing_time())
+///         .trigger(on_processing_time())
+///         .aggregate(sum(|n| *n))
+///         .map(|result| result.value)
+/// });
+/// let (driver, numbers, output) = Driver::start(fragment)?;
+/// numbers.push_untimed(1);
+/// driver.advance_clock(seconds(1));
+/// assert_eq!(output.records()?, [1]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn on_processing_time() -> AtEnd {
     AtEnd(TimeDomain::Processing)
 }
@@ -112,11 +152,53 @@ pub struct Continuous {
 }
 
 /// Fires at each multiple of `interval` in event time after the window's first record, and at its end.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::triggers::continuous_event_time;
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(tumbling(seconds(1)))
+///         .trigger(continuous_event_time(millis(500)))
+///         .aggregate(sum(|n| *n))
+///         .map(|result| result.value)
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// numbers.push(1, 100);
+/// numbers.watermark(500);
+/// numbers.push(2, 600);
+/// numbers.watermark(999);
+/// assert_eq!(output.records()?, [1, 3]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn continuous_event_time(interval: Span) -> Continuous {
     Continuous { domain: TimeDomain::Event, interval }
 }
 
 /// Fires at each multiple of `interval` on the clock after the window's first record, up to its end.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::triggers::continuous_processing_time;
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(global())
+///         .trigger(continuous_processing_time(millis(500)))
+///         .aggregate(sum(|n| *n))
+///         .map(|result| result.value)
+/// });
+/// let (driver, numbers, output) = Driver::start(fragment)?;
+/// numbers.push(1, 0);
+/// driver.set_clock(501);
+/// numbers.push(2, 0);
+/// driver.set_clock(1_001);
+/// assert_eq!(output.records()?, [1, 3]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn continuous_processing_time(interval: Span) -> Continuous {
     Continuous { domain: TimeDomain::Processing, interval }
 }

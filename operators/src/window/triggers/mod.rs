@@ -51,6 +51,36 @@ impl Action {
 }
 
 /// Decides when a window fires. It has a state and timers for each key and window.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::triggers::{Action, Trigger, TriggerContext};
+///
+/// /// Ends a batch at each zero.
+/// #[derive(Clone)]
+/// struct AtZero;
+///
+/// impl Trigger<u32> for AtZero {
+///     type State = ();
+///
+///     fn describe(&self) -> String {
+///         "at each zero".into()
+///     }
+///
+///     fn on_record(&self, number: &u32, _: &mut Option<()>, _: &mut TriggerContext) -> Result<Action> {
+///         Ok(if *number == 0 { Action::FireAndPurge } else { Action::Continue })
+///     }
+/// }
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers.window_all(global()).trigger(AtZero).aggregate(sum(|n| *n)).map(|result| result.value)
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// [1, 2, 0, 4, 0, 8].into_iter().for_each(|n| numbers.push(n, 0));
+/// assert_eq!(output.records()?, [3, 4]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a trigger for records of type `{T}`",
     note = "see `millstream::window::triggers`"

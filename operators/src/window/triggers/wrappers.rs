@@ -11,6 +11,24 @@ use serde::{Deserialize, Serialize};
 pub struct Purging<Inner>(Inner);
 
 /// Empties the window each time that `inner` fires it.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::triggers::{on_count, purging};
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(global())
+///         .trigger(purging(on_count(2)))
+///         .aggregate(sum(|n| *n))
+///         .map(|result| result.value)
+/// });
+/// let (_, numbers, output) = Driver::start(fragment)?;
+/// [1, 2, 3, 4].into_iter().for_each(|n| numbers.push(n, 0));
+/// assert_eq!(output.records()?, [3, 7]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn purging<Inner>(inner: Inner) -> Purging<Inner> {
     Purging(inner)
 }
@@ -63,6 +81,25 @@ pub struct Timeout<Inner> {
 
 /// Fires when `inner` does, and also once `timeout` has passed on the clock since the first record that did not.
 /// As in Flink, every timer of the window fires it, and a timeout clears `inner` unless told otherwise.
+///
+/// ```
+/// # use millstream::prelude::*;
+/// # use millstream::testing::Driver;
+/// use millstream::window::triggers::{on_count, with_timeout};
+///
+/// let fragment = stream!(|numbers: Stream<u32, EventTime>| {
+///     numbers
+///         .window_all(global())
+///         .trigger(with_timeout(on_count(100), seconds(1)))
+///         .aggregate(sum(|n| *n))
+///         .map(|result| result.value)
+/// });
+/// let (driver, numbers, output) = Driver::start(fragment)?;
+/// [1, 2].into_iter().for_each(|n| numbers.push(n, 0));
+/// driver.advance_clock(seconds(2));
+/// assert_eq!(output.records()?, [3]);
+/// # Ok::<(), millstream::BoxError>(())
+/// ```
 pub fn with_timeout<Inner>(inner: Inner, timeout: Span) -> Timeout<Inner> {
     Timeout { inner, timeout, resets_on_record: false, clears_on_timeout: true }
 }
