@@ -3,32 +3,47 @@
 //! No release that is compatible with this one adds a name here, since it could clash with a name that a program gets
 //! from another `*`. A name that you define or import yourself takes precedence.
 
+#[doc(no_inline)]
 pub use crate::stream;
+#[doc(no_inline)]
 pub use crate::{Job, Options};
 #[cfg(feature = "time")]
+#[doc(no_inline)]
 pub use millstream_connectors::IsoTime;
 #[cfg(feature = "files")]
+#[doc(no_inline)]
 pub use millstream_connectors::files;
 #[cfg(feature = "kafka")]
+#[doc(no_inline)]
 pub use millstream_connectors::kafka;
 #[cfg(feature = "postgres")]
+#[doc(no_inline)]
 pub use millstream_connectors::postgres;
+#[doc(no_inline)]
 pub use millstream_connectors::{
     Collected, channel, channels, collect, for_each, iter, iter_splits, slices, stderr, stdout,
 };
+#[doc(no_inline)]
 pub use millstream_operators::aggregate::{
     Aggregate, count, count_distinct, count_if, folding, max, max_by_key, mean, min, min_by_key, sum, top_n,
     top_n_by_key,
 };
 #[cfg(feature = "async")]
+#[doc(no_inline)]
 pub use millstream_operators::asynchronous::requests;
+#[doc(no_inline)]
 pub use millstream_operators::fragment::{Four, Fragment, KeyedStream, NoStream, Three, Two, WithTime};
+#[doc(no_inline)]
 pub use millstream_operators::iteration::{rounds, until_all};
+#[doc(no_inline)]
 pub use millstream_operators::process::{
     BroadcastProcess, CoProcess, Context, KeyedContext, KeyedProcess, Process, Timer, Visit,
 };
+#[doc(no_inline)]
 pub use millstream_operators::window::{Window, WindowResult, dynamic_session, global, session, sliding, tumbling};
+#[doc(no_inline)]
 pub use millstream_operators::{Either, Stream};
+#[doc(no_inline)]
 pub use millstream_operators::{source, try_source};
 pub use millstream_runtime::source::{Source, monotonous, out_of_order};
 pub use millstream_runtime::time::{EventTime, Untimed, days, hours, millis, minutes, seconds};

@@ -37,7 +37,7 @@ struct Flight {
 
 impl Flight {
     fn time(&self) -> Timestamp {
-        self.time_hour.millis() + minutes(self.minute.into()).as_millis()
+        self.time_hour.as_millis() + minutes(self.minute.into())
     }
 }
 
@@ -137,7 +137,7 @@ fn a_flight_pairs_with_none_one_or_two_observations() {
 
     let mut reports = found.take();
     assert_eq!(reports.len(), 4 + 3);
-    reports.retain(|report| report.window_start == "2025-03-01T10:00:00Z".parse::<IsoTime>().unwrap().millis());
+    reports.retain(|report| report.window_start == "2025-03-01T10:00:00Z".parse::<IsoTime>().unwrap().as_millis());
     reports.sort_by(|a, b| a.origin.cmp(&b.origin));
     let [ewr, jfk] = &reports[..] else { panic!("{reports:?}") };
     assert_eq!((ewr.pairs, ewr.cancelled, ewr.delayed, ewr.max_delay), (3, 0, 2, Some(40)));

@@ -198,6 +198,8 @@ mod tests {
     #[test]
     fn every_stage_has_an_example_that_uses_it_and_asserts() {
         let items = documented_items(Path::new("../operators/src"));
+        // Getters and the macro's own plumbing may share a stage's name.
+        let is_stage = |line: &str, text: &str| !line.contains("(&self)") && !text.starts_with("See [");
         let mut lacking = Vec::new();
         for name in TABLE.iter().flat_map(|(names, ..)| names.iter().copied()).chain(["source", "try_source"]) {
             // These two are no methods of a stream. The joins of an interval are written in a macro, with no `fn`.
@@ -207,7 +209,7 @@ mod tests {
                 let example = text.split("```\n").nth(1).unwrap_or_default();
                 ["stream!(", &format!("{name}("), "assert"].iter().all(|part| example.contains(part))
             };
-            let methods = Vec::from_iter(items.iter().filter(|(line, _)| is_owner(line)));
+            let methods = Vec::from_iter(items.iter().filter(|(line, text)| is_owner(line) && is_stage(line, text)));
             if methods.is_empty() || !methods.iter().all(|(_, text)| shows_it(text)) {
                 lacking.push(name);
             }

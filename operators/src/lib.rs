@@ -36,8 +36,7 @@ pub mod window;
 #[doc(hidden)]
 pub mod wiring;
 
-/// A record of one of two types. It is that of the crate `either` 1, so that it suits other libraries too.
-#[doc(no_inline)]
+// This is the one type of another crate that stages show, on purpose: it is stable, and other libraries use it too.
 pub use either::Either;
 pub use ends::{source, try_source};
 pub use late::KeepingLate;

@@ -164,6 +164,6 @@ fn a_time_in_a_cell_may_be_a_number_of_a_stated_unit() {
     let times =
         records(Csv::<(Option<Seconds>, u8)>::default(), "t;n\n1442018818,771;0\n2;0\nNA;0\n1970-01-01 00:00:03Z;0")
             .unwrap();
-    let times = Vec::from_iter(times.into_iter().map(|(time, _)| time.map(|time| time.millis())));
+    let times = Vec::from_iter(times.into_iter().map(|(time, _)| time.map(|time| time.as_millis())));
     assert_eq!(times, [Some(1_442_018_818_771), Some(2000), None, Some(3000)]);
 }

@@ -46,7 +46,9 @@ fn csv_and_json_give_the_same_records() {
     for input in [files::csv::<Reading>(path("a.csv")).boxed(), files::jsonl(path("a.jsonl")).boxed()] {
         let out = Collected::new();
         let job = stream!({
-            source(input.watermarks(|r| r.time, monotonous())).map(|r| (r.time.millis(), r.value)).sink(collect(&out));
+            source(input.watermarks(|r| r.time, monotonous()))
+                .map(|r| (r.time.as_millis(), r.value))
+                .sink(collect(&out));
         });
         job.run(&workers(2)).unwrap();
         assert_eq!(out.take(), [(1000, Some(7)), (2000, None)]);

@@ -35,7 +35,7 @@ impl<Rules> Time<Rules> {
 
     /// Milliseconds since the epoch, rounded down, so that an instant never moves into a later window.
     #[inline]
-    pub fn millis(&self) -> Timestamp {
+    pub fn as_millis(&self) -> Timestamp {
         self.0.as_second() * 1000 + i64::from(self.0.subsec_nanosecond().div_euclid(1_000_000))
     }
 }
@@ -43,14 +43,14 @@ impl<Rules> Time<Rules> {
 impl<Rules> IntoTimestamp for Time<Rules> {
     #[inline]
     fn into_timestamp(self) -> Timestamp {
-        self.millis()
+        self.as_millis()
     }
 }
 
 impl<Rules> IntoTimestamp for &Time<Rules> {
     #[inline]
     fn into_timestamp(self) -> Timestamp {
-        self.millis()
+        self.as_millis()
     }
 }
 
@@ -131,7 +131,7 @@ mod tests {
 
     fn read<Rules: TimeRules>(json: &str) -> Result<Timestamp, String> {
         let quoted = if json.parse::<f64>().is_ok() { json.to_owned() } else { format!("\"{json}\"") };
-        serde_json::from_str::<Time<Rules>>(&quoted).map(|time| time.millis()).map_err(|error| error.to_string())
+        serde_json::from_str::<Time<Rules>>(&quoted).map(|time| time.as_millis()).map_err(|error| error.to_string())
     }
 
     #[derive(Clone, Copy)]
@@ -169,7 +169,7 @@ mod tests {
         assert_eq!(read::<EpochMillis>("1442018818771"), Ok(INSTANT));
         assert_eq!(read::<EpochMicros>("1442018818771999"), Ok(INSTANT));
         assert_eq!(read::<EpochNanos>("1442018818771000000"), Ok(INSTANT));
-        assert_eq!("-0.0005".parse::<Time<EpochSeconds>>().unwrap().millis(), -1);
+        assert_eq!("-0.0005".parse::<Time<EpochSeconds>>().unwrap().as_millis(), -1);
         assert!(read::<EpochSeconds>("1442018818771").unwrap_err().contains("is the unit right"));
     }
 

@@ -46,8 +46,8 @@ impl KeyedProcess for Promise {
 
     fn on_timer(&self, due: Timer, scans: &mut Option<Vec<Scan>>, context: &mut KeyedContext<u64, Overdue>) -> Result {
         // Records run ahead of the watermark, so some of these may be from after the deadline.
-        let in_time = scans.take().into_iter().flatten().filter(|scan| scan.time.millis() <= due.time);
-        if let Some(last) = in_time.max_by_key(|scan| scan.time.millis())
+        let in_time = scans.take().into_iter().flatten().filter(|scan| scan.time.as_millis() <= due.time);
+        if let Some(last) = in_time.max_by_key(|scan| scan.time.as_millis())
             && last.event != Event::Delivered
         {
             context.emit(Overdue { parcel: last.parcel, last_seen: last.place });
