@@ -1,7 +1,8 @@
-use crate::support::{folder_of, gzip, read, stepped};
+use crate::support::{folder_of, gzip, read, stepped, try_read};
 use crate::workers;
 use millstream::prelude::*;
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use std::fs;
 use tempfile::TempDir;
 
@@ -157,4 +158,42 @@ fn progress_counts_stored_bytes_and_ends_at_their_sum() {
         seen.push(rig.settings.progress.get());
     }
     assert_eq!(seen.last(), Some(&(total, total)));
+}
+
+#[test]
+fn a_flattened_struct_finds_its_columns_however_they_are_spelled() {
+    #[derive(Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+    struct Order {
+        order_no: u32,
+        gift_note: Option<String>,
+        #[serde(flatten)]
+        buyer: Buyer,
+    }
+    #[derive(Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+    #[serde(rename_all = "camelCase")]
+    struct Buyer {
+        full_name: String,
+        birth_year: Option<u16>,
+    }
+    let order = |order_no, gift_note: Option<&str>, birth_year| Order {
+        order_no,
+        gift_note: gift_note.map(String::from),
+        buyer: Buyer { full_name: "Ada".into(), birth_year },
+    };
+    for header in [
+        "order_no,gift_note,fullName,birthYear,other",
+        "Order No,Gift Note,Full Name,Birth Year,Other",
+        "ORDERNO,GIFTNOTE,FULLNAME,BIRTH_YEAR,OTHER",
+        "orderNo,giftNote,full.name,birth-year,",
+    ] {
+        let folder = folder_of(&[("a.csv", format!("{header}\nx,,Ada,,\n1,,Ada,,\n2,hi,Ada,1815,\n"))]);
+        let (orders, bad) = try_read(files::csv::<Order>(folder.path()), 1).unwrap();
+        assert_eq!(orders, [order(1, None, None), order(2, Some("hi"), Some(1815))], "{header}");
+        assert!(matches!(&bad[..], [bad] if bad.cause.contains(r#""x" is not a whole number"#)), "{bad:?}");
+    }
+    let folder = folder_of(&[("a.csv", "Order No,Birth Year\n1,1815\n")]);
+    let error = read(files::csv::<Order>(folder.path()), 1).unwrap_err().to_string();
+    assert!(error.contains("has no column `fullName`"), "{error}");
+    let maps = read(files::csv::<BTreeMap<String, u16>>(folder.path()), 1).unwrap();
+    assert_eq!(maps, [[("Order No".into(), 1), ("Birth Year".into(), 1815)].into()]);
 }

@@ -121,7 +121,7 @@ pub fn find<T: DeserializeOwned>(
     }
     let is_record = |row: &Candidate| {
         let text = start.part(row.content.clone()).text().unwrap_or_default();
-        Rows::new(dialect).parse(&text).is_ok_and(|row| Record::new(&header, &row).decode::<T>().is_ok())
+        Rows::new(dialect).parse(&text).is_ok_and(|row| Record::decode::<T>(&header, &row).is_ok())
     };
     if fields.is_empty() && chosen.has_number() && is_record(chosen) {
         return refusal(

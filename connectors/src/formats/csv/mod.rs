@@ -5,6 +5,7 @@ mod header;
 mod numbers;
 mod record;
 mod rows;
+mod spelling;
 mod write;
 
 pub use write::ToCsv;
@@ -95,7 +96,7 @@ impl<T: DeserializeOwned + 'static> Format for Csv<T> {
     fn decode(&mut self, content: Content<'_>) -> Result<T, String> {
         let delimiter = self.rows.dialect.delimiter;
         let header = self.header.get_or_insert_with(|| header::implied::<T>(&self.settings, delimiter));
-        Record::new(header, &self.rows.parse(&content.text()?)?).decode()
+        Record::decode(header, &self.rows.parse(&content.text()?)?)
     }
 
     fn decode_message(&mut self, message: &[u8]) -> Result<T, String> {

@@ -3,10 +3,13 @@
 use super::cell::Cell;
 use super::numbers::Decimal;
 use super::rows::Row;
+use super::spelling;
 use crate::formats::shortened;
 use serde::de::value::{SeqDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
+use std::borrow::Cow;
 use std::fmt;
+use std::sync::OnceLock;
 
 #[derive(Debug)]
 pub enum Error {
@@ -47,6 +50,8 @@ pub struct Header {
     names: Vec<String>,
     /// The column of each field of the record's struct that has one.
     fields: Result<Vec<(&'static str, usize)>, String>,
+    /// The names as the record spells them, if it is read as a map. The first good row settles them.
+    keys: OnceLock<Vec<String>>,
     decimal: Decimal,
 }
 
@@ -57,8 +62,8 @@ impl Header {
         decimal: Decimal,
         fields: &[&'static str],
     ) -> Header {
-        let header =
-            Header { line, names: names.map(|name| name.trim().into()).collect(), fields: Ok(Vec::new()), decimal };
+        let names = names.map(|name| name.trim().into()).collect();
+        let header = Header { line, names, fields: Ok(Vec::new()), keys: OnceLock::new(), decimal };
         if header.names.is_empty() { header } else { Header { fields: header.columns_of(fields), ..header } }
     }
 
@@ -107,27 +112,44 @@ impl Header {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Record<'a> {
     header: &'a Header,
     row: &'a Row<'a>,
+    /// [`spelling::settle`] for the type that is being decoded.
+    settle: fn(&mut [String], &[Cell]) -> bool,
 }
 
 impl<'a> Record<'a> {
-    pub fn new(header: &'a Header, row: &'a Row<'a>) -> Self {
-        Record { header, row }
+    pub fn decode<T: DeserializeOwned>(header: &'a Header, row: &'a Row<'a>) -> Result<T, String> {
+        let record = Record { header, row, settle: spelling::settle::<T> };
+        header.check_width(row).and_then(|()| T::deserialize(record)).map_err(|error| error.to_string())
     }
 
-    pub fn decode<T: DeserializeOwned>(self) -> Result<T, String> {
-        self.header.check_width(self.row).and_then(|()| T::deserialize(self)).map_err(|error| error.to_string())
+    fn keys(&self) -> Cow<'a, [String]> {
+        if let Some(keys) = self.header.keys.get() {
+            return keys.into();
+        }
+        let mut keys = self.header.names.clone();
+        let cells = Vec::from_iter((0..keys.len().min(self.row.width())).map(|column| self.cell(column)));
+        if (self.settle)(&mut keys, &cells) { self.header.keys.get_or_init(|| keys).into() } else { keys.into() }
+    }
+
+    fn as_map<'de, V: Visitor<'de>>(&self, keys: &[String], visitor: V) -> Result<V::Value, Error> {
+        if keys.is_empty() {
+            return self.deserialize_seq(visitor);
+        }
+        let names = keys.iter().map(String::as_str).zip(0..self.row.width());
+        self.by_name(names.filter(|(name, _)| !name.is_empty()), visitor)
     }
 
     fn cell(&self, column: usize) -> Cell<'a> {
         Cell(self.row.cell(column), self.header.decimal)
     }
 
-    fn by_name<'de, V: Visitor<'de>>(
+    fn by_name<'de, 'name, V: Visitor<'de>>(
         &self,
-        columns: impl Iterator<Item = (&'a str, usize)>,
+        columns: impl Iterator<Item = (&'name str, usize)>,
         visitor: V,
     ) -> Result<V::Value, Error> {
         let cells = Named { columns, current: 0, record: self };
@@ -142,11 +164,11 @@ impl<'de> Deserializer<'de> for Record<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.header.names.is_empty() {
-            return self.deserialize_seq(visitor);
-        }
-        let names = self.header.names.iter().map(String::as_str).zip(0..self.row.width());
-        self.by_name(names.filter(|(name, _)| !name.is_empty()), visitor)
+        self.as_map(&self.header.names, visitor)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.as_map(&self.keys(), visitor)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -185,7 +207,7 @@ impl<'de> Deserializer<'de> for Record<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct map
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct
         enum identifier ignored_any
     }
 }
