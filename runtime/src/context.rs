@@ -1,6 +1,6 @@
 //! What an operator or a connector can ask of the worker that runs it. It stays on that worker's thread.
 
-use crate::checkpoint::Attempt;
+use crate::checkpoint::{Attempt, CheckpointId};
 use crate::execution::Execution;
 use crate::metrics::{Counter, Gauge, Histogram, Meter, Side, Stopwatch};
 use crate::plan::{Edge, StageId, StageLabel};
@@ -77,8 +77,20 @@ struct Inner {
     subtask: Subtask,
     is_dormant: bool,
     awaits_snapshot: Cell<bool>,
+    start: Cell<SourceStart>,
     side: Side,
     meter: Meter,
+}
+
+/// How far a source is with [`StageContext::checkpoint_before_reading`].
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum SourceStart {
+    /// A restart would begin at the same place, so it may read.
+    #[default]
+    Safe,
+    Unsaved,
+    /// This checkpoint and all later ones hold it, but none is durable yet.
+    SavedFrom(CheckpointId),
 }
 
 impl StageContext {
@@ -86,8 +98,8 @@ impl StageContext {
         let is_single = side == Side::Main && worker.execution.plan.stage(stage).is_single;
         let subtask = if is_single { Subtask { index: 0, count: 1 } } else { worker.subtask };
         let is_dormant = is_single && worker.subtask.index > 0;
-        let (awaits_snapshot, meter) = Default::default();
-        StageContext(Rc::new(Inner { worker, stage, subtask, is_dormant, awaits_snapshot, side, meter }))
+        let (awaits_snapshot, start, meter) = Default::default();
+        StageContext(Rc::new(Inner { worker, stage, subtask, is_dormant, awaits_snapshot, start, side, meter }))
     }
 
     /// Which subtask this is, among those of all processes.
@@ -162,6 +174,15 @@ impl StageContext {
     /// Asks for a checkpoint as soon as none is under way. It does nothing in a job that takes no checkpoints.
     pub fn request_checkpoint(&self) {
         self.execution().reports.request_checkpoint();
+    }
+
+    /// For a source that has just settled on a start that a restart would not find again, such as "the present end":
+    /// asks for a checkpoint, and reads nothing until one is complete. It does nothing in a job that takes none.
+    pub fn checkpoint_before_reading(&self) {
+        if self.attempt().checkpointing {
+            self.0.start.set(SourceStart::Unsaved);
+            self.request_checkpoint();
+        }
     }
 
     /// Whether the attempt has failed or been cancelled, so that whatever waits should give up.
@@ -271,6 +292,10 @@ impl StageContext {
     /// The stage runs at parallelism 1 and on another worker, so here it only passes signals on.
     pub(crate) fn is_dormant(&self) -> bool {
         self.0.is_dormant
+    }
+
+    pub(crate) fn source_start(&self) -> &Cell<SourceStart> {
+        &self.0.start
     }
 
     pub(crate) fn awaits_snapshot(&self) -> bool {

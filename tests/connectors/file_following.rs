@@ -276,3 +276,22 @@ fn seeded_writes_rotations_and_restores_give_each_line_once_and_in_order() {
         assert_eq!(logs.news(&mut run), Vec::from_iter((0..written).map(|n| n.to_string())).join(" "), "seed {seed}");
     }
 }
+
+#[test]
+fn no_line_that_was_read_is_lost_to_a_crash_at_any_step_and_a_rotation() {
+    let mut outcomes = [0, 0];
+    for steps in 0..40 {
+        let mut logs = Logs::new("app.log", &[("app.log.1", "old\n"), ("app.log", "a\nb\nc\n")]);
+        let mut run = logs.start(2);
+        (0..steps).for_each(|_| _ = run.step());
+        run.kill();
+        let has_read = !logs.out.take().is_empty();
+        logs.rotate("d\n");
+        let mut run = logs.start(1);
+        let lines = logs.news(&mut run);
+        let is_warned = logs.rig.said().contains("took no checkpoint, so this one starts after");
+        assert!(lines == "a b c d" || (lines == "d" && !has_read && is_warned), "after {steps} steps: {lines}");
+        outcomes[usize::from(has_read)] += 1;
+    }
+    assert!(!outcomes.contains(&0), "{outcomes:?}");
+}

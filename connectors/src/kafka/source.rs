@@ -124,7 +124,7 @@ impl<F, Shape> Topics<F, Shape> {
         *lock(&self.known) = (partitions, Some(Instant::now()));
         if is_new && self.reading.start == Start::Latest {
             // Until a checkpoint has the offsets, a restart would skip to a later end.
-            context.request_checkpoint();
+            context.checkpoint_before_reading();
         }
         Ok(positions)
     }

@@ -10,6 +10,7 @@ use super::throttle::Booking;
 use super::{Source, Timing};
 use crate::chain::{Lifecycle, Push, StageStats, earliest};
 use crate::checkpoint::{Barrier, CheckpointId, Saved, Snapshot};
+use crate::context::SourceStart;
 use crate::metrics::{Reading, TimeOrigin};
 use crate::task::{Feed, FeedControl};
 use crate::{Attributes, Budget, LatencyMarker, Result, Signal, Span, StageContext, Status, Timestamp};
@@ -77,11 +78,15 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
 
     /// Reads on, and returns whether there may be more to read in this step.
     fn read(&mut self, chain: &mut impl Push<S::Record>, budget: &mut Budget, moved: &mut bool) -> Result<bool> {
+        if self.awaits_checkpoint() {
+            return Ok(false);
+        }
         let now = self.context.now();
         let allowed = self.allowance(now);
         self.is_throttled = allowed == 0;
         let turn = if self.is_throttled { None } else { self.current_turn(now)? };
-        let Some(mut turn) = turn else {
+        // Opening the split may have settled a start.
+        let Some(mut turn) = turn.filter(|_| !self.awaits_checkpoint()) else {
             self.end_turn(now);
             return Ok(false);
         };
@@ -96,6 +101,10 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
             self.end_turn(now);
         }
         Ok(true)
+    }
+
+    fn awaits_checkpoint(&self) -> bool {
+        self.context.source_start().get() != SourceStart::Safe
     }
 
     /// The records that `--max-rate` allows now.
@@ -204,7 +213,17 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
+        if self.context.source_start().get() == SourceStart::Unsaved {
+            self.context.source_start().set(SourceStart::SavedFrom(snapshot.barrier().id));
+        }
         self.splits.save(snapshot)
+    }
+
+    fn checkpoint_completed(&mut self, id: CheckpointId) -> Result {
+        if matches!(self.context.source_start().get(), SourceStart::SavedFrom(first) if first <= id) {
+            self.context.source_start().set(SourceStart::Safe);
+        }
+        Ok(())
     }
 
     fn close(&mut self) -> Result {
@@ -251,7 +270,7 @@ impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
     }
 
     fn next_alarm(&self, is_pumped: bool) -> Option<Timestamp> {
-        if !is_pumped || self.phase != Phase::Reading {
+        if !is_pumped || self.phase != Phase::Reading || self.awaits_checkpoint() {
             return None;
         }
         let now = self.context.now();

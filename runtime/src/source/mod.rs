@@ -70,7 +70,8 @@ pub trait Source: Send + Sync + 'static {
     /// [is failing](StageContext::is_failing).
     ///
     /// If the source `is_new`, with no saved state, it may give the positions at which splits start. Checkpoints hold
-    /// those even before the splits are opened, so a start such as "the present end" is settled only once.
+    /// those even before the splits are opened, so a start such as "the present end" is settled only once. Call
+    /// [`StageContext::checkpoint_before_reading`] for such a start.
     fn begin(
         &self,
         _is_new: bool,

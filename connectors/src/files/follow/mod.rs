@@ -69,6 +69,21 @@ impl<F: Format> Source for Followed<F> {
         properties.replayable(true).reopens_splits().discovers_every(self.0.interval)
     }
 
+    /// The starts of a subtask's logs are settled together, so that one checkpoint saves them all.
+    fn begin(&self, is_new: bool, context: &StageContext) -> Result<Vec<(SplitId, Vec<Cursor>)>> {
+        let (mut starts, subtask) = (Vec::new(), context.subtask());
+        for path in self.0.files.paths.iter().filter(|_| is_new) {
+            let Some(log) = named_log(path)? else { continue };
+            let split = SplitId(utf8_name(&log)?.into());
+            if self.home_of(&split) % subtask.count as u64 == subtask.index as u64
+                && starts.iter().all(|(other, _)| *other != split)
+            {
+                starts.extend(reader::start_of_named::<F>(&log, context)?.map(|cursors| (split, cursors)));
+            }
+        }
+        Ok(starts)
+    }
+
     fn splits(&self) -> Result<Vec<SplitId>> {
         self.0.interval.require_positive("the interval of `poll_every`").map_err(permanent)?;
         let mut logs = if self.0.files.paths.is_empty() { list_present(&[])? } else { Vec::new() };

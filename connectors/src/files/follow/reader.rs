@@ -79,15 +79,8 @@ impl<F: Format> LogReader<F> {
         let folders = context.shared::<Folders>();
         let cursors = match cursors {
             Some(cursors) => cursors,
-            // Whoever names a file does not ask for what was rotated out of it before.
-            None if is_named => match &folders.members(log, true)?[..] {
-                [rotated @ .., live] if live.path == log => {
-                    // Until this start is saved, a restart would leave out whatever is rotated meanwhile too.
-                    context.request_checkpoint();
-                    rotated.iter().map(|member| Cursor::at_end(member, F::IS_TEXT)).collect::<Result<_>>()?
-                }
-                _ => return Err(permanent(format!("{} does not exist", log.display()))),
-            },
+            None if is_named => start_of_named::<F>(log, context)?
+                .ok_or_else(|| permanent(format!("{} does not exist", log.display())))?,
             None => Vec::new(),
         };
         let (log, context, open, unfinished, rests_until) = (log.to_owned(), context.clone(), None, None, None);
@@ -261,6 +254,21 @@ impl<F: Format> LogReader<F> {
         self.context.wake_after(until - 1);
         Read::Pending
     }
+}
+
+/// Whoever names a file does not ask for what was rotated out of it before. Gives none if the file does not exist.
+pub(super) fn start_of_named<F: Format>(log: &Path, context: &StageContext) -> Result<Option<Vec<Cursor>>> {
+    let members = context.shared::<Folders>().members(log, true)?;
+    let Some((_, rotated)) = members.split_last().filter(|(live, _)| live.path == log) else { return Ok(None) };
+    // Until this start is saved, a restart would leave out whatever is rotated meanwhile too.
+    context.checkpoint_before_reading();
+    let attempt = context.attempt();
+    if let Some(newest) = rotated.last().filter(|_| attempt.generation > 1 && attempt.restored_from.is_none()) {
+        let newest = newest.path.display();
+        context
+            .warn(format_args!("the last run read nothing and took no checkpoint, so this one starts after {newest}"));
+    }
+    rotated.iter().map(|member| Cursor::at_end(member, F::IS_TEXT)).collect::<Result<_>>().map(Some)
 }
 
 /// Whether the writer has moved on from `member` to a later file.
