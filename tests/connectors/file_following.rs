@@ -2,10 +2,13 @@
 
 use crate::support::{Rig, folder_of, gzip, stepped, stop};
 use millstream::prelude::*;
+use millstream::runtime::checkpoint::{Fault, MemoryStorage, Operation};
 use millstream_runtime::host::SteppedJob;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tempfile::TempDir;
 
 pub fn append(path: &Path, text: &str) {
@@ -294,4 +297,18 @@ fn no_line_that_was_read_is_lost_to_a_crash_at_any_step_and_a_rotation() {
         outcomes[usize::from(has_read)] += 1;
     }
     assert!(!outcomes.contains(&0), "{outcomes:?}");
+}
+
+#[test]
+fn a_start_that_could_not_be_saved_is_tried_again_long_before_the_next_interval() {
+    static IS_DOWN: AtomicBool = AtomicBool::new(false);
+    let mut logs = Logs::new("app.log", &[("app.log", "a\n")]);
+    let fault =
+        |operation, _: &str| (operation == Operation::Publish && IS_DOWN.load(Relaxed)).then_some(Fault::Refused);
+    logs.rig.settings.checkpoints.as_mut().unwrap().storage = Arc::new(MemoryStorage::default().with_faults(fault));
+    let mut run = logs.start(1);
+    IS_DOWN.store(true, Relaxed);
+    assert_eq!(logs.news(&mut run), "");
+    IS_DOWN.store(false, Relaxed);
+    assert_eq!(String::from_iter((0..10).map(|_| logs.news(&mut run))), "a");
 }

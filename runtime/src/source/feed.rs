@@ -226,6 +226,13 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
         Ok(())
     }
 
+    fn checkpoint_aborted(&mut self, _: CheckpointId) -> Result {
+        if self.awaits_checkpoint() {
+            self.context.request_checkpoint();
+        }
+        Ok(())
+    }
+
     fn close(&mut self) -> Result {
         self.splits.all.iter_mut().for_each(|split| split.reader = None);
         Ok(())
