@@ -23,6 +23,7 @@
 //! |---|---|
 //! | The stages | The methods of [`Stream`]. Inside the macro, each gives just its streams |
 //! | Windows | [`window`] and [`aggregate`] |
+//! | Joins, loops and reusable parts | [`join`], [`iteration`] and [`fragment`] |
 //! | State and timers | [`process`] |
 //! | Sources and sinks | [`connectors`], [`formats`], and the traits in [`runtime::source`] and [`runtime::sink`] |
 //! | Looking into a running job | [`metrics`] and [`MonitorOptions`] |

@@ -1,5 +1,8 @@
 //! What the code of `stream!` joins stages with: fan-out, branches and the checks between them. It is no public API.
 
+pub use crate::fragment::define::{Ends, Parameter, Several, needs};
+pub use crate::fragment::shape::{OneStream, Shape};
+
 use crate::Stream;
 use millstream_runtime::assembly::{Assembly, Node, Stage, deepest};
 use millstream_runtime::chain::{Both, Chains, Choice, Port, Ports, Push, Tee, Void};

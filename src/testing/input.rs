@@ -135,8 +135,7 @@ impl<T> Input<T> {
         self.driver.run();
     }
 
-    /// Sends any element.
-    pub fn send(&self, element: Element<T>) {
+    fn send(&self, element: Element<T>) {
         self.inlet.channels()[self.channel].send(element);
         self.driver.run();
     }

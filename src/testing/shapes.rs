@@ -3,7 +3,8 @@
 use super::harness::{Inlets, Probes};
 use super::{Driver, Input, Output};
 use millstream_operators::Stream;
-use millstream_operators::fragment::{Four, KeyedStream, NoStream, OneStream, Shape, Three, Two, WithTime};
+use millstream_operators::fragment::{Four, KeyedStream, NoStream, Three, Two, WithTime};
+use millstream_operators::wiring::{OneStream, Shape};
 use millstream_runtime::Data;
 use millstream_runtime::exchange::Forward;
 use millstream_runtime::time::TimeKind;

@@ -258,6 +258,7 @@ where
 }
 
 /// The `n` records with the highest `rank`, highest first. Among equals, those that came first are kept. NaN is left out.
+/// For a result that does not depend on the order of arrival, return a tuple that breaks ties.
 ///
 /// ```
 /// # use millstream::prelude::*;

@@ -11,17 +11,13 @@
 //! | [`Two<A, B>`], [`Three`], [`Four`] | several of the above |
 //! | [`NoStream`] | none: it ends in sinks |
 
-mod define;
+pub(crate) mod define;
 mod selector;
-mod shape;
+pub(crate) mod shape;
 
-#[doc(hidden)]
-pub use define::{Ends, Parameter, Several, needs};
 use selector::AnySelector;
-use shape::{Fits, Shaped};
+use shape::{Fits, OneStream, Shape, Shaped};
 pub use shape::{Four, KeyedStream, NoStream, Three, Two, WithTime};
-#[doc(hidden)]
-pub use shape::{OneStream, Shape};
 
 use crate::Stream;
 use millstream_runtime::assembly::{Assembly, Node, Stage};

@@ -1,6 +1,7 @@
 //! The streams that enter a loop beside the one that goes round.
 
-use crate::fragment::{Four, Shape, Three, Two};
+use crate::fragment::shape::Shape;
+use crate::fragment::{Four, Three, Two};
 use crate::inputs::{Inputs, NoRecord};
 use crate::partitioning::Partitioning;
 use crate::{Either, Stream};

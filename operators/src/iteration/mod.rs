@@ -17,7 +17,8 @@ mod stage;
 mod tail;
 
 use crate::Stream;
-use crate::fragment::{Fragment, Shape, Two};
+use crate::fragment::shape::Shape;
+use crate::fragment::{Fragment, Two};
 use crate::join::SameKey;
 use crate::partitioning::{Keyed, Partitioning};
 use inputs::FurtherInputs;
