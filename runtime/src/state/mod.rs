@@ -6,6 +6,7 @@
 mod batch;
 mod changes;
 mod floors;
+mod index;
 mod operator;
 mod recent;
 mod schedules;

@@ -1,34 +1,16 @@
 //! A map whose entries keep their numbers, so that timers and snapshots can refer to them without the key.
 
+use super::index::{Index, KeyHash};
 use super::recent::RecentKeys;
 use crate::{Key, Result};
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use std::hash::{BuildHasher, Hasher};
 use std::hint::black_box;
-
-/// The index is split so that growing it moves only a part at a time.
-const SHARDS: usize = 16;
 
 const CACHED_KEYS: usize = 16_384;
 
 /// Keys are cold by the time that they are removed, so they leave the index in groups, whose cache misses overlap.
 const REMOVED_TOGETHER: usize = 64;
-
-/// Bits that pick a shard, and a hash within it.
-pub(super) type KeyHash = (u32, u32);
-
-/// The hash is stored so that growing the index reads no key.
-#[derive(Clone, Copy)]
-struct Pointer {
-    hash: u32,
-    slot: u32,
-}
-
-#[inline]
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
-}
 
 /// Reads the first byte of each text in a key, which brings what the key owns into the cache.
 struct Toucher(u8);
@@ -51,8 +33,8 @@ pub(super) struct Slots<K, V> {
     slots: Vec<Option<(K, V)>>,
     free: Vec<u32>,
     /// Emptied slots that the index still points to. They match no key, and are not free yet.
-    leaving: Vec<(usize, Pointer)>,
-    shards: [HashTable<Pointer>; SHARDS],
+    leaving: Vec<(KeyHash, u32)>,
+    index: Index,
     recent: RecentKeys,
     hasher: RandomState,
 }
@@ -63,7 +45,7 @@ impl<K, V> Default for Slots<K, V> {
             slots: Vec::new(),
             free: Vec::new(),
             leaving: Vec::new(),
-            shards: Default::default(),
+            index: Index::default(),
             recent: RecentKeys::default(),
             hasher: RandomState::default(),
         }
@@ -104,10 +86,8 @@ impl<K: Key, V> Slots<K, V> {
 
     /// The slot of a key that was found not long ago.
     #[inline(always)]
-    pub fn find_recent(&self, key: &K) -> Option<(u32, &V)> {
-        let slot = self.recent.guess(key)?;
-        let (own, value) = self.slots.get(slot as usize)?.as_ref()?;
-        (own == key).then_some((slot, value))
+    pub fn find_recent(&self, key: &K) -> Option<u32> {
+        self.recent.guess(key).filter(|&slot| self.key(slot) == Some(key))
     }
 
     pub fn forget_recent(&mut self) {
@@ -116,17 +96,17 @@ impl<K: Key, V> Slots<K, V> {
 
     #[inline]
     pub fn find_or_insert(&mut self, key: &K, make: impl FnOnce(u32) -> V) -> Result<u32> {
-        let (shard, hash) = self.place(key);
-        let slot = match self.shards[shard].find(widen(hash), |pointer| self.key(pointer.slot) == Some(key)) {
-            Some(pointer) => pointer.slot,
-            None => self.insert(key, make, shard, hash)?,
+        let hash = self.hash(key);
+        let slot = match self.index.find(hash, |slot| self.key(slot) == Some(key)) {
+            Some(slot) => slot,
+            None => self.insert(key, make, hash)?,
         };
         self.recent.note(key, slot);
         Ok(slot)
     }
 
     #[inline]
-    fn insert(&mut self, key: &K, make: impl FnOnce(u32) -> V, shard: usize, hash: u32) -> Result<u32> {
+    fn insert(&mut self, key: &K, make: impl FnOnce(u32) -> V, hash: KeyHash) -> Result<u32> {
         let slot = match self.free.pop() {
             Some(slot) => slot,
             None if self.end() == u32::MAX => return Err("one subtask holds 2^32 keys; raise the parallelism".into()),
@@ -136,18 +116,14 @@ impl<K: Key, V> Slots<K, V> {
             }
         };
         self.slots[slot as usize] = Some((key.clone(), make(slot)));
-        self.shards[shard].insert_unique(widen(hash), Pointer { hash, slot }, |pointer| widen(pointer.hash));
+        self.index.insert(hash, slot);
         Ok(slot)
     }
 
     /// Finds the likely slot of each hash, and brings it into the cache. The loops are tight and their turns
     /// independent, so the processor waits for all the misses at once instead of one after another.
     pub fn guess(&self, hashes: &[KeyHash], slots: &mut Vec<u32>, touch: impl Fn(&V) -> u32) {
-        let find = |&(shard, hash): &KeyHash| {
-            self.shards[shard as usize % SHARDS].find(widen(hash), |pointer| pointer.hash == hash)
-        };
-        slots.clear();
-        slots.extend(hashes.iter().map(|hash| find(hash).map_or(u32::MAX, |pointer| pointer.slot)));
+        self.index.guess(hashes, slots);
         self.warm(slots, touch);
     }
 
@@ -172,8 +148,7 @@ impl<K: Key, V> Slots<K, V> {
     #[inline]
     pub fn remove(&mut self, slot: u32) -> Option<(K, V)> {
         let entry = self.slots.get_mut(slot as usize)?.take()?;
-        let (shard, hash) = self.place(&entry.0);
-        self.leaving.push((shard, Pointer { hash, slot }));
+        self.leaving.push((self.hash(&entry.0), slot));
         if self.leaving.len() == REMOVED_TOGETHER {
             self.free_leaving();
         }
@@ -182,28 +157,18 @@ impl<K: Key, V> Slots<K, V> {
 
     #[inline(never)]
     fn free_leaving(&mut self) {
-        let first_match = |&(shard, gone): &(usize, Pointer)| self.shards[shard].find(widen(gone.hash), |_| true);
         if !self.fit_in_cache() {
-            black_box(self.leaving.iter().filter_map(first_match).fold(0, |sum, pointer| sum ^ pointer.slot));
+            self.index.warm(self.leaving.iter().map(|&(hash, _)| hash));
         }
-        for (shard, gone) in self.leaving.drain(..) {
-            if let Ok(pointer) = self.shards[shard].find_entry(widen(gone.hash), |pointer| pointer.slot == gone.slot) {
-                pointer.remove();
-            }
-            self.free.push(gone.slot);
+        for (hash, slot) in self.leaving.drain(..) {
+            self.index.remove(hash, slot);
+            self.free.push(slot);
         }
-    }
-
-    #[inline(always)]
-    fn place(&self, key: &K) -> (usize, u32) {
-        let (shard, hash) = self.hash(key);
-        (shard as usize % SHARDS, hash)
     }
 
     #[inline(always)]
     pub fn hash(&self, key: &K) -> KeyHash {
-        let hash = self.hasher.hash_one(key);
-        ((hash >> 32) as u32, hash as u32)
+        KeyHash::new(self.hasher.hash_one(key))
     }
 }
 
@@ -221,7 +186,7 @@ mod tests {
         assert_eq!((slots.len(), slots.remove(7)), (9_999, None));
         assert_eq!(slots.find_recent(&7), None);
         assert_eq!(slots.find_or_insert(&7, |_| ()).unwrap(), 10_000);
-        assert_eq!(slots.find_recent(&7), Some((10_000, &())));
+        assert_eq!(slots.find_recent(&7), Some(10_000));
         for key in 20_000..30_000 {
             let slot = slots.find_or_insert(&key, |_| ()).unwrap();
             slots.remove(slot);

@@ -58,11 +58,17 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     /// all are forgotten when an epoch ends.
     #[inline(always)]
     pub fn find_ready(&self, key: &K) -> Option<u32> {
-        self.slots.find_recent(key).map(|(number, _)| number)
+        self.slots.find_recent(key)
+    }
+
+    /// Whether this is the slot of `key`, and no snapshot needs it before its next write.
+    #[inline(always)]
+    pub fn is_ready_for(&self, number: u32, key: &K) -> bool {
+        self.slots.get(number).is_some_and(|(own, slot)| own == key && slot.written == self.changes.epoch())
     }
 
     /// Lends a slot, if it is in use. Then queues its timers, or forgets it if `is_empty` and it has none.
-    /// `IS_READY` promises that `find_ready` gave it, and that all key groups have the same watermark.
+    /// `IS_READY` promises that no snapshot needs it first, and that all key groups have the same watermark.
     #[inline(always)]
     pub fn update<const IS_READY: bool>(
         &mut self,

@@ -3,6 +3,7 @@
 use super::KeyedOperator;
 use super::Work;
 use crate::chain::{Chains, Flow, Ports};
+use crate::state::index::KeyHash;
 use crate::state::store::Store;
 use crate::state::{KeyedLogic, Visit};
 use crate::{Result, Stamp};
@@ -14,25 +15,37 @@ const GATHERED_RECORDS: usize = 128;
 pub(super) enum Lookup {
     /// Key groups may differ in their watermarks.
     Careful,
-    /// They do not, so a hot key needs few checks.
+    /// They are level, so a hot key needs few checks.
     Quick,
-    /// They wait until there are enough to fetch their slots together.
+    /// They are level, and records wait until there are enough to fetch their slots together.
     Gathered,
 }
 
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     /// No record may be gathered.
     pub(super) fn choose_lookup(&mut self) {
-        self.lookup = match (&self.sorted, self.store.slots.fit_in_cache()) {
-            (None, false) => Lookup::Gathered,
-            (None, true) if self.store.floors.are_level() => Lookup::Quick,
-            _ => Lookup::Careful,
+        self.lookup = match (self.sorted.is_none() && self.store.floors.are_level(), self.store.slots.fit_in_cache()) {
+            (false, _) => Lookup::Careful,
+            (true, true) => Lookup::Quick,
+            (true, false) => Lookup::Gathered,
         };
     }
 
     #[inline(always)]
     pub(super) fn take_quickly(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
-        let Some(slot) = self.logic.key(&record).and_then(|key| self.store.find_ready(key)) else {
+        let slot = self.logic.key(&record).and_then(|key| self.store.find_ready(key));
+        self.take_if_ready(slot, record, stamp, out)
+    }
+
+    #[inline(always)]
+    fn take_if_ready(
+        &mut self,
+        slot: Option<u32>,
+        record: In,
+        stamp: Stamp,
+        out: &mut impl Chains<Out>,
+    ) -> Result<Flow> {
+        let Some(slot) = slot else {
             std::hint::cold_path();
             return self.take_with_care(record, stamp, out);
         };
@@ -48,12 +61,14 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     #[inline(always)]
     pub(super) fn take_slowly(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
         if self.lookup != Lookup::Gathered || self.logic.key(&record).is_none() {
+            std::hint::cold_path();
             return self.take_with_care(record, stamp, out);
         }
         self.gathered.push((record, stamp));
-        if self.gathered.len() == GATHERED_RECORDS {
-            self.handle_gathered(out)?;
+        if self.gathered.len() < GATHERED_RECORDS {
+            return Ok(Flow::Ready);
         }
+        self.handle_gathered(out)?;
         Ok(self.flow_after_record())
     }
 
@@ -103,13 +118,15 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
         }
         let (mut gathered, mut guesses) = (std::mem::take(&mut self.gathered), std::mem::take(&mut self.guesses));
         self.hashes.clear();
-        let hash = |(record, _): &(In, Stamp)| self.logic.key(record).map_or((0, 0), |key| self.store.slots.hash(key));
-        self.hashes.extend(gathered.iter().map(hash));
+        self.hashes.extend(
+            gathered
+                .iter()
+                .map(|(record, _)| self.logic.key(record).map_or(KeyHash::new(0), |key| self.store.slots.hash(key))),
+        );
         self.store.slots.guess(&self.hashes, &mut guesses, |slot| slot.written);
         for ((record, stamp), &guess) in gathered.drain(..).zip(&guesses) {
-            let is_right = self.store.slots.key(guess).is_some_and(|key| Some(key) == self.logic.key(&record));
-            let slot = if is_right { guess } else { Self::slot_of(&record, &mut self.logic, &mut self.store)? };
-            self.handle(slot, record, stamp, out)?;
+            let is_ready = self.logic.key(&record).is_some_and(|key| self.store.is_ready_for(guess, key));
+            self.take_if_ready(is_ready.then_some(guess), record, stamp, out)?;
         }
         (self.gathered, self.guesses) = (gathered, guesses);
         Ok(())

@@ -5,7 +5,7 @@ mod lookup;
 mod replay;
 
 use super::batch::{RecordCodec, SortedInput, must_sort};
-use super::slots::KeyHash;
+use super::index::KeyHash;
 use super::store::Store;
 use super::{KeyedLogic, Visit};
 use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator, Ports, Run, StageStats, each_record};
