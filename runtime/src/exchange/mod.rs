@@ -2,6 +2,7 @@
 
 mod key_groups;
 mod lane;
+mod prefetch;
 mod remote;
 mod router;
 mod walk;

@@ -1,6 +1,6 @@
 //! The last operator before an exchange: batches records by receiver, and sends signals and barriers in band.
 
-use super::{Lane, Message, Router, weigh};
+use super::{Lane, Message, Router, prefetch, weigh};
 use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator};
 use crate::checkpoint::Snapshot;
 use crate::{Data, Result, Signal, Stamp, Subtask};
@@ -30,6 +30,7 @@ impl<T> Outbox<T> {
         if needs_drop::<T>() {
             self.heap_bytes += weigh(&record) - size_of::<T>();
         }
+        prefetch::before_writing(self.records.as_ptr_range().end);
         self.records.push((record, stamp));
         self.weight()
     }
