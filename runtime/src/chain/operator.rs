@@ -24,7 +24,7 @@ pub enum Flow {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Flush {
-    /// The worker has nothing else to do, and may sleep for long.
+    /// The worker has little or nothing else to do, and may sleep for long.
     Idle,
     /// The worker is busy, but the output has waited long enough.
     Deadline,

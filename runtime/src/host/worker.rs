@@ -29,6 +29,8 @@ pub(super) struct Worker {
     pub remote: Remote,
     phase: Phase,
     flushed_at: Timestamp,
+    /// The last round found nothing to do.
+    was_idle: bool,
     publisher: Publisher,
 }
 
@@ -43,6 +45,7 @@ impl Worker {
             remote: Remote::default(),
             phase: Phase::New(pipeline),
             flushed_at,
+            was_idle: false,
         }
     }
 
@@ -90,17 +93,19 @@ impl Worker {
 
     fn run_round(&mut self) -> Step {
         self.publisher.answer(&self.context, &mut self.tasks);
-        let mut moved = self.tasks.iter_mut().fold(false, |moved, task| task.step() | moved);
+        let settings = &self.context.execution.settings;
+        let mut now = settings.clock.now();
+        let mut moved = self.tasks.iter_mut().fold(false, |moved, task| task.step(&mut now) | moved);
         if self.tasks.iter().all(Task::is_done) {
             return Step::Done;
         }
-        let settings = &self.context.execution.settings;
-        let now = settings.clock.now();
-        if !moved || now.saturating_sub(self.flushed_at) >= settings.flush_after.as_millis() {
+        // What comes after a pause is likely to come alone, so it is sent on at once.
+        let is_quiet = std::mem::replace(&mut self.was_idle, !moved) || !moved;
+        if is_quiet || now.saturating_sub(self.flushed_at) >= settings.flush_after.as_millis() {
             self.flushed_at = now;
             let stalls = self.context.stalls.get();
-            let cause = if moved { Flush::Deadline } else { Flush::Idle };
-            self.tasks.iter_mut().for_each(|task| task.flush(cause));
+            let cause = if is_quiet { Flush::Idle } else { Flush::Deadline };
+            self.tasks.iter_mut().for_each(|task| task.flush(cause, &mut now));
             // What was flushed may have paused an operator, which nothing else would wake.
             moved |= self.context.stalls.get() != stalls;
         }

@@ -62,6 +62,7 @@ pub(crate) struct Task {
     /// The task has passed the barrier of the job's last checkpoint, and does nothing more unless that is aborted.
     suspended_by: Option<CheckpointId>,
     is_saving: bool,
+    has_moved_since_flush: bool,
     /// An alarm has had its turn and input has not, so that timers which are always due cannot starve input.
     owes_input_a_turn: bool,
     /// Operators on which `open` was called, counted from the tail.
@@ -88,6 +89,7 @@ impl Task {
             phase: Phase::Running,
             suspended_by: None,
             is_saving: false,
+            has_moved_since_flush: false,
             owes_input_a_turn: false,
             opened: 0,
             blocked_since: None,
@@ -123,17 +125,15 @@ impl Task {
         self.opened = opened;
     }
 
-    /// Does a bounded amount of work, and returns whether anything moved.
-    pub fn step(&mut self) -> bool {
+    /// Does a bounded amount of work, and returns whether anything moved. If so, it brings `now` up to date: an idle
+    /// step takes less time than reading the clock.
+    pub fn step(&mut self, now: &mut Timestamp) -> bool {
         // The coordinator posts the outcome of one checkpoint before it starts the next. Receiving before reading
         // mail therefore means that no barrier is seen ahead of that outcome.
         self.body.feed().receive();
         let mut moved = false;
         while let Some(mail) = self.mailbox.take() {
-            let started = self.context.now();
-            self.begin_work(started);
-            self.read(mail);
-            self.end_work(started, self.context.now());
+            self.work(now, true, |task| task.read(mail));
             moved = true;
         }
         if self.phase == Phase::Committing {
@@ -142,7 +142,7 @@ impl Task {
         if self.is_over() {
             return moved;
         }
-        let started = self.context.now();
+        let started = *now;
         self.begin_step(started);
         let most = if self.worker.stopwatch.is_running() { Stopwatch::BUDGET } else { usize::MAX };
         self.worker.budget.set(self.pace.budget().min(most));
@@ -152,22 +152,30 @@ impl Task {
         moved |= self.suspended_by.is_none() && self.process(started);
         self.wake_up = self.worker.wake_up.take();
         self.blocked_since = (!self.body.chain().has_room()).then_some(started);
-        let ended = if moved { self.context.now() } else { started };
         if moved {
-            self.pace.adjust(ended - started);
+            (*now, self.has_moved_since_flush) = (self.context.now(), true);
+            self.pace.adjust(*now - started);
         }
-        self.end_work(started, ended);
+        self.end_work(started, *now);
         moved
     }
 
-    pub fn flush(&mut self, cause: Flush) {
+    pub fn flush(&mut self, cause: Flush, now: &mut Timestamp) {
         if !self.is_over() && self.suspended_by.is_none() {
-            let started = self.context.now();
-            self.begin_work(started);
-            self.body.chain().flush(cause);
-            self.end_work(started, self.context.now());
+            let takes_time = std::mem::take(&mut self.has_moved_since_flush);
+            self.work(now, takes_time, |task| task.body.chain().flush(cause));
             self.wake_up = earliest(self.wake_up, self.worker.wake_up.take());
         }
+    }
+
+    fn work(&mut self, now: &mut Timestamp, takes_time: bool, work: impl FnOnce(&mut Task)) {
+        let started = *now;
+        self.begin_work(started);
+        work(self);
+        if takes_time {
+            *now = self.context.now();
+        }
+        self.end_work(started, *now);
     }
 
     /// The task has something to do once the clock is past this time.
