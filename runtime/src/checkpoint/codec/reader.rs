@@ -18,6 +18,25 @@ pub(super) struct Reader<'de> {
     is_migrating: bool,
 }
 
+/// The start of a value. Reading it is compiled once, and not for each type that a job stores.
+enum Head<'de> {
+    U64(u64),
+    I64(i64),
+    U128(u128),
+    I128(i128),
+    Bool(bool),
+    F32(f32),
+    F64(f64),
+    Text(&'de str),
+    Bytes(&'de [u8]),
+    Unit,
+    None,
+    Some,
+    /// With the number of items, unless a break ends them.
+    Array(Option<u64>),
+    Map(Option<u64>),
+}
+
 impl<'de> Reader<'de> {
     #[inline]
     pub fn new(bytes: &'de [u8]) -> Reader<'de> {
@@ -41,9 +60,9 @@ impl<'de> Reader<'de> {
             return Err(Error::too_deep());
         }
         self.depth += 1;
-        let value = read(self)?;
+        let value = read(self);
         self.depth -= 1;
-        Ok(value)
+        value
     }
 
     fn peek_tag(&self) -> Result<Option<u64>, Error> {
@@ -51,40 +70,54 @@ impl<'de> Reader<'de> {
     }
 
     /// Shows the visitor whatever comes next. It refuses what its type cannot hold.
-    #[inline]
     fn next<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value, Error> {
-        match self.cbor.datatype()? {
-            Type::U8 | Type::U16 | Type::U32 | Type::U64 => visitor.visit_u64(self.cbor.u64()?),
-            Type::I8 | Type::I16 | Type::I32 | Type::I64 => visitor.visit_i64(self.cbor.i64()?),
-            Type::Int => visitor.visit_i128(self.cbor.i128()?),
-            Type::Bool => visitor.visit_bool(self.cbor.bool()?),
-            Type::F32 => visitor.visit_f32(self.cbor.f32()?),
-            Type::F64 => visitor.visit_f64(self.cbor.f64()?),
-            Type::String => visitor.visit_borrowed_str(self.cbor.str()?),
-            Type::Bytes => visitor.visit_borrowed_bytes(self.cbor.bytes()?),
-            Type::Null => self.cbor.null().map_err(Error::from).and_then(|()| visitor.visit_none()),
-            Type::Undefined => self.cbor.undefined().map_err(Error::from).and_then(|()| visitor.visit_unit()),
-            Type::Array | Type::ArrayIndef => {
-                let mut items = Items { left: self.cbor.array()?, reader: self };
-                visitor.visit_seq(&mut items).and_then(|value| items.close(value))
+        match self.head()? {
+            Head::U64(number) => visitor.visit_u64(number),
+            Head::I64(number) => visitor.visit_i64(number),
+            Head::U128(number) => visitor.visit_u128(number),
+            Head::I128(number) => visitor.visit_i128(number),
+            Head::Bool(value) => visitor.visit_bool(value),
+            Head::F32(number) => visitor.visit_f32(number),
+            Head::F64(number) => visitor.visit_f64(number),
+            Head::Text(text) => visitor.visit_borrowed_str(text),
+            Head::Bytes(bytes) => visitor.visit_borrowed_bytes(bytes),
+            Head::Unit => visitor.visit_unit(),
+            Head::None => visitor.visit_none(),
+            Head::Some => self.nested(|reader| visitor.visit_some(reader)),
+            head @ (Head::Array(left) | Head::Map(left)) => {
+                let mut items = Items { left, reader: self };
+                let is_map = matches!(head, Head::Map(_));
+                let value = if is_map { visitor.visit_map(&mut items) } else { visitor.visit_seq(&mut items) }?;
+                items.close()?;
+                Ok(value)
             }
-            Type::Map | Type::MapIndef => {
-                let mut items = Items { left: self.cbor.map()?, reader: self };
-                visitor.visit_map(&mut items).and_then(|value| items.close(value))
-            }
-            Type::Tag => self.tagged(visitor),
-            other => Err(Error::new(format_args!("unexpected CBOR item {other}"))),
         }
     }
 
-    fn tagged<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value, Error> {
+    fn head(&mut self) -> Result<Head<'de>, Error> {
+        Ok(match self.cbor.datatype()? {
+            Type::U8 | Type::U16 | Type::U32 | Type::U64 => Head::U64(self.cbor.u64()?),
+            Type::I8 | Type::I16 | Type::I32 | Type::I64 => Head::I64(self.cbor.i64()?),
+            Type::Int => Head::I128(self.cbor.i128()?),
+            Type::Bool => Head::Bool(self.cbor.bool()?),
+            Type::F32 => Head::F32(self.cbor.f32()?),
+            Type::F64 => Head::F64(self.cbor.f64()?),
+            Type::String => Head::Text(self.cbor.str()?),
+            Type::Bytes => Head::Bytes(self.cbor.bytes()?),
+            Type::Null => self.cbor.null().map(|()| Head::None)?,
+            Type::Undefined => self.cbor.undefined().map(|()| Head::Unit)?,
+            Type::Array | Type::ArrayIndef => Head::Array(self.cbor.array()?),
+            Type::Map | Type::MapIndef => Head::Map(self.cbor.map()?),
+            Type::Tag => self.tagged()?,
+            other => return Err(Error::new(format_args!("unexpected CBOR item {other}"))),
+        })
+    }
+
+    fn tagged(&mut self) -> Result<Head<'de>, Error> {
         match self.cbor.clone().tag()? {
-            tag if tag == IanaTag::PosBignum.tag() => visitor.visit_u128(self.cbor.u128()?),
-            tag if tag == IanaTag::NegBignum.tag() => visitor.visit_i128(self.cbor.i128()?),
-            tag if tag.as_u64() == SOME_TAG => {
-                self.cbor.tag()?;
-                self.nested(|reader| visitor.visit_some(reader))
-            }
+            tag if tag == IanaTag::PosBignum.tag() => Ok(Head::U128(self.cbor.u128()?)),
+            tag if tag == IanaTag::NegBignum.tag() => Ok(Head::I128(self.cbor.i128()?)),
+            tag if tag.as_u64() == SOME_TAG => Ok(self.cbor.tag().map(|_| Head::Some)?),
             tag => Err(match version_of(tag.as_u64()) {
                 Some(version) => Error::new(format_args!(
                     "the value was saved as version {version} of a `Migrated` type, which this type is not"
@@ -92,6 +125,17 @@ impl<'de> Reader<'de> {
                 None => Error::new(format_args!("unexpected CBOR tag {tag}")),
             }),
         }
+    }
+
+    /// Reads the start of an option. A value that was saved before its field became optional is `Some`.
+    fn is_some(&mut self) -> Result<bool, Error> {
+        if self.cbor.datatype()? == Type::Null {
+            return Ok(self.cbor.null().map(|()| false)?);
+        }
+        if self.peek_tag()? == Some(SOME_TAG) {
+            self.cbor.tag()?;
+        }
+        Ok(true)
     }
 
     /// Serde would round any number to fit a float.
@@ -172,17 +216,8 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
         self.require_exact(false).and_then(|()| self.next(visitor))
     }
 
-    /// A value that was saved before its field became optional is `Some`.
-    #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.cbor.datatype()? == Type::Null {
-            self.cbor.null()?;
-            return visitor.visit_none();
-        }
-        if self.peek_tag()? == Some(SOME_TAG) {
-            self.cbor.tag()?;
-        }
-        self.nested(|reader| visitor.visit_some(reader))
+        if self.is_some()? { self.nested(|reader| visitor.visit_some(reader)) } else { visitor.visit_none() }
     }
 
     #[inline]
@@ -271,7 +306,6 @@ struct Items<'r, 'de> {
 }
 
 impl Items<'_, '_> {
-    #[inline]
     fn has_next(&mut self) -> Result<bool, Error> {
         let cbor = &mut self.reader.cbor;
         match &mut self.left {
@@ -287,9 +321,8 @@ impl Items<'_, '_> {
         Ok(true)
     }
 
-    #[inline]
-    fn close<T>(&mut self, value: T) -> Result<T, Error> {
-        if self.has_next()? { Err(Error::new("more items were saved than the type holds")) } else { Ok(value) }
+    fn close(mut self) -> Result<(), Error> {
+        if self.has_next()? { Err(Error::new("more items were saved than the type holds")) } else { Ok(()) }
     }
 
     /// Each item takes a byte at least.
@@ -303,7 +336,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        self.has_next()?.then(|| self.reader.nested(|reader| seed.deserialize(reader))).transpose()
+        if self.has_next()? { self.reader.nested(|reader| seed.deserialize(reader)).map(Some) } else { Ok(None) }
     }
 
     fn size_hint(&self) -> Option<usize> {
