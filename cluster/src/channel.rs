@@ -41,7 +41,8 @@ impl Places {
     }
 }
 
-/// A piece of a message. Its mark is twice the sender's number, plus one if more follows.
+/// A piece of a message. It ends in a mark: twice the sender's number, plus one if more follows. A mark in front
+/// would shift the piece by a few bytes, which makes copying it several times slower on AMD processors.
 enum Packet {
     Outgoing(Vec<u8>),
     Incoming(Bytes),
@@ -89,8 +90,8 @@ impl Channel {
             let (piece, rest) = message.split_at(message.len().min(PIECE_BYTES));
             let mut bytes = if let Some(Packet::Outgoing(bytes)) = self.spare.take() { bytes } else { Vec::new() };
             bytes.clear();
-            bytes.extend((sender as u32 * 2 + u32::from(!rest.is_empty())).to_le_bytes());
             bytes.extend_from_slice(piece);
+            bytes.extend((sender as u32 * 2 + u32::from(!rest.is_empty())).to_le_bytes());
             self.spare = Some(Packet::Outgoing(bytes));
             self.pushers[thread].push(&mut self.spare);
             if rest.is_empty() {
@@ -103,7 +104,7 @@ impl Channel {
     /// Gives `take` each whole message that has come, with its sender.
     pub fn receive(&mut self, mut take: impl FnMut(usize, &[u8])) {
         while let Some(packet) = self.puller.recv() {
-            let Some((mark, piece)) = packet.split_first_chunk::<MARK_BYTES>() else { continue };
+            let Some((piece, mark)) = packet.split_last_chunk::<MARK_BYTES>() else { continue };
             let mark = u32::from_le_bytes(*mark) as usize;
             let (sender, has_more) = (mark / 2, mark % 2 == 1);
             if has_more {
