@@ -242,10 +242,10 @@ impl<F, Out: 'static, L> Running<F, Out, L> {
         let context = self.context.as_mut().ok_or("its function is not open")?;
         (context.stamp, context.watermark) = (stamp, watermark);
         let result = callback(&self.function, context)?;
-        match context.emitted.len() {
-            0 => {}
-            1 => context.emitted.pop().into_iter().for_each(|(record, stamp)| out.emit(record, stamp)),
-            _ => emit_all(&mut context.emitted, out),
+        if context.emitted.len() > 1 {
+            emit_all(&mut context.emitted, out);
+        } else if let Some((record, stamp)) = context.emitted.pop() {
+            out.emit(record, stamp);
         }
         Ok(result)
     }

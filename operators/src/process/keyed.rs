@@ -388,9 +388,13 @@ where
         entry: Entry<'_, Sel::Key, Self::State, Owner<Tag>>,
         out: &mut impl Chains<Port<Out>>,
     ) -> Result {
-        self.lender.record(stamp, entry, out, |function, state, context| {
-            self.dispatch.record(function, record, state, context)
-        })
+        self.lender.record(
+            stamp,
+            entry,
+            out,
+            #[inline(always)]
+            |function, state, context| self.dispatch.record(function, record, state, context),
+        )
     }
 
     #[inline(always)]
