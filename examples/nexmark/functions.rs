@@ -1,7 +1,7 @@
 //! The records and process functions of the queries.
 
 use millstream::prelude::*;
-use peers_contract::{Bid, Event, INACTIVITY};
+use peers_contract::{Event, INACTIVITY};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -92,20 +92,22 @@ pub struct Activity {
 
 impl KeyedProcess for AuctionActivity {
     type Key = u32;
-    type In = Bid;
+    /// An auction and a price.
+    type In = (u32, u32);
     type Out = [i64; 4];
     type State = Activity;
 
+    #[inline]
     fn on_record(
         &self,
-        bid: Bid,
+        (_, price): (u32, u32),
         activity: &mut Option<Activity>,
         context: &mut KeyedContext<u32, [i64; 4]>,
     ) -> Result {
         let activity = activity.get_or_insert_default();
         activity.bids += 1;
-        activity.top_price = activity.top_price.max(bid.price);
-        context.event_timers().postpone_to(bid.time + INACTIVITY);
+        activity.top_price = activity.top_price.max(price);
+        context.event_timers().postpone_to(context.event_time()? + INACTIVITY);
         Ok(())
     }
 

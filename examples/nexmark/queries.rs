@@ -101,7 +101,9 @@ pub fn q11() -> impl Fragment<Event, [i64; 4], EventTime> {
 
 /// Auctions that have gone quiet.
 pub fn timers() -> impl Fragment<Event, [i64; 4], EventTime> {
-    stream!(|events: Stream<Event>| events.filter_map(Event::bid).key_by(|bid| bid.auction).process(AuctionActivity))
+    stream!(|events: Stream<Event>| {
+        events.filter_map(Event::bid).map(|bid| (bid.auction, bid.price)).key_by(|bid| bid.0).process(AuctionActivity)
+    })
 }
 
 /// The running count of each word.
