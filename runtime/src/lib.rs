@@ -23,6 +23,7 @@ mod layout;
 pub mod metrics;
 mod peers;
 pub mod plan;
+mod prefetch;
 mod replicated;
 mod sealed;
 mod settings;

@@ -2,7 +2,6 @@
 
 mod key_groups;
 mod lane;
-mod prefetch;
 mod remote;
 mod router;
 mod walk;

@@ -1,9 +1,9 @@
 //! The last operator before an exchange: batches records by receiver, and sends signals and barriers in band.
 
-use super::{Lane, Message, Router, prefetch, weigh};
+use super::{Lane, Message, Router, weigh};
 use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator};
 use crate::checkpoint::Snapshot;
-use crate::{Data, Result, Signal, Stamp, Subtask};
+use crate::{Data, Result, Signal, Stamp, Subtask, prefetch};
 use std::mem::needs_drop;
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ impl<T> Outbox<T> {
         if needs_drop::<T>() {
             self.heap_bytes += weigh(&record) - size_of::<T>();
         }
-        prefetch::before_writing(self.records.as_ptr_range().end);
+        prefetch::beyond(&self.records);
         self.records.push((record, stamp));
         self.weight()
     }

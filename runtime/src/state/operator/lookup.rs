@@ -6,7 +6,7 @@ use crate::chain::{Chains, Flow, Ports};
 use crate::state::index::KeyHash;
 use crate::state::store::Store;
 use crate::state::{KeyedLogic, Visit};
-use crate::{Result, Stamp};
+use crate::{Result, Stamp, prefetch};
 
 const GATHERED_RECORDS: usize = 128;
 
@@ -60,7 +60,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
 
     #[inline(always)]
     pub(super) fn take_slowly(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
-        if self.lookup != Lookup::Gathered || self.logic.key(&record).is_none() {
+        if self.lookup != Lookup::Gathered || self.logic.key(&record).map(prefetch::texts_of).is_none() {
             std::hint::cold_path();
             return self.take_with_care(record, stamp, out);
         }
