@@ -55,7 +55,7 @@ use std::marker::PhantomData;
 /// limits.push_untimed(100);
 /// sales.push(('a', 70), 0);
 /// sales.push(('b', 20), 0);
-/// assert_eq!(output.records()?, []);
+/// assert!(output.records()?.is_empty());
 ///
 /// limits.push_untimed(50);
 /// assert_eq!(output.records()?, ['a']);
