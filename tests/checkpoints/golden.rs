@@ -1,11 +1,19 @@
-//! A savepoint of each format, which every release must open. Once released, its files are never written again.
+//! A savepoint and checkpoints of each format, which every release must open. Once released, their files are never
+//! written again, and the stages of their jobs stay as they are: a new kind of state gets a new case.
 
 use crate::support::*;
 use millstream::prelude::*;
 use millstream_runtime::checkpoint::{FORMAT_VERSION, LocalStorage, Stored};
 use std::path::Path;
 
+mod bounded;
+mod case;
+mod connectors;
 mod job;
+mod joins;
+mod keyed;
+mod log;
+mod windows;
 
 fn write_savepoint(folder: &Path) {
     let (mut rig, scratch) = (Rig::new(), tempfile::tempdir_in(folder.parent().unwrap()).unwrap());

@@ -1,0 +1,181 @@
+//! Writes a golden checkpoint if it is new, and restores it.
+//!
+//! A case's folder holds `checkpoint`, the `output` folder of its file sinks as it then was, and `expected.txt`. That is
+//! what the run that took the checkpoint went on to emit, so it owes nothing to any restore. Most stages have no `uid`,
+//! which pins the automatic ones too.
+
+use super::log::Log;
+use crate::support::*;
+use millstream::prelude::*;
+use millstream_runtime::Event;
+use millstream_runtime::checkpoint::{Alignment, FORMAT_VERSION, Stored};
+use millstream_runtime::host::SteppedJob;
+use millstream_runtime::source::IntoSource;
+use std::fs;
+use std::path::{Path, PathBuf};
+use tempfile::TempDir;
+
+/// A key, a time and a value.
+pub type Row = (u32, i64, i32);
+
+pub const BEFORE: [Row; 9] =
+    [(1, 10, 3), (2, 20, 8), (1, 30, 6), (3, 45, 7), (1, 65, 5), (3, 70, 2), (2, 75, 1), (1, 72, 4), (2, 78, 12)];
+/// The first is behind the saved watermark, and the fourth has a new key.
+const AFTER: [Row; 7] = [(1, 15, 9), (2, 80, 11), (1, 85, 10), (4, 88, 13), (3, 95, 15), (1, 130, 17), (2, 135, 14)];
+/// How far the clock moves with each row.
+const TICK: i64 = 10;
+
+/// All that one run of a case touches.
+pub struct Scene {
+    pub rig: Rig,
+    pub tape: Tape<Row>,
+    pub log: Log,
+    pub folder: TempDir,
+}
+
+impl Scene {
+    fn new() -> Scene {
+        let mut rig = Rig::new();
+        // Only a case that moves the clock during its checkpoint gets an unaligned one.
+        rig.config().alignment = Alignment::UnalignedAfter(millis(TICK));
+        Scene { rig, tape: Tape::new([]), log: Log::default(), folder: TempDir::new().unwrap() }
+    }
+
+    pub fn rows(&self) -> impl IntoSource<Record = Row, Time = EventTime> + use<> {
+        self.tape.clone().watermarks(|row: &Row| row.1, out_of_order(millis(10)))
+    }
+
+    pub fn output(&self) -> PathBuf {
+        self.folder.path().join("output")
+    }
+
+    /// One row at a time, so that no result depends on a race.
+    pub fn feed(&self, run: &mut SteppedJob, rows: &[Row]) {
+        run.settle().unwrap();
+        for &row in rows {
+            self.tape.append([row]);
+            run.settle().unwrap();
+            self.rig.clock.advance(millis(TICK));
+            run.settle().unwrap();
+        }
+    }
+
+    /// Runs to the end, and returns what was logged and published.
+    fn finish(&self, mut run: SteppedJob) -> Vec<String> {
+        self.log.set_stalled(false);
+        self.feed(&mut run, &AFTER);
+        self.tape.end();
+        run.settle().unwrap();
+        run.control().drain();
+        end(run);
+        let mut lines = self.log.take();
+        for (path, bytes) in files_below(&self.output()) {
+            let (place, text) = (path.parent().unwrap().display().to_string(), String::from_utf8(bytes).unwrap());
+            lines.extend(text.lines().map(|line| format!("{}: {line}", place.replace('\\', "/"))));
+        }
+        sorted(lines)
+    }
+}
+
+/// Gives each actor a step in turn, and stops at once when `is_done`.
+pub fn step_until(run: &mut SteppedJob, mut is_done: impl FnMut() -> bool) {
+    loop {
+        let actors = run.awake_actors();
+        assert!(!actors.is_empty(), "the job came to rest too early");
+        for actor in actors {
+            run.step_actor(actor);
+            if is_done() {
+                return;
+            }
+        }
+    }
+}
+
+/// Checks a case whose checkpoint is taken at rest, after the rows of `BEFORE`.
+pub fn check(name: &str, job: fn(&Scene) -> Job) {
+    check_after(name, job, |scene, run| {
+        scene.feed(run, &BEFORE);
+        run.request_checkpoint();
+    });
+}
+
+/// Checks a case whose checkpoint is the one that `lead_up` leaves under way, and returns those of all formats.
+pub fn check_after(name: &str, job: fn(&Scene) -> Job, lead_up: fn(&Scene, &mut SteppedJob)) -> Vec<Stored> {
+    let folder_of = |format| {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/checkpoints/golden/checkpoints-{format}/{name}"))
+    };
+    let newest = folder_of(FORMAT_VERSION);
+    if !newest.exists() {
+        write(&newest, job, lead_up);
+        panic!("`{name}` had no golden checkpoint; read and commit the new one at {}", newest.display());
+    }
+    // A case may be younger than a format.
+    (1..=FORMAT_VERSION).map(folder_of).filter(|folder| folder.exists()).map(|folder| restore(&folder, job)).collect()
+}
+
+fn write(folder: &Path, job: fn(&Scene) -> Job, lead_up: fn(&Scene, &mut SteppedJob)) {
+    let mut scene = Scene::new();
+    let job = job(&scene);
+    let mut run = scene.rig.launch(&job, 2).unwrap();
+    lead_up(&scene, &mut run);
+    scene.rig.take_events();
+    // No sink has yet heard that the checkpoint is complete.
+    step_until(&mut run, || scene.rig.take_events().iter().any(|e| matches!(e, Event::CheckpointCompleted { .. })));
+    let (checkpoint, output) = (scene.rig.storage.files(), files_below(&scene.output()));
+    scene.log.take();
+    let expected = scene.finish(run).join("\n") + "\n";
+    write_below(&folder.join("checkpoint"), checkpoint);
+    write_below(&folder.join("output"), output);
+    write_below(folder, [("expected.txt", expected.into_bytes())]);
+}
+
+fn restore(folder: &Path, job: fn(&Scene) -> Job) -> Stored {
+    let stored = Stored::at_path(&folder.join("checkpoint")).unwrap();
+    stored.verify().unwrap();
+    let expected = fs::read_to_string(folder.join("expected.txt")).unwrap();
+    for parallelism in 1..=3 {
+        let mut scene = Scene::new();
+        if parallelism == 2 {
+            // The same command again, on the same folder.
+            for (name, bytes) in files_below(&folder.join("checkpoint")) {
+                scene.rig.storage.overwrite(name.to_str().unwrap(), bytes);
+            }
+        } else {
+            scene.rig.config().restore = Some(stored.clone());
+        }
+        write_below(&scene.output(), files_below(&folder.join("output")));
+        scene.tape.append(BEFORE);
+        scene.rig.clock.set(TICK * BEFORE.len() as i64);
+        let job = job(&scene);
+        let run = scene.rig.launch(&job, parallelism).unwrap_or_else(|error| panic!("{error}"));
+        let (found, expected) = (scene.finish(run), Vec::from_iter(expected.lines().map(String::from)));
+        let only_in = |a: &[String], b: &[String]| Vec::from_iter(a.iter().filter(|line| !b.contains(line)).cloned());
+        let (missing, extra) = (only_in(&expected, &found), only_in(&found, &expected));
+        let place = format!("{} at parallelism {parallelism}", folder.display());
+        assert!(missing.is_empty() && extra.is_empty(), "{place} lacks {missing:#?} and adds {extra:#?}");
+        assert_eq!(found, expected, "{place}");
+    }
+    stored
+}
+
+/// Their paths within `folder`, and their contents.
+fn files_below(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap()) {
+        let (name, path) = (PathBuf::from(entry.file_name()), entry.path());
+        if path.is_dir() {
+            files.extend(files_below(&path).into_iter().map(|(below, bytes)| (name.join(below), bytes)));
+        } else {
+            files.push((name, fs::read(path).unwrap()));
+        }
+    }
+    files
+}
+
+pub fn write_below(folder: &Path, files: impl IntoIterator<Item = (impl AsRef<Path>, Vec<u8>)>) {
+    for (name, bytes) in files {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+}
