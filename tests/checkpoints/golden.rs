@@ -13,6 +13,7 @@ mod job;
 mod joins;
 mod keyed;
 mod log;
+mod records;
 mod windows;
 
 fn write_savepoint(folder: &Path) {

@@ -38,6 +38,8 @@ impl Scene {
         let mut rig = Rig::new();
         // Only a case that moves the clock during its checkpoint gets an unaligned one.
         rig.config().alignment = Alignment::UnalignedAfter(millis(TICK));
+        // Asynchronous calls are then waited for.
+        rig.settings.is_simulated = true;
         Scene { rig, tape: Tape::new([]), log: Log::default(), folder: TempDir::new().unwrap() }
     }
 
