@@ -21,6 +21,8 @@ mod protocol_tests;
 mod reader;
 mod sink;
 mod source;
+#[cfg(test)]
+mod stored_tests;
 
 pub use message::{Message, Messages, Origin, Values};
 pub use offsets::{End, Start};

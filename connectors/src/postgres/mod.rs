@@ -11,6 +11,8 @@ mod address;
 mod insert;
 mod row;
 mod session;
+#[cfg(test)]
+mod stored_tests;
 mod target;
 mod tls;
 mod writer;
