@@ -5,6 +5,7 @@ use millstream::aggregate::*;
 use millstream::prelude::*;
 use millstream::window::evictors::*;
 use millstream::window::triggers::*;
+use serde::{Deserialize, Serialize};
 
 fn value(row: &Row) -> i32 {
     row.2
@@ -155,6 +156,43 @@ fn every_aggregate_restores() {
                 .window(tumbling(seconds(1)))
                 .aggregate((sums, means, extremes, tops, collections))
                 .sink(scene.log.of_windows("all"));
+        })
+    });
+}
+
+/// A layout spells out its spans, and the shape of its key.
+#[test]
+fn layouts_with_each_unit_of_time_and_kind_of_key_restore() {
+    #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+    enum Kind {
+        Odd,
+        Even(u8),
+    }
+
+    #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+    struct Account {
+        id: (i64, char, bool),
+        name: Option<String>,
+        path: Vec<u16>,
+        kind: Kind,
+    }
+
+    fn account(row: &Row) -> Account {
+        let kind = if row.0 % 2 == 1 { Kind::Odd } else { Kind::Even(0) };
+        Account { id: (row.0.into(), 'a', true), name: Some("n".into()), path: vec![7], kind }
+    }
+
+    check("layouts", |scene| {
+        let log = &scene.log;
+        let totals = |assigner| {
+            stream!(|rows: Stream<Row, EventTime>| rows.key_by(|r| r.0).window(assigner).aggregate(sum(value)))
+        };
+        stream!({
+            let rows = source(scene.rows());
+            rows.apply(totals(tumbling(days(7)).offset(hours(-5)))).sink(log.of_windows("days"));
+            rows.apply(totals(tumbling(minutes(90)).offset(seconds(-90)))).sink(log.of_windows("minutes"));
+            rows.apply(totals(tumbling(millis(1500)))).sink(log.of_windows("millis"));
+            rows.key_by(account).fold(0, |sum, r| *sum += r.2).sink(log.of("key"));
         })
     });
 }
