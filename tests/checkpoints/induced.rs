@@ -7,9 +7,9 @@ use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};
 use millstream::simulator::Output;
 
 /// Reads a tape in transactions of three records, and asks for a checkpoint at the first of each.
-struct Transactions(Tape<u32>);
+struct Transactions(Tape<u32>, fn(&StageContext));
 
-struct Reader(Head<u32>, StageContext);
+struct Reader(Head<u32>, StageContext, fn(&StageContext));
 
 impl Source for Transactions {
     type Record = u32;
@@ -24,7 +24,7 @@ impl Source for Transactions {
     }
 
     fn open(&self, split: &SplitId, position: Option<usize>, context: &StageContext) -> Result<Reader> {
-        Ok(Reader(self.0.open(split, position, context)?, context.clone()))
+        Ok(Reader(self.0.open(split, position, context)?, context.clone(), self.1))
     }
 }
 
@@ -35,7 +35,7 @@ impl SplitReader for Reader {
     fn read(&mut self) -> Result<Read<u32>> {
         let read = self.0.read()?;
         if matches!(read, Read::Record(_)) && self.position() % 3 == 1 {
-            self.1.request_checkpoint();
+            (self.2)(&self.1);
         }
         Ok(read)
     }
@@ -51,9 +51,18 @@ impl SplitReader for Reader {
 
 #[test]
 fn a_source_starts_checkpoints_and_holds_their_barriers_until_its_transaction_is_whole() {
+    commits_whole_transactions(StageContext::request_checkpoint);
+}
+
+#[test]
+fn a_source_that_waits_for_a_checkpoint_is_read_on_while_it_holds_the_barrier() {
+    commits_whole_transactions(StageContext::checkpoint_before_reading);
+}
+
+fn commits_whole_transactions(ask: fn(&StageContext)) {
     let (mut rig, tape, output) = (Rig::new(), Tape::new([0, 1]), Output::default());
     let job = stream!({
-        source(Transactions(tape.clone())).rebalance().sink(output.sink());
+        source(Transactions(tape.clone(), ask)).rebalance().sink(output.sink());
     });
     let mut run = rig.start(&job, 2).unwrap();
     assert!(output.committed().is_empty());

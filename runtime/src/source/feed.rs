@@ -103,8 +103,10 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
         Ok(true)
     }
 
+    /// A reader that holds the barrier back is read on all the same, or the checkpoint would never come.
     fn awaits_checkpoint(&self) -> bool {
         self.context.source_start().get() != SourceStart::Safe
+            && (self.barrier.is_none() || self.splits.holding_barrier().is_none())
     }
 
     /// The records that `--max-rate` allows now.
