@@ -58,6 +58,7 @@ mod book;
 mod checkpoint_options;
 mod cluster_options;
 mod command_line;
+pub mod connectors;
 mod explain;
 mod job;
 mod log;
@@ -76,7 +77,6 @@ mod watch;
 pub use checkpoint_options::CheckpointOptions;
 pub use cluster_options::ClusterOptions;
 pub use job::{Job, JobHandle, Summary};
-pub use millstream_connectors as connectors;
 pub use millstream_connectors::formats;
 #[cfg(feature = "time")]
 pub use millstream_connectors::time;

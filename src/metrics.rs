@@ -10,3 +10,4 @@ pub use millstream_runtime::metrics::{
     Failure, Gauge, Histogram, JobMetrics, Level, Metrics, Samples, SplitMetrics, SplitState, StageInfo, StageInput,
     SubtaskMetrics, TaskMetrics, TaskPressure, TimeOrigin,
 };
+pub use millstream_runtime::plan::Route;

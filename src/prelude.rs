@@ -1,28 +1,23 @@
 //! What nearly every job needs: `use millstream::prelude::*`.
 //!
 //! No release that is compatible with this one adds a name here, since it could clash with a name that a program gets
-//! from another `*`. A name that you define or import yourself takes precedence.
+//! from another `*`. A name that you define or import yourself takes precedence. The modules `kafka` and
+//! `postgres` are in [`connectors`](crate::connectors) only, because there are crates of those names.
 
-#[doc(no_inline)]
-pub use crate::stream;
-#[doc(no_inline)]
-pub use crate::{Job, Options};
-#[cfg(feature = "time")]
-#[doc(no_inline)]
-pub use millstream_connectors::IsoTime;
 #[cfg(feature = "files")]
 #[doc(no_inline)]
-pub use millstream_connectors::files;
-#[cfg(feature = "kafka")]
+pub use crate::connectors::files;
 #[doc(no_inline)]
-pub use millstream_connectors::kafka;
-#[cfg(feature = "postgres")]
-#[doc(no_inline)]
-pub use millstream_connectors::postgres;
-#[doc(no_inline)]
-pub use millstream_connectors::{
+pub use crate::connectors::{
     Collected, channel, channels, collect, for_each, iter, iter_splits, slices, stderr, stdout,
 };
+#[doc(no_inline)]
+pub use crate::stream;
+#[cfg(feature = "time")]
+#[doc(no_inline)]
+pub use crate::time::IsoTime;
+#[doc(no_inline)]
+pub use crate::{Job, Options};
 #[doc(no_inline)]
 pub use millstream_operators::aggregate::{
     Aggregate, count, count_distinct, count_if, folding, max, max_by_key, mean, min, min_by_key, sum, top_n,

@@ -1,7 +1,7 @@
 //! The input and the flags of the graph examples.
 
 use clap::Parser;
-use millstream::connectors::formats::{Content, Format};
+use millstream::formats::{Content, Format};
 use millstream::prelude::*;
 use std::path::PathBuf;
 

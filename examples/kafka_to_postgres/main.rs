@@ -12,8 +12,8 @@ mod services;
 
 // ANCHOR: program
 use clap::Parser;
-use millstream::connectors::Secret;
-use millstream::connectors::formats::Json;
+use millstream::connectors::{Secret, kafka, postgres};
+use millstream::formats::Json;
 use millstream::prelude::*;
 use serde::{Deserialize, Serialize};
 

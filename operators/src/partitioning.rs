@@ -12,16 +12,21 @@ use millstream_runtime::{Data, Key, KeySelector};
 /// A way for records of type `T` to reach a stage.
 pub trait Partitioning<T>: Sealed + Clone + Send + 'static {
     /// The stage runs at parallelism 1.
+    #[doc(hidden)]
     const IS_SINGLE: bool = false;
     /// Picks the subtasks.
+    #[doc(hidden)]
     type Router: Router<T>;
     /// What a stream of kind `Time` does to the time of a stage that it joins as a further input.
+    #[doc(hidden)]
     type TimeAsSide<Time: TimeKind>: TimeKind;
 
     /// The router for one sender.
+    #[doc(hidden)]
     fn router(&self) -> Self::Router;
 
     /// Puts whatever exchange is needed in front of a stage with one input.
+    #[doc(hidden)]
     fn connect<C: Push<T>>(&self, chain: C, assembly: &mut Assembly) -> impl Push<T> + use<Self, T, C>;
 }
 
@@ -85,12 +90,15 @@ pub trait Keyed<T>: Partitioning<T> {
     /// The type of the key.
     type Key: Key;
     /// Finds it.
+    #[doc(hidden)]
     type Selector: KeySelector<T, Key = Self::Key>;
 
     /// The selector for one subtask.
+    #[doc(hidden)]
     fn selector(&self) -> Self::Selector;
 
     /// How batch mode spills the records.
+    #[doc(hidden)]
     fn codec() -> RecordCodec<T>;
 }
 

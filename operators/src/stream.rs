@@ -60,7 +60,8 @@ impl<T, Time> Stream<T, Time> {
 }
 
 impl<T, Time, P> Stream<T, Time, P> {
-    /// How the records reach the next stage. A keyed stage of your own gets its selector from this.
+    /// How the records reach the next stage.
+    #[doc(hidden)]
     pub fn partitioning(&self) -> &P {
         &self.partitioning
     }

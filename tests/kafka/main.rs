@@ -6,7 +6,8 @@ mod sink;
 mod source;
 mod troubles;
 
-use millstream::connectors::formats::Json;
+use millstream::connectors::kafka;
+use millstream::formats::Json;
 use millstream::prelude::*;
 use millstream::{JobError, JobHandle};
 use services::kafka::Kafka;

@@ -3,7 +3,7 @@
 use crate::services::kafka::{Kafka, PATIENCE, config, send};
 use crate::services::{assert_says, checkpointing, plain, until};
 use crate::{Numbers, collecting, expect, numbers, read_all, read_and_stop};
-use millstream::prelude::kafka::{End, Start};
+use millstream::connectors::kafka::{self, End, Start};
 use millstream::prelude::*;
 use millstream::runtime::StageContext;
 use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};

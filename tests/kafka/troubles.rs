@@ -4,8 +4,8 @@ use crate::services::kafka::Kafka;
 use crate::services::{Events, PASSWORD, assert_no_password_under, assert_says, checkpointing, free_port, plain};
 use crate::{collecting, expect, numbers, read_all, read_and_stop};
 use millstream::Explain;
-use millstream::connectors::formats::{Json, ToJson};
-use millstream::prelude::kafka::End;
+use millstream::connectors::kafka::{self, End};
+use millstream::formats::{Json, ToJson};
 use millstream::prelude::*;
 
 #[test]

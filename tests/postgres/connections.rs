@@ -3,6 +3,7 @@
 use crate::services::postgres::Postgres;
 use crate::services::{Events, PASSWORD, assert_says, checkpointing, free_port, plain, until};
 use crate::{NUMBERS, assert_each_once, fed, numbers};
+use millstream::connectors::postgres;
 use millstream::prelude::*;
 use millstream::{ErrorKind, Explain};
 use std::net::TcpListener;

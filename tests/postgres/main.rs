@@ -6,6 +6,7 @@ mod rows;
 #[path = "../services/mod.rs"]
 mod services;
 
+use millstream::connectors::postgres;
 use millstream::prelude::*;
 use serde::Serialize;
 

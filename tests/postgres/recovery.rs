@@ -5,6 +5,7 @@ use crate::services::process::{JobProcess, flags_of_round, serve_if_child};
 use crate::services::proxy::losing_answers;
 use crate::services::{assert_no_password_under, assert_says, checkpointing, plain, until};
 use crate::{NUMBERS, Number, assert_each_once, fed, numbers};
+use millstream::connectors::postgres;
 use millstream::prelude::*;
 use millstream::runtime::checkpoint::{Fault, MemoryStorage, Operation};
 use std::sync::Arc;

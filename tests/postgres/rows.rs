@@ -3,6 +3,7 @@
 use crate::services::postgres::Postgres;
 use crate::services::{assert_says, checkpointing, plain};
 use crate::{NUMBERS, Number, numbers, writing};
+use millstream::connectors::postgres;
 use millstream::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! librdkafka's mock cluster, which speaks the protocol on loopback, and a plain client to fill and read it.
 
-use millstream::prelude::kafka;
+use millstream::connectors::kafka;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::mocking::MockCluster;

@@ -96,6 +96,7 @@ pub struct Attempt {
 
 impl Attempt {
     /// A run that takes checkpoints, for a test of a sink's recovery. The default is one that takes none.
+    #[doc(hidden)]
     pub fn new(generation: u64, restored_from: Option<CheckpointId>) -> Attempt {
         Attempt { checkpointing: true, generation, restored_from, ..Attempt::default() }
     }

@@ -39,6 +39,7 @@ impl fmt::Display for StageLabel {
 
 /// Which subtask of a stage gets a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
 pub enum Route {
     /// The one on the same worker.
     Forward,

@@ -22,14 +22,19 @@ pub enum Placement {
 #[non_exhaustive]
 pub struct SourceProperties {
     /// A few words for people. It must hold no secret.
+    #[doc(hidden)]
     pub description: String,
     /// Every split ends, and no more appear.
+    #[doc(hidden)]
     pub bounded: bool,
     /// A split can be opened again at any position that its reader has reported.
+    #[doc(hidden)]
     pub replayable: bool,
     /// How often the splits are listed again, if more may appear.
+    #[doc(hidden)]
     pub discovery: Option<Span>,
     /// Which processes of a cluster read it.
+    #[doc(hidden)]
     pub placement: Placement,
     pub(super) splits_end: bool,
     pub(super) reopens_splits: bool,
