@@ -34,6 +34,7 @@
 //! | Default feature | Adds |
 //! |---|---|
 //! | `cli` | Flags and `MILLSTREAM_*` variables for [`Job::main`], and clap 4's `Args` for [`Options`] |
+//! | `compact-str` | `CompactString`, a string that needs no allocation up to 24 bytes |
 //! | `files` | The module `files`, CSV, and the spill files of `--batch` |
 //! | `compression`, `encodings`, `glob` | Files in gzip or zstd, in UTF-16 or Windows-1252, and named by patterns |
 //! | `time` | The module `time`, with `IsoTime` |
@@ -76,6 +77,12 @@ mod watch;
 
 pub use checkpoint_options::CheckpointOptions;
 pub use cluster_options::ClusterOptions;
+/// A string that holds up to 24 bytes in itself, and so spares most fields and keys an allocation.
+///
+/// It has the key hash and the saved form of `String`, so a job can change from one to the other and still restore.
+#[cfg(feature = "compact-str")]
+#[doc(no_inline)]
+pub use compact_str::CompactString;
 pub use job::{Job, JobHandle, Summary};
 pub use millstream_connectors::formats;
 #[cfg(feature = "time")]

@@ -4,6 +4,7 @@
 //!     cargo run --release --example flight_delays -- --input FLIGHTS WEATHER --output DIR
 
 use clap::Parser;
+use millstream::CompactString;
 use millstream::aggregate::{max_known, mean_known};
 use millstream::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -28,7 +29,7 @@ struct Args {
 
 #[derive(Serialize, Deserialize)]
 struct Flight {
-    origin: String,
+    origin: CompactString,
     time_hour: IsoTime,
     minute: u8,
     /// In minutes; none if the flight was cancelled.
@@ -43,7 +44,7 @@ impl Flight {
 
 #[derive(Serialize, Deserialize)]
 struct Weather {
-    origin: String,
+    origin: CompactString,
     time_hour: IsoTime,
     visib: f64,
     wind_gust: Option<f64>,
@@ -51,7 +52,7 @@ struct Weather {
 
 #[derive(Serialize, Deserialize)]
 struct Pair {
-    origin: String,
+    origin: CompactString,
     delay: Option<i32>,
     visib: f64,
     gust: Option<f64>,
@@ -59,7 +60,7 @@ struct Pair {
 
 #[derive(Debug, Serialize)]
 struct Report {
-    origin: String,
+    origin: CompactString,
     window_start: Timestamp,
     window_end: Timestamp,
     pairs: u64,
@@ -108,10 +109,9 @@ fn reports() -> impl Fragment<Two<Flight, Weather>, Report, EventTime> {
 fn job(args: &Args, output: impl Fragment<Report, NoStream>) -> Job {
     stream!({
         // Flights are listed by the time that they left, which can be most of a day after they were due to.
-        let flights =
-            source(files::csv(&args.input[0]).watermarks(Flight::time, out_of_order(hours(24)))).uid("flights");
+        let flights = files::csv(&args.input[0]).in_parallel().watermarks(Flight::time, out_of_order(hours(24)));
         let weather = files::csv::<Weather>(&args.input[1]).watermarks(|w| w.time_hour, out_of_order(minutes(1)));
-        (flights, source(weather).uid("weather")).apply(reports()).apply(output);
+        (source(flights).uid("flights"), source(weather).uid("weather")).apply(reports()).apply(output);
     })
 }
 

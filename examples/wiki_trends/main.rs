@@ -4,6 +4,7 @@
 //!     cargo run --release --example wiki_trends -- --input FILE... --output DIR
 
 use clap::Parser;
+use millstream::CompactString;
 use millstream::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -25,9 +26,9 @@ struct Args {
 #[serde(rename_all = "camelCase")]
 struct Edit {
     time: IsoTime,
-    channel: String,
-    page: String,
-    user: String,
+    channel: CompactString,
+    page: CompactString,
+    user: CompactString,
     is_robot: bool,
     delta: i64,
 }
@@ -43,9 +44,9 @@ struct Row {
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum Trend {
-    Count { channel: String, edits: u64, delta: i64 },
-    TopPage { channel: String, rank: u32, page: String, edits: u64 },
-    Session { user: String, edits: u64, delta: i64 },
+    Count { channel: CompactString, edits: u64, delta: i64 },
+    TopPage { channel: CompactString, rank: u32, page: CompactString, edits: u64 },
+    Session { user: CompactString, edits: u64, delta: i64 },
 }
 
 fn row(window: Window, trend: Trend) -> Row {

@@ -1,5 +1,6 @@
 //! A window on a stream of bytes, which counts how far it has got and can tell that place again.
 
+use super::text_buffer::TextBuffer;
 use super::transport::Transport;
 use serde::{Deserialize, Serialize};
 use std::io;
@@ -32,7 +33,7 @@ pub struct Input {
     transport: Box<dyn Transport>,
     head: Vec<u8>,
     /// `start..end` is unread and begins at `offset`. Up to `TAIL_BYTES` before it are kept.
-    buffer: Vec<u8>,
+    buffer: TextBuffer,
     start: usize,
     end: usize,
     pub offset: u64,
@@ -43,7 +44,7 @@ pub struct Input {
 
 impl Input {
     pub fn new(transport: Box<dyn Transport>) -> Input {
-        let (head, buffer) = (Vec::new(), Vec::new());
+        let (head, buffer) = Default::default();
         Input {
             transport,
             head,
@@ -66,6 +67,12 @@ impl Input {
         &self.buffer[self.start..self.end]
     }
 
+    /// The whole lines of UTF-8 that the unread bytes start with.
+    #[inline(always)]
+    pub fn unread_text(&mut self) -> &str {
+        self.buffer.lines_in(self.start..self.end)
+    }
+
     #[inline]
     pub fn advance(&mut self, length: usize, lines: u64) {
         self.start += length;
@@ -76,14 +83,14 @@ impl Input {
     /// Reads until `wanted` bytes are unread, or there are no more for now. An error waits until nothing precedes it.
     pub fn fill(&mut self, wanted: usize) -> io::Result<Filled> {
         let dropped = self.start.saturating_sub(TAIL_BYTES);
-        self.buffer.copy_within(dropped..self.end, 0);
+        self.buffer.edit().copy_within(dropped..self.end, 0);
         (self.start, self.end) = (self.start - dropped, self.end - dropped);
         let mut filled = Filled::Pending;
         while !self.has_ended && (filled == Filled::Pending || self.end - self.start < wanted) {
             if self.buffer.len() < self.end + BLOCK_BYTES / 2 {
-                self.buffer.resize(self.end + BLOCK_BYTES, 0);
+                self.buffer.edit().resize(self.end + BLOCK_BYTES, 0);
             }
-            match self.transport.read(&mut self.buffer[self.end..]) {
+            match self.transport.read(&mut self.buffer.edit()[self.end..]) {
                 Ok(0) => self.has_ended = true,
                 Ok(count) => {
                     if self.offset + (self.end - self.start) as u64 == self.head.len() as u64 {

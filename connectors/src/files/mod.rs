@@ -5,10 +5,11 @@ mod follow;
 mod input;
 mod paths;
 mod reader;
-mod records;
+pub(crate) mod records;
 mod sink;
 mod source;
 mod stdin;
+mod text_buffer;
 mod transport;
 #[cfg(feature = "encodings")]
 mod utf16;

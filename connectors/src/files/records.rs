@@ -150,6 +150,26 @@ impl<F: Format> Records<F> {
 
     #[inline]
     pub fn next(&mut self) -> Result<Next<F::Record>, Box<Fault>> {
+        self.next_quickly().map_or_else(|| self.next_generally(), |record| Ok(Next::Record(record)))
+    }
+
+    /// The next record, if the format's fast path takes it.
+    #[inline(always)]
+    pub fn next_quickly(&mut self) -> Option<F::Record> {
+        let is_utf8 = matches!(self.charset, Some(Charset::Utf8 | Charset::Either));
+        if !is_utf8 || self.input.offset >= self.until || self.input.is_in_refused_line {
+            return None;
+        }
+        let (record, extent) = self.format.decode_next(|| self.input.unread_text())?;
+        if extent.content > self.limit {
+            return None;
+        }
+        self.input.advance(extent.length, extent.lines);
+        Some(record)
+    }
+
+    #[inline(never)]
+    fn next_generally(&mut self) -> Result<Next<F::Record>, Box<Fault>> {
         self.next_with(F::decode)
     }
 

@@ -8,11 +8,17 @@
 //! | Bytes | [`Bytes`] | [`ToBytes`] |
 //! | Your own | a [`Format`] | an [`Encoder`] |
 
+#[cfg(all(feature = "files", any(test, fuzzing)))]
+#[doc(hidden)]
+pub mod agreement;
+mod backoff;
 mod content;
 #[cfg(feature = "files")]
 mod csv;
+mod digits;
 mod frame;
 mod json;
+mod scan;
 mod text;
 
 pub(crate) use content::BYTE_ORDER_MARK;
@@ -48,6 +54,14 @@ pub trait Format: Clone + Send + Sync + 'static {
     /// Makes a record of a whole message, such as the value of a Kafka record. No header is read for messages.
     fn decode_message(&mut self, message: &[u8]) -> Result<Self::Record, String> {
         self.decode(Content::new(message))
+    }
+
+    /// Frames and decodes the next record of a stream in one pass, or gives none, which leaves it to `frame` and
+    /// `decode`. The answer must be theirs. `unread` gives the whole lines of UTF-8 that come next, which may be none.
+    #[doc(hidden)]
+    #[inline]
+    fn decode_next<'a>(&mut self, _unread: impl FnOnce() -> &'a str) -> Option<(Self::Record, Extent)> {
+        None
     }
 
     /// Looks at the start of a stream, and returns how many bytes come before the first record, or none to see more.
@@ -98,17 +112,20 @@ pub trait Encoder<T>: Clone + Send + Sync + 'static {
     /// Appends one record as a part of a file: by default as one line, which it must fit on.
     #[inline]
     fn write_record(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result {
-        let start = bytes.len();
-        self.encode(record, bytes)?;
-        if memchr::memchr2(b'\n', b'\r', &bytes[start..]).is_some() {
-            let shown = excerpt(&String::from_utf8_lossy(&bytes[start..]));
-            return Err(crate::permanent(format!(
-                "the record {shown} has a line break, so it would be read as several"
-            )));
-        }
-        bytes.push(b'\n');
-        Ok(())
+        write_line(bytes, |bytes| self.encode(record, bytes))
     }
+}
+
+#[inline]
+fn write_line(bytes: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>) -> Result) -> Result {
+    let start = bytes.len();
+    encode(bytes)?;
+    if memchr::memchr2(b'\n', b'\r', &bytes[start..]).is_some() {
+        let shown = excerpt(&String::from_utf8_lossy(&bytes[start..]));
+        return Err(crate::permanent(format!("the record {shown} has a line break, so it would be read as several")));
+    }
+    bytes.push(b'\n');
+    Ok(())
 }
 
 /// Appends a record to a stream, after the header if it `is_first`. An error leaves `bytes` as they were.

@@ -4,6 +4,7 @@
 //! `Time<Utc>`, `Time<EpochSeconds>`, `Time<DayFirst<Utc>>`, or `Time` of [`TimeRules`] of your own.
 
 mod parse;
+mod rfc3339;
 mod rules;
 
 pub use rules::{
@@ -59,7 +60,8 @@ impl<Rules: TimeRules> FromStr for Time<Rules> {
 
     #[inline]
     fn from_str(text: &str) -> Result<Self, String> {
-        let instant = text.parse().or_else(|_| parse::other_spelling::<Rules>(text.trim()))?;
+        let quick = rfc3339::parse(text, matches!(Rules::ZONE, Some("UTC")));
+        let instant = quick.map_or_else(|| parse::any_spelling::<Rules>(text), Ok)?;
         Ok(Time(instant, PhantomData))
     }
 }
@@ -77,6 +79,7 @@ impl<Rules> Serialize for Time<Rules> {
 }
 
 impl<'de, Rules: TimeRules> Deserialize<'de> for Time<Rules> {
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let spelling = Spelling(PhantomData);
         // A format that does not describe itself holds only the text that was written to it.
@@ -97,6 +100,7 @@ impl<Rules: TimeRules> de::Visitor<'_> for Spelling<Rules> {
         f.write_str("a time such as 2015-09-12T00:46:58Z")
     }
 
+    #[inline]
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
         text.parse().map_err(E::custom)
     }

@@ -1,4 +1,4 @@
-//! The spellings of a time other than RFC 3339.
+//! All the spellings of a time that are read.
 
 use super::{DateOrder, EpochUnit, TimeRules};
 use crate::formats::excerpt;
@@ -13,7 +13,12 @@ const DAY_FIRST: &[&str] = &["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"];
 const MONTH_FIRST: &[&str] = &["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"];
 const CLOCKS: &[&str] = &["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 
-pub fn other_spelling<Rules: TimeRules>(text: &str) -> Result<Timestamp, String> {
+#[inline(never)]
+pub fn any_spelling<Rules: TimeRules>(text: &str) -> Result<Timestamp, String> {
+    text.parse().or_else(|_| other_spelling::<Rules>(text.trim()))
+}
+
+fn other_spelling<Rules: TimeRules>(text: &str) -> Result<Timestamp, String> {
     let problem = |what: &str| format!("{} {what}", excerpt(text));
     if let Some(nanos) = nanos_of_number(text, Rules::EPOCH_UNIT.unwrap_or(EpochUnit::Nanos)) {
         return match Rules::EPOCH_UNIT {

@@ -1,6 +1,7 @@
 //! Walks the serde form of a value without writing it, to hash a key or to weigh a record.
 
 use serde::ser::{self, Serialize};
+use std::fmt::{Display, Write};
 
 /// Is shown the parts of a value, in order.
 pub(super) trait Leaves {
@@ -11,6 +12,11 @@ pub(super) trait Leaves {
     #[inline]
     fn variant(&mut self, name: &'static str) {
         self.bytes(name.as_bytes());
+    }
+
+    /// A value that is written as the text which it displays.
+    fn displayed<T: Display + ?Sized>(&mut self, value: &T) {
+        self.bytes(value.to_string().as_bytes());
     }
 
     /// The start of a sequence or a map.
@@ -45,9 +51,26 @@ pub fn weigh<T: Serialize>(value: &T) -> usize {
         #[inline]
         fn variant(&mut self, _: &'static str) {}
 
+        /// Plain data, such as a time, is not formatted. Only the text tells how much memory any other value has.
+        #[inline]
+        fn displayed<T: Display + ?Sized>(&mut self, value: &T) {
+            self.0 += size_of_val(value);
+            let name = std::any::type_name::<T>();
+            if std::mem::needs_drop::<T>() || name.starts_with('&') || name.starts_with("core::fmt::Arguments") {
+                let _ = write!(self, "{value}");
+            }
+        }
+
         #[inline]
         fn collection(&mut self) {
             self.0 += size_of::<Vec<u8>>();
+        }
+    }
+
+    impl Write for Footprint {
+        fn write_str(&mut self, text: &str) -> std::fmt::Result {
+            self.0 += text.len();
+            Ok(())
         }
     }
 
@@ -120,10 +143,18 @@ impl<L: Leaves> ser::Serializer for &mut Walker<L> {
         Ok(())
     }
 
+    #[inline]
+    fn collect_str<T: Display + ?Sized>(self, value: &T) -> Walked {
+        self.0.displayed(value);
+        Ok(())
+    }
+
+    #[inline]
     fn serialize_none(self) -> Walked {
         self.serialize_u64(0)
     }
 
+    #[inline]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Walked {
         self.0.number(1, 0);
         value.serialize(self)
@@ -229,5 +260,30 @@ mod tests {
         assert_eq!(weigh(&(1u32, 2u32)), 8);
         assert_eq!(weigh(&"x".repeat(1000)), size_of::<String>() + 1000);
         assert_eq!(weigh(&vec![vec![0u64; 100]; 2]), 3 * size_of::<Vec<u64>>() + 1600);
+    }
+
+    struct Shown<T>(T);
+
+    impl<T: Display> Serialize for Shown<T> {
+        fn serialize<S: ser::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_str(&self.0)
+        }
+    }
+
+    #[test]
+    fn plain_data_is_weighed_without_being_formatted_and_displayed_memory_still_counts() {
+        struct Instant(u64);
+
+        impl Display for Instant {
+            fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                panic!("{} was formatted", self.0)
+            }
+        }
+
+        assert_eq!(weigh(&vec![Shown(Instant(1)), Shown(Instant(2))]), size_of::<Vec<u8>>() + 16);
+        let text = "x".repeat(1000);
+        assert!(weigh(&Shown(text.clone())) >= 1000);
+        assert!(weigh(&vec![Shown(&text)]) >= 1000);
+        assert!(weigh(&vec![Shown(format_args!("{text}"))]) >= 1000);
     }
 }

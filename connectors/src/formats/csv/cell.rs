@@ -13,7 +13,16 @@ use std::str::FromStr;
 pub struct Cell<'a>(pub &'a str, pub Decimal);
 
 impl<'a> Cell<'a> {
+    #[inline(always)]
     fn is_missing(self) -> bool {
+        match self.0.as_bytes() {
+            [b'-'..=b'9', ..] => false,
+            [] | b"NA" => true,
+            _ => self.spells_missing(),
+        }
+    }
+
+    fn spells_missing(self) -> bool {
         let text = self.0.trim();
         ["", "NA", "N/A", "#N/A", "NaN", "null", "\\N"].iter().any(|missing| text.eq_ignore_ascii_case(missing))
     }
@@ -28,16 +37,42 @@ impl<'a> Cell<'a> {
         Ok(if number.starts_with('−') { number.replacen('−', "-", 1).into() } else { number })
     }
 
-    /// A NaN would spread through every sum and comparison that it reaches.
+    #[inline]
     fn float<F: FromStr + Copy + Into<f64>>(self) -> Result<F, Error> {
+        let plain = (self.1 == Decimal::Plain).then(|| self.0.parse().ok()).flatten();
+        plain.filter(|&number: &F| !number.into().is_nan()).map_or_else(|| self.spelled_float(), Ok)
+    }
+
+    /// A NaN would spread through every sum and comparison that it reaches.
+    #[inline(never)]
+    fn spelled_float<F: FromStr + Copy + Into<f64>>(self) -> Result<F, Error> {
         let number = self.number()?.parse().ok().filter(|&number: &F| !number.into().is_nan());
         number.ok_or_else(|| self.is_not("a number such as -1234.5"))
     }
 
-    fn integer<I: FromStr>(self, what: &str) -> Result<I, Error> {
+    #[inline(always)]
+    fn integer<I: FromStr + TryFrom<i64>>(self, what: &str) -> Result<I, Error> {
+        plain_integer(self.0).and_then(|number| number.try_into().ok()).map_or_else(|| self.spelled_integer(what), Ok)
+    }
+
+    #[inline(never)]
+    fn spelled_integer<I: FromStr>(self, what: &str) -> Result<I, Error> {
         // Data frames write `3.0` in a column of integers that has gaps. `3.000` may mean three thousand.
         let text = self.number()?;
         text.strip_suffix(".0").or(text.strip_suffix(".00")).unwrap_or(&text).parse().map_err(|_| self.is_not(what))
+    }
+
+    /// With no type to go by, only text that is written as JSON would write it is a number or a truth value.
+    #[inline(never)]
+    fn untyped<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let text = self.1.normalize(self.0).unwrap_or_default();
+        match (self.0, text.parse::<serde_json::Number>()) {
+            ("true" | "false", _) => self.deserialize_bool(visitor),
+            (_, Ok(number)) if number.is_f64() && !text.contains('.') => visitor.visit_str(self.0),
+            (_, Ok(number)) => number.deserialize_any(visitor).map_err(Error::custom),
+            _ if self.is_missing() => visitor.visit_none(),
+            _ => visitor.visit_str(self.0),
+        }
     }
 
     /// A list or a struct within a record is written as JSON.
@@ -56,8 +91,38 @@ impl<'a> Cell<'a> {
     }
 }
 
+/// A number of up to 18 digits, with nothing else but a minus sign. `-0` is not one, since unsigned types refuse it.
+#[inline(always)]
+fn plain_integer(text: &str) -> Option<i64> {
+    let bytes = text.as_bytes();
+    let is_negative = *bytes.first()? == b'-';
+    let digits = &bytes[usize::from(is_negative)..];
+    let digit = |at: usize| digits.get(at).map(|byte| byte.wrapping_sub(b'0'));
+    let size = match digits.len() {
+        // Short numbers are read without a loop, whose end would be hard to predict.
+        length @ 1..=3 => {
+            let (first, middle, last) = (digit(0)?, digit(length / 2)?, digit(length - 1)?);
+            let (of_first, of_middle) = [(0, 0), (10, 0), (100, 10)][length - 1];
+            let size = i64::from(first) * of_first + i64::from(middle) * of_middle + i64::from(last);
+            (first.max(middle).max(last) <= 9).then_some(size)?
+        }
+        4..=18 => {
+            digits.iter().try_fold(0, |size, byte| byte.is_ascii_digit().then(|| size * 10 + i64::from(byte - b'0')))?
+        }
+        _ => return None,
+    };
+    (size >= i64::from(is_negative)).then_some(std::hint::select_unpredictable(is_negative, -size, size))
+}
+
+/// Whether the text starts like a date, and so is neither a number nor missing.
+#[inline(always)]
+fn starts_like_date(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'0'..=b'9', _, _, b'0'..=b'9', b'-', ..])
+}
+
 macro_rules! integers {
     ($($method:ident $visit:ident $type:ty),+) => {$(
+        #[inline(always)]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
             visitor.$visit(self.integer(concat!("a whole number that fits ", stringify!($type)))?)
         }
@@ -67,16 +132,9 @@ macro_rules! integers {
 impl<'de> Deserializer<'de> for Cell<'_> {
     type Error = Error;
 
-    /// With no type to go by, only text that is written as JSON would write it is a number or a truth value.
+    #[inline(always)]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let text = self.1.normalize(self.0).unwrap_or_default();
-        match (self.0, text.parse::<serde_json::Number>()) {
-            ("true" | "false", _) => self.deserialize_bool(visitor),
-            (_, Ok(number)) if number.is_f64() && !text.contains('.') => visitor.visit_str(self.0),
-            (_, Ok(number)) => number.deserialize_any(visitor).map_err(Error::custom),
-            _ if self.is_missing() => visitor.visit_none(),
-            _ => visitor.visit_str(self.0),
-        }
+        if starts_like_date(self.0) { visitor.visit_str(self.0) } else { self.untyped(visitor) }
     }
 
     integers! {
@@ -86,10 +144,12 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         deserialize_u64 visit_u64 u64, deserialize_u128 visit_u128 u128
     }
 
+    #[inline]
     fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_f32(self.float()?)
     }
 
+    #[inline]
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_f64(self.float()?)
     }
@@ -102,10 +162,12 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         }
     }
 
+    #[inline]
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_str(self.0)
     }
 
+    #[inline]
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_str(self.0)
     }
@@ -114,10 +176,12 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         visitor.visit_str(self.0)
     }
 
+    #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.is_missing() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
+    #[inline]
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_newtype_struct(self)
     }
@@ -152,5 +216,48 @@ impl IntoDeserializer<'_, Error> for Cell<'_> {
 
     fn into_deserializer(self) -> Self {
         self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::Value;
+
+    fn shown(result: Result<impl std::fmt::Debug, Error>) -> String {
+        format!("{result:?}")
+    }
+
+    fn cells() -> impl Strategy<Value = String> {
+        prop_oneof![
+            "-?[0-9]{0,4}",
+            "-?[0-9]{17,21}",
+            "[-+0-9.,e /:NAan]{0,6}",
+            "[0-9][0-9.,e]{2}[0-9e]-[0-9T:-]{0,4}",
+            "-?(inf|NaN|null|NA)"
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn each_shortcut_gives_what_the_general_code_gives(text in cells()) {
+            for decimal in [Decimal::Plain, Decimal::Point, Decimal::Comma, Decimal::LikelyPoint, Decimal::LikelyComma] {
+                let cell = Cell(&text, decimal);
+                prop_assert_eq!(cell.is_missing(), cell.spells_missing());
+                prop_assert_eq!(shown(cell.integer::<u8>("")), shown(cell.spelled_integer::<u8>("")));
+                prop_assert_eq!(shown(cell.integer::<i16>("")), shown(cell.spelled_integer::<i16>("")));
+                prop_assert_eq!(shown(cell.integer::<i64>("")), shown(cell.spelled_integer::<i64>("")));
+                prop_assert_eq!(shown(cell.integer::<u128>("")), shown(cell.spelled_integer::<u128>("")));
+                prop_assert_eq!(shown(cell.float::<f64>()), shown(cell.spelled_float::<f64>()));
+                if starts_like_date(&text) {
+                    let is_number = decimal.normalize(&text).is_some_and(|text| serde_json::from_str::<Value>(&text).is_ok());
+                    prop_assert!(!is_number && !cell.spells_missing());
+                }
+            }
+        }
     }
 }

@@ -6,11 +6,12 @@ mod numbers;
 mod record;
 mod rows;
 mod spelling;
+mod split;
 mod write;
 
 pub use write::ToCsv;
 
-use super::{BadHeader, Content, Format, Frame, Layout};
+use super::{BadHeader, Content, Extent, Format, Frame, Layout};
 use numbers::Decimal;
 use record::{Header, Record};
 use rows::{Dialect, Rows};
@@ -25,6 +26,8 @@ struct Settings {
     skipped_lines: usize,
     /// The names of the columns of input that has no header; empty for the order of the fields.
     columns: Option<Vec<String>>,
+    /// Only tests set it, to compare the fast path with the general one.
+    has_no_fast_path: bool,
 }
 
 /// A header, and then a record in each row that is not blank. A message is one row, with no header.
@@ -75,6 +78,11 @@ impl<T> Csv<T> {
     pub fn columns(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         Csv::with(Settings { columns: Some(names.into_iter().map(Into::into).collect()), ..self.settings })
     }
+
+    #[cfg(any(test, fuzzing))]
+    pub(super) fn without_fast_path(self) -> Self {
+        Csv::with(Settings { has_no_fast_path: true, ..self.settings })
+    }
 }
 
 impl<T> Default for Csv<T> {
@@ -96,7 +104,24 @@ impl<T: DeserializeOwned + 'static> Format for Csv<T> {
     fn decode(&mut self, content: Content<'_>) -> Result<T, String> {
         let delimiter = self.rows.dialect.delimiter;
         let header = self.header.get_or_insert_with(|| header::implied::<T>(&self.settings, delimiter));
-        Record::decode(header, &self.rows.parse(&content.text()?)?)
+        let text = content.text()?;
+        let split = if self.settings.has_no_fast_path { None } else { self.rows.split(&text) };
+        let row = match split {
+            Some(split) if split.0.end == text.len() && !text.is_empty() => self.rows.cells_of(&text, split),
+            _ => self.rows.parse(&text)?,
+        };
+        Record::decode(header, &row)
+    }
+
+    #[inline(always)]
+    fn decode_next<'a>(&mut self, unread: impl FnOnce() -> &'a str) -> Option<(T, Extent)> {
+        let (header, text) = (self.header.as_ref().filter(|_| !self.settings.has_no_fast_path)?, unread());
+        let split = self.rows.split(text)?;
+        let extent = self.rows.dialect.extent_of(text.as_bytes(), split.0)?;
+        if text.as_bytes()[..extent.content] == self.header_row {
+            return None;
+        }
+        Some((Record::decode(header, &self.rows.cells_of(text, split)).ok()?, extent))
     }
 
     fn decode_message(&mut self, message: &[u8]) -> Result<T, String> {
@@ -117,7 +142,8 @@ impl<T: DeserializeOwned + 'static> Format for Csv<T> {
 
     #[inline]
     fn frame(&self, unread: &[u8], is_last: bool) -> Frame {
-        match self.rows.dialect.frame(unread, is_last) {
+        let quick = if self.settings.has_no_fast_path { None } else { self.rows.dialect.frame_quickly(unread) };
+        match quick.map_or_else(|| self.rows.dialect.frame(unread, is_last), Frame::Record) {
             Frame::Record(row) if header::is_repeated(&unread[..row.content], &self.header_row) => Frame::Skip(row),
             frame => frame,
         }

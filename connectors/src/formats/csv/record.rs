@@ -73,11 +73,16 @@ impl Header {
     }
 
     /// Empty cells at the end of a row, and columns with no name at the end of the header, do not count.
+    #[inline]
     fn check_width(&self, row: &Row) -> Result<(), Error> {
+        if row.width() == self.names.len() || self.names.is_empty() { Ok(()) } else { self.check_other_width(row) }
+    }
+
+    fn check_other_width(&self, row: &Row) -> Result<(), Error> {
         let (width, expected) = (row.width(), self.names.len());
         let is_padding = (expected..width).all(|column| row.cell(column).trim().is_empty())
             && self.names.iter().skip(width).all(String::is_empty);
-        if is_padding || self.names.is_empty() {
+        if is_padding {
             return Ok(());
         }
         Err(Error::custom(format!("the row has {width} cells, but {}", self.that(&format!("has {expected}")))))
@@ -106,6 +111,11 @@ impl Header {
         Ok(found)
     }
 
+    #[cold]
+    fn in_column(&self, column: usize, error: Error) -> Error {
+        Error::Other(format!("column `{}`: {error}", self.names[column]))
+    }
+
     fn that(&self, problem: &str) -> String {
         let subject = self.line.map_or("the list of columns".into(), |line| format!("the header on line {line}"));
         format!("{subject} {problem} ({:?})", shortened(&self.names.join(", "), 200))
@@ -121,6 +131,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    #[inline]
     pub fn decode<T: DeserializeOwned>(header: &'a Header, row: &'a Row<'a>) -> Result<T, String> {
         let record = Record { header, row, settle: spelling::settle::<T> };
         header.check_width(row).and_then(|()| T::deserialize(record)).map_err(|error| error.to_string())
@@ -143,10 +154,12 @@ impl<'a> Record<'a> {
         self.by_name(names.filter(|(name, _)| !name.is_empty()), visitor)
     }
 
+    #[inline(always)]
     fn cell(&self, column: usize) -> Cell<'a> {
         Cell(self.row.cell(column), self.header.decimal)
     }
 
+    #[inline]
     fn by_name<'de, 'name, V: Visitor<'de>>(
         &self,
         columns: impl Iterator<Item = (&'name str, usize)>,
@@ -171,6 +184,7 @@ impl<'de> Deserializer<'de> for Record<'_> {
         self.as_map(&self.keys(), visitor)
     }
 
+    #[inline]
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
@@ -221,14 +235,16 @@ struct Named<'a, C> {
 impl<'de, 'name, C: Iterator<Item = (&'name str, usize)>> MapAccess<'de> for Named<'_, C> {
     type Error = Error;
 
+    #[inline(always)]
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Error> {
         let Some((name, column)) = self.columns.next() else { return Ok(None) };
         self.current = column;
         seed.deserialize(StrDeserializer::new(name)).map(Some)
     }
 
+    #[inline(always)]
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
-        let in_column = |error| Error::Other(format!("column `{}`: {error}", self.record.header.names[self.current]));
-        seed.deserialize(self.record.cell(self.current)).map_err(in_column)
+        seed.deserialize(self.record.cell(self.current))
+            .map_err(|error| self.record.header.in_column(self.current, error))
     }
 }

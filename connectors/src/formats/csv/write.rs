@@ -1,5 +1,7 @@
 //! Records to rows. A record goes by way of its JSON form, so that every serde attribute means what it does there.
 
+use crate::formats::json::syntax::{after_value, next_stop};
+use crate::formats::json::writer::write_quickly;
 use crate::formats::{Encoder, ToJson};
 use crate::permanent;
 use millstream_runtime::Result;
@@ -43,9 +45,34 @@ impl ToCsv {
         ToCsv { columns: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
+    /// The fast path, for a record whose fields are the columns in their order. If it gives up, a part may be written.
+    #[inline]
+    fn write_row_quickly(&self, bytes: &mut Vec<u8>) -> Option<()> {
+        let (columns, start) = (self.columns.as_ref().filter(|_| self.has_valid_delimiter())?, bytes.len());
+        let (json, mut at) = (str::from_utf8(&self.json).ok()?, 0);
+        for (index, column) in columns.iter().enumerate() {
+            let name = json.get(at..)?.strip_prefix(if index == 0 { "{\"" } else { ",\"" })?;
+            let name = Some(name).filter(|name| next_stop(name.as_bytes(), 0) == column.len())?;
+            let value = name.strip_prefix(column.as_str())?.strip_prefix("\":")?;
+            let length = after_value(value.as_bytes(), 0, 64)?;
+            bytes.extend((index > 0).then_some(self.delimiter));
+            self.write_value(&value[..length], bytes).ok()?;
+            at = json.len() - value.len() + length;
+        }
+        (&json[at..] == "}" && bytes.len() > start).then_some(())
+    }
+
+    pub(in crate::formats) fn encode_generally(&mut self, record: &impl Serialize, bytes: &mut Vec<u8>) -> Result {
+        self.with_cells(record, |csv, cells| csv.write_row(cells, bytes))
+    }
+
+    fn has_valid_delimiter(&self) -> bool {
+        self.delimiter.is_ascii() && !matches!(self.delimiter, b'"' | b'\r' | b'\n')
+    }
+
     /// Calls `write` with the cells of `record`, and fixes the columns if they are not known yet.
     fn with_cells(&mut self, record: &impl Serialize, write: impl FnOnce(&Self, &[Cell]) -> Result) -> Result {
-        if !self.delimiter.is_ascii() || b"\"\r\n".contains(&self.delimiter) {
+        if !self.has_valid_delimiter() {
             return Err(permanent(format!("{:?} cannot be the delimiter", char::from(self.delimiter))));
         }
         self.json.clear();
@@ -69,11 +96,7 @@ impl ToCsv {
             let in_place = cells.get(index).filter(|cell| cell.0.is_none() || is_named(cell));
             let Some((_, value)) = in_place.or_else(|| cells.iter().find(is_named)) else { continue };
             written += 1;
-            match value.get() {
-                "null" => {}
-                json if json.starts_with('"') => self.write_cell(&serde_json::from_str::<Text>(json)?.0, bytes),
-                json => self.write_cell(json, bytes),
-            }
+            self.write_value(value.get(), bytes)?;
         }
         if written < cells.len() {
             let shown = crate::formats::excerpt(&String::from_utf8_lossy(&self.json));
@@ -87,17 +110,32 @@ impl ToCsv {
         Ok(())
     }
 
+    fn write_value(&self, json: &str, bytes: &mut Vec<u8>) -> serde_json::Result<()> {
+        match json.as_bytes() {
+            b"null" => {}
+            [b'"', text @ .., b'"'] if !text.contains(&b'\\') => self.write_cell(&json[1..json.len() - 1], bytes),
+            [b'"', ..] => self.write_cell(&serde_json::from_str::<Text>(json)?.0, bytes),
+            // A number is no formula, and has none of the usual delimiters.
+            [b'-' | b'0'..=b'9', ..] if b",;\t|".contains(&self.delimiter) => bytes.extend_from_slice(json.as_bytes()),
+            _ => self.write_cell(json, bytes),
+        }
+        Ok(())
+    }
+
     fn write_cell(&self, text: &str, bytes: &mut Vec<u8>) {
         let is_guarded = self.guards_formulas && is_like_formula(text);
         // A spreadsheet may part a row at another delimiter than ours.
-        let is_special = |byte: u8| byte == self.delimiter || b",;\t\"\r\n".contains(&byte);
-        let quote = (is_guarded || text.bytes().any(is_special) || text.starts_with(' ')).then_some(b'"');
-        bytes.extend(quote.into_iter().chain(is_guarded.then_some(b'\'')));
-        for byte in text.bytes() {
-            bytes.extend((byte == b'"').then_some(byte));
-            bytes.push(byte);
+        let is_special =
+            |byte: u8| byte == self.delimiter || matches!(byte, b',' | b';' | b'\t' | b'"' | b'\r' | b'\n');
+        if !(is_guarded || text.bytes().any(is_special) || text.starts_with(' ')) {
+            return bytes.extend_from_slice(text.as_bytes());
         }
-        bytes.extend(quote);
+        bytes.extend_from_slice(if is_guarded { b"\"'" } else { b"\"" });
+        for part in text.split_inclusive('"') {
+            bytes.extend_from_slice(part.as_bytes());
+            bytes.extend(part.ends_with('"').then_some(b'"'));
+        }
+        bytes.push(b'"');
     }
 }
 
@@ -112,7 +150,13 @@ impl<T: Serialize> Encoder<T> for ToCsv {
     const EXTENSION: &'static str = "csv";
 
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result {
-        self.with_cells(record, |csv, cells| csv.write_row(cells, bytes))
+        let start = bytes.len();
+        self.json.clear();
+        if write_quickly(record, &mut self.json) && self.write_row_quickly(bytes).is_some() {
+            return Ok(());
+        }
+        bytes.truncate(start);
+        self.encode_generally(record, bytes)
     }
 
     fn write_header(&mut self, first: &T, bytes: &mut Vec<u8>) -> Result {

@@ -1,8 +1,15 @@
 //! JSON: a value for each message or line, or the elements of an array.
 
-use super::{BYTE_ORDER_MARK, BadHeader, Content, Encoder, Extent, Format, Frame, Layout, shortened};
+mod keys;
+mod parser;
+pub(super) mod syntax;
+pub(super) mod writer;
+
+pub use writer::ToJson;
+
+use super::backoff::Backoff;
+use super::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Format, Frame, Layout, shortened};
 use millstream_runtime::Result;
-use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use std::marker::PhantomData;
 
@@ -22,6 +29,9 @@ enum Shape {
 pub struct Json<T> {
     shape: Shape,
     max_depth: usize,
+    fast_path: Backoff,
+    /// Made at the first record.
+    memory: Option<Box<parser::Memory>>,
     records: PhantomData<fn() -> T>,
 }
 
@@ -30,21 +40,44 @@ impl<T> Json<T> {
     pub fn max_depth(self, max_depth: usize) -> Self {
         Json { max_depth: max_depth.min(DEEPEST), ..self }
     }
+
+    #[cfg(all(feature = "files", any(test, fuzzing)))]
+    pub(super) fn without_fast_path(self) -> Self {
+        Json { fast_path: Backoff::OFF, ..self }
+    }
 }
 
 impl<T> Default for Json<T> {
     fn default() -> Self {
-        Json { shape: Shape::Lines, max_depth: DEEPEST, records: PhantomData }
+        Json {
+            shape: Shape::Lines,
+            max_depth: DEEPEST,
+            fast_path: Backoff::default(),
+            memory: None,
+            records: PhantomData,
+        }
     }
 }
 
 impl<T> Clone for Json<T> {
     fn clone(&self) -> Self {
-        Json { ..*self }
+        Json { fast_path: self.fast_path.fresh(), memory: None, ..*self }
     }
 }
 
 impl<T: DeserializeOwned + 'static> Json<T> {
+    /// The record that `text` starts with, and what `ending` makes of the place after it and its trailing blanks.
+    #[inline(always)]
+    fn parse<E>(&mut self, text: &str, ending: impl FnOnce(usize) -> Option<E>) -> Option<(T, E)> {
+        self.fast_path.try_out(
+            #[inline(always)]
+            || {
+                let (record, end) = parser::parse(text, self.max_depth, self.memory.get_or_insert_default())?;
+                Some((record, ending(syntax::after_blanks(text.as_bytes(), end))?))
+            },
+        )
+    }
+
     /// Tells an array of records from lines whose records are arrays. `start` begins with a bracket.
     fn is_array_of_records(&mut self, start: Content) -> bool {
         let bytes = start.bytes();
@@ -107,11 +140,30 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
 
     #[inline]
     fn decode(&mut self, content: Content<'_>) -> Result<T, String> {
+        let text = content.text();
+        if let Ok(text) = &text {
+            let is_all = |end| text.as_bytes().get(end..)?.iter().all(|byte| b" \t\r\n".contains(byte)).then_some(());
+            if let Some((record, ())) = self.parse(text, is_all) {
+                return Ok(record);
+            }
+        }
         // serde_json puts no limit on the fields that it ignores.
         if is_deeper_than(self.max_depth, content.bytes()) {
             return Err(format!("the record is nested more than {} deep; see `max_depth`", self.max_depth));
         }
-        serde_json::from_str(&content.text()?).map_err(|error| explain(&error))
+        serde_json::from_str(&text?).map_err(|error| explain(&error))
+    }
+
+    #[inline(always)]
+    fn decode_next<'a>(&mut self, unread: impl FnOnce() -> &'a str) -> Option<(T, Extent)> {
+        let text = (self.shape == Shape::Lines).then(unread)?;
+        let bytes = text.as_bytes();
+        if !bytes.first()?.is_ascii_graphic() {
+            return None;
+        }
+        self.parse(text, |end| {
+            matches!(bytes.get(end)?, b'\n' | b'\r').then(|| Extent::ending_at(bytes, end, false))?
+        })
     }
 
     fn read_header(&mut self, start: Content<'_>, is_whole: bool) -> Result<Option<usize>, BadHeader> {
@@ -202,20 +254,5 @@ fn explain(error: &serde_json::Error) -> String {
         1 if error.is_eof() => format!("{cause} (column {}); the record is cut short", error.column()),
         1 => format!("{cause} (column {})", error.column()),
         line => format!("{cause} (line {line} of the record, column {})", error.column()),
-    }
-}
-
-/// Writes a record as JSON on one line.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ToJson;
-
-impl<T: Serialize> Encoder<T> for ToJson {
-    const NAME: &'static str = "JSON Lines";
-    const EXTENSION: &'static str = "jsonl";
-
-    #[inline]
-    fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result {
-        serde_json::to_writer(bytes, record)
-            .map_err(|error| crate::permanent(format!("a record cannot be written as JSON: {error}")))
     }
 }
