@@ -1,39 +1,31 @@
 //! The benchmark's queries, written with the ordinary stages. `bench/README.md` has the contract and the method.
 
 mod functions;
+mod input;
 mod queries;
 mod tally;
 
+use input::{AsEvent, Line};
 use millstream::prelude::*;
-use peers_contract::{Event, Mode, Query, Run, fail};
+use peers_contract::{Mode, Query, Run, fail};
 use tally::TallySink;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// One source's share of the JSON Lines files.
-#[derive(Clone)]
-struct JsonlShare(Run, usize);
-
-impl IntoIterator for JsonlShare {
-    type Item = Event;
-    type IntoIter = peers_contract::JsonlEvents;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.jsonl_events(self.1)
-    }
-}
-
-fn job_over(events: impl Source<Record = Event>, query: Query, rows: TallySink) -> Job {
+fn job_over<R: AsEvent>(input: impl Source<Record = R>, query: Query, rows: TallySink) -> Job {
     macro_rules! job {
         ($query:ident) => {
             stream!({
-                source(events).apply(queries::$query()).sink(rows);
+                source(input).map(R::event).apply(queries::$query()).sink(rows);
             })
         };
         ($query:ident in event time) => {
             stream!({
-                source(events.watermarks(Event::time, queries::watermarks())).apply(queries::$query()).sink(rows);
+                source(input.watermarks(R::time, queries::watermarks()))
+                    .map(R::event)
+                    .apply(queries::$query())
+                    .sink(rows);
             })
         };
     }
@@ -63,7 +55,9 @@ fn main() {
         }
         (query, Mode::Memory) => job_over(slices(run.load_events()), query, rows),
         (query, Mode::Jsonl) => {
-            job_over(iter_splits((0..run.parallelism).map(|share| JsonlShare(run.clone(), share))), query, rows)
+            let partitions =
+                (0..run.manifest.partitions).map(|number| run.input.join(format!("events-{number}.jsonl")));
+            job_over(files::jsonl::<Line>(Vec::from_iter(partitions)), query, rows)
         }
     };
     run.measure("millstream", || match job.run(&Options::default().with_parallelism(run.parallelism)) {
