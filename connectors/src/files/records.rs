@@ -150,7 +150,10 @@ impl<F: Format> Records<F> {
 
     #[inline]
     pub fn next(&mut self) -> Result<Next<F::Record>, Box<Fault>> {
-        self.next_quickly().map_or_else(|| self.next_generally(), |record| Ok(Next::Record(record)))
+        match self.next_quickly() {
+            Some(record) => Ok(Next::Record(record)),
+            None => self.next_generally(),
+        }
     }
 
     /// The next record, if the format's fast path takes it.

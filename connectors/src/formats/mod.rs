@@ -16,6 +16,7 @@ mod content;
 #[cfg(feature = "files")]
 mod csv;
 mod digits;
+mod fields;
 mod frame;
 mod json;
 mod scan;

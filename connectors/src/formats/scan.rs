@@ -1,7 +1,7 @@
 //! Looks at 16 bytes at once. Each function gives one bit for each byte, the lowest for the first.
 //!
 //! All intrinsics of the readers and writers are here. They are those of SSE2, which every x86-64 processor has, so no
-//! compiler flag and no detection is needed. Other processors, and the feature `portable`, use arithmetic on words.
+//! compiler flag is needed. Other processors, and the feature `portable`, use arithmetic on words.
 
 #[cfg(any(not(target_arch = "x86_64"), feature = "portable"))]
 use portable as chosen;
@@ -9,6 +9,16 @@ use portable as chosen;
 use sse2 as chosen;
 
 pub(super) type Vector = [u8; 16];
+
+/// The `N` bytes at `at`, if there are as many. In a loop this takes one comparison.
+#[inline(always)]
+pub(super) fn chunk_at<const N: usize>(bytes: &[u8], at: usize) -> Option<&[u8; N]> {
+    if bytes.len() < N || at > bytes.len() - N {
+        std::hint::cold_path();
+        return None;
+    }
+    bytes[at..].first_chunk()
+}
 
 /// The places at which the two are equal.
 #[inline(always)]
@@ -27,6 +37,13 @@ pub(super) fn string_stops(bytes: &Vector) -> u16 {
 #[inline(always)]
 pub(super) fn any_of<const N: usize>(bytes: &Vector, wanted: [u8; N]) -> u16 {
     chosen::any_of(bytes, wanted)
+}
+
+/// Runs `work`, which must be inlined, with the instructions for bits and wide vectors if the processor has them.
+#[cfg(feature = "files")]
+#[inline(always)]
+pub(super) fn with_best_instructions<T>(work: impl FnOnce() -> T) -> T {
+    chosen::with_best_instructions(work)
 }
 
 /// Joins the bits of up to four vectors.
@@ -85,6 +102,25 @@ mod sse2 {
             _mm_movemask_epi8(found) as u16
         }
     }
+
+    #[cfg(all(feature = "files", not(feature = "portable")))]
+    #[inline(always)]
+    pub fn with_best_instructions<T>(work: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx2,bmi1,popcnt")]
+        fn extended<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+
+        #[inline(never)]
+        fn basic<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+
+        let has_them =
+            is_x86_feature_detected!("avx2") & is_x86_feature_detected!("bmi1") & is_x86_feature_detected!("popcnt");
+        // SAFETY: the processor has just been found to have these instructions.
+        if has_them { unsafe { extended(work) } } else { basic(work) }
+    }
 }
 
 #[cfg(any(not(target_arch = "x86_64"), feature = "portable", test))]
@@ -131,6 +167,12 @@ mod portable {
     #[inline(always)]
     pub fn any_of<const N: usize>(bytes: &Vector, wanted: [u8; N]) -> u16 {
         bits(words(bytes).map(|word| wanted.iter().fold(0, |found, &byte| found | matches(word, byte))))
+    }
+
+    #[cfg(all(feature = "files", any(not(target_arch = "x86_64"), feature = "portable")))]
+    #[inline(never)]
+    pub fn with_best_instructions<T>(work: impl FnOnce() -> T) -> T {
+        work()
     }
 }
 

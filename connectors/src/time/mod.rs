@@ -60,9 +60,10 @@ impl<Rules: TimeRules> FromStr for Time<Rules> {
 
     #[inline]
     fn from_str(text: &str) -> Result<Self, String> {
-        let quick = rfc3339::parse(text, matches!(Rules::ZONE, Some("UTC")));
-        let instant = quick.map_or_else(|| parse::any_spelling::<Rules>(text), Ok)?;
-        Ok(Time(instant, PhantomData))
+        match rfc3339::parse(text, matches!(Rules::ZONE, Some("UTC"))) {
+            Some(instant) => Ok(Time(instant, PhantomData)),
+            None => parse::any_spelling::<Rules>(text).map(|instant| Time(instant, PhantomData)),
+        }
     }
 }
 

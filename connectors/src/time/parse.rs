@@ -13,7 +13,7 @@ const DAY_FIRST: &[&str] = &["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"];
 const MONTH_FIRST: &[&str] = &["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"];
 const CLOCKS: &[&str] = &["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 
-#[inline(never)]
+#[cold]
 pub fn any_spelling<Rules: TimeRules>(text: &str) -> Result<Timestamp, String> {
     text.parse().or_else(|_| other_spelling::<Rules>(text.trim()))
 }

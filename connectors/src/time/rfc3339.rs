@@ -46,7 +46,7 @@ fn days_since_epoch(year: u32, month: u8, day: u32) -> Option<i64> {
 }
 
 /// The nanoseconds of the digits that `rest` starts with, and what follows them.
-#[inline(always)]
+#[inline(never)]
 fn fraction(rest: &[u8]) -> Option<(u32, &[u8])> {
     const NANOS: [u32; 9] = [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
     let (mut nanos, mut count) = (0, 0);
@@ -67,7 +67,13 @@ pub fn parse(text: &str, is_utc: bool) -> Option<Timestamp> {
     if !matches!(head[10], b'T' | b' ') || hour > 23 || minute > 59 || second > 59 {
         return None;
     }
-    let (nanos, zone) = rest.strip_prefix(b".").map_or(Some((0, rest)), fraction)?;
+    let (nanos, zone) = match rest {
+        [b'.', a, b, c @ b'0'..=b'9', b'Z'] => {
+            ((two_digits(*a, *b)? * 10 + u32::from(c - b'0')) * 1_000_000, &b"Z"[..])
+        }
+        [b'.', digits @ ..] => fraction(digits)?,
+        _ => (0, rest),
+    };
     let offset = match *zone {
         [b'Z'] => 0,
         [] if is_utc => 0,

@@ -52,10 +52,13 @@ impl<'a> Cell<'a> {
 
     #[inline(always)]
     fn integer<I: FromStr + TryFrom<i64>>(self, what: &str) -> Result<I, Error> {
-        plain_integer(self.0).and_then(|number| number.try_into().ok()).map_or_else(|| self.spelled_integer(what), Ok)
+        match plain_integer(self.0).map(I::try_from) {
+            Some(Ok(number)) => Ok(number),
+            _ => self.spelled_integer(what),
+        }
     }
 
-    #[inline(never)]
+    #[cold]
     fn spelled_integer<I: FromStr>(self, what: &str) -> Result<I, Error> {
         // Data frames write `3.0` in a column of integers that has gaps. `3.000` may mean three thousand.
         let text = self.number()?;
@@ -102,7 +105,7 @@ fn plain_integer(text: &str) -> Option<i64> {
         // Short numbers are read without a loop, whose end would be hard to predict.
         length @ 1..=3 => {
             let (first, middle, last) = (digit(0)?, digit(length / 2)?, digit(length - 1)?);
-            let (of_first, of_middle) = [(0, 0), (10, 0), (100, 10)][length - 1];
+            let (of_first, of_middle) = const { &[(0, 0), (10, 0), (100, 10)] }[length - 1];
             let size = i64::from(first) * of_first + i64::from(middle) * of_middle + i64::from(last);
             (first.max(middle).max(last) <= 9).then_some(size)?
         }
@@ -176,7 +179,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         visitor.visit_str(self.0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.is_missing() { visitor.visit_none() } else { visitor.visit_some(self) }
     }

@@ -2,7 +2,7 @@
 //!
 //! It takes only rows whose quotes all open at the start of a cell and close at its end.
 
-use crate::formats::scan::{across, any_of};
+use crate::formats::scan::{across, any_of, with_best_instructions};
 
 const BLOCK_BYTES: usize = 64;
 
@@ -88,8 +88,16 @@ impl Quotes {
 }
 
 /// Finds the row that `bytes` start with, and its number of cells, whose ends it puts at the start of `ends`.
-#[inline(never)]
+#[inline]
 pub fn split_row(bytes: &[u8], delimiter: u8, ends: &mut Vec<usize>) -> Option<(Found, usize)> {
+    with_best_instructions(
+        #[inline(always)]
+        move || split(bytes, delimiter, ends),
+    )
+}
+
+#[inline(always)]
+fn split(bytes: &[u8], delimiter: u8, ends: &mut Vec<usize>) -> Option<(Found, usize)> {
     let mut width = 0;
     let found = find_row(
         bytes,
@@ -104,7 +112,7 @@ pub fn split_row(bytes: &[u8], delimiter: u8, ends: &mut Vec<usize>) -> Option<(
             // It writes eight at a time, whether or not there are as many, since their number is hard to predict.
             for group in ends[width..][..BLOCK_BYTES].as_chunks_mut::<8>().0 {
                 for end in group {
-                    *end = at + (delimiters | 1 << 63).trailing_zeros() as usize;
+                    *end = at + delimiters.trailing_zeros() as usize;
                     delimiters &= delimiters.wrapping_sub(1);
                 }
                 if delimiters == 0 {

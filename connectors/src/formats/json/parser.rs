@@ -3,9 +3,10 @@
 //! It makes the same calls to a visitor as serde_json would, or gives up. Every error gives up, even one that the
 //! record's type catches, so all that is reported or recovered from comes from serde_json.
 
-use super::keys::{Key, Keys, Member, Slot};
+use super::keys::{Key, Keys, Member, Place, Slot};
 use super::syntax::{self, after_blanks, after_word, byte_at};
 use crate::formats::digits::number_at;
+use crate::formats::fields::{Field, Resolver, resolver_of};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Error as _, Visitor};
 use serde_json::de::StrRead;
 use serde_json::{Error, Result};
@@ -68,6 +69,7 @@ impl<'de> Parser<'de, '_> {
         if byte > b' ' { byte } else { self.peek_after_blanks() }
     }
 
+    #[cold]
     #[inline(never)]
     fn peek_after_blanks(&mut self) -> u8 {
         self.at = after_blanks(self.bytes(), self.at);
@@ -76,9 +78,13 @@ impl<'de> Parser<'de, '_> {
 
     #[inline(always)]
     fn take(&mut self, byte: u8) -> Result<()> {
-        let is_there = self.peek() == byte;
+        if byte_at(self.bytes(), self.at) != byte {
+            std::hint::cold_path();
+            let is_there = self.peek_after_blanks() == byte;
+            self.require(is_there.then_some(()))?;
+        }
         self.at += 1;
-        self.require(is_there.then_some(()))
+        Ok(())
     }
 
     #[inline(always)]
@@ -99,32 +105,58 @@ impl<'de> Parser<'de, '_> {
         self.take(brackets[1]).map(|()| value)
     }
 
-    /// Reads a key and its colon, or finds the end of the object.
+    /// Reads the key at `at`, or finds the end of the object.
     #[inline(always)]
-    fn key(&mut self, member: Member) -> Result<Option<&'de str>> {
-        let key = match self.memory.keys.predicted(self.bytes(), self.at, member, self.last_key) {
-            Some(key) => key,
-            None if byte_at(self.bytes(), self.at) == b'}' => return Ok(None),
-            None => return self.unexpected_key(member),
-        };
-        self.pass(key)
+    fn key(&mut self, at: usize, place: Place, previous: Slot) -> Result<Option<Key>> {
+        match self.memory.keys.predicted(self.bytes(), at, place, previous) {
+            Some(key) => Ok(Some(key)),
+            None if byte_at(self.bytes(), at) == b'}' => Ok(None),
+            None => {
+                std::hint::cold_path();
+                self.unexpected_key(at, place, previous)
+            }
+        }
     }
 
     #[inline(never)]
-    fn unexpected_key(&mut self, member: Member) -> Result<Option<&'de str>> {
-        let bytes = self.bytes();
-        if byte_at(bytes, after_blanks(bytes, self.at)) == b'}' {
+    fn unexpected_key(&mut self, at: usize, place: Place, previous: Slot) -> Result<Option<Key>> {
+        if byte_at(self.bytes(), after_blanks(self.bytes(), at)) == b'}' {
             return Ok(None);
         }
-        let key = self.memory.keys.learn(bytes, self.at, member, self.last_key, self.depth_left);
-        let key = self.require(key)?;
-        self.pass(key)
+        let key = self.memory.keys.learn(self.text, at, place, previous);
+        self.require(key).map(Some)
     }
 
+    /// Moves to the next value of an object, and gives its name.
     #[inline(always)]
-    fn pass(&mut self, key: Key) -> Result<Option<&'de str>> {
-        (self.at, self.last_key) = (key.end, key.slot);
-        self.require(self.text.get(key.name)).map(Some)
+    fn name(&mut self, member: Member) -> Result<Option<&'de str>> {
+        let Some(key) = self.key(self.at, Place { member, resolver: None }, self.last_key)? else { return Ok(None) };
+        let name = self.require(self.text.get(key.name_at(self.at)))?;
+        (self.at, self.last_key) = (self.at + key.length, key.slot);
+        Ok(Some(name))
+    }
+
+    /// Moves to the next value that a derived struct has a field for.
+    #[inline(always)]
+    fn field(&mut self, mut member: Member, resolver: Resolver) -> Result<Option<Field>> {
+        let (bytes, mut at, mut previous) = (self.bytes(), self.at, self.last_key);
+        let field = loop {
+            let Some(key) = self.key(at, Place { member, resolver: Some(resolver) }, previous)? else { break None };
+            (at, previous, member) = (at + key.length, key.slot, Member::Later);
+            if key.field != Field::IGNORED {
+                break Some(key.field);
+            }
+            at = match syntax::after_value(bytes, at, self.depth_left) {
+                Some(end) => end,
+                None => {
+                    std::hint::cold_path();
+                    self.at = at;
+                    self.skip_value().map(|_| self.at)?
+                }
+            };
+        };
+        (self.at, self.last_key) = (at, previous);
+        Ok(field)
     }
 
     /// Reads a whole number that fits 64 bits, as its sign and its size. `-0` is not one.
@@ -157,6 +189,7 @@ impl<'de> Parser<'de, '_> {
         number
     }
 
+    #[cold]
     #[inline(never)]
     fn escaped_string<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value> {
         self.memory.unescaped.clear();
@@ -167,6 +200,7 @@ impl<'de> Parser<'de, '_> {
     }
 
     /// Lets serde_json read one value of a rare kind.
+    #[cold]
     #[inline(never)]
     fn delegate<T>(
         &mut self,
@@ -374,7 +408,7 @@ impl<'de> de::MapAccess<'de> for Members<'_, 'de, '_> {
 
     #[inline(always)]
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
-        let Some(name) = self.parser.key(self.next)? else { return Ok(None) };
+        let Some(name) = self.parser.name(self.next)? else { return Ok(None) };
         self.next = Member::Later;
         let key = seed.deserialize(Name { name, parser: self.parser });
         self.parser.watch(key).map(Some)
@@ -386,13 +420,14 @@ impl<'de> de::MapAccess<'de> for Members<'_, 'de, '_> {
         self.parser.watch(value)
     }
 
-    // serde's own versions of these two are not always inlined.
-
     #[inline(always)]
     fn next_key<K: Deserialize<'de>>(&mut self) -> Result<Option<K>> {
-        self.next_key_seed(std::marker::PhantomData)
+        let Some(resolver) = resolver_of::<K>() else { return self.next_key_seed(std::marker::PhantomData) };
+        let field = self.parser.field(std::mem::replace(&mut self.next, Member::Later), resolver)?;
+        self.parser.watch(field.map(Field::key).transpose())
     }
 
+    // serde's own version is not always inlined.
     #[inline(always)]
     fn next_value<V: Deserialize<'de>>(&mut self) -> Result<V> {
         let value = V::deserialize(&mut *self.parser);

@@ -7,7 +7,11 @@ use crate::formats::scan;
 /// Zero beyond the end, which no rule accepts.
 #[inline(always)]
 pub fn byte_at(bytes: &[u8], at: usize) -> u8 {
-    bytes.get(at).copied().unwrap_or(0)
+    if at >= bytes.len() {
+        std::hint::cold_path();
+        return 0;
+    }
+    bytes[at]
 }
 
 #[inline(always)]
@@ -20,13 +24,13 @@ pub fn after_blanks(bytes: &[u8], mut at: usize) -> usize {
 
 #[inline(always)]
 pub fn after_word<const N: usize>(bytes: &[u8], at: usize, word: &[u8; N]) -> Option<usize> {
-    (bytes.get(at..)?.first_chunk() == Some(word)).then_some(at + N)
+    (scan::chunk_at(bytes, at) == Some(word)).then_some(at + N)
 }
 
 /// The place of the next quote, backslash or control character, or else the end.
 #[inline(always)]
 pub fn next_stop(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<32>) {
+    while let Some(block) = scan::chunk_at::<32>(bytes, at) {
         let stops = scan::across(block, scan::string_stops);
         if stops != 0 {
             return at + stops.trailing_zeros() as usize;
@@ -36,6 +40,7 @@ pub fn next_stop(bytes: &[u8], mut at: usize) -> usize {
     last_stop(bytes, at)
 }
 
+#[cold]
 #[inline(never)]
 fn last_stop(bytes: &[u8], at: usize) -> usize {
     match bytes.last_chunk::<32>() {
@@ -99,6 +104,7 @@ fn after_string(bytes: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
+#[cold]
 #[inline(never)]
 fn after_escape(bytes: &[u8], at: usize) -> Option<usize> {
     match byte_at(bytes, after_word(bytes, at, b"\\")?) {

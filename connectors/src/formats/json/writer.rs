@@ -1,6 +1,10 @@
 //! Writes records as JSON. Its fast path is a serde `Serializer` that gives the same bytes as serde_json, or gives up.
+//!
+//! It ends every value with a comma, which a closing bracket then replaces. That spares a test and a write for each.
 
 use super::syntax::next_stop;
+use crate::formats::digits::write_digits;
+use crate::formats::scan::string_stops;
 use crate::formats::{Encoder, write_line};
 use millstream_runtime::Result;
 use serde::ser::{self, Impossible, Serialize, Serializer};
@@ -34,7 +38,9 @@ impl<T: Serialize> Encoder<T> for ToJson {
 #[inline]
 pub(in crate::formats) fn write_quickly(record: &impl Serialize, bytes: &mut Vec<u8>) -> bool {
     let start = bytes.len();
-    record.serialize(Value(bytes)).inspect_err(|_| bytes.truncate(start)).is_ok()
+    let is_written = record.serialize(Value(bytes)).is_ok();
+    bytes.truncate(if is_written { bytes.len() - 1 } else { start });
+    is_written
 }
 
 #[cold]
@@ -45,45 +51,89 @@ fn write_generally(record: &impl Serialize, bytes: &mut Vec<u8>) -> Result {
 
 type Written<T = ()> = std::result::Result<T, fmt::Error>;
 
-/// For a name that is known when the program is compiled, this is too.
+/// Appends what `write` puts at the start of `N` bytes. Writes of a fixed size need neither a loop nor a call.
 #[inline(always)]
-fn needs_escapes(text: &[u8]) -> bool {
-    const ONES: u64 = u64::MAX / 0xFF;
-    let stops = |word: u64| {
-        let below = |word: u64, limit: u64| word.wrapping_sub(limit * ONES) & !word & (0x80 * ONES);
-        // Flipping this bit keeps the control characters among themselves, and puts the quote right after them.
-        below(word ^ (0x02 * ONES), 0x21) | below(word ^ (u64::from(b'\\') * ONES), 1)
-    };
-    let half = |bytes: &[u8; 4]| u64::from(u32::from_le_bytes(*bytes));
-    match (text.first_chunk().zip(text.last_chunk()), text.first_chunk().zip(text.last_chunk())) {
-        _ if text.len() > 16 => next_stop(text, 0) < text.len(),
-        (Some((first, last)), _) => stops(u64::from_le_bytes(*first)) | stops(u64::from_le_bytes(*last)) != 0,
-        (_, Some((first, last))) => stops(half(first) << 32 | half(last)) != 0,
-        _ => text.iter().any(|byte| matches!(byte, ..0x20 | b'"' | b'\\')),
+fn append<const N: usize>(bytes: &mut Vec<u8>, write: impl FnOnce(&mut [u8; N]) -> usize) -> Written {
+    let start = bytes.len();
+    bytes.extend_from_slice(&[b'"'; N]);
+    let length = write(bytes.last_chunk_mut().ok_or(fmt::Error)?);
+    bytes.truncate(start + length);
+    Ok(())
+}
+
+#[inline(never)]
+fn delegate(bytes: &mut Vec<u8>, value: &(impl Serialize + ?Sized), ending: u8) -> Written {
+    serde_json::to_writer(&mut *bytes, value).map_err(|_| fmt::Error)?;
+    bytes.push(ending);
+    Ok(())
+}
+
+/// Copies a text of `HALF` to twice as many bytes as its first and its last `HALF`, unless it needs escapes.
+#[inline(always)]
+fn short_string<const HALF: usize>(bytes: &mut Vec<u8>, text: &str, ending: u8) -> Written {
+    let (first, last) =
+        text.as_bytes().first_chunk::<HALF>().zip(text.as_bytes().last_chunk::<HALF>()).ok_or(fmt::Error)?;
+    let mut both = [[b' '; 16]; 2];
+    both.as_flattened_mut()[..HALF].copy_from_slice(first);
+    both.as_flattened_mut()[HALF..2 * HALF].copy_from_slice(last);
+    if string_stops(&both[0]) != 0 || (HALF > 8 && string_stops(&both[1]) != 0) {
+        return delegate(bytes, text, ending);
+    }
+    let length = text.len().min(2 * HALF);
+    append::<48>(
+        bytes,
+        #[inline(always)]
+        |room| {
+            room[1..][..HALF].copy_from_slice(first);
+            room[1 + length - HALF..][..HALF].copy_from_slice(last);
+            room[length + 2] = ending;
+            length + 3
+        },
+    )
+}
+
+#[inline(never)]
+fn string(bytes: &mut Vec<u8>, text: &str, ending: u8) -> Written {
+    string_in_line(bytes, text, ending)
+}
+
+/// For the name of a field, all but the last writes are worked out when the program is compiled.
+#[inline(always)]
+fn string_in_line(bytes: &mut Vec<u8>, text: &str, ending: u8) -> Written {
+    match text.len() {
+        1 => short_string::<1>(bytes, text, ending),
+        2..4 => short_string::<2>(bytes, text, ending),
+        4..8 => short_string::<4>(bytes, text, ending),
+        8..=16 => short_string::<8>(bytes, text, ending),
+        17..=32 => short_string::<16>(bytes, text, ending),
+        _ => any_string(bytes, text, ending),
     }
 }
 
 #[inline(never)]
-fn delegate(bytes: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -> Written {
-    serde_json::to_writer(bytes, value).map_err(|_| fmt::Error)
-}
-
-#[inline(always)]
-fn string(bytes: &mut Vec<u8>, text: &str) -> Written {
-    if needs_escapes(text.as_bytes()) {
-        return delegate(bytes, text);
+fn any_string(bytes: &mut Vec<u8>, text: &str, ending: u8) -> Written {
+    if next_stop(text.as_bytes(), 0) < text.len() {
+        return delegate(bytes, text, ending);
     }
-    bytes.reserve(text.len() + 2);
     bytes.push(b'"');
     bytes.extend_from_slice(text.as_bytes());
-    bytes.push(b'"');
+    bytes.extend_from_slice(&[b'"', ending]);
     Ok(())
 }
 
-#[inline]
-fn integer(bytes: &mut Vec<u8>, number: impl itoa::Integer) -> Written {
-    bytes.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-    Ok(())
+#[inline(never)]
+fn integer(bytes: &mut Vec<u8>, is_negative: bool, size: u64) -> Written {
+    append::<32>(
+        bytes,
+        #[inline(always)]
+        |room| {
+            room[0] = b'-';
+            let start = usize::from(is_negative);
+            let end = start + room[start..].first_chunk_mut().map_or(0, |text| write_digits(size, text));
+            room[end] = b',';
+            end + 1
+        },
+    )
 }
 
 struct Value<'a>(&'a mut Vec<u8>);
@@ -98,24 +148,23 @@ impl<'a> Value<'a> {
     #[inline(always)]
     fn open(self, opening: u8, closing: &'static [u8]) -> Written<Members<'a>> {
         self.0.push(opening);
-        Ok(Members { bytes: self.0, is_empty: true, closing })
+        Ok(Members { bytes: self.0, closing })
     }
 
     /// Opens the object that holds a variant's contents.
     #[inline]
     fn of_variant(self, variant: &str) -> Written<Self> {
         self.0.push(b'{');
-        string(self.0, variant)?;
-        self.0.push(b':');
-        Ok(self)
+        string(self.0, variant, b':').map(|()| self)
     }
 }
 
 macro_rules! scalars {
-    ($write:ident: $($method:ident($type:ty) $(as $by:tt)?),+) => {$(
+    ($($method:ident($type:ty)),+: |$bytes:ident, $value:ident| $write:expr) => {$(
         #[inline(always)]
-        fn $method(self, value: $type) -> Written {
-            $write(self.0, $($by)? value)
+        fn $method(self, $value: $type) -> Written {
+            let $bytes = self.0;
+            $write
         }
     )+};
 }
@@ -131,19 +180,23 @@ impl<'a> Serializer for Value<'a> {
     type SerializeStruct = Members<'a>;
     type SerializeStructVariant = Members<'a>;
 
-    scalars!(integer: serialize_i8(i8), serialize_i16(i16), serialize_i32(i32), serialize_i64(i64), serialize_i128(i128));
-    scalars!(integer: serialize_u8(u8), serialize_u16(u16), serialize_u32(u32), serialize_u64(u64), serialize_u128(u128));
-    scalars!(delegate: serialize_f32(f32) as &, serialize_f64(f64) as &, serialize_char(char) as &, serialize_bytes(&[u8]));
-    scalars!(string: serialize_str(&str));
+    scalars!(serialize_i8(i8), serialize_i16(i16), serialize_i32(i32), serialize_i64(i64):
+        |bytes, number| integer(bytes, number < 0, number.unsigned_abs().into()));
+    scalars!(serialize_u8(u8), serialize_u16(u16), serialize_u32(u32), serialize_u64(u64):
+        |bytes, number| integer(bytes, false, number.into()));
+    scalars!(serialize_i128(i128), serialize_u128(u128), serialize_f32(f32), serialize_f64(f64), serialize_char(char):
+        |bytes, value| delegate(bytes, &value, b','));
+    scalars!(serialize_bytes(&[u8]): |bytes, list| delegate(bytes, list, b','));
+    scalars!(serialize_str(&str): |bytes, text| string(bytes, text, b','));
 
     #[inline]
     fn serialize_bool(self, value: bool) -> Written {
-        if value { self.word("true") } else { self.word("false") }
+        if value { self.word("true,") } else { self.word("false,") }
     }
 
     #[inline]
     fn serialize_none(self) -> Written {
-        self.word("null")
+        self.word("null,")
     }
 
     #[inline]
@@ -153,17 +206,17 @@ impl<'a> Serializer for Value<'a> {
 
     #[inline]
     fn serialize_unit(self) -> Written {
-        self.word("null")
+        self.word("null,")
     }
 
     #[inline]
     fn serialize_unit_struct(self, _: &'static str) -> Written {
-        self.word("null")
+        self.word("null,")
     }
 
     #[inline]
     fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Written {
-        string(self.0, variant)
+        string(self.0, variant, b',')
     }
 
     #[inline]
@@ -175,68 +228,61 @@ impl<'a> Serializer for Value<'a> {
     fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &str, _: u32, variant: &str, value: &T) -> Written {
         let Value(bytes) = self.of_variant(variant)?;
         value.serialize(Value(bytes))?;
-        bytes.push(b'}');
-        Ok(())
+        Members { bytes, closing: b"}," }.close()
     }
 
     #[inline]
     fn serialize_seq(self, _: Option<usize>) -> Written<Members<'a>> {
-        self.open(b'[', b"]")
+        self.open(b'[', b"],")
     }
 
     #[inline]
     fn serialize_tuple(self, _: usize) -> Written<Members<'a>> {
-        self.open(b'[', b"]")
+        self.open(b'[', b"],")
     }
 
     #[inline]
     fn serialize_tuple_struct(self, _: &str, _: usize) -> Written<Members<'a>> {
-        self.open(b'[', b"]")
+        self.open(b'[', b"],")
     }
 
     #[inline]
     fn serialize_tuple_variant(self, _: &str, _: u32, variant: &str, _: usize) -> Written<Members<'a>> {
-        self.of_variant(variant)?.open(b'[', b"]}")
+        self.of_variant(variant)?.open(b'[', b"]},")
     }
 
     #[inline]
     fn serialize_map(self, _: Option<usize>) -> Written<Members<'a>> {
-        self.open(b'{', b"}")
+        self.open(b'{', b"},")
     }
 
     #[inline]
     fn serialize_struct(self, name: &'static str, _: usize) -> Written<Members<'a>> {
         // serde_json knows its `RawValue` and `Number` by such names.
-        if name.starts_with('$') { Err(fmt::Error) } else { self.open(b'{', b"}") }
+        if name.starts_with('$') { Err(fmt::Error) } else { self.open(b'{', b"},") }
     }
 
     #[inline]
     fn serialize_struct_variant(self, _: &str, _: u32, variant: &str, _: usize) -> Written<Members<'a>> {
-        self.of_variant(variant)?.open(b'{', b"}}")
+        self.of_variant(variant)?.open(b'{', b"}},")
     }
 
     fn collect_str<T: fmt::Display + ?Sized>(self, value: &T) -> Written {
-        serde_json::Serializer::new(self.0).collect_str(value).map_err(|_| fmt::Error)
+        serde_json::Serializer::new(&mut *self.0).collect_str(value).map_err(|_| fmt::Error)?;
+        self.word(",")
     }
 }
 
 /// The elements of an array, or the entries of an object.
 struct Members<'a> {
     bytes: &'a mut Vec<u8>,
-    is_empty: bool,
     closing: &'static [u8],
 }
 
 impl Members<'_> {
     #[inline(always)]
-    fn separate(&mut self) {
-        if !std::mem::take(&mut self.is_empty) {
-            self.bytes.push(b',');
-        }
-    }
-
-    #[inline(always)]
     fn close(self) -> Written {
+        self.bytes.pop_if(|last| *last == b',');
         self.bytes.extend_from_slice(self.closing);
         Ok(())
     }
@@ -250,7 +296,6 @@ macro_rules! lists {
 
             #[inline]
             fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
-                self.separate();
                 value.serialize(Value(self.bytes))
             }
 
@@ -273,7 +318,8 @@ macro_rules! structs {
 
             #[inline(always)]
             fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Written {
-                ser::SerializeMap::serialize_entry(self, name, value)
+                string_in_line(self.bytes, name, b':')?;
+                value.serialize(Value(self.bytes))
             }
 
             #[inline]
@@ -292,10 +338,7 @@ impl ser::SerializeMap for Members<'_> {
 
     #[inline(always)]
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Written {
-        self.separate();
-        key.serialize(Name(self.bytes))?;
-        self.bytes.push(b':');
-        Ok(())
+        key.serialize(Name(self.bytes))
     }
 
     #[inline(always)]
@@ -339,7 +382,7 @@ impl Serializer for Name<'_> {
     type SerializeStruct = Never;
     type SerializeStructVariant = Never;
 
-    scalars!(string: serialize_str(&str));
+    scalars!(serialize_str(&str): |bytes, text| string(bytes, text, b':'));
 
     not_text! {
         serialize_i8(i8) -> (); serialize_i16(i16) -> (); serialize_i32(i32) -> (); serialize_i64(i64) -> ();
