@@ -12,6 +12,7 @@ mod connectors;
 mod job;
 mod joins;
 mod keyed;
+mod lateness;
 mod log;
 mod records;
 mod windows;
