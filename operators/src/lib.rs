@@ -27,6 +27,7 @@ mod late;
 mod partitioning;
 pub mod process;
 mod sealed;
+mod sequence;
 pub mod stage;
 mod stream;
 mod timeline;

@@ -1,45 +1,77 @@
 //! Records of one key in the order of their timestamps.
 
+use crate::sequence::Sequence;
 use millstream_runtime::Timestamp;
-use serde::{Deserialize, Serialize};
-use std::collections::VecDeque;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Records with equal timestamps keep their order of arrival. Adding one costs in proportion to how far it is out of
-/// order, and taking the earliest is constant time.
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Timeline<T>(VecDeque<(Timestamp, T)>);
+/// Records with equal timestamps keep their order of arrival. Adding or finding one takes logarithmic time at most, and
+/// is quickest near the last.
+pub(crate) struct Timeline<T>(Sequence<(Timestamp, T)>);
 
 impl<T> Default for Timeline<T> {
     fn default() -> Self {
-        Timeline(VecDeque::new())
+        Timeline(Sequence::default())
     }
 }
 
 impl<T> Timeline<T> {
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn insert(&mut self, time: Timestamp, record: T) {
-        self.0.insert(self.0.partition_point(|(own, _)| *own <= time), (time, record));
+    /// Returns whether the record is now the earliest.
+    #[inline(always)]
+    pub fn insert(&mut self, time: Timestamp, record: T) -> bool {
+        let place = self.0.partition_point(|(own, _)| *own <= time);
+        self.0.insert(place, (time, record));
+        place == 0
     }
 
+    #[inline]
     pub fn time_at(&self, index: usize) -> Option<Timestamp> {
         self.0.get(index).map(|(time, _)| *time)
     }
 
+    #[inline]
     pub fn pop_earliest(&mut self) -> Option<(Timestamp, T)> {
-        self.0.pop_front()
+        self.0.remove(0)
     }
 
-    /// The records from `first` to `last`, which may lie beyond the range of a timestamp.
-    pub fn between(&mut self, first: i128, last: i128) -> impl Iterator<Item = &mut (Timestamp, T)> {
-        let start = self.0.partition_point(|(time, _)| i128::from(*time) < first);
-        self.0.range_mut(start..).take_while(move |(time, _)| i128::from(*time) <= last)
+    /// Drops a bounded number of the earliest records, and stops at one that is still needed.
+    #[inline]
+    pub fn trim(&mut self, is_needed: impl Fn(Timestamp, &T) -> bool) {
+        self.0.trim_head(|(time, record)| is_needed(*time, record));
+    }
+
+    /// Shows the records from `first` to `last`, both included.
+    #[inline(always)]
+    pub fn for_each_between(&mut self, first: Timestamp, last: Timestamp, mut each: impl FnMut(Timestamp, &mut T)) {
+        let mut place = self.0.partition_point(|(time, _)| *time < first);
+        while let run @ [_, ..] = self.0.run_mut(place) {
+            place += run.len();
+            for (time, record) in run {
+                if *time > last {
+                    return;
+                }
+                each(*time, record);
+            }
+        }
     }
 
     pub fn latest_at(&self, time: Timestamp) -> Option<&(Timestamp, T)> {
         self.0.get(self.0.partition_point(|(own, _)| *own <= time).checked_sub(1)?)
+    }
+}
+
+impl<T: Serialize> Serialize for Timeline<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Timeline<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::deserialize(deserializer).map(|records| Timeline(records.into_iter().collect()))
     }
 }

@@ -191,9 +191,9 @@ where
         let time = stamp.required()?;
         match record {
             Either::Left(record) if time <= entry.watermark => self.dropped += L::divert(record, stamp, out.rest()),
-            Either::Left(record) => entry.state.waiting.insert(time, record),
+            Either::Left(record) => _ = entry.state.waiting.insert(time, record),
             // A late version still holds for the records that are yet to be joined.
-            Either::Right(version) => entry.state.versions.insert(time, version),
+            Either::Right(version) => _ = entry.state.versions.insert(time, version),
         }
         entry.timers.event.reset(self.next_timer(entry.state), ());
         Ok(())

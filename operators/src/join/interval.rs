@@ -43,10 +43,51 @@ impl Bounds {
         format!("from {} to {}", millis(saturate(self.lower)), millis(saturate(self.upper)))
     }
 
-    /// When the earliest left and right records can match no more.
-    fn expiries<A, B>(self, sides: &Sides<A, B>) -> (Option<Timestamp>, Option<Timestamp>) {
-        let after = |time: Option<Timestamp>, reach: i128| time.map(|time| saturate(i128::from(time) + reach.max(0)));
-        (after(sides.left.time_at(0), self.upper), after(sides.right.time_at(0), -self.lower))
+    fn reversed(self) -> Bounds {
+        Bounds { lower: -self.upper, upper: -self.lower }
+    }
+}
+
+/// What the interval means for the records of one side.
+#[derive(Clone, Copy)]
+struct Reach {
+    /// How far a partner may be after a record.
+    partners: Bounds,
+    /// How long after its timestamp a record is kept.
+    lifetime: u64,
+    /// Whether a record with no partner is emitted.
+    is_outer: bool,
+}
+
+impl Reach {
+    fn new(partners: Bounds, is_outer: bool) -> Reach {
+        Reach { partners, lifetime: partners.upper.clamp(0, u64::MAX.into()) as u64, is_outer }
+    }
+
+    /// The first and the last timestamp of the partners of a record, unless none is in the range of timestamps.
+    #[inline(always)]
+    fn around(&self, time: Timestamp) -> Option<(Timestamp, Timestamp)> {
+        let (first, last) = (i128::from(time) + self.partners.lower, i128::from(time) + self.partners.upper);
+        if let (Ok(first), Ok(last)) = (first.try_into(), last.try_into()) {
+            return Some((first, last));
+        }
+        std::hint::cold_path();
+        (first <= Timestamp::MAX.into() && last >= Timestamp::MIN.into()).then(|| (saturate(first), saturate(last)))
+    }
+
+    /// When the earliest record can match no more.
+    #[inline]
+    fn expiry<T>(&self, side: &Side<T>) -> Option<Timestamp> {
+        side.time_at(0).map(|time| time.saturating_add_unsigned(self.lifetime))
+    }
+
+    /// Drops some of the expired records that emit nothing. Every timer up to the watermark fires before the next
+    /// record comes, so it makes no difference that they go ahead of their turn.
+    #[inline]
+    fn drop_silent<T>(&self, side: &mut Side<T>, watermark: Timestamp) {
+        side.trim(|time, (_, is_matched)| {
+            time.saturating_add_unsigned(self.lifetime) > watermark || (self.is_outer && !is_matched)
+        });
     }
 }
 
@@ -121,9 +162,10 @@ impl<Left, Right> IntervalJoin<Left, Right> {
     }
 }
 
-/// A method that finishes the join. `$adapt` gives `$join` the records of a pair or of one unmatched side.
+/// A method that finishes the join. `$outer` says for each side whether its unmatched records are emitted, and `$adapt`
+/// gives `$join` the records of a pair or of one unmatched side.
 macro_rules! join_kind {
-    ($(#[$doc:meta])* $name:ident($left:ty, $right:ty), |$join:ident, $a:ident, $b:ident| $adapt:expr) => {
+    ($(#[$doc:meta])* $name:ident($left:ty, $right:ty), $outer:expr, |$join:ident, $a:ident, $b:ident| $adapt:expr) => {
         $(#[$doc])*
         #[track_caller]
         pub fn $name<U: 'static, F>(
@@ -142,9 +184,10 @@ macro_rules! join_kind {
             let declaration = Declaration::new("interval_join")
                 .state(StateSpec::keyed::<PA::Key>(format!("interval join {}", bounds.describe())))
                 .require(self.bounds.map(drop));
+            let (left, right) = (Reach::new(bounds, $outer.0), Reach::new(bounds.reversed(), $outer.1));
             join_inputs(self.inputs, WatermarkMode::OwnValve, declaration, move |context| {
                 let (selector, join) = (selector.clone(), join.clone());
-                KeyedOperator::new(IntervalLogic { selector, join, bounds, dropped: 0, late: PhantomData::<L> }, context).sortable(Default::default())
+                KeyedOperator::new(IntervalLogic { selector, join, left, right, dropped: 0, late: PhantomData::<L> }, context).sortable(Default::default())
             })
         }
     };
@@ -177,7 +220,7 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, PB, L: LatePolicy>
         /// assert_eq!(output.sorted_records()?, [(1, 'a')]);
         /// # Ok::<(), millstream::BoxError>(())
         /// ```
-        inner(&A, &B), |join, left, right| join(left?, right?)
+        inner(&A, &B), (false, false), |join, left, right| join(left?, right?)
     }
 
     join_kind! {
@@ -202,7 +245,7 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, PB, L: LatePolicy>
         /// assert_eq!(output.sorted_records()?, [(1, Some('a')), (2, None)]);
         /// # Ok::<(), millstream::BoxError>(())
         /// ```
-        left_outer(&A, Option<&B>), |join, left, right| join(left?, right)
+        left_outer(&A, Option<&B>), (true, false), |join, left, right| join(left?, right)
     }
 
     join_kind! {
@@ -227,7 +270,7 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, PB, L: LatePolicy>
         /// assert_eq!(output.sorted_records()?, [('a', Some(1)), ('c', None)]);
         /// # Ok::<(), millstream::BoxError>(())
         /// ```
-        right_outer(Option<&A>, &B), |join, left, right| join(left, right?)
+        right_outer(Option<&A>, &B), (false, true), |join, left, right| join(left, right?)
     }
 
     join_kind! {
@@ -252,15 +295,18 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, PB, L: LatePolicy>
         /// assert_eq!(output.sorted_records()?, [(None, Some('c')), (Some(1), Some('a')), (Some(2), None)]);
         /// # Ok::<(), millstream::BoxError>(())
         /// ```
-        full_outer(Option<&A>, Option<&B>), |join, left, right| join(left, right)
+        full_outer(Option<&A>, Option<&B>), (true, true), |join, left, right| join(left, right)
     }
 }
 
 /// Each record is kept with whether it has found a partner.
+type Side<T> = Timeline<(T, bool)>;
+
+// Invariant: the key's timer is at the earlier of the two sides' expiries.
 #[derive(Serialize, Deserialize)]
 struct Sides<A, B> {
-    left: Timeline<(A, bool)>,
-    right: Timeline<(B, bool)>,
+    left: Side<A>,
+    right: Side<B>,
 }
 
 impl<A, B> Default for Sides<A, B> {
@@ -269,30 +315,40 @@ impl<A, B> Default for Sides<A, B> {
     }
 }
 
-/// Stores `record`, and shows it with each partner whose time is in `reach` of its own.
+/// Stores `record`, and shows it with each partner in its reach. Returns whether it is the earliest of its side.
+#[inline(always)]
 fn pair_up<Own, Other>(
     (record, time): (Own, Timestamp),
-    reach: (i128, i128),
-    own: &mut Timeline<(Own, bool)>,
-    others: &mut Timeline<(Other, bool)>,
+    reach: &Reach,
+    own: &mut Side<Own>,
+    others: &mut Side<Other>,
     mut emit: impl FnMut(&Own, &Other, Stamp),
-) {
+) -> bool {
     let mut is_matched = false;
-    for (other_time, (other, is_other_matched)) in
-        others.between(i128::from(time) + reach.0, i128::from(time) + reach.1)
-    {
-        (is_matched, *is_other_matched) = (true, true);
-        emit(&record, other, Stamp::at(time.max(*other_time)));
+    if let Some((first, last)) = reach.around(time) {
+        others.for_each_between(first, last, |other_time, (other, is_other_matched)| {
+            (is_matched, *is_other_matched) = (true, true);
+            emit(&record, other, Stamp::at(time.max(other_time)));
+        });
     }
-    own.insert(time, (record, is_matched));
+    own.insert(time, (record, is_matched))
 }
 
 struct IntervalLogic<Sel, F, L> {
     selector: Sel,
     join: F,
-    bounds: Bounds,
+    left: Reach,
+    right: Reach,
     dropped: u64,
     late: PhantomData<L>,
+}
+
+impl<Sel, F, L> IntervalLogic<Sel, F, L> {
+    #[inline(never)]
+    fn await_expiry<K, A, B>(&self, entry: Entry<'_, K, Sides<A, B>, ()>) {
+        let Sides { left, right } = entry.state;
+        entry.timers.event.reset(earliest(self.left.expiry(left), self.right.expiry(right)), ());
+    }
 }
 
 impl<Sel, F, L> Lifecycle for IntervalLogic<Sel, F, L> {
@@ -332,37 +388,39 @@ where
             self.dropped += L::divert(record, stamp, out.rest());
             return Ok(());
         }
-        let (Sides { left, right }, Bounds { lower, upper }) = (&mut *entry.state, self.bounds);
+        let Sides { left, right } = &mut *entry.state;
         let mut emit =
             |a: &A, b: &B, stamp| (self.join)(Some(a), Some(b)).into_iter().for_each(|pair| out.emit(pair, stamp));
-        match record {
-            Either::Left(a) => pair_up((a, time), (lower, upper), left, right, emit),
-            Either::Right(b) => pair_up((b, time), (-upper, -lower), right, left, |b, a, stamp| emit(a, b, stamp)),
+        let is_earliest = match record {
+            Either::Left(a) => pair_up((a, time), &self.left, left, right, emit),
+            Either::Right(b) => pair_up((b, time), &self.right, right, left, |b, a, stamp| emit(a, b, stamp)),
+        };
+        if is_earliest {
+            self.await_expiry(entry);
         }
-        let (left, right) = self.bounds.expiries(entry.state);
-        entry.timers.event.reset(earliest(left, right), ());
         Ok(())
     }
 
-    /// Drops the one record that expires first.
+    /// Drops the record that expires first, and a bounded number of others that emit nothing.
     fn timer(
         &mut self,
         timer: Timer,
         entry: Entry<'_, Sel::Key, Sides<A, B>, ()>,
         out: &mut impl Chains<Port<U, L::Ports<Either<A, B>>>>,
     ) -> Result {
-        fn unmatched<T>(side: &mut Timeline<(T, bool)>) -> Option<T> {
+        fn unmatched<T>(side: &mut Side<T>) -> Option<T> {
             side.pop_earliest().and_then(|(_, (record, is_matched))| (!is_matched).then_some(record))
         }
-        let result = match self.bounds.expiries(entry.state) {
-            (Some(left), _) if left <= timer.time => {
-                unmatched(&mut entry.state.left).and_then(|a| (self.join)(Some(&a), None))
-            }
-            _ => unmatched(&mut entry.state.right).and_then(|b| (self.join)(None, Some(&b))),
+        let Sides { left, right } = &mut *entry.state;
+        let result = if self.left.expiry(left).is_some_and(|expiry| expiry <= timer.time) {
+            unmatched(left).and_then(|a| (self.join)(Some(&a), None))
+        } else {
+            unmatched(right).and_then(|b| (self.join)(None, Some(&b)))
         };
         result.into_iter().for_each(|result| out.emit(result, Stamp::at(timer.time)));
-        let (left, right) = self.bounds.expiries(entry.state);
-        entry.timers.event.reset(earliest(left, right), ());
+        self.left.drop_silent(left, entry.watermark);
+        self.right.drop_silent(right, entry.watermark);
+        self.await_expiry(entry);
         Ok(())
     }
 }

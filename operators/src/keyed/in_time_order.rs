@@ -117,9 +117,8 @@ impl<T: Data, Sel: KeySelector<T>, L: LatePolicy> KeyedLogic<T, Port<T, L::Ports
         let time = stamp.required()?;
         if time <= entry.watermark {
             self.dropped += L::divert(record, stamp, out.rest());
-        } else {
-            entry.state.insert(time, record);
-            entry.timers.event.reset(entry.state.time_at(0), ());
+        } else if entry.state.insert(time, record) {
+            entry.timers.event.reset(Some(time), ());
         }
         Ok(())
     }

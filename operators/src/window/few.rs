@@ -1,21 +1,22 @@
 //! The windows or panes of one key. Most keys have one, which then lives in the key's slot with no allocation.
 
+use crate::sequence::Sequence;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
-/// A list that is cheap to change at both ends.
+/// A list that is cheap to change anywhere.
 #[repr(u8)]
 pub(crate) enum Few<T> {
     One(T),
     /// Any other number, none included.
-    Many(VecDeque<T>),
+    Many(Sequence<T>),
 }
 
 impl<T> Default for Few<T> {
     #[inline]
     fn default() -> Self {
-        Few::Many(VecDeque::new())
+        Few::Many(Sequence::default())
     }
 }
 
@@ -45,7 +46,7 @@ impl<T> Few<T> {
     pub fn last_mut(&mut self) -> Option<&mut T> {
         match self {
             Few::One(only) => Some(only),
-            Few::Many(many) => many.back_mut(),
+            Few::Many(many) => many.last_mut(),
         }
     }
 
@@ -59,7 +60,7 @@ impl<T> Few<T> {
     }
 
     #[inline]
-    pub fn partition_point(&self, mut is_before: impl FnMut(&T) -> bool) -> usize {
+    pub fn partition_point(&self, is_before: impl Fn(&T) -> bool) -> usize {
         match self {
             Few::One(only) => usize::from(is_before(only)),
             Few::Many(many) => many.partition_point(is_before),
@@ -81,7 +82,7 @@ impl<T> Few<T> {
             Few::One(only) => {
                 let mut many = VecDeque::with_capacity(4);
                 many.push_back(only);
-                many
+                Sequence::Leaf(many)
             }
         };
         many.insert(place, item);
@@ -93,9 +94,9 @@ impl<T> Few<T> {
         match std::mem::take(self) {
             Few::One(only) => Some(only),
             Few::Many(mut many) => {
-                let removed = if place == 0 { many.pop_front() } else { many.remove(place) };
+                let removed = many.remove(place);
                 *self =
-                    if many.len() == 1 { many.pop_front().map(Few::One).unwrap_or_default() } else { Few::Many(many) };
+                    if many.len() == 1 { many.remove(0).map(Few::One).unwrap_or_default() } else { Few::Many(many) };
                 removed
             }
         }
@@ -109,7 +110,7 @@ impl<T> Index<usize> for Few<T> {
     fn index(&self, place: usize) -> &T {
         match self {
             Few::One(only) => &std::slice::from_ref(only)[place],
-            Few::Many(many) => &many[place],
+            Few::Many(many) => many.get(place).expect("a place is within its list"),
         }
     }
 }
@@ -119,7 +120,7 @@ impl<T> IndexMut<usize> for Few<T> {
     fn index_mut(&mut self, place: usize) -> &mut T {
         match self {
             Few::One(only) => &mut std::slice::from_mut(only)[place],
-            Few::Many(many) => &mut many[place],
+            Few::Many(many) => &mut many.run_mut(place)[0],
         }
     }
 }
@@ -133,6 +134,6 @@ impl<T: Serialize> Serialize for Few<T> {
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Few<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(<[T; 1]>::try_from(Vec::deserialize(deserializer)?)
-            .map_or_else(|many| Few::Many(many.into()), |[only]| Few::One(only)))
+            .map_or_else(|many| Few::Many(many.into_iter().collect()), |[only]| Few::One(only)))
     }
 }

@@ -8,9 +8,9 @@ use super::grid::{Grid, Pane};
 use super::keyed_list::KeyedList;
 use super::panes::Contribution;
 use crate::aggregate::Aggregate;
+use crate::sequence::Sequence;
 use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Port, Run, Void, each_record};
 use millstream_runtime::{Clock, Key, KeySelector, Result, RoomWatch, Signal, StageContext, Stamp, Status, Timestamp};
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::task::Poll;
@@ -52,7 +52,9 @@ pub(super) struct PreAggregate<T, Sel: KeySelector<T>, A: Aggregate<T>> {
     /// The latest pane, which gets nearly all records. It is [`Pane::NONE`] only while there is no other.
     latest: (Pane, Partials<Sel::Key, A::Accumulator>),
     /// The other panes, in order.
-    earlier: VecDeque<(Pane, Partials<Sel::Key, A::Accumulator>)>,
+    earlier: Sequence<(Pane, Partials<Sel::Key, A::Accumulator>)>,
+    /// The place in `earlier` that was used last. It is only a guess.
+    recent: usize,
     /// The keys of the last pane that went out, which the next is likely to reach.
     pane_size: usize,
     partials: usize,
@@ -74,7 +76,8 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
             aggregate,
             grid,
             latest: (Pane::NONE, Partials::default()),
-            earlier: VecDeque::new(),
+            earlier: Sequence::default(),
+            recent: 0,
             pane_size: 0,
             partials: 0,
             put_off: Vec::new(),
@@ -97,11 +100,14 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
     #[inline(never)]
     fn add_elsewhere(&mut self, record: T, stamp: Stamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result {
         let time = stamp.required()?;
-        let partials = match self.earlier.back_mut() {
+        let partials = match self.earlier.run_mut(self.recent).first_mut() {
             _ if self.latest.0.holds(time) => &mut self.latest.1,
-            Some((previous, partials)) if previous.holds(time) => partials,
+            Some((recent, partials)) if recent.holds(time) => partials,
             _ => match self.open_pane(time)? {
-                Some(place) => self.earlier.get_mut(place).map_or(&mut self.latest.1, |(_, partials)| partials),
+                Some(place) => {
+                    self.recent = place.min(self.earlier.len().saturating_sub(1));
+                    self.earlier.run_mut(place).first_mut().map_or(&mut self.latest.1, |(_, partials)| partials)
+                }
                 None => {
                     out.emit(Contribution::Record(record), stamp);
                     return Ok(());
@@ -143,13 +149,16 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
                 &mut self.latest,
                 (pane, Partials::with_room_for(std::mem::take(&mut self.pane_size))),
             );
-            self.earlier.extend(Some(previous).filter(|(pane, _)| *pane != Pane::NONE));
+            if previous.0 != Pane::NONE {
+                self.earlier.insert(self.earlier.len(), previous);
+            }
             return Ok(Some(self.earlier.len()));
         }
-        Ok(Some(self.earlier.binary_search_by_key(&pane.start, |(own, _)| own.start).unwrap_or_else(|place| {
+        let place = self.earlier.partition_point(|(own, _)| own.start < pane.start);
+        if self.earlier.get(place).is_none_or(|(own, _)| own.start != pane.start) {
             self.earlier.insert(place, (pane, Partials::default()));
-            place
-        })))
+        }
+        Ok(Some(place))
     }
 
     /// Sends the panes that have a window which `watermark` closes, and returns how many records they stood for.
@@ -158,7 +167,8 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
         let is_due = |pane: &Pane| *pane != Pane::NONE && pane.first_fires <= watermark;
         let mut sent = 0;
         loop {
-            let (pane, partials) = match self.earlier.pop_front_if(|(pane, _)| is_due(pane)) {
+            let is_earlier_due = self.earlier.get(0).is_some_and(|(pane, _)| is_due(pane));
+            let (pane, partials) = match is_earlier_due.then(|| self.earlier.remove(0)).flatten() {
                 Some(earliest) => earliest,
                 None if is_due(&self.latest.0) => {
                     std::mem::replace(&mut self.latest, (Pane::NONE, Partials::default()))

@@ -17,7 +17,7 @@ pub(crate) struct Live<C, S> {
     pub window: Window,
     pub contents: Option<C>,
     trigger: Option<S>,
-    has_fired: bool,
+    pub has_fired: bool,
     pub is_cleanup_muted: bool,
 }
 
@@ -208,11 +208,11 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
         let session = match windows {
             Few::One(only) => only,
             Few::Many(several) => {
-                let place = several.iter().rposition(|live| live.window.start <= window.end)?;
-                if place > 0 && window.start <= several[place - 1].window.end {
+                let place = several.partition_point(|live| live.window.start <= window.end).checked_sub(1)?;
+                if place > 0 && window.start <= several.get(place - 1)?.window.end {
                     return None;
                 }
-                &mut several[place]
+                several.run_mut(place).first_mut()?
             }
         };
         let old = session.window;
