@@ -91,8 +91,8 @@ fn now(domain: TimeDomain, stamp: Stamp, watermark: Timestamp, context: &StageCo
 }
 
 #[inline(never)]
-fn last_moment<Tag: TimerTag>(timers: &TimerSet<Owner<Tag>>) -> Option<Timestamp> {
-    timers.iter().find(|(_, owner)| **owner == Owner::Expiry).map(|(time, _)| time)
+fn last_moment<Tag: TimerTag>(timers: &mut TimerSet<Owner<Tag>>) -> Option<Timestamp> {
+    timers.earliest_of(&Owner::Expiry)
 }
 
 #[inline(never)]

@@ -214,7 +214,7 @@ impl<Tag: TimerTag> TimerHandle<'_, '_, Tag> {
 
     /// The time of the earliest.
     pub fn earliest(self) -> Option<Timestamp> {
-        self.timers.borrow_mut().of(self.domain).iter().find(|(_, owner)| **owner == self.owner).map(|(time, _)| time)
+        self.timers.borrow_mut().of(self.domain).earliest_of(&self.owner)
     }
 }
 

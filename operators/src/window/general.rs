@@ -169,8 +169,8 @@ where
         }
         // As in Flink, a window whose trigger has deleted its cleanup timer can still be fired by its other timers.
         // Unlike there, it is dropped after the last of them.
-        let has_timers = |timers: &Timers<Window>| {
-            timers.event.iter().chain(timers.processing.iter()).any(|(_, own)| *own == timer.tag)
+        let has_timers = |timers: &mut Timers<Window>| {
+            timers.event.earliest_of(&timer.tag).is_some() || timers.processing.earliest_of(&timer.tag).is_some()
         };
         let is_orphaned = live.is_cleanup_muted && rules.assigner.domain().is_some() && !has_timers(scene.timers);
         if (is_cleanup && !is_muted) || is_orphaned {

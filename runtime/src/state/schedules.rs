@@ -177,7 +177,7 @@ impl<Tag: TimerTag> Schedules<Tag> {
     /// The numbers of event timers and of processing timers.
     pub fn count(&self) -> [u64; 2] {
         let total = |of: fn(&Timers<Tag>) -> usize| self.all.iter().map(|schedule| of(&schedule.timers) as u64).sum();
-        [total(|timers| timers.event.iter().count()), total(|timers| timers.processing.iter().count())]
+        [total(|timers| timers.event.len()), total(|timers| timers.processing.len())]
     }
 }
 

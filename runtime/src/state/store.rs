@@ -195,8 +195,8 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         let (mut seen, mut event, mut processing, mut first) = (0, 0, 0, (Timestamp::MAX, 0));
         for timers in in_use(1024).map(|(number, _)| self.schedules.timers(number)) {
             seen += 1;
-            event += timers.event.iter().count() as u64;
-            processing += timers.processing.iter().count() as u64;
+            event += timers.event.len() as u64;
+            processing += timers.processing.len() as u64;
             if let Some(time) = timers.event.earliest().filter(|&time| time <= first.0) {
                 first = (time, if time == first.0 { first.1 + 1 } else { 1 });
             }

@@ -3,6 +3,7 @@
 //! A key's timers live in its own slot ([`Timers`]). A queue for each time domain only says which slot to look at
 //! when, so moving a timer to a later time touches nothing but the slot.
 
+mod many;
 mod queue;
 mod set;
 

@@ -1,9 +1,9 @@
 //! The timers of one key. One timer in each domain needs no allocation.
 
+use super::many::Many;
 use crate::time::pick;
 use crate::{Data, TimeDomain, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use std::collections::BTreeSet;
 
 /// Tells a key's timers apart: the window that a timer belongs to, or an enum of your own.
 #[diagnostic::on_unimplemented(
@@ -29,8 +29,7 @@ enum Members<Tag> {
         at: Timestamp,
     },
     /// Never empty. It stays in this form down to one member, so that a key near the boundary does not keep allocating.
-    #[expect(clippy::box_collection, reason = "keeps the slot of a key with one timer small")]
-    Many(Box<BTreeSet<(Timestamp, Tag)>>),
+    Many(Box<Many<Tag>>),
 }
 
 /// The timers of one key in one time domain. Setting the same time and tag twice sets one timer.
@@ -58,10 +57,14 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     fn set_another(&mut self, time: Timestamp, tag: Tag) {
         let mut many = match std::mem::replace(&mut self.0, Members::None) {
             Members::None => Box::default(),
-            Members::One { at, tag: own } | Members::Queued { at, tag: own } => Box::new(BTreeSet::from([(at, own)])),
+            Members::One { at, tag: own } | Members::Queued { at, tag: own } => {
+                let mut many = Box::<Many<Tag>>::default();
+                many.insert(at, own);
+                many
+            }
             Members::Many(many) => many,
         };
-        many.insert((time, tag));
+        many.insert(time, tag);
         self.0 = Members::Many(many);
     }
 
@@ -71,22 +74,9 @@ impl<Tag: TimerTag> TimerSet<Tag> {
         let is_emptied = match &mut self.0 {
             Members::None => false,
             Members::One { at, tag: own } | Members::Queued { at, tag: own } => *at == time && *own == tag,
-            Members::Many(many) => many.remove(&(time, tag)) && many.is_empty(),
-        };
-        if is_emptied {
-            self.0 = Members::None;
-        }
-    }
-
-    /// Deletes the timers for which `keep` says no. It looks at every timer of the key.
-    #[inline]
-    fn retain(&mut self, mut keep: impl FnMut(Timestamp, &Tag) -> bool) {
-        let is_emptied = match &mut self.0 {
-            Members::None => false,
-            Members::One { at, tag } | Members::Queued { at, tag } => !keep(*at, tag),
             Members::Many(many) => {
-                many.retain(|(at, tag)| keep(*at, tag));
-                many.is_empty()
+                many.remove(time, tag);
+                many.by_time().is_empty()
             }
         };
         if is_emptied {
@@ -97,8 +87,28 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     /// Makes `time` the only time at which `tag` is set, or with none deletes all its timers.
     #[inline]
     pub fn reset(&mut self, time: Option<Timestamp>, tag: Tag) {
-        self.retain(|_, own| *own != tag);
-        if let Some(time) = time {
+        match (&mut self.0, time) {
+            (Members::Queued { at, tag: own }, Some(time)) if *own == tag && time >= *at => *at = time,
+            (Members::None, Some(at)) => self.0 = Members::One { tag, at },
+            (Members::One { tag: own, .. } | Members::Queued { tag: own, .. }, _) if *own == tag => {
+                self.0 = time.map_or(Members::None, |at| Members::One { tag, at });
+            }
+            _ => self.replace_among_others(tag, |_| time),
+        }
+    }
+
+    /// Replaces the timers of `tag` with the one, if any, that `choose` gives for the latest of them.
+    #[inline(never)]
+    fn replace_among_others(&mut self, tag: Tag, choose: impl FnOnce(Option<Timestamp>) -> Option<Timestamp>) {
+        let (latest, is_emptied) = match &mut self.0 {
+            Members::One { at, tag: own } | Members::Queued { at, tag: own } if *own == tag => (Some(*at), true),
+            Members::Many(many) => (many.remove_all(&tag), many.by_time().is_empty()),
+            _ => (None, false),
+        };
+        if is_emptied {
+            self.0 = Members::None;
+        }
+        if let Some(time) = choose(latest) {
             self.set(time, tag);
         }
     }
@@ -115,14 +125,8 @@ impl<Tag: TimerTag> TimerSet<Tag> {
             self.0 = Members::One { tag, at: time };
         } else {
             std::hint::cold_path();
-            self.postpone_among_others(time, tag);
+            self.replace_among_others(tag, |latest| latest.max(Some(time)));
         }
-    }
-
-    #[inline(never)]
-    fn postpone_among_others(&mut self, time: Timestamp, tag: Tag) {
-        let latest = self.iter().filter(|(_, own)| **own == tag).fold(time, |latest, (at, _)| latest.max(at));
-        self.reset(Some(latest), tag);
     }
 
     /// The time of the earliest timer.
@@ -131,7 +135,26 @@ impl<Tag: TimerTag> TimerSet<Tag> {
         match &self.0 {
             Members::None => None,
             Members::One { at, .. } | Members::Queued { at, .. } => Some(*at),
-            Members::Many(many) => earliest_of(many),
+            Members::Many(many) => many.earliest(),
+        }
+    }
+
+    /// The time of the earliest timer with `tag`. Among many timers, the first call builds an index.
+    #[inline]
+    pub fn earliest_of(&mut self, tag: &Tag) -> Option<Timestamp> {
+        match &mut self.0 {
+            Members::None => None,
+            Members::One { at, tag: own } | Members::Queued { at, tag: own } => (own == tag).then_some(*at),
+            Members::Many(many) => many.earliest_of(tag),
+        }
+    }
+
+    /// The number of timers.
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Members::None => 0,
+            Members::One { .. } | Members::Queued { .. } => 1,
+            Members::Many(many) => many.by_time().len(),
         }
     }
 
@@ -146,7 +169,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
         let (one, many) = match &self.0 {
             Members::None => (None, None),
             Members::One { at, tag } | Members::Queued { at, tag } => (Some((*at, tag)), None),
-            Members::Many(many) => (None, Some(many.iter().map(|(at, tag)| (*at, tag)))),
+            Members::Many(many) => (None, Some(many.by_time().iter().map(|(at, tag)| (*at, tag)))),
         };
         one.into_iter().chain(many.into_iter().flatten())
     }
@@ -170,19 +193,14 @@ impl<Tag: TimerTag> TimerSet<Tag> {
             Members::None => None,
             Members::One { at, tag } | Members::Queued { at, tag } => Some((at, tag)),
             Members::Many(mut many) => {
-                let earliest = many.pop_first();
-                if !many.is_empty() {
+                let earliest = many.pop_earliest();
+                if !many.by_time().is_empty() {
                     self.0 = Members::Many(many);
                 }
                 earliest
             }
         }
     }
-}
-
-#[inline(never)]
-fn earliest_of<Tag: Ord>(many: &BTreeSet<(Timestamp, Tag)>) -> Option<Timestamp> {
-    many.first().map(|(at, _)| *at)
 }
 
 impl<Tag: TimerTag> Serialize for TimerSet<Tag> {
@@ -228,6 +246,9 @@ impl<Tag> Timers<Tag> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use std::collections::BTreeSet;
 
     fn drain(set: &mut TimerSet<char>) -> Vec<(Timestamp, char)> {
         std::iter::from_fn(|| set.pop_earliest()).collect()
@@ -252,5 +273,35 @@ mod tests {
         set.postpone(3, 'a');
         set.reset(Some(2), 'b');
         assert_eq!(drain(&mut set), [(2, 'b'), (5, 'a')]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn it_holds_what_a_plain_set_holds(
+            tags in 1..12u8,
+            steps in prop::collection::vec((0..10u8, 0..12i64, any::<u8>()), 0..200),
+        ) {
+            let (mut set, mut model) = (TimerSet::default(), BTreeSet::<(Timestamp, u8)>::new());
+            for (step, time, tag) in steps {
+                let tag = tag % tags;
+                let times = Vec::from_iter(model.iter().filter(|timer| timer.1 == tag).map(|timer| timer.0));
+                prop_assert_eq!(set.earliest_of(&tag), times.first().copied());
+                model.retain(|timer| step > 2 || timer.1 != tag);
+                let added = match step {
+                    0 => { set.reset(None, tag); None }
+                    1 => { set.reset(Some(time), tag); Some(time) }
+                    2 => { set.postpone(time, tag); times.last().copied().max(Some(time)) }
+                    3 => { set.delete(time, tag); model.remove(&(time, tag)); None }
+                    4 => { prop_assert_eq!(set.pop_earliest(), model.pop_first()); None }
+                    5 => { set.note_queued(); None }
+                    _ => { set.set(time, tag); Some(time) }
+                };
+                model.extend(added.map(|time| (time, tag)));
+                prop_assert!(set.iter().map(|(time, tag)| (time, *tag)).eq(model.iter().copied()));
+                prop_assert_eq!((set.len(), set.is_empty()), (model.len(), model.is_empty()));
+            }
+        }
     }
 }
