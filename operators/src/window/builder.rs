@@ -411,15 +411,17 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, L: LatePolicy>
         Tr: Trigger<T>,
     {
         let spec = self.spec;
-        let is_plain =
-            Tr::IS_DEFAULT && spec.lateness == Span::ZERO && spec.assigner.domain() == Some(TimeDomain::Event);
-        let panes = spec.assigner.grid().filter(|_| is_plain && G::IS_ORDER_INSENSITIVE);
-        // A late output needs the records themselves.
-        let pre_aggregates = panes.is_some() && spec.may_pre_aggregate && !L::IS_OUTPUT;
-        let contents = if panes.is_some() { "shared panes" } else { "accumulators" };
+        let may_share = Tr::IS_DEFAULT && G::IS_ORDER_INSENSITIVE && spec.assigner.domain() == Some(TimeDomain::Event);
+        let has_lateness = spec.lateness != Span::ZERO;
+        let panes = spec.assigner.grid().filter(|grid| may_share && (!has_lateness || grid.size > grid.slide));
+        // A late output needs the records themselves, and so does an update for each late record.
+        let pre_aggregates = panes.is_some() && spec.may_pre_aggregate && !L::IS_OUTPUT && !has_lateness;
+        // Panes with lateness have the layout of the general path, whose checkpoints they restore.
+        let contents = if panes.is_some() && !has_lateness { "shared panes" } else { "accumulators" };
         let contents = format!("{contents} ({})", aggregate.describe());
         let declaration = self.input.feed(spec.declare::<T, P::Key>("window", &contents, Time::IS_EVENT_TIME));
         let declaration = if pre_aggregates { declaration.note("aggregates before the shuffle") } else { declaration };
+        let declaration = if panes.is_some() && has_lateness { declaration.note("shared panes") } else { declaration };
         let (selector, outputs) = (self.input.partitioning.selector(), Outputs::of(&declaration));
         (Node::new(declaration, AggregateStage { selector, spec, aggregate, panes, pre_aggregates }), outputs)
     }

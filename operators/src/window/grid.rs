@@ -102,6 +102,14 @@ impl Grid {
         }
         pane.first_fires + ((watermark - pane.first_fires) / self.slide + 1) * self.slide
     }
+
+    /// When the first window after the one that fires at `last` fires, of those that hold the pane at `start`. There
+    /// must be one.
+    #[inline]
+    pub(super) fn firing_after(self, last: Timestamp, start: Timestamp) -> Result<Option<Timestamp>> {
+        let next = last.saturating_add(self.slide);
+        Ok(if start <= next { Some(next) } else { self.pane_of(start)?.map(|pane| pane.first_fires) })
+    }
 }
 
 #[cold]

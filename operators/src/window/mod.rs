@@ -2,9 +2,11 @@
 //! function makes its result.
 //!
 //! Event-time tumbling and sliding windows with an order-insensitive aggregate, the default trigger and no lateness
-//! take a faster path, with the same results: they share panes, and aggregate before the shuffle.
+//! take a faster path, with the same results: they share panes, and aggregate before the shuffle. Sliding windows with
+//! lateness share panes too.
 
 pub mod assigners;
+mod blocks;
 mod builder;
 pub mod evictors;
 mod few;
@@ -12,6 +14,7 @@ pub(crate) mod functions;
 pub(crate) mod general;
 mod grid;
 mod keyed_list;
+mod late_panes;
 mod panes;
 mod pre_aggregate;
 mod rules;

@@ -1,6 +1,6 @@
 //! The pane path of windows: a record goes into one pane however many windows hold it, and a key has one timer.
 
-use super::few::Few;
+use super::blocks::Panes;
 use super::grid::{Grid, Pane};
 use super::tiers::ByPane;
 use super::{Window, WindowResult};
@@ -42,18 +42,18 @@ impl<T, Acc, Sel: KeySelector<T>> KeySelector<Contribution<T, Sel::Key, Acc>> fo
 }
 
 /// Remembers the last two panes, because nearly every record falls into one of them and finding a pane divides.
-struct PaneFinder {
-    grid: Grid,
+pub(super) struct PaneFinder {
+    pub grid: Grid,
     recent: [Pane; 2],
 }
 
 impl PaneFinder {
-    fn new(grid: Grid) -> PaneFinder {
+    pub fn new(grid: Grid) -> PaneFinder {
         PaneFinder { grid, recent: [Pane::NONE; 2] }
     }
 
     #[inline(always)]
-    fn find(&mut self, time: Timestamp) -> Result<Option<&Pane>> {
+    pub fn find(&mut self, time: Timestamp) -> Result<Option<&Pane>> {
         if self.recent[0].holds(time) { Ok(Some(&self.recent[0])) } else { self.find_other(time) }
     }
 
@@ -71,10 +71,7 @@ impl PaneFinder {
     }
 }
 
-/// The panes of a key by their starts, in order.
-// Invariant: the key's timer is at the first window that has not fired and holds the first pane.
-type Panes<Acc> = Few<(Timestamp, Acc)>;
-
+// Invariant: a key's timer is at the first window that has not fired and holds its first pane.
 pub(super) struct PaneLogic<Sel, A, L> {
     selector: ContributionKey<Sel>,
     aggregate: A,
@@ -101,21 +98,19 @@ impl<Sel, A, L> Lifecycle for PaneLogic<Sel, A, L> {
     }
 }
 
-/// The place of a pane that is not the key's last, which is added if it is new.
+/// A pane that is not the key's last, which is added if it is new.
 #[inline(never)]
-fn place_of<K, Acc>(
+fn open<'a, K, Acc>(
     pane: Pane,
     grid: Grid,
-    entry: &mut Entry<'_, K, Panes<Acc>, ()>,
+    entry: &'a mut Entry<'_, K, Panes<Acc>, ()>,
     create: impl FnOnce() -> Acc,
-) -> usize {
-    entry.state.search(pane.start, |(start, _)| *start).unwrap_or_else(|place| {
-        entry.state.insert(place, (pane.start, create()));
-        if place == 0 {
-            entry.timers.event.reset(Some(grid.next_firing(pane, entry.watermark)), ());
-        }
-        place
-    })
+) -> &'a mut Acc {
+    let (accumulator, added_at) = entry.state.open(pane.start, create);
+    if added_at == Some(0) {
+        entry.timers.event.reset(Some(grid.next_firing(pane, entry.watermark)), ());
+    }
+    accumulator
 }
 
 impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
@@ -133,7 +128,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
 
     #[inline]
     fn is_empty(panes: &Self::State) -> bool {
-        panes.is_empty()
+        panes.list().is_empty()
     }
 
     #[inline(always)]
@@ -153,12 +148,9 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
             };
             return Ok(());
         };
-        let accumulator = match entry.state.last_mut() {
-            Some((start, accumulator)) if *start == pane.start => accumulator,
-            _ => {
-                let place = place_of(*pane, grid, &mut entry, || self.aggregate.create());
-                &mut entry.state[place].1
-            }
+        let accumulator = match entry.state.latest_mut(pane.start) {
+            Some(accumulator) => accumulator,
+            None => open(*pane, grid, &mut entry, || self.aggregate.create()),
         };
         match contribution {
             Contribution::Record(record) => self.aggregate.add(accumulator, &record),
@@ -176,28 +168,14 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
     ) -> Result {
         let (grid, panes) = (self.finder.grid, entry.state);
         let window = grid.window_that_fires_at(timer.time);
-        let is_inside = |pane: &&(Timestamp, A::Accumulator)| pane.0 < window.end;
-        let value = match (panes.get(0), panes.get(1).filter(is_inside)) {
-            (None, _) => return Ok(()),
-            (Some((_, only)), None) => self.aggregate.finish(only)?,
-            (Some(_), Some(_)) => {
-                let mut total = self.aggregate.create();
-                panes.starting_at(0).take_while(is_inside).for_each(|(_, pane)| self.aggregate.merge(&mut total, pane));
-                self.aggregate.finish(&total)?
-            }
-        };
+        if panes.list().is_empty() {
+            return Ok(());
+        }
+        let value = panes.finish(&self.aggregate, window, grid.slide, 0)?;
         out.emit(WindowResult { key: entry.key.clone(), window, value, is_update: false }, Stamp::at(timer.time));
 
-        let next_start = window.start.saturating_add(grid.slide);
-        while panes.get(0).is_some_and(|(start, _)| *start < next_start) {
-            panes.remove(0);
-        }
-        let next_last = timer.time.saturating_add(grid.slide);
-        let next = match panes.get(0) {
-            Some(&(start, _)) if start <= next_last => Some(next_last),
-            Some(&(start, _)) => grid.pane_of(start)?.map(|pane| pane.first_fires),
-            None => None,
-        };
+        panes.drop_before(window.start.saturating_add(grid.slide));
+        let next = panes.start_at(0).map_or(Ok(None), |start| grid.firing_after(timer.time, start))?;
         next.into_iter().for_each(|time| entry.timers.event.set(time, ()));
         Ok(())
     }
@@ -256,17 +234,17 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
         total: A::Accumulator,
         out_through: Timestamp,
     ) {
-        if entry.state.is_empty() {
+        if entry.state.list().is_empty() {
             entry.timers.event.set(self.finder.grid.next_firing(pane, out_through), ());
         }
-        entry.state.insert(entry.state.len(), (pane.start, total));
+        entry.state.open(pane.start, || total);
     }
 
     fn pane_starts(panes: &Self::State) -> impl Iterator<Item = Timestamp> {
-        panes.starting_at(0).map(|(start, _)| *start)
+        panes.list().starting_at(0).map(|(start, _)| *start)
     }
 
     fn panes(panes: Self::State) -> impl Iterator<Item = (Timestamp, Option<A::Accumulator>)> {
-        panes.into_items().map(|(start, total)| (start, Some(total)))
+        panes.into_list().into_items().map(|(start, total)| (start, Some(total)))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::functions::Incremental;
 use super::general::WindowLogic;
+use super::late_panes::LatePaneLogic;
 use super::panes::{Contribution, ContributionKey, PaneLogic};
 use super::pre_aggregate::PreAggregate;
 use super::tiers::Tiered;
@@ -12,7 +13,8 @@ use crate::transform::Map;
 use millstream_runtime::assembly::{Assembly, Stage};
 use millstream_runtime::chain::{Both, Chains, Choice, Link, Port, Void};
 use millstream_runtime::exchange::ByKey;
-use millstream_runtime::{Data, KeySelector};
+use millstream_runtime::state::KeyedOperator;
+use millstream_runtime::{Data, KeySelector, Span};
 
 #[derive(Clone)]
 pub(super) struct AggregateStage<Sel, A, Tr, G, L> {
@@ -41,8 +43,15 @@ where
         let Some(grid) = self.panes else {
             let logic = WindowLogic::new(selector.clone(), &self.spec, Incremental(aggregate), &context);
             let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
-            return Both(Choice::First(assembly.shuffle(ByKey(selector), chain)), Void);
+            return Both(Choice::First(Choice::First(assembly.shuffle(ByKey(selector), chain))), Void);
         };
+        if self.spec.lateness != Span::ZERO {
+            let logic =
+                LatePaneLogic::<_, _, L>::new(selector.clone(), aggregate, grid, self.spec.lateness.as_millis());
+            let operator = KeyedOperator::new(logic, &context).sortable(Default::default());
+            let chain = Link::new(context, operator, next);
+            return Both(Choice::First(Choice::Second(assembly.shuffle(ByKey(selector), chain))), Void);
+        }
         let logic = PaneLogic::<_, _, L>::new(selector.clone(), aggregate.clone(), grid);
         let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
         let shuffle = assembly.shuffle(ByKey(ContributionKey(selector.clone())), chain);
