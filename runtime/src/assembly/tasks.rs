@@ -103,9 +103,9 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
         let execution = &worker.execution;
         let is_forward = R::ROUTE == Route::Forward;
         let lanes = execution.shared(*stage, self.inputs.len(), || Lanes::<T>::new(execution, is_forward));
-        let (mut inbound, mut outbound) = (lanes.inbound(worker.place), lanes.outbound(worker.place));
+        let (inbound, mut outbound) = (lanes.inbound(worker.place), lanes.outbound(worker.place));
         if cfg!(feature = "remote") && !is_forward && context.process().count > 1 {
-            remote.extend(context.clone(), [&mut inbound, &mut outbound]);
+            remote.extend(context.clone(), &inbound, &mut outbound);
         }
         let gate = Gate::new(inbound);
         self.inputs.push(Box::new(GateInput::new(gate, router.clone(), wrap)), mode);
@@ -118,9 +118,8 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
     where
         In: Data,
     {
-        let injectors: Vec<_> = (0..channels).map(|_| Injector::new(self.assembly.worker.waker())).collect();
-        let gate = Gate::new(injectors.iter().map(Injector::lane).collect());
-        let input = GateInput::new(gate, crate::exchange::Forward, |record| record);
+        let (inbox, injectors) = Injector::with_inbox(channels, self.assembly.worker.waker());
+        let input = GateInput::new(Gate::new(inbox), crate::exchange::Forward, |record| record);
         self.inputs.push(Box::new(input), InputMode { is_injected: true, ..InputMode::default() });
         injectors
     }

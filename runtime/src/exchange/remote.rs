@@ -3,7 +3,7 @@
 //! A lane between processes is an ordinary lane at each end, so writers and gates do not know of it. What is queued at
 //! the sending end stays charged until the receiving end says that it has been processed.
 
-use super::{Lane, Message, wire};
+use super::{Inbox, Message, Outbound, Parcels, wire};
 use crate::checkpoint::codec;
 use crate::{Data, Permanent, Result, StageContext};
 use std::any::type_name;
@@ -48,10 +48,18 @@ impl Head {
 
 /// The lanes of one exchange to and from one worker of another process.
 struct Crossing<T> {
-    outbound: Arc<Lane<T>>,
-    inbound: Arc<Lane<T>>,
+    /// It has one channel, that of this worker.
+    outbound: Arc<Inbox<T>>,
     /// The weight that has come in, and has not been refunded to the sender.
     owed: usize,
+}
+
+struct Crossings<T> {
+    /// None for the workers of this process.
+    by_worker: Vec<Option<Crossing<T>>>,
+    /// This worker's inbox.
+    inbound: Arc<Inbox<T>>,
+    parcels: Parcels<T>,
 }
 
 trait Exchange {
@@ -59,10 +67,10 @@ trait Exchange {
     fn send(&mut self, exchange: usize, frame: &mut Vec<u8>, send: &mut dyn FnMut(usize, &[u8])) -> Result;
 }
 
-/// By worker; none for those of this process.
-impl<T: Data> Exchange for Vec<Option<Crossing<T>>> {
+impl<T: Data> Exchange for Crossings<T> {
     fn take(&mut self, from: usize, Head { kind, weight, .. }: Head, body: &[u8]) -> Result {
-        let crossing = self.get_mut(from).and_then(Option::as_mut).ok_or("a frame came from no remote worker")?;
+        let crossing =
+            self.by_worker.get_mut(from).and_then(Option::as_mut).ok_or("a frame came from no remote worker")?;
         let message = match kind {
             RECORDS => {
                 let records = wire::decode(body).map_err(|error| unfit::<T>("read from", error))?;
@@ -71,37 +79,26 @@ impl<T: Data> Exchange for Vec<Option<Crossing<T>>> {
             SIGNAL => Message::Signal(codec::decode(body)?),
             BARRIER => Message::Barrier(codec::decode(body)?),
             _ => {
-                crossing.outbound.refund(weight);
+                crossing.outbound.refund(0, weight);
                 return Ok(());
             }
         };
         crossing.owed += message.weight();
-        crossing.inbound.send(message);
+        self.inbound.send(from, message);
         Ok(())
     }
 
     fn send(&mut self, exchange: usize, frame: &mut Vec<u8>, send: &mut dyn FnMut(usize, &[u8])) -> Result {
-        for (to, crossing) in self.iter_mut().enumerate() {
-            let Some(Crossing { outbound, inbound, owed }) = crossing else { continue };
-            while let Some(message) = outbound.receive() {
-                let mut start = |kind, weight| Head { kind, exchange, weight }.start(frame);
-                match message {
-                    Message::Records { records, weight } => {
-                        start(RECORDS, weight);
-                        wire::encode(records.as_slice(), frame).map_err(|error| unfit::<T>("sent to", error))?;
-                    }
-                    Message::Signal(signal) => {
-                        start(SIGNAL, 0);
-                        codec::encode_into(&signal, frame)?;
-                    }
-                    Message::Barrier(barrier) => {
-                        start(BARRIER, 0);
-                        codec::encode_into(&barrier, frame)?;
-                    }
+        for (to, crossing) in self.by_worker.iter_mut().enumerate() {
+            let Some(Crossing { outbound, owed }) = crossing else { continue };
+            let mut outcome = Ok(());
+            outbound.receive(&mut self.parcels, |_, message| {
+                if outcome.is_ok() {
+                    outcome = encode(&message, exchange, frame).map(|()| send(to, frame));
                 }
-                send(to, frame);
-            }
-            let processed = *owed - inbound.charged();
+            });
+            outcome?;
+            let processed = *owed - self.inbound.charged(to);
             if processed > outbound.credit() / REFUNDS_PER_CREDIT {
                 *owed -= processed;
                 Head { kind: REFUND, exchange, weight: processed }.start(frame);
@@ -109,6 +106,24 @@ impl<T: Data> Exchange for Vec<Option<Crossing<T>>> {
             }
         }
         Ok(())
+    }
+}
+
+fn encode<T: Data>(message: &Message<T>, exchange: usize, frame: &mut Vec<u8>) -> Result {
+    let mut start = |kind, weight| Head { kind, exchange, weight }.start(frame);
+    match message {
+        Message::Records { records, weight } => {
+            start(RECORDS, *weight);
+            Ok(wire::encode(records.as_slice(), frame).map_err(|error| unfit::<T>("sent to", error))?)
+        }
+        Message::Signal(signal) => {
+            start(SIGNAL, 0);
+            codec::encode_into(signal, frame)
+        }
+        Message::Barrier(barrier) => {
+            start(BARRIER, 0);
+            codec::encode_into(barrier, frame)
+        }
     }
 }
 
@@ -124,17 +139,20 @@ pub(crate) struct Remote {
 
 impl Remote {
     /// Widens an exchange's lanes from the workers of this process to those of the job.
-    pub fn extend<T: Data>(&mut self, context: StageContext, ends: [&mut Vec<Arc<Lane<T>>>; 2]) {
-        let ([inbound, outbound], layout) = (ends, &context.execution().layout);
-        let (credit, idle) = (outbound[0].credit().saturating_mul(CREDIT_FACTOR), Waker::noop());
-        let mut crossings = Vec::new();
-        for worker in 0..layout.all_workers() {
-            crossings.push((!layout.own_workers().contains(&worker)).then(|| {
-                outbound.insert(worker, Lane::new(credit, context.waker().clone(), idle.clone()));
-                inbound.insert(worker, Lane::new(usize::MAX, idle.clone(), idle.clone()));
-                Crossing { outbound: Arc::clone(&outbound[worker]), inbound: Arc::clone(&inbound[worker]), owed: 0 }
-            }));
-        }
+    pub fn extend<T: Data>(&mut self, context: StageContext, inbound: &Arc<Inbox<T>>, outbound: &mut Outbound<T>) {
+        let (layout, credit) = (&context.execution().layout, inbound.credit().saturating_mul(CREDIT_FACTOR));
+        let (own, sender) = (layout.own_workers(), Arc::<[Waker]>::from([context.waker().clone()]));
+        let cross = || Crossing {
+            outbound: Inbox::new(credit, outbound.sender, Arc::clone(&sender), Waker::noop().clone()),
+            owed: 0,
+        };
+        let by_worker = Vec::from_iter((0..layout.all_workers()).map(|worker| (!own.contains(&worker)).then(cross)));
+        let inbox_of = |(worker, crossing): (usize, &Option<Crossing<T>>)| match crossing {
+            Some(crossing) => Arc::clone(&crossing.outbound),
+            None => Arc::clone(&outbound.inboxes[worker - own.start]),
+        };
+        outbound.inboxes = by_worker.iter().enumerate().map(inbox_of).collect();
+        let crossings = Crossings { by_worker, inbound: Arc::clone(inbound), parcels: Parcels::default() };
         self.exchanges.push((context, Box::new(crossings)));
     }
 

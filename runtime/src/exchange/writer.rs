@@ -1,11 +1,10 @@
 //! The last operator before an exchange: batches records by receiver, and sends signals and barriers in band.
 
-use super::{Lane, Message, Router, weigh};
+use super::{Message, Outbound, Router, weigh};
 use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator};
 use crate::checkpoint::Snapshot;
 use crate::{Data, Result, Signal, Stamp, Subtask, prefetch};
 use std::mem::needs_drop;
-use std::sync::Arc;
 
 /// Small enough that a batch is still in the cache when it is read.
 const LARGEST_BATCH_BYTES: usize = 32 << 10;
@@ -14,7 +13,6 @@ const LARGEST_BATCH_BYTES: usize = 32 << 10;
 const DEADLINES_IN_BACKLOG: u32 = 10;
 
 struct Outbox<T> {
-    lane: Arc<Lane<T>>,
     records: Vec<(T, Stamp)>,
     /// What the records own outside themselves.
     heap_bytes: usize,
@@ -40,29 +38,82 @@ impl<T> Outbox<T> {
         size_of_val(&self.records[..]) + if needs_drop::<T>() { self.heap_bytes } else { 0 }
     }
 
-    #[inline(never)]
-    fn send_batch(&mut self) {
-        if !self.records.is_empty() {
-            let (next, weight) = (Vec::with_capacity(self.records.len() * 5 / 4), self.weight());
-            self.heap_bytes = 0;
-            let mut records = std::mem::replace(&mut self.records, next);
-            // Spare capacity is not charged, so a batch must not carry much of it.
-            if records.len() < records.capacity() / 2 {
-                records.shrink_to_fit();
-            }
-            self.lane.send(Message::Records { records: records.into_iter(), weight });
+    fn take_batch(&mut self) -> Message<T> {
+        let (next, weight) = (Vec::with_capacity(self.records.len() * 5 / 4), self.weight());
+        self.heap_bytes = 0;
+        let mut records = std::mem::replace(&mut self.records, next);
+        // Spare capacity is not charged, so a batch must not carry much of it.
+        if records.len() < records.capacity() / 2 {
+            records.shrink_to_fit();
         }
+        Message::Records { records: records.into_iter(), weight }
+    }
+}
+
+/// The sending end of each lane.
+struct Outboxes<T> {
+    lanes: Outbound<T>,
+    /// By receiver. There are none before the first record, since many subtasks of a wide job never have one.
+    all: Vec<Outbox<T>>,
+    // Invariant: it is sorted, and has every receiver whose lane has no credit, and perhaps others.
+    overdrawn: Vec<usize>,
+}
+
+impl<T> Outboxes<T> {
+    fn receivers(&self) -> usize {
+        self.lanes.inboxes.len()
     }
 
-    fn send_after_batch(&mut self, message: Message<T>) {
-        self.send_batch();
-        self.lane.send(message);
+    #[inline(always)]
+    fn of(&mut self, receiver: usize) -> &mut Outbox<T> {
+        if receiver >= self.all.len() {
+            self.create();
+        }
+        &mut self.all[receiver]
+    }
+
+    #[cold]
+    fn create(&mut self) {
+        self.all.resize_with(self.receivers(), || Outbox { records: Vec::new(), heap_bytes: 0 });
+    }
+
+    /// Returns whether the lane has credit left.
+    fn send(&mut self, receiver: usize, message: Message<T>) -> bool {
+        let inbox = &self.lanes.inboxes[receiver];
+        inbox.send(self.lanes.sender, message);
+        let has_credit = inbox.has_credit(self.lanes.sender);
+        if !has_credit && let Err(place) = self.overdrawn.binary_search(&receiver) {
+            self.overdrawn.insert(place, receiver);
+        }
+        has_credit
+    }
+
+    /// Returns whether it has sent a batch that left the lane without credit.
+    #[inline(never)]
+    fn send_batch(&mut self, receiver: usize) -> bool {
+        let batch = self.all.get_mut(receiver).filter(|outbox| !outbox.records.is_empty()).map(Outbox::take_batch);
+        batch.is_some_and(|batch| !self.send(receiver, batch))
+    }
+
+    fn send_after_batch(&mut self, receiver: usize, message: Message<T>) {
+        self.send_batch(receiver);
+        self.send(receiver, message);
+    }
+
+    fn send_to_all(&mut self, message: impl Fn() -> Message<T>) {
+        (0..self.receivers()).for_each(|receiver| self.send_after_batch(receiver, message()));
+    }
+
+    fn flow(&mut self) -> Flow {
+        let Outbound { sender, inboxes } = &self.lanes;
+        while self.overdrawn.pop_if(|receiver| inboxes[*receiver].has_credit(*sender)).is_some() {}
+        if self.overdrawn.is_empty() { Flow::Ready } else { Flow::Full }
     }
 }
 
 pub(crate) struct Writer<T, R> {
     router: R,
-    outboxes: Vec<Outbox<T>>,
+    outboxes: Outboxes<T>,
     subtask: Subtask,
     batch_bytes: usize,
     latency_turn: usize,
@@ -71,20 +122,16 @@ pub(crate) struct Writer<T, R> {
 }
 
 impl<T, R> Writer<T, R> {
-    pub fn new(router: R, lanes: Vec<Arc<Lane<T>>>, subtask: Subtask) -> Self {
-        let batch_bytes = lanes.iter().map(|lane| lane.credit() / 4).fold(LARGEST_BATCH_BYTES, usize::min);
-        let outboxes = lanes.into_iter().map(|lane| Outbox { lane, records: Vec::new(), heap_bytes: 0 }).collect();
+    pub fn new(router: R, lanes: Outbound<T>, subtask: Subtask) -> Self {
+        let batch_bytes = lanes.inboxes.iter().map(|inbox| inbox.credit() / 4).fold(LARGEST_BATCH_BYTES, usize::min);
+        let outboxes = Outboxes { lanes, all: Vec::new(), overdrawn: Vec::new() };
         Writer { router, outboxes, subtask, batch_bytes, latency_turn: 0, has_backlog: false, deadlines_passed: 0 }
-    }
-
-    fn flow(&self) -> Flow {
-        if self.outboxes.iter().all(|outbox| outbox.lane.has_credit()) { Flow::Ready } else { Flow::Full }
     }
 }
 
 impl<T, R> Lifecycle for Writer<T, R> {
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
-        self.outboxes.iter_mut().for_each(|outbox| outbox.send_after_batch(Message::Barrier(snapshot.barrier())));
+        self.outboxes.send_to_all(|| Message::Barrier(snapshot.barrier()));
         Ok(())
     }
 }
@@ -98,11 +145,9 @@ impl<T: Data, R: Router<T>> Operator<T, ()> for Writer<T, R> {
             self.subtask,
             #[inline(always)]
             |receiver, record| {
-                let outbox = &mut self.outboxes[receiver];
-                if outbox.add(record, stamp) >= self.batch_bytes {
+                if self.outboxes.of(receiver).add(record, stamp) >= self.batch_bytes {
                     std::hint::cold_path();
-                    outbox.send_batch();
-                    if !outbox.lane.has_credit() {
+                    if self.outboxes.send_batch(receiver) {
                         flow = Flow::Full;
                     }
                 }
@@ -119,23 +164,23 @@ impl<T: Data, R: Router<T>> Operator<T, ()> for Writer<T, R> {
             Signal::Alarm(_) => {}
             // One copy goes on, or markers would multiply at each exchange.
             Signal::Latency(_) => {
-                self.latency_turn = (self.latency_turn + 1) % self.outboxes.len();
-                self.outboxes[self.latency_turn].send_after_batch(Message::Signal(signal));
+                self.latency_turn = (self.latency_turn + 1) % self.outboxes.receivers();
+                self.outboxes.send_after_batch(self.latency_turn, Message::Signal(signal));
             }
-            _ => self.outboxes.iter_mut().for_each(|outbox| outbox.send_after_batch(Message::Signal(signal))),
+            _ => self.outboxes.send_to_all(|| Message::Signal(signal)),
         }
-        Ok(self.flow())
+        Ok(self.outboxes.flow())
     }
 
     fn resume(&mut self, _: &mut impl Chains<()>) -> Result<Flow> {
-        Ok(self.flow())
+        Ok(self.outboxes.flow())
     }
 
     fn flush(&mut self, cause: Flush, _: &mut impl Chains<()>) -> Result {
         self.deadlines_passed += 1;
         if cause == Flush::Idle || !self.has_backlog || self.deadlines_passed >= DEADLINES_IN_BACKLOG {
             self.deadlines_passed = 0;
-            self.outboxes.iter_mut().for_each(Outbox::send_batch);
+            (0..self.outboxes.all.len()).for_each(|receiver| _ = self.outboxes.send_batch(receiver));
         }
         Ok(())
     }
@@ -145,24 +190,27 @@ impl<T: Data, R: Router<T>> Operator<T, ()> for Writer<T, R> {
 mod tests {
     use super::*;
     use crate::chain::Void;
-    use crate::exchange::Rebalance;
+    use crate::exchange::{Inbox, Parcels, Rebalance};
+    use std::sync::Arc;
     use std::task::Waker;
 
-    fn writer(credit: usize) -> (Writer<u64, Rebalance>, Vec<Arc<Lane<u64>>>) {
-        let lanes: Vec<_> = (0..2).map(|_| Lane::new(credit, Waker::noop().clone(), Waker::noop().clone())).collect();
-        (Writer::new(Rebalance::default(), lanes.clone(), Subtask { index: 0, count: 2 }), lanes)
+    fn writer(credit: usize) -> (Writer<u64, Rebalance>, [Arc<Inbox<u64>>; 2]) {
+        let inboxes = [(); 2].map(|()| Inbox::new(credit, 0, [Waker::noop().clone()].into(), Waker::noop().clone()));
+        let lanes = Outbound { sender: 0, inboxes: inboxes.clone().into() };
+        (Writer::new(Rebalance::default(), lanes, Subtask { index: 0, count: 2 }), inboxes)
     }
 
-    fn drain(lane: &Lane<u64>) -> Vec<String> {
-        let describe = |message: Message<u64>| {
-            lane.refund(message.weight());
-            match message {
-                Message::Records { records, .. } => format!("{:?}", records.map(|(n, _)| n).collect::<Vec<_>>()),
+    fn drain(inbox: &Inbox<u64>) -> Vec<String> {
+        let mut all = Vec::new();
+        inbox.receive(&mut Parcels::default(), |channel, message| {
+            inbox.refund(channel, message.weight());
+            all.push(match &*message {
+                Message::Records { records, .. } => format!("{:?}", Vec::from_iter(records.clone().map(|(n, _)| n))),
                 Message::Signal(signal) => format!("{signal:?}"),
                 Message::Barrier(barrier) => format!("barrier {}", barrier.id),
-            }
-        };
-        std::iter::from_fn(|| lane.receive()).map(describe).collect()
+            });
+        });
+        all
     }
 
     #[test]

@@ -7,13 +7,14 @@ pub(super) struct BarrierTracker {
     // Invariant: a channel that has arrived has delivered the current barrier. Whatever is queued behind that barrier
     // belongs to the next checkpoint.
     arrived: Vec<bool>,
+    arrivals: usize,
     /// Barriers up to this one were snapshotted or aborted, and are skipped when they turn up.
     settled: Option<CheckpointId>,
 }
 
 impl BarrierTracker {
     pub fn new(channels: usize) -> BarrierTracker {
-        BarrierTracker { current: None, arrived: vec![false; channels], settled: None }
+        BarrierTracker { current: None, arrived: vec![false; channels], arrivals: 0, settled: None }
     }
 
     pub fn current(&self) -> Option<Barrier> {
@@ -24,13 +25,20 @@ impl BarrierTracker {
     pub fn announce(&mut self, barrier: Barrier) {
         if Some(barrier.id) > self.settled.max(self.current.map(|current| current.id)) {
             self.current = Some(barrier);
-            self.arrived.fill(false);
+            self.forget_arrivals();
         }
     }
 
     pub fn arrive(&mut self, channel: usize, barrier: Barrier) {
         self.announce(barrier);
-        self.arrived[channel] |= self.current == Some(barrier);
+        if self.current == Some(barrier) && !std::mem::replace(&mut self.arrived[channel], true) {
+            self.arrivals += 1;
+        }
+    }
+
+    fn forget_arrivals(&mut self) {
+        self.arrived.fill(false);
+        self.arrivals = 0;
     }
 
     pub fn has_arrived(&self, channel: usize) -> bool {
@@ -42,13 +50,13 @@ impl BarrierTracker {
     }
 
     pub fn is_aligned(&self) -> bool {
-        self.current.is_some() && self.arrived.iter().all(|&arrived| arrived)
+        self.current.is_some() && self.arrivals == self.arrived.len()
     }
 
     pub fn settle(&mut self, id: CheckpointId) {
         self.settled = self.settled.max(Some(id));
         if self.current.take_if(|barrier| barrier.id <= id).is_some() {
-            self.arrived.fill(false);
+            self.forget_arrivals();
         }
     }
 }

@@ -1,37 +1,35 @@
 //! The channels of one input. Lanes are drained into queues that can be looked into, so that a barrier is seen, and
 //! can overtake, while the task is back-pressured.
 
+use super::queues::Queues;
 use crate::chain::Push;
 use crate::checkpoint::{Barrier, CheckpointId, codec};
-use crate::exchange::{Lane, Message, Router};
+use crate::exchange::{Inbox, Message, Parcels, Router};
 use crate::{Budget, Data, Result, Signal, Stamp, Subtask};
-use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::vec::IntoIter;
 
-struct Channel<T> {
-    lane: Arc<Lane<T>>,
-    queue: VecDeque<Message<T>>,
-}
-
-impl<T> Channel<T> {
-    /// The messages in front of the barrier of `id`, if that is queued.
-    fn before_barrier(&self, id: CheckpointId) -> Option<impl Iterator<Item = &Message<T>>> {
-        let is_barrier = |message: &Message<T>| matches!(message, Message::Barrier(barrier) if barrier.id == id);
-        Some(self.queue.range(..self.queue.iter().rposition(is_barrier)?))
-    }
-}
-
 pub(crate) struct Gate<T> {
-    channels: Vec<Channel<T>>,
+    inbox: Arc<Inbox<T>>,
+    parcels: Parcels<T>,
+    /// Channels may share a signal or a barrier, but no batch of records.
+    queues: Queues<Rc<Message<T>>>,
     /// Records that a restored checkpoint caught in flight. They come before anything that is sent now.
     replay: IntoIter<(T, Stamp)>,
 }
 
 impl<T> Gate<T> {
-    pub fn new(lanes: Vec<Arc<Lane<T>>>) -> Gate<T> {
-        let channels = lanes.into_iter().map(|lane| Channel { lane, queue: VecDeque::new() }).collect();
-        Gate { channels, replay: Vec::new().into_iter() }
+    pub fn new(inbox: Arc<Inbox<T>>) -> Gate<T> {
+        let queues = Queues::new(inbox.channel_count());
+        Gate { inbox, parcels: Parcels::default(), queues, replay: Vec::new().into_iter() }
+    }
+
+    /// The messages of a channel in front of the barrier of `id`, if that is queued.
+    fn before_barrier(&self, channel: usize, id: CheckpointId) -> Option<impl Iterator<Item = &Message<T>>> {
+        let is_barrier = |message: &Rc<Message<T>>| matches!(**message, Message::Barrier(barrier) if barrier.id == id);
+        let queue = self.queues.of(channel)?;
+        Some(queue.range(..queue.iter().rposition(is_barrier)?).map(Rc::as_ref))
     }
 }
 
@@ -49,6 +47,9 @@ pub(crate) trait AnyGate<C> {
 
     /// Moves what was sent into the queues, and shows the barriers among it.
     fn receive(&mut self, announce: &mut dyn FnMut(Barrier));
+
+    /// How many channels in a row, from `channel` on, have nothing to deliver.
+    fn empty_from(&self, channel: usize) -> usize;
 
     /// Takes the channel's next message. Records go straight into `chain`, while it has room and budget is left.
     fn deliver(&mut self, channel: usize, chain: &mut C, budget: &mut Budget) -> Delivery;
@@ -91,47 +92,55 @@ fn push_records<T, In>(
 
 impl<T: Data, In, R: Router<T>, W: Fn(T) -> In, C: Push<In>> AnyGate<C> for GateInput<T, R, W> {
     fn channel_count(&self) -> usize {
-        self.gate.channels.len()
+        self.gate.inbox.channel_count()
     }
 
     fn receive(&mut self, announce: &mut dyn FnMut(Barrier)) {
-        for channel in &mut self.gate.channels {
-            while let Some(message) = channel.lane.receive() {
-                if let Message::Barrier(barrier) = message {
-                    announce(barrier);
-                }
-                channel.queue.push_back(message);
+        let Gate { inbox, parcels, queues, .. } = &mut self.gate;
+        inbox.receive(parcels, |channel, message| {
+            if let Message::Barrier(barrier) = *message {
+                announce(barrier);
             }
-        }
+            queues.push(channel, message);
+        });
+    }
+
+    fn empty_from(&self, channel: usize) -> usize {
+        if self.gate.replay.len() > 0 { 0 } else { self.gate.queues.next_occupied(channel) - channel }
     }
 
     fn deliver(&mut self, channel: usize, chain: &mut C, budget: &mut Budget) -> Delivery {
         if self.gate.replay.len() > 0 {
             return push_records(&mut self.gate.replay, &self.wrap, chain, budget);
         }
-        let Channel { lane, queue } = &mut self.gate.channels[channel];
-        let delivery = match queue.front_mut() {
-            None => return Delivery::Nothing,
-            Some(Message::Signal(signal)) => Delivery::Signal(*signal),
-            Some(Message::Barrier(barrier)) => Delivery::Barrier(*barrier),
-            Some(Message::Records { records, .. }) => match push_records(records, &self.wrap, chain, budget) {
-                partial if records.len() > 0 => return partial,
-                whole => whole,
-            },
+        let Some(message) = self.gate.queues.front_mut(channel) else { return Delivery::Nothing };
+        let delivery = match **message {
+            Message::Signal(signal) => Delivery::Signal(signal),
+            Message::Barrier(barrier) => Delivery::Barrier(barrier),
+            Message::Records { .. } => {
+                let Some(Message::Records { records, .. }) = Rc::get_mut(message) else {
+                    unreachable!("no batch of records is shared")
+                };
+                match push_records(records, &self.wrap, chain, budget) {
+                    partial if records.len() > 0 => return partial,
+                    whole => whole,
+                }
+            }
         };
-        lane.refund(queue.pop_front().map_or(0, |message| message.weight()));
+        self.gate.inbox.refund(channel, self.gate.queues.pop(channel).map_or(0, |message| message.weight()));
         delivery
     }
 
     fn can_overtake(&self, channel: usize, id: CheckpointId) -> bool {
-        self.gate.channels[channel].before_barrier(id).is_some_and(|mut messages| {
+        self.gate.before_barrier(channel, id).is_some_and(|mut messages| {
             R::ROUTE.can_be_overtaken() || !messages.any(|message| matches!(message, Message::Records { .. }))
         })
     }
 
     fn save_in_flight(&self, id: CheckpointId) -> Result<Option<Vec<u8>>> {
         let mut in_flight: Vec<&(T, Stamp)> = self.gate.replay.as_slice().iter().collect();
-        for message in self.gate.channels.iter().filter_map(|channel| channel.before_barrier(id)).flatten() {
+        let channels = 0..self.gate.inbox.channel_count();
+        for message in channels.filter_map(|channel| self.gate.before_barrier(channel, id)).flatten() {
             if let Message::Records { records, .. } = message {
                 in_flight.extend(records.as_slice());
             }
@@ -161,8 +170,6 @@ impl<T: Data, In, R: Router<T>, W: Fn(T) -> In, C: Push<In>> AnyGate<C> for Gate
     }
 
     fn forget_barriers(&mut self, id: CheckpointId) {
-        for channel in &mut self.gate.channels {
-            channel.queue.retain(|message| !matches!(message, Message::Barrier(barrier) if barrier.id <= id));
-        }
+        self.gate.queues.retain(|message| !matches!(**message, Message::Barrier(barrier) if barrier.id <= id));
     }
 }

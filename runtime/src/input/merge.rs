@@ -3,22 +3,53 @@
 use super::{Valve, WatermarkMode};
 use crate::{Attributes, Signal, Status, Timestamp};
 use std::collections::VecDeque;
+use std::ops::Range;
 
-#[derive(Clone, Copy)]
-struct Channel {
-    /// Its valve, and its number there.
+/// Says for each channel whether it has done something, and counts those that are still awaited.
+struct Tally {
+    has_done: Vec<u64>,
+    awaited: usize,
+}
+
+impl Tally {
+    fn new(channels: usize, awaited: usize) -> Tally {
+        Tally { has_done: vec![0; channels.div_ceil(64)], awaited }
+    }
+
+    fn has(&self, channel: usize) -> bool {
+        self.has_done[channel / 64] & 1 << (channel % 64) != 0
+    }
+
+    /// The channel must be one of those that were awaited at first. Returns whether anything changed.
+    fn set(&mut self, channel: usize, has_done: bool) -> bool {
+        let is_change = self.has(channel) != has_done;
+        if is_change {
+            self.has_done[channel / 64] ^= 1 << (channel % 64);
+            self.awaited = if has_done { self.awaited - 1 } else { self.awaited + 1 };
+        }
+        is_change
+    }
+
+    fn is_complete(&self) -> bool {
+        self.awaited == 0
+    }
+}
+
+struct Input {
+    channels: Range<usize>,
+    /// Its valve, and the number there of its first channel.
     valve: Option<(usize, usize)>,
-    /// Unknown until the channel says.
-    has_backlog: Option<bool>,
-    is_ending: bool,
-    has_last_watermark: bool,
-    has_ended: bool,
 }
 
 pub(super) struct SignalMerge {
-    channels: Vec<Channel>,
+    inputs: Vec<Input>,
     valves: Vec<Valve>,
     combined: CombinedWatermark,
+    /// These two await only the channels whose watermarks count.
+    ending: Tally,
+    last_watermarks: Tally,
+    ended: Tally,
+    caught_up: Tally,
     has_backlog: bool,
     /// Holds what one signal caused, until the chain has room.
     pub output: VecDeque<Signal>,
@@ -26,41 +57,47 @@ pub(super) struct SignalMerge {
 
 impl SignalMerge {
     /// Takes each input's number of channels. Channels are then numbered through all inputs.
-    pub fn new(inputs: impl Iterator<Item = (usize, WatermarkMode)>) -> SignalMerge {
-        let (mut channels, mut sizes) = (Vec::new(), Vec::new());
-        for (count, mode) in inputs {
+    pub fn new(counts: impl Iterator<Item = (usize, WatermarkMode)>) -> SignalMerge {
+        let (mut inputs, mut sizes, mut all) = (Vec::new(), Vec::new(), 0);
+        for (count, mode) in counts {
             if mode == WatermarkMode::OwnValve || (mode == WatermarkMode::SharedValve && sizes.is_empty()) {
                 sizes.push(0);
             }
-            for _ in 0..count {
-                let valve = (mode != WatermarkMode::Ignored).then(|| {
-                    let valve = sizes.len() - 1;
-                    sizes[valve] += 1;
-                    (valve, sizes[valve] - 1)
-                });
-                channels.push(Channel {
-                    valve,
-                    has_backlog: None,
-                    is_ending: false,
-                    has_last_watermark: false,
-                    has_ended: false,
-                });
-            }
+            let valve = (mode != WatermarkMode::Ignored).then(|| {
+                let valve = sizes.len() - 1;
+                sizes[valve] += count;
+                (valve, sizes[valve] - count)
+            });
+            inputs.push(Input { channels: all..all + count, valve });
+            all += count;
         }
-        let inputs = vec![(Timestamp::MIN, Status::Active); sizes.len()];
+        let (timed, of_valves) = (sizes.iter().sum(), vec![(Timestamp::MIN, Status::Active); sizes.len()]);
         SignalMerge {
-            channels,
+            inputs,
             valves: sizes.into_iter().map(Valve::new).collect(),
-            combined: CombinedWatermark { inputs, watermark: Timestamp::MIN, status: Status::Active },
+            combined: CombinedWatermark { inputs: of_valves, watermark: Timestamp::MIN, status: Status::Active },
+            ending: Tally::new(all, timed),
+            last_watermarks: Tally::new(all, timed),
+            ended: Tally::new(all, all),
+            caught_up: Tally::new(all, all),
             has_backlog: false,
             output: VecDeque::new(),
         }
     }
 
+    /// The input of a channel, and its number there.
+    pub fn place_of(&self, channel: usize) -> (usize, usize) {
+        let input = self.inputs.partition_point(|input| input.channels.end <= channel);
+        (input, channel - self.inputs[input].channels.start)
+    }
+
     pub fn take(&mut self, channel: usize, signal: Signal) {
-        let signal = if signal == Signal::Watermark(Timestamp::MAX) { self.last_watermark(channel) } else { signal };
-        let SignalMerge { channels, valves, combined, output, .. } = self;
-        match (signal, channels[channel].valve) {
+        let (input, index) = self.place_of(channel);
+        let valve = self.inputs[input].valve.map(|(valve, first)| (valve, first + index));
+        let is_last = signal == Signal::Watermark(Timestamp::MAX) && valve.is_some();
+        let signal = if is_last { self.last_watermark(channel) } else { signal };
+        let SignalMerge { valves, combined, output, .. } = self;
+        match (signal, valve) {
             (Signal::Watermark(time), Some((valve, index))) => {
                 valves[valve].watermark(index, time, |signal| combined.take(valve, signal, output));
             }
@@ -68,18 +105,17 @@ impl SignalMerge {
                 valves[valve].status(index, status, |signal| combined.take(valve, signal, output));
             }
             (Signal::Ending, Some(_)) => {
-                if !std::mem::replace(&mut channels[channel].is_ending, true) && self.all_timed(|other| other.is_ending)
-                {
-                    self.output.push_back(Signal::Ending);
+                if self.ending.set(channel, true) && self.ending.is_complete() {
+                    output.push_back(Signal::Ending);
                 }
             }
             (Signal::Watermark(_) | Signal::Status(_) | Signal::Ending | Signal::Alarm(_), _) => {}
             (Signal::Latency(_), _) => output.push_back(signal),
             (Signal::Attributes(attributes), _) => self.set_backlog(channel, attributes.backlog),
             (Signal::EndOfData, _) => {
-                channels[channel].has_ended = true;
+                self.ended.set(channel, true);
                 self.set_backlog(channel, false);
-                if self.channels.iter().all(|channel| channel.has_ended) {
+                if self.ended.is_complete() {
                     self.output.push_back(Signal::EndOfData);
                 }
             }
@@ -89,24 +125,19 @@ impl SignalMerge {
     /// A channel that ends before the others counts as idle. Its watermark would end event time as soon as they were
     /// idle too, and all that they sent afterwards would be late.
     fn last_watermark(&mut self, channel: usize) -> Signal {
-        self.channels[channel].has_last_watermark = true;
-        let is_early = self.channels[channel].is_ending && !self.all_timed(|other| other.has_last_watermark);
+        self.last_watermarks.set(channel, true);
+        let is_early = self.ending.has(channel) && !self.last_watermarks.is_complete();
         if is_early { Signal::Status(Status::Idle) } else { Signal::Watermark(Timestamp::MAX) }
-    }
-
-    /// Whether `holds` for all channels whose watermarks count.
-    fn all_timed(&self, holds: impl Fn(&Channel) -> bool) -> bool {
-        self.channels.iter().filter(|channel| channel.valve.is_some()).all(holds)
     }
 
     /// Whether the channel has ended or has said that it has no backlog.
     pub fn has_caught_up(&self, channel: usize) -> bool {
-        self.channels[channel].has_backlog == Some(false)
+        self.caught_up.has(channel)
     }
 
     fn set_backlog(&mut self, channel: usize, has_backlog: bool) {
-        self.channels[channel].has_backlog = Some(has_backlog);
-        let backlog = has_backlog || (self.has_backlog && !(0..self.channels.len()).all(|c| self.has_caught_up(c)));
+        self.caught_up.set(channel, !has_backlog);
+        let backlog = has_backlog || (self.has_backlog && !self.caught_up.is_complete());
         if std::mem::replace(&mut self.has_backlog, backlog) != backlog {
             self.output.push_back(Signal::Attributes(Attributes { backlog }));
         }

@@ -3,7 +3,9 @@
 mod barriers;
 mod gate;
 mod merge;
+mod minimum;
 mod processor;
+mod queues;
 mod valve;
 
 pub(crate) use gate::{Gate, GateInput};

@@ -29,21 +29,17 @@ impl<In, C> Inputs<In, C> {
     }
 }
 
-#[derive(Clone, Copy)]
-struct ChannelPlace {
-    gate: usize,
-    index: usize,
-    mode: InputMode,
-}
-
 pub(crate) struct InputProcessor<C> {
     gates: Vec<Box<dyn AnyGate<C>>>,
-    channels: Vec<ChannelPlace>,
+    /// By gate.
+    modes: Vec<InputMode>,
+    /// Channels are numbered through all gates.
+    channel_count: usize,
     turn: usize,
     merge: SignalMerge,
     barriers: BarrierTracker,
-    /// An input that is read first has not caught up yet.
-    is_loading: bool,
+    /// The channels of inputs that are read first which have not caught up. Once there is none, that is final.
+    loading: usize,
     has_ended: bool,
     /// The latest checkpoint of which a barrier has been reached, and when the first was.
     first_barrier: Option<(CheckpointId, Timestamp)>,
@@ -53,15 +49,15 @@ pub(crate) struct InputProcessor<C> {
 impl<C> InputProcessor<C> {
     pub fn new<In>(inputs: Inputs<In, C>, context: StageContext) -> Self {
         let merge = SignalMerge::new(inputs.0.iter().map(|(gate, mode)| (gate.channel_count(), mode.watermarks)));
-        let mut channels = Vec::new();
-        for (gate, (input, mode)) in inputs.0.iter().enumerate() {
-            channels.extend((0..input.channel_count()).map(|index| ChannelPlace { gate, index, mode: *mode }));
-        }
+        let (gates, modes): (Vec<_>, Vec<_>) = inputs.0.into_iter().unzip();
+        let channel_count = gates.iter().map(|gate| gate.channel_count()).sum();
+        let read_first = gates.iter().zip(&modes).filter(|(_, mode)| mode.is_read_first);
         InputProcessor {
-            gates: inputs.0.into_iter().map(|(gate, _)| gate).collect(),
-            barriers: BarrierTracker::new(channels.len()),
-            is_loading: channels.iter().any(|channel| channel.mode.is_read_first),
-            channels,
+            loading: read_first.map(|(gate, _)| gate.channel_count()).sum(),
+            gates,
+            modes,
+            barriers: BarrierTracker::new(channel_count),
+            channel_count,
             turn: 0,
             merge,
             has_ended: false,
@@ -70,15 +66,24 @@ impl<C> InputProcessor<C> {
         }
     }
 
-    fn is_readable(&self, channel: usize) -> bool {
-        !self.barriers.is_blocked(channel) && (!self.is_loading || self.channels[channel].mode.is_read_first)
+    fn mode_of(&self, channel: usize) -> InputMode {
+        self.modes[self.merge.place_of(channel).0]
+    }
+
+    /// How many channels in a row, from one of a gate on, are sure to deliver nothing.
+    fn silent_from(&self, gate: usize, index: usize) -> usize {
+        if self.loading > 0 && !self.modes[gate].is_read_first {
+            return self.gates[gate].channel_count() - index;
+        }
+        self.gates[gate].empty_from(index)
     }
 
     fn take_signal(&mut self, channel: usize, signal: Signal) {
+        let had_caught_up = self.merge.has_caught_up(channel);
         self.merge.take(channel, signal);
-        let lags =
-            |(channel, place): (usize, &ChannelPlace)| place.mode.is_read_first && !self.merge.has_caught_up(channel);
-        self.is_loading = self.is_loading && self.channels.iter().enumerate().any(lags);
+        if self.loading > 0 && self.mode_of(channel).is_read_first {
+            self.loading = self.loading + usize::from(had_caught_up) - usize::from(self.merge.has_caught_up(channel));
+        }
     }
 
     fn overtakes_at(&self) -> Option<Timestamp> {
@@ -90,10 +95,9 @@ impl<C> InputProcessor<C> {
 
     /// While one input loads, the others cannot be read up to their barriers, and it cannot be read past its own.
     fn decline_if_stuck(&mut self) {
-        let Some(barrier) = self.barriers.current().filter(|_| self.is_loading) else { return };
-        let waits =
-            |(channel, place): (usize, &ChannelPlace)| !place.mode.is_read_first || self.barriers.has_arrived(channel);
-        if self.channels.iter().enumerate().all(waits) {
+        let Some(barrier) = self.barriers.current().filter(|_| self.loading > 0) else { return };
+        let waits = |channel| !self.mode_of(channel).is_read_first || self.barriers.has_arrived(channel);
+        if (0..self.channel_count).all(waits) {
             let reason = format!("{} is still loading its first input", self.context.label());
             self.context.execution().reports.send(Report::Declined { id: barrier.id, reason });
             self.settle(barrier.id);
@@ -131,19 +135,22 @@ impl<C> FeedControl for InputProcessor<C> {
     }
 
     fn trigger(&mut self, barrier: Barrier) {
-        for (channel, _) in self.channels.iter().enumerate().filter(|(_, place)| place.mode.is_injected) {
-            self.barriers.arrive(channel, barrier);
+        for channel in 0..self.channel_count {
+            if self.mode_of(channel).is_injected {
+                self.barriers.arrive(channel, barrier);
+            }
         }
     }
 
     fn barrier_due(&self) -> Option<Barrier> {
         let barrier = self.barriers.current()?;
-        let is_passable = |(channel, place): (usize, &ChannelPlace)| {
-            self.barriers.has_arrived(channel) || self.gates[place.gate].can_overtake(place.index, barrier.id)
+        let is_passable = |channel| {
+            let (gate, index) = self.merge.place_of(channel);
+            self.barriers.has_arrived(channel) || self.gates[gate].can_overtake(index, barrier.id)
         };
         let overtakes = || {
             self.overtakes_at().is_some_and(|time| time <= self.context.now())
-                && self.channels.iter().enumerate().all(is_passable)
+                && (0..self.channel_count).all(is_passable)
         };
         // An aligned barrier must not pass the watermark that came before it.
         ((self.barriers.is_aligned() && self.merge.output.is_empty()) || overtakes()).then_some(barrier)
@@ -178,18 +185,20 @@ impl<In, C: Push<In>> Feed<In, C> for InputProcessor<C> {
                 moved = true;
                 continue;
             }
-            if empty_channels == self.channels.len() || self.barriers.is_aligned() || budget.is_spent() {
+            if empty_channels == self.channel_count || self.barriers.is_aligned() || budget.is_spent() {
                 break;
             }
-            let (channel, place) = (self.turn, self.channels[self.turn]);
-            self.turn = (self.turn + 1) % self.channels.len();
-            let delivery = match self.is_readable(channel) {
-                true => self.gates[place.gate].deliver(place.index, chain, &mut budget),
+            let (channel, (gate, index)) = (self.turn, self.merge.place_of(self.turn));
+            let silent = self.silent_from(gate, index).min(self.channel_count - empty_channels);
+            let passed = silent.max(1);
+            self.turn = if channel + passed == self.channel_count { 0 } else { channel + passed };
+            let delivery = match silent == 0 && !self.barriers.is_blocked(channel) {
+                true => self.gates[gate].deliver(index, chain, &mut budget),
                 false => Delivery::Nothing,
             };
             match delivery {
                 Delivery::Nothing => {
-                    empty_channels += 1;
+                    empty_channels += passed;
                     continue;
                 }
                 Delivery::Records => {}

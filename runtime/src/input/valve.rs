@@ -2,63 +2,88 @@
 //!
 //! Only the task's own thread calls the valve, and records never pass through it. Its watermark never goes back.
 
+use super::minimum::Minimum;
 use crate::{Signal, Status, Timestamp};
 
-#[derive(Clone, Copy)]
-struct Channel {
-    watermark: Timestamp,
-    status: Status,
-    /// Invariant: only an active channel is counted. One that returns from idleness behind the valve's watermark is
-    /// not counted until it has caught up.
-    is_counted: bool,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Counted,
+    /// Back from idleness behind the valve's watermark, and not counted until it has caught up.
+    Behind,
+    Idle,
 }
 
 /// The watermark valve of one input.
 pub struct Valve {
-    channels: Vec<Channel>,
+    /// By channel, as are the standings.
+    watermarks: Vec<Timestamp>,
+    standings: Vec<Standing>,
+    /// Of the watermarks of the counted channels.
+    slowest: Minimum<Timestamp>,
+    fastest: Timestamp,
+    counted: usize,
+    active: usize,
     emitted: Timestamp,
 }
 
 impl Valve {
     /// A valve whose channels are all active and have no watermark yet.
     pub fn new(channels: usize) -> Valve {
-        let channel = Channel { watermark: Timestamp::MIN, status: Status::Active, is_counted: true };
-        Valve { channels: vec![channel; channels], emitted: Timestamp::MIN }
+        Valve {
+            watermarks: vec![Timestamp::MIN; channels],
+            standings: vec![Standing::Counted; channels],
+            slowest: Minimum::new(channels, Timestamp::MIN),
+            fastest: Timestamp::MIN,
+            counted: channels,
+            active: channels,
+            emitted: Timestamp::MIN,
+        }
     }
 
     /// Takes a channel's watermark.
     pub fn watermark(&mut self, channel: usize, watermark: Timestamp, emit: impl FnMut(Signal)) {
-        let channel = &mut self.channels[channel];
-        if channel.status == Status::Active && watermark > channel.watermark {
-            channel.watermark = watermark;
-            channel.is_counted |= watermark >= self.emitted;
+        let standing = self.standings[channel];
+        if standing != Standing::Idle && watermark > self.watermarks[channel] {
+            (self.watermarks[channel], self.fastest) = (watermark, self.fastest.max(watermark));
+            self.set_standing(channel, if watermark >= self.emitted { Standing::Counted } else { standing });
             self.raise(self.slowest(), emit);
         }
     }
 
     /// Takes a channel's status.
     pub fn status(&mut self, channel: usize, status: Status, mut emit: impl FnMut(Signal)) {
-        let was_idle = self.is_idle();
-        let channel = &mut self.channels[channel];
-        if std::mem::replace(&mut channel.status, status) == status {
-            return;
-        }
-        channel.is_counted = status == Status::Active && channel.watermark >= self.emitted;
-        if status == Status::Idle && channel.watermark == self.emitted {
-            let fastest = self.channels.iter().map(|channel| channel.watermark).max();
-            self.raise(if self.is_idle() { fastest } else { self.slowest() }, &mut emit);
+        let (was_idle, watermark) = (self.is_idle(), self.watermarks[channel]);
+        let standing = match (self.standings[channel], status) {
+            (Standing::Counted | Standing::Behind, Status::Idle) => Standing::Idle,
+            (Standing::Idle, Status::Active) if watermark >= self.emitted => Standing::Counted,
+            (Standing::Idle, Status::Active) => Standing::Behind,
+            _ => return,
+        };
+        self.set_standing(channel, standing);
+        if status == Status::Idle && watermark == self.emitted {
+            self.raise(if self.is_idle() { Some(self.fastest) } else { self.slowest() }, &mut emit);
         }
         if was_idle != self.is_idle() {
             emit(Signal::Status(status));
         }
     }
 
+    fn set_standing(&mut self, channel: usize, new: Standing) {
+        let old = std::mem::replace(&mut self.standings[channel], new);
+        self.counted = self.counted + usize::from(new == Standing::Counted) - usize::from(old == Standing::Counted);
+        self.active = self.active + usize::from(old == Standing::Idle) - usize::from(new == Standing::Idle);
+        self.slowest.update(channel, |channel| match self.standings[channel] {
+            Standing::Counted => self.watermarks[channel],
+            Standing::Behind | Standing::Idle => Timestamp::MAX,
+        });
+    }
+
     fn is_idle(&self) -> bool {
-        self.channels.iter().all(|channel| channel.status == Status::Idle)
+        self.active == 0
     }
 
     fn slowest(&self) -> Option<Timestamp> {
-        self.channels.iter().filter(|channel| channel.is_counted).map(|channel| channel.watermark).min()
+        (self.counted > 0).then(|| self.slowest.get())
     }
 
     fn raise(&mut self, watermark: Option<Timestamp>, mut emit: impl FnMut(Signal)) {
