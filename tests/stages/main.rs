@@ -2,13 +2,17 @@
 
 mod connected;
 mod fast_paths;
+mod growth;
 mod joins;
 mod keyed;
+mod late_panes;
 mod leaks;
+mod long_joins;
 mod many_keys;
 mod process;
 mod stateless;
 mod timestamps;
+mod wide;
 mod windows;
 
 use millstream::JobError;
