@@ -176,13 +176,21 @@ impl<T> Sequence<T> {
                 Sequence::Branch(lower) => branch = lower,
             }
         };
-        let within = search_near(leaf, root.found.get().saturating_sub(start), &is_before);
+        let guess = root.found.get().saturating_sub(start).min(leaf.len());
+        let near = step_to_partition(guess, |place| leaf.get(place).is_some_and(&is_before));
+        let within = near.unwrap_or_else(|| leaf.partition_point(&is_before));
         let is_certain = (within > 0 || start == 0) && (within < leaf.len() || start + within == root.len);
-        root.found.set(if is_certain { start + within } else { self.search_from_root(&is_before) });
+        root.found.set(if is_certain { start + within } else { self.search_beyond(start + within, &is_before) });
         root.found.get()
     }
 
+    /// The partition point, which may lie just beyond the end of a leaf at `place`.
     #[inline(never)]
+    fn search_beyond(&self, place: usize, is_before: &impl Fn(&T) -> bool) -> usize {
+        let is_before_at = |place| self.get(place).is_some_and(is_before);
+        step_to_partition(place, is_before_at).unwrap_or_else(|| self.search_from_root(is_before))
+    }
+
     fn search_from_root(&self, is_before: &impl Fn(&T) -> bool) -> usize {
         match self {
             Sequence::Leaf(items) => items.partition_point(is_before),
@@ -198,7 +206,7 @@ impl<T> Sequence<T> {
 
     #[inline(always)]
     pub fn insert(&mut self, place: usize, item: T) {
-        let is_last = place == self.len();
+        let is_near_end = self.len() - place < WIDTH / 8;
         let (leaf, place) = self.descend(place, 1, 1);
         count_work(place.min(leaf.len() - place));
         if place == leaf.len() {
@@ -207,8 +215,8 @@ impl<T> Sequence<T> {
             leaf.insert(place, item);
         }
         if leaf.len() == WIDTH {
-            // Items that come in order leave full leaves behind.
-            self.grow(if is_last { WIDTH - 1 } else { WIDTH / 2 });
+            // Items that come nearly in order leave leaves behind that are nearly full, with room for stragglers.
+            self.grow(if is_near_end { WIDTH - WIDTH / 8 } else { WIDTH / 2 });
         }
     }
 
@@ -314,17 +322,14 @@ impl<T> Sequence<T> {
     }
 }
 
-/// The partition point of a leaf, which is likely to be near `guess`.
+/// The partition point, if it is near `guess`. `is_before_at` must be false beyond the end.
 #[inline(always)]
-fn search_near<T>(items: &VecDeque<T>, guess: usize, is_before: &impl Fn(&T) -> bool) -> usize {
-    let guess = guess.min(items.len());
-    let steps = if items.get(guess).is_some_and(is_before) {
-        let is_beyond = |&place: &usize| !items.get(place).is_some_and(is_before);
-        (guess + 1..guess + NEAR).find(is_beyond)
+fn step_to_partition(guess: usize, is_before_at: impl Fn(usize) -> bool) -> Option<usize> {
+    if is_before_at(guess) {
+        (guess + 1..guess + NEAR).find(|&place| !is_before_at(place))
     } else {
-        (guess.saturating_sub(NEAR)..guess + 1).rfind(|&place| place == 0 || is_before(&items[place - 1]))
-    };
-    steps.unwrap_or_else(|| items.partition_point(is_before))
+        (guess.saturating_sub(NEAR)..guess + 1).rfind(|&place| place == 0 || is_before_at(place - 1))
+    }
 }
 
 impl<T> FromIterator<T> for Sequence<T> {
