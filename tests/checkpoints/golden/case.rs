@@ -101,6 +101,19 @@ pub fn check(name: &str, job: fn(&Scene) -> Job) {
     });
 }
 
+/// Checks a case whose checkpoint overtakes the later rows of `BEFORE`, which wait behind a stalled log.
+pub fn check_in_flight(name: &str, job: fn(&Scene) -> Job) {
+    let unaligned = check_after(name, job, |scene, run| {
+        scene.feed(run, &BEFORE[..3]);
+        scene.log.set_stalled(true);
+        scene.feed(run, &BEFORE[3..]);
+        run.request_checkpoint();
+        run.settle().unwrap();
+        scene.rig.clock.advance(seconds(1));
+    });
+    unaligned.iter().for_each(|stored| assert_has(stored, "in flight"));
+}
+
 /// Checks a case whose checkpoint is the one that `lead_up` leaves under way, and returns those of all formats.
 pub fn check_after(name: &str, job: fn(&Scene) -> Job, lead_up: fn(&Scene, &mut SteppedJob)) -> Vec<Stored> {
     let folder_of = |format| {

@@ -2,7 +2,6 @@
 
 use super::case::*;
 use super::keyed::{Hoard, Timed};
-use crate::support::assert_has;
 use millstream::prelude::*;
 
 /// Emits the last values of both sides.
@@ -134,13 +133,5 @@ fn records_in_flight_restore() {
                 .sink(log.of("join"));
         })
     };
-    let unaligned = check_after("in-flight", job, |scene, run| {
-        scene.feed(run, &BEFORE[..3]);
-        scene.log.set_stalled(true);
-        scene.feed(run, &BEFORE[3..]);
-        run.request_checkpoint();
-        run.settle().unwrap();
-        scene.rig.clock.advance(seconds(1));
-    });
-    unaligned.iter().for_each(|stored| assert_has(stored, "in flight"));
+    check_in_flight("in-flight", job);
 }

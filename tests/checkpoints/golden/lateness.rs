@@ -1,7 +1,6 @@
 //! Sliding windows with lateness, saved with an accumulator for each window. They go on with shared panes.
 
 use super::case::*;
-use crate::support::assert_has;
 use millstream::prelude::*;
 
 fn job(scene: &Scene) -> Job {
@@ -31,13 +30,5 @@ fn windows_that_have_fired_and_windows_that_have_not_restore() {
 
 #[test]
 fn records_in_flight_restore() {
-    let unaligned = check_after("sliding-lateness-in-flight", job, |scene, run| {
-        scene.feed(run, &BEFORE[..3]);
-        scene.log.set_stalled(true);
-        scene.feed(run, &BEFORE[3..]);
-        run.request_checkpoint();
-        run.settle().unwrap();
-        scene.rig.clock.advance(seconds(1));
-    });
-    unaligned.iter().for_each(|stored| assert_has(stored, "in flight"));
+    check_in_flight("sliding-lateness-in-flight", job);
 }
