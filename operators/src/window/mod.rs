@@ -2,8 +2,8 @@
 //! function makes its result.
 //!
 //! Event-time tumbling and sliding windows with an order-insensitive aggregate, the default trigger and no lateness
-//! take a faster path, with the same results: they share panes, and aggregate before the shuffle. Sliding windows with
-//! lateness share panes too.
+//! take a faster path, with the same results: they share panes, and aggregate before the shuffle. Sliding
+//! windows with lateness share panes too.
 
 pub mod assigners;
 mod blocks;
