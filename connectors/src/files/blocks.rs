@@ -1,83 +1,96 @@
 //! Cuts a large file into blocks that workers read side by side. A record belongs to the block in which it starts.
 
-use super::reader::open_records;
-use super::records::{Fault, Next, Reading, Records};
-use crate::formats::Format;
-use millstream_runtime::Result;
 use millstream_runtime::source::SplitId;
+use std::collections::HashMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-/// The index does this much work at a time.
-const STRIDE_BYTES: u64 = 4 << 20;
+/// Small blocks keep the workers close together in event time. Moving to another costs a few system calls.
+const SMALLEST_BLOCK_BYTES: u64 = 512 << 10;
+const LARGEST_BLOCK_BYTES: u64 = 16 << 20;
+/// Checkpoints name every block that has been started, so blocks grow to keep a file within this number.
+const MOST_BLOCKS: u64 = 2048;
+/// The end of a file's last block, which reads on for as long as the file does.
+const OPEN_END: u64 = u64::MAX;
 
-/// The name of a block. A file's first block is named even if it is the only one, so that the file may grow.
-pub fn split_id(file: &str, bytes: Range<u64>) -> SplitId {
-    SplitId(format!("{file}#bytes={}-{}", bytes.start, bytes.end))
-}
-
-pub fn parse_split_id(split: &SplitId) -> Option<(&Path, Range<u64>)> {
-    let (file, bytes) = split.0.rsplit_once("#bytes=")?;
-    let (start, end) = bytes.split_once('-')?;
-    Some((Path::new(file), start.parse().ok()?..end.parse().ok()?))
-}
-
-/// Where the first record of a block is.
 #[derive(Clone, Copy)]
-pub struct Start {
-    pub offset: u64,
-    pub lines: u64,
+pub enum BlockSize {
+    ByLength,
+    Bytes(u64),
 }
 
-/// Frames the records of a file from its start without decoding them, which alone can tell whether a line is within
-/// quotes. It only saves work: a process that has its own finds the same.
-pub struct BlockIndex<F> {
-    path: PathBuf,
-    reading: Reading<F>,
-    block_bytes: u64,
-    /// Those of the blocks after the first.
-    starts: Vec<Start>,
-    /// Open only while it is on its way to a block.
-    scan: Option<Records<F>>,
+impl BlockSize {
+    pub fn in_file_of(self, length: u64) -> u64 {
+        match self {
+            BlockSize::ByLength => length.div_ceil(MOST_BLOCKS).clamp(SMALLEST_BLOCK_BYTES, LARGEST_BLOCK_BYTES),
+            BlockSize::Bytes(bytes) => bytes,
+        }
+    }
+
+    /// Cuts a file in a way that depends on no checkpoint, and that its growing does not change.
+    pub fn fixed_cut(self, length: u64) -> Vec<Range<u64>> {
+        let size = self.in_file_of(u64::MAX);
+        (0..length.div_ceil(size).max(1)).map(|index| index * size..(index + 1).saturating_mul(size)).collect()
+    }
+
+    /// Keeps the `known` blocks of a file, which are in order, and cuts the bytes around them.
+    pub fn cut_around(self, known: &[Range<u64>], length: u64) -> Vec<Range<u64>> {
+        let (size, mut blocks, mut start) = (self.in_file_of(length), Vec::new(), 0);
+        for next in known.iter().map(Some).chain([None]) {
+            let end = next.map_or(OPEN_END, |next| next.start);
+            while start < end && (start < length || next.is_some()) {
+                let cut = Some(start.saturating_add(size)).filter(|&cut| cut < end.min(length)).unwrap_or(end);
+                blocks.push(std::mem::replace(&mut start, cut)..cut);
+            }
+            if let Some(next) = next {
+                blocks.push(next.clone());
+                start = next.end;
+            }
+        }
+        blocks
+    }
 }
 
-impl<F: Format> BlockIndex<F> {
-    pub fn new(path: &Path, reading: &Reading<F>, block_bytes: u64) -> Self {
-        BlockIndex { path: path.to_owned(), reading: reading.clone(), block_bytes, starts: Vec::new(), scan: None }
+/// Names a block as in `data.csv#bytes=0-1000`, or `data.csv#bytes=1000-` if it is the last.
+pub fn split_id(file: &str, bytes: Range<u64>) -> SplitId {
+    match bytes {
+        Range { start: start @ 1.., end: OPEN_END } => SplitId(format!("{file}#bytes={start}-")),
+        Range { start, end } => SplitId(format!("{file}#bytes={start}-{end}")),
+    }
+}
+
+pub fn parse_split_id(split: &SplitId) -> Option<(&str, Range<u64>)> {
+    let (file, bytes) = split.0.rsplit_once('#')?;
+    let (start, end) = bytes.strip_prefix("bytes=")?.split_once('-')?;
+    Some((file, start.parse().ok()?..if end.is_empty() { OPEN_END } else { end.parse().ok()? }))
+}
+
+/// The blocks that some splits name, in order for each file. A file that is named as a whole has none.
+pub fn by_file(splits: &[SplitId]) -> HashMap<&str, Vec<Range<u64>>> {
+    let mut files = HashMap::<_, Vec<_>>::new();
+    for split in splits {
+        let (file, bytes) = parse_split_id(split).map_or((&*split.0, None), |(file, bytes)| (file, Some(bytes)));
+        files.entry(file).or_default().extend(bytes);
+    }
+    files.values_mut().for_each(|blocks| blocks.sort_by_key(|block| block.start));
+    files
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn known_blocks_are_kept_and_the_bytes_around_them_are_cut() {
+        let cut = |known: &[Range<u64>], length| BlockSize::Bytes(10).cut_around(known, length);
+        assert_eq!(cut(&[], 30), [0..10, 10..20, 20..OPEN_END]);
+        assert_eq!(cut(&[0..4, 19..23], 35), [0..4, 4..14, 14..19, 19..23, 23..33, 33..OPEN_END]);
+        assert_eq!(cut(&[0..16, 16..32], 20), [0..16, 16..32]);
+        assert_eq!(cut(&[0..10, 20..OPEN_END], 90), [0..10, 10..20, 20..OPEN_END]);
     }
 
-    /// The start of the block at `offset`, or none if it has to be asked again.
-    pub fn advance_to(&mut self, offset: u64) -> Result<Option<Start>> {
-        let wanted = (offset / self.block_bytes) as usize - 1;
-        if let Some(&start) = self.starts.get(wanted) {
-            return Ok(Some(start));
-        }
-        let mut scan = self.scan.take().map_or_else(|| self.open(), Ok)?;
-        let pause_at = scan.input.offset + STRIDE_BYTES;
-        while self.starts.len() <= wanted {
-            if scan.input.offset > pause_at {
-                self.scan = Some(scan);
-                return Ok(None);
-            }
-            scan.until = (self.starts.len() as u64 + 1) * self.block_bytes;
-            match scan.next_with(|_, _| Ok(())) {
-                Ok(Next::End) => self.starts.push(Start { offset: scan.input.offset, lines: scan.input.lines }),
-                Err(fault) if !matches!(*fault, Fault::Record { .. }) => {
-                    return Err(fault.in_file(self.path.display(), 0));
-                }
-                _ => {}
-            }
-        }
-        Ok(Some(self.starts[wanted]))
-    }
-
-    fn open(&self) -> Result<Records<F>> {
-        let mut scan = open_records(&self.path, &self.reading, &Arc::default())?;
-        if let Some(last) = self.starts.last() {
-            scan.input.skip_to(last.offset).map_err(super::cannot("read", &self.path))?;
-            scan.input.lines = last.lines;
-        }
-        Ok(scan)
+    #[test]
+    fn blocks_grow_with_the_file() {
+        let sizes = [1, 1 << 30, 4 << 30, 1 << 40].map(|length| BlockSize::ByLength.in_file_of(length));
+        assert_eq!(sizes, [SMALLEST_BLOCK_BYTES, SMALLEST_BLOCK_BYTES, 2 << 20, 16 << 20]);
     }
 }

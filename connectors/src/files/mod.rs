@@ -1,5 +1,6 @@
 //! Sources that read files, and a sink that writes a folder of them.
 
+mod block_index;
 mod blocks;
 mod follow;
 mod input;

@@ -1,30 +1,41 @@
-//! Reads a file, or one block of it, to its end.
+//! Reads a file to its end, or some of its blocks in order.
 
-use super::blocks::{BlockIndex, Start};
+use super::block_index::{BlockIndex, whole_rows};
 use super::input::Mark;
 use super::records::{Fault, Next, Reading, Records};
-use super::transport::{Counted, Packing, Transport};
+use super::transport::{Counted, Packing, PlainFile, Transport};
 use crate::formats::{Format, Layout};
 use crate::permanent;
 use millstream_runtime::source::Read;
-use millstream_runtime::{BoxError, Result, lock};
+use millstream_runtime::{BoxError, Result};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 /// A packed file is opened again by unpacking it from its start, which is quick only so far.
 const CHEAP_TO_UNPACK: u64 = 256 << 10;
+/// Looking for the first row of a block passes over this much at a time.
+const STRIDE_BYTES: u64 = 2 << 20;
+/// A block of rows up to this size is read at once, to tell the other workers where it ends.
+const MOST_READ_AHEAD: u64 = 2 << 20;
 
-/// The records of a whole file. `stored` counts the bytes of a packed one as they are read.
-pub fn open_records<F: Format>(path: &Path, reading: &Reading<F>, stored: &Arc<AtomicU64>) -> Result<Records<F>> {
+/// What a reader shares with its transport.
+struct Offsets {
+    /// The bytes of a packed file that have been read.
+    stored: Arc<AtomicU64>,
+    wanted_until: Arc<AtomicU64>,
+}
+
+fn open_records<F: Format>(path: &Path, reading: &Reading<F>, offsets: &Offsets) -> Result<Records<F>> {
+    let Offsets { stored, wanted_until } = offsets;
     let open = || -> io::Result<Box<dyn Transport>> {
         let file = File::open(path)?;
         Ok(match Packing::of_file(&file, F::IS_TEXT)? {
-            Packing::Plain => Box::new(file),
+            Packing::Plain => Box::new(PlainFile::new(file, Arc::clone(wanted_until))),
             packing => Box::new(packing.unpack(Counted(file, Arc::clone(stored)), F::IS_TEXT)?),
         })
     };
@@ -40,48 +51,85 @@ pub fn open_records<F: Format>(path: &Path, reading: &Reading<F>, stored: &Arc<A
 }
 
 /// The records that start within some bytes of a file.
-pub struct Block<F> {
+pub struct Block {
     pub bytes: Range<u64>,
-    pub index: Arc<Mutex<BlockIndex<F>>>,
+    pub index: Arc<BlockIndex>,
+    /// Other workers of this process read blocks of the file too.
+    pub is_shared: bool,
 }
 
 pub struct FileReader<F> {
     path: PathBuf,
     records: Records<F>,
-    stored: Arc<AtomicU64>,
-    /// None for a whole file and for its first block.
-    block: Option<Block<F>>,
+    offsets: Offsets,
+    /// None for a whole file.
+    block: Option<Block>,
     /// The first record of the block has not been found yet.
     is_locating: bool,
+    /// The lines before that record, from which `records` counts. They are counted only when an error needs them.
+    lines_before: Option<u64>,
     waker: Waker,
 }
 
 impl<F: Format> FileReader<F> {
     pub fn open(
         path: &Path,
-        block: Option<Block<F>>,
+        block: Option<Block>,
         reading: &Reading<F>,
         mark: Option<Mark>,
         waker: &Waker,
     ) -> Result<Self> {
-        let stored = Arc::default();
-        let mut records = open_records(path, reading, &stored)?;
-        // What cannot be cut into blocks is all read with the first.
-        let can_be_cut = records.input.is_plain() && records.layout() != Layout::Document;
-        records.until = match &block {
-            Some(block) if can_be_cut => block.bytes.end,
-            Some(block) if block.bytes.start > 0 => 0,
-            _ => u64::MAX,
-        };
-        let block = block.filter(|block| can_be_cut && block.bytes.start > 0);
-        let is_locating = block.is_some() && mark.is_none();
+        let offsets = Offsets { stored: Arc::default(), wanted_until: Arc::new(u64::MAX.into()) };
+        let mut records = open_records(path, reading, &offsets)?;
         if let Some(mark) = mark
             && !records.resume(mark).map_err(|fault| fault.in_file(path.display(), 0))?
         {
             let (path, offset) = (path.display(), mark.offset);
             return Err(permanent(format!("{path} was cut or replaced after {offset} bytes of it had been read")));
         }
-        Ok(FileReader { path: path.to_owned(), records, stored, block, is_locating, waker: waker.clone() })
+        let (path, waker) = (path.to_owned(), waker.clone());
+        let mut reader = FileReader { path, records, offsets, block, is_locating: false, lines_before: Some(0), waker };
+        if reader.enter_block() {
+            (reader.is_locating, reader.lines_before) = (mark.is_none(), None);
+        }
+        reader.note_row_start();
+        Ok(reader)
+    }
+
+    /// Sets where reading ends, and returns whether the block's records come after those of another.
+    fn enter_block(&mut self) -> bool {
+        let Some(Block { bytes, .. }) = &self.block else { return false };
+        // What cannot be cut into blocks is all read with the first.
+        let can_be_cut = self.records.input.is_plain() && self.records.layout() != Layout::Document;
+        self.records.until = match bytes.start {
+            _ if can_be_cut => bytes.end,
+            0 => u64::MAX,
+            _ => 0,
+        };
+        self.offsets.wanted_until.store(self.records.until, Relaxed);
+        can_be_cut && bytes.start > 0
+    }
+
+    /// Turns from a block that has ended to a later one of `file`, and returns whether it can.
+    pub fn go_on_with(&mut self, file: &Path, bytes: Range<u64>) -> Result<bool> {
+        let is_later = |block: &&mut Block| block.bytes.end <= bytes.start && self.path.as_os_str() == file.as_os_str();
+        let Some(block) = self.block.as_mut().filter(is_later) else { return Ok(false) };
+        let (start, is_shared) = (bytes.start, block.is_shared);
+        block.bytes = bytes;
+        if !self.enter_block() {
+            return Ok(true);
+        }
+        let input = &mut self.records.input;
+        if input.offset >= start {
+            self.lines_before = self.lines_before.map(|before| before + input.lines);
+            input.lines = 0;
+        } else {
+            (self.is_locating, self.lines_before) = (true, None);
+        }
+        if (!self.is_locating || self.locate()?) && is_shared && self.records.layout() == Layout::Rows {
+            self.read_ahead()?;
+        }
+        Ok(true)
     }
 
     #[inline]
@@ -101,38 +149,99 @@ impl<F: Format> FileReader<F> {
     /// Works towards the block's first record, and returns whether it is there.
     #[cold]
     fn locate(&mut self) -> Result<bool> {
-        let Some(block) = &self.block else { return Ok(true) };
-        let (start, unreadable) = (block.bytes.start, super::cannot("read", &self.path));
+        let start = self.block.as_ref().map_or(0, |block| block.bytes.start);
         if self.records.layout() == Layout::Rows {
-            let Some(Start { offset, .. }) = lock(&block.index).advance_to(start)? else { return Ok(false) };
-            self.records.input.skip_to(offset).map_err(unreadable)?;
-            self.records.input.lines = 0;
+            if !self.frame_towards(start)? {
+                return Ok(false);
+            }
         } else if start > self.records.input.offset {
             // The line that holds the byte before the block is not the block's. Its ending is not counted either.
-            self.records.input.skip_to(start - 1).map_err(unreadable)?;
+            self.records.input.skip_to(start - 1).map_err(super::cannot("read", &self.path))?;
             self.records.input.is_in_refused_line = true;
             let until = std::mem::replace(&mut self.records.until, 0);
             while let Next::Busy = self.records.next().map_err(|fault| fault.in_file(self.path.display(), 0))? {}
-            (self.records.until, self.records.input.lines) = (until, 0);
-        } else {
-            self.records.input.lines = 0;
+            self.records.until = until;
         }
-        self.is_locating = false;
+        (self.is_locating, self.records.input.lines) = (false, 0);
         Ok(true)
     }
 
-    /// The lines before a block are counted only when an error needs them.
-    #[cold]
-    fn located(&self, fault: Fault) -> BoxError {
-        let lines_before = loop {
-            let Some(block) = &self.block else { break 0 };
-            match lock(&block.index).advance_to(block.bytes.start) {
-                Ok(Some(start)) => break start.lines,
-                Ok(None) => {}
-                Err(error) => return error,
+    /// Passes over rows from the nearest that is known, and returns whether it has got to the first at or after `start`.
+    fn frame_towards(&mut self, start: u64) -> Result<bool> {
+        let known = self.block.as_ref().and_then(|block| block.index.row_start_up_to(start));
+        if let Some(known) = known.filter(|&known| known > self.records.input.offset) {
+            self.records.input.skip_to(known).map_err(super::cannot("read", &self.path))?;
+            self.records.input.is_in_refused_line = false;
+        }
+        let pause_at = self.records.input.offset + STRIDE_BYTES;
+        let until = std::mem::replace(&mut self.records.until, start);
+        let has_arrived = loop {
+            let length = self.whole_rows_before(start);
+            self.records.input.advance(length, 0);
+            match self.records.next_with(|_, _| Ok(())) {
+                Ok(Next::End) => break true,
+                Err(fault) if !matches!(*fault, Fault::Record { .. }) => {
+                    return Err(self.located_in_scan(*fault));
+                }
+                _ if self.records.input.offset > pause_at => break false,
+                _ => {}
             }
         };
-        fault.in_file(self.path.display(), lines_before)
+        self.records.until = until;
+        self.note_row_start();
+        Ok(has_arrived)
+    }
+
+    /// The length of the rows in the buffer that end before `end`.
+    fn whole_rows_before(&self, end: u64) -> usize {
+        let (input, (format, limit)) = (&self.records.input, self.records.framing());
+        let length = end.saturating_sub(input.offset).min(input.unread().len() as u64) as usize;
+        if input.is_in_refused_line { 0 } else { whole_rows(format, &input.unread()[..length], limit) }
+    }
+
+    /// Finds the last row of the block in the reader's own buffer, so that whoever has the next block need not read
+    /// this one too.
+    fn read_ahead(&mut self) -> Result {
+        let (input, until) = (&mut self.records.input, self.records.until);
+        let (offset, length) = (input.offset, until.saturating_sub(input.offset));
+        let Some(block) = self.block.as_ref().filter(|_| (1..=MOST_READ_AHEAD).contains(&length)) else {
+            return Ok(());
+        };
+        if input.unread().len() < length as usize {
+            input.fill(length as usize).map_err(super::cannot("read", &self.path))?;
+        }
+        if !input.is_in_refused_line {
+            block.index.note_row_start(offset + self.whole_rows_before(until) as u64);
+        }
+        Ok(())
+    }
+
+    fn note_row_start(&self) {
+        let input = &self.records.input;
+        if let Some(block) = self.block.as_ref().filter(|_| input.is_plain() && !input.is_in_refused_line) {
+            block.index.note_row_start(input.offset);
+        }
+    }
+
+    /// Lines are not counted on the way to a block, so an error there has to count them all.
+    #[cold]
+    fn located_in_scan(&mut self, mut fault: Fault) -> BoxError {
+        if let Fault::Stream { line, .. } | Fault::Io { line, .. } = &mut fault {
+            (*line, self.records.input.lines) = (1, 0);
+        }
+        self.located(fault)
+    }
+
+    #[cold]
+    fn located(&mut self, fault: Fault) -> BoxError {
+        if let (None, Some(block)) = (self.lines_before, &self.block) {
+            let input = &self.records.input;
+            match block.index.lines_before(&self.path, input.offset) {
+                Ok(lines) => self.lines_before = Some(lines.saturating_sub(input.lines)),
+                Err(error) => return super::cannot("read", &self.path)(error),
+            }
+        }
+        fault.in_file(self.path.display(), self.lines_before.unwrap_or(0))
     }
 
     pub fn mark(&self) -> Option<Mark> {
@@ -148,7 +257,7 @@ impl<F: Format> FileReader<F> {
         if self.records.input.is_plain() {
             self.records.input.offset.saturating_sub(start)
         } else {
-            self.stored.load(Relaxed)
+            self.offsets.stored.load(Relaxed)
         }
     }
 }

@@ -266,4 +266,9 @@ impl<F: Format> Records<F> {
         self.input.is_in_refused_line = true;
         Box::new(Fault::Record { line, is_cut: bytes.len() < first_line, bytes, cause })
     }
+
+    /// The format, with what it has learned from the header, and the size above which a record is refused.
+    pub fn framing(&self) -> (&F, usize) {
+        (&self.format, self.limit)
+    }
 }

@@ -1,7 +1,8 @@
 //! The source of files: its options, and how paths become splits.
 
 use super::Paths;
-use super::blocks::{self, BlockIndex};
+use super::block_index::BlockIndex;
+use super::blocks::{self, BlockSize};
 use super::input::Mark;
 use super::paths::{is_pipe, list_files, list_present, utf8_name};
 use super::reader::{Block, FileReader};
@@ -15,6 +16,7 @@ use millstream_runtime::time::seconds;
 use millstream_runtime::{Result, Span, StageContext};
 use std::collections::HashMap;
 use std::fs::File;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -26,14 +28,14 @@ use std::sync::{Arc, Mutex};
 pub struct Files<F> {
     pub(super) paths: Vec<PathBuf>,
     pub(super) reading: Reading<F>,
-    block_bytes: Option<u64>,
+    block_size: Option<BlockSize>,
     watches_every: Option<Span>,
 }
 
 impl<F: Format> Files<F> {
     /// Reads `paths` in a format of your choice.
     pub fn new(paths: impl Paths, format: F) -> Self {
-        Files { paths: paths.to_paths(), reading: Reading::new(format), block_bytes: None, watches_every: None }
+        Files { paths: paths.to_paths(), reading: Reading::new(format), block_size: None, watches_every: None }
     }
 
     /// Sets the size above which a record is refused. It is 16 MiB by default.
@@ -54,14 +56,15 @@ impl<F: Format> Files<F> {
         self
     }
 
-    /// Lets all workers share each large file, in blocks of 16 MiB. Records then keep their order only within a block.
+    /// Lets all workers share each large file, in blocks of 512 KiB, or more in a file of over 1 GiB. On several workers,
+    /// records then keep their order only within a block.
     pub fn in_parallel(self) -> Self {
-        self.in_blocks_of(16 << 20)
+        Files { block_size: Some(BlockSize::ByLength), ..self }
     }
 
-    /// Like [`in_parallel`](Files::in_parallel), with another size of block. Keep it the same across a restore.
+    /// Like [`in_parallel`](Files::in_parallel), with another size of block.
     pub fn in_blocks_of(self, bytes: u64) -> Self {
-        Files { block_bytes: Some(bytes.max(1)), ..self }
+        Files { block_size: Some(BlockSize::Bytes(bytes.max(1))), ..self }
     }
 
     /// Never ends, and looks each second for new files, each of which is read once to its end. They must be complete
@@ -87,20 +90,51 @@ impl<F: Format> Files<F> {
         }
     }
 
-    fn splits_of(&self, file: &Path) -> Result<Vec<SplitId>> {
-        let name = utf8_name(file)?;
-        let Some(block) = self.block_bytes.filter(|_| !is_pipe(file)) else { return Ok(vec![SplitId(name.into())]) };
-        let size = |file: File| Ok((Packing::of_file(&file, F::IS_TEXT)?, file.metadata()?.len()));
-        let count = match File::open(file).and_then(size).map_err(super::cannot("read", file))? {
-            (Packing::Plain, length) => length.div_ceil(block).max(1),
-            _ => return Ok(vec![SplitId(name.into())]),
+    /// Lists each file as the blocks that `cut` gives for it, or as a whole if it gives none.
+    fn list(&self, cut: impl Fn(&str) -> std::io::Result<Vec<Range<u64>>>) -> Result<Vec<SplitId>> {
+        let files = match self.watches_every {
+            Some(interval) => {
+                interval.require_positive("the interval of `watch_every`").map_err(permanent)?;
+                list_present(&self.paths)?
+            }
+            None => list_files(&self.paths)?,
         };
-        Ok((0..count).map(|index| blocks::split_id(name, index * block..(index + 1).saturating_mul(block))).collect())
+        let mut splits = Vec::new();
+        for file in files {
+            match utf8_name(&file).and_then(|name| Ok((name, cut(name).map_err(super::cannot("read", &file))?))) {
+                Ok((name, blocks)) if blocks.is_empty() => splits.push(SplitId(name.into())),
+                Ok((name, blocks)) => splits.extend(blocks.into_iter().map(|bytes| blocks::split_id(name, bytes))),
+                Err(_) if self.watches_every.is_some() && !file.exists() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(splits)
     }
 
-    fn parse<'a>(&self, split: &'a SplitId) -> (&'a Path, Option<std::ops::Range<u64>>) {
-        let block = blocks::parse_split_id(split).filter(|_| self.block_bytes.is_some());
-        block.map_or((Path::new(&split.0), None), |(path, bytes)| (path, Some(bytes)))
+    /// The length of `file`, if it is at least `least(length)` and the file can be read from any offset.
+    fn length_to_cut(file: &str, least: impl Fn(u64) -> u64) -> std::io::Result<Option<u64>> {
+        if file == "-" {
+            return Ok(None);
+        }
+        let kind = std::fs::metadata(file)?;
+        let is_large = kind.is_file() && kind.len() >= least(kind.len());
+        Ok((is_large && Packing::of_file(&File::open(file)?, F::IS_TEXT)? == Packing::Plain).then_some(kind.len()))
+    }
+
+    fn index_of(&self, file: &Path, context: &StageContext) -> Arc<BlockIndex> {
+        let indexes = context.shared::<Indexes>();
+        let mut indexes = lock(&indexes.0);
+        if self.watches_every.is_some() && indexes.len() == indexes.capacity() {
+            indexes.retain(|_, index| Arc::strong_count(index) > 1);
+        }
+        Arc::clone(indexes.entry(file.to_owned()).or_default())
+    }
+
+    /// The file of a split, and its bytes if it is a block. A checkpoint may name blocks that this source would not cut.
+    fn parse<'a>(&self, split: &'a SplitId) -> (&'a Path, Option<Range<u64>>) {
+        let whole = Path::new(&split.0);
+        let block = blocks::parse_split_id(split).filter(|_| self.block_size.is_some() || !whole.exists());
+        block.map_or((whole, None), |(file, bytes)| (Path::new(file), Some(bytes)))
     }
 }
 
@@ -128,13 +162,8 @@ impl<T: serde::de::DeserializeOwned + 'static> Files<Csv<T>> {
 }
 
 /// The indexes of the files that this process reads in blocks.
-struct Indexes<F>(Mutex<HashMap<PathBuf, Arc<Mutex<BlockIndex<F>>>>>);
-
-impl<F> Default for Indexes<F> {
-    fn default() -> Self {
-        Indexes(Mutex::default())
-    }
-}
+#[derive(Default)]
+struct Indexes(Mutex<HashMap<PathBuf, Arc<BlockIndex>>>);
 
 impl<F: Format> Source for Files<F> {
     type Record = F::Record;
@@ -147,22 +176,30 @@ impl<F: Format> Source for Files<F> {
         self.watches_every.into_iter().fold(properties, SourceProperties::discovers_every)
     }
 
+    /// Only a source that wraps this one calls it. Its checkpoints are not known here, so the cut must never change.
     fn splits(&self) -> Result<Vec<SplitId>> {
-        let files = match self.watches_every {
-            Some(interval) => {
-                interval.require_positive("the interval of `watch_every`").map_err(permanent)?;
-                list_present(&self.paths)?
+        self.list(|file| {
+            let Some(size) = self.block_size else { return Ok(Vec::new()) };
+            Ok(Self::length_to_cut(file, |_| 0)?.map(|length| size.fixed_cut(length)).unwrap_or_default())
+        })
+    }
+
+    fn splits_keeping(&self, known: &[SplitId]) -> Result<Vec<SplitId>> {
+        let known = blocks::by_file(known);
+        self.list(|file| match (known.get(file), self.block_size) {
+            (Some(blocks), size) if !blocks.is_empty() => {
+                Ok(size.unwrap_or(BlockSize::ByLength).cut_around(blocks, std::fs::metadata(file)?.len()))
             }
-            None => list_files(&self.paths)?,
-        };
-        let mut splits = Vec::new();
-        for file in files {
-            match self.splits_of(&file) {
-                Err(_) if self.watches_every.is_some() && !file.exists() => {}
-                more => splits.extend(more?),
+            (None, Some(size)) => {
+                let length = Self::length_to_cut(file, |length| size.in_file_of(length).saturating_add(1))?;
+                Ok(length.map(|length| size.cut_around(&[], length)).unwrap_or_default())
             }
-        }
-        Ok(splits)
+            _ => Ok(Vec::new()),
+        })
+    }
+
+    fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {
+        blocks::parse_split_id(split).map(|(file, _)| file)
     }
 
     fn size_of(&self, split: &SplitId) -> u64 {
@@ -176,16 +213,8 @@ impl<F: Format> Source for Files<F> {
         if is_pipe(path) {
             return PipeReader::open(path, &self.reading, context).map(|pipe| Reader(Kind::Pipe(pipe)));
         }
-        let block = bytes.map(|bytes| {
-            let indexes = context.shared::<Indexes<F>>();
-            let new = || Arc::new(Mutex::new(BlockIndex::new(path, &self.reading, bytes.end - bytes.start)));
-            let mut indexes = lock(&indexes.0);
-            if !indexes.contains_key(path) {
-                indexes.retain(|_, index| Arc::strong_count(index) > 1 || self.watches_every.is_none());
-            }
-            let index = Arc::clone(indexes.entry(path.to_owned()).or_insert_with(new));
-            Block { bytes, index }
-        });
+        let is_shared = context.subtask().count > context.process().count;
+        let block = bytes.map(|bytes| Block { bytes, index: self.index_of(path, context), is_shared });
         let mark = position.and_then(|position| position.mark);
         FileReader::open(path, block, &self.reading, mark, context.waker()).map(|file| Reader(Kind::File(file)))
     }
@@ -224,6 +253,13 @@ impl<F: Format> SplitReader for Reader<F> {
 
     fn position(&self) -> FilePosition {
         FilePosition { mark: self.file().and_then(FileReader::mark) }
+    }
+
+    fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
+        match (&mut self.0, blocks::parse_split_id(split)) {
+            (Kind::File(reader), Some((file, bytes))) => reader.go_on_with(Path::new(file), bytes),
+            _ => Ok(false),
+        }
     }
 
     // A file is pending only while it works its way to a record.

@@ -19,13 +19,40 @@ pub trait Transport: Read + Send {
 
 impl Transport for Box<dyn Read + Send> {}
 
-impl Transport for File {
+/// A read that reaches the end of a block takes so many bytes more, which most often finish its last record.
+const READ_PAST_BYTES: u64 = 2048;
+
+/// A file that is neither compressed nor UTF-16.
+pub struct PlainFile {
+    file: File,
+    offset: u64,
+    /// Its reader wants little after this offset.
+    wanted_until: Arc<AtomicU64>,
+}
+
+impl PlainFile {
+    /// `file` is at its start.
+    pub fn new(file: File, wanted_until: Arc<AtomicU64>) -> PlainFile {
+        PlainFile { file, offset: 0, wanted_until }
+    }
+}
+
+impl Read for PlainFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // Past the end, reads double, so that a long record takes few.
+        let most = self.wanted_until.load(Relaxed).abs_diff(self.offset).saturating_add(READ_PAST_BYTES);
+        let length = most.min(buffer.len() as u64) as usize;
+        self.file.read(&mut buffer[..length]).inspect(|&count| self.offset += count as u64)
+    }
+}
+
+impl Transport for PlainFile {
     fn is_plain(&self) -> bool {
         true
     }
 
     fn jump(&mut self, offset: u64) -> io::Result<()> {
-        self.seek(SeekFrom::Start(offset)).map(drop)
+        self.file.seek(SeekFrom::Start(offset)).map(|offset| self.offset = offset)
     }
 }
 

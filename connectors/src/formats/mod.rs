@@ -66,6 +66,12 @@ pub trait Format: Clone + Send + Sync + 'static {
     fn layout(&self) -> Layout {
         Layout::Lines
     }
+
+    /// For [`Layout::Rows`]: the length of a start of `unread`, which begins a record, in which every line ending ends a
+    /// record. Looking for the first record of a block passes over those bytes without framing them.
+    fn single_line_prefix(&self, _unread: &[u8]) -> usize {
+        0
+    }
 }
 
 /// How a stream's records are set apart, which decides where reading can begin.

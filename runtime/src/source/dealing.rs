@@ -17,6 +17,8 @@ pub(super) struct Dealing {
     process: usize,
     /// This subtask among those that get splits, if it is one.
     pub hand: Option<Subtask>,
+    /// This process among those that share the splits.
+    pub process_hand: Subtask,
 }
 
 impl Dealing {
@@ -28,10 +30,17 @@ impl Dealing {
             Placement::FirstProcess if process.index > 0 => None,
             _ => Some(Subtask { index: subtask.index - here.start, count: here.len() }),
         };
-        Dealing { placement, process: process.index, hand }
+        let is_shared = placement == Placement::Shared && subtask.count > 1;
+        let process_hand = if is_shared { process } else { Subtask { index: 0, count: 1 } };
+        Dealing { placement, process: process.index, hand, process_hand }
     }
 
-    pub fn list(&self, source: &impl Source, context: &StageContext) -> Result<Arc<Vec<SplitId>>> {
+    pub fn list<'a>(
+        &self,
+        source: &impl Source,
+        saved: impl Iterator<Item = &'a SplitId>,
+        context: &StageContext,
+    ) -> Result<Arc<Vec<SplitId>>> {
         let (listing, execution) = (context.shared::<Listing>(), context.execution());
         let mut listing = lock(&listing.0);
         if let Some(splits) = &*listing {
@@ -40,7 +49,7 @@ impl Dealing {
         let is_shared = self.placement == Placement::Shared;
         let splits = match is_shared && self.process > 0 {
             true => lock(&execution.listings).remove(&context.stage()).ok_or("process 0 has listed no splits")?,
-            false => source.splits()?,
+            false => source.splits_keeping(&Vec::from_iter(saved.cloned()))?,
         };
         let mut seen = HashSet::new();
         if let Some(twice) = splits.iter().find(|&id| !seen.insert(id)) {

@@ -90,14 +90,15 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
             self.end_turn(now);
             return Ok(false);
         };
-        let (count, stop) = self.splits.all[turn.split].read(turn.records_left.min(allowed), chain, budget, now)?;
-        *moved |= count > 0 || stop == Stop::End;
+        let (count, stop) =
+            self.splits.read((turn.split, turn.records_left.min(allowed)), chain, budget, now, &self.context)?;
+        *moved |= count > 0 || matches!(stop, Stop::NextSplit | Stop::End);
         self.booking.iter_mut().for_each(|booking| booking.records -= count);
         turn.records_left -= count;
         self.turn = Some(turn);
         let interval = self.splits.timing().policy().map(|policy| policy.interval_or_default().as_millis());
         let is_slow = interval.is_some_and(|interval| interval > 0 && now - turn.started > interval);
-        if stop != Stop::Interrupted || turn.records_left == 0 || is_slow {
+        if matches!(stop, Stop::Pending | Stop::End) || turn.records_left == 0 || is_slow {
             self.end_turn(now);
         }
         Ok(true)
@@ -120,7 +121,7 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     fn current_turn(&mut self, now: Timestamp) -> Result<Option<Turn>> {
         if let Some(split) = self.barrier.and_then(|_| self.splits.holding_barrier()) {
             self.end_turn(now);
-            return Ok((!self.splits.all[split].is_dry).then_some(Turn { split, records_left: 1, started: now }));
+            return Ok((!self.splits.all()[split].is_dry).then_some(Turn { split, records_left: 1, started: now }));
         }
         if self.turn.is_some() {
             return Ok(self.turn);
@@ -134,7 +135,7 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
         };
         let batch = self.context.execution().settings.batch_records;
         let is_probe =
-            self.splits.all[split].activity == Activity::Unread && (self.splits.all.len() > 1 || limit.is_some());
+            self.splits.all()[split].activity == Activity::Unread && (self.splits.are_several() || limit.is_some());
         Ok(Some(Turn {
             split,
             records_left: if is_probe { batch.min(FIRST_TURN_RECORDS) } else { batch },
@@ -144,8 +145,7 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
 
     fn end_turn(&mut self, now: Timestamp) {
         if let Some(turn) = self.turn.take() {
-            self.splits.all[turn.split].update_watermark(now);
-            self.splits.count_progress(turn.split);
+            self.splits.end_turn(turn.split, now);
         }
         self.publish_progress();
     }
@@ -236,22 +236,22 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
     }
 
     fn close(&mut self) -> Result {
-        self.splits.all.iter_mut().for_each(|split| split.reader = None);
+        self.splits.close();
         Ok(())
     }
 
     fn stats(&self) -> StageStats {
-        let future_records = self.splits.all.iter().map(|split| split.timing.future_records()).sum();
+        let future_records = self.splits.all().iter().map(|split| split.timing.future_records()).sum();
         StageStats { future_records, ..StageStats::default() }
     }
 
     fn measure(&self) -> Reading {
-        let all = &self.splits.all;
+        let all = self.splits.all();
         let origin = self.splits.timing().policy().map(|_| {
             let mut live = Vec::from_iter(all.iter().filter(|split| split.activity != Activity::Ended));
             live.sort_by_key(|split| (split.is_idle(), split.watermark, split.activity == Activity::Flowing));
             TimeOrigin {
-                highest: all.iter().filter_map(|split| TimeOrigin::finite(split.watermark)).max(),
+                highest: self.splits.highest_watermark().and_then(TimeOrigin::finite),
                 splits: live.iter().take(MOST_SPLITS_SHOWN).map(|split| split.metrics()).collect(),
                 ..TimeOrigin::new(self.watermark, self.status == Status::Idle)
             }
@@ -288,8 +288,7 @@ impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
         let for_splits = || {
             // No split is looked for while a barrier waits for a reader.
             let discovery = self.splits.next_discovery().filter(|_| self.barrier.is_none());
-            let alarms = self.splits.all.iter().map(|split| split.next_alarm(now));
-            alarms.chain([discovery]).flatten().min()
+            earliest(self.splits.next_alarm(now), discovery)
         };
         earliest(waiting.map(|booking| booking.from - 1).or_else(for_splits), self.next_marker())
     }
@@ -303,7 +302,7 @@ impl<S: Source, W: Timing<S::Record>, C: Push<S::Record>> Feed<S::Record, C> for
     fn pump(&mut self, chain: &mut C) -> Result<bool> {
         let mut budget = self.context.budget();
         let (mut moved, mut may_read) = (false, true);
-        self.splits.all.iter_mut().for_each(|split| split.is_dry = false);
+        self.splits.begin_step();
         if self.phase == Phase::Reading
             && chain.has_room()
             && self.next_marker().is_some_and(|at| at < self.context.now())

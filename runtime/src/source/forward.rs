@@ -10,6 +10,14 @@ macro_rules! forward_source {
             self.0.splits()
         }
 
+        fn splits_keeping(&self, known: &[SplitId]) -> Result<Vec<SplitId>> {
+            self.0.splits_keeping(known)
+        }
+
+        fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {
+            self.0.sequence_of(split)
+        }
+
         fn home_of(&self, split: &SplitId) -> u64 {
             self.0.home_of(split)
         }
@@ -26,6 +34,10 @@ macro_rules! forward_source {
 
 macro_rules! forward_reader {
     () => {
+        fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
+            self.0.go_on_with(split)
+        }
+
         fn can_checkpoint(&self) -> bool {
             self.0.can_checkpoint()
         }

@@ -4,6 +4,7 @@
 mod forward;
 
 mod alignment;
+mod assignment;
 mod bad_record;
 mod boxed;
 mod dead_letters;
@@ -12,6 +13,8 @@ mod discovery;
 mod feed;
 mod progress;
 mod properties;
+mod ranking;
+mod sequence;
 mod split;
 mod splits;
 mod throttle;
@@ -87,6 +90,22 @@ pub trait Source: Send + Sync + 'static {
     /// again at that interval on another thread. It takes the new splits that [`home_of`](Source::home_of) gives it.
     /// A split that has left the list is still opened and read, so its reader decides whether that is an error.
     fn splits(&self) -> Result<Vec<SplitId>>;
+
+    /// Lists the splits in place of [`splits`](Source::splits), for a source that can cut its input in several ways.
+    /// `known` has the names in the checkpoint that was restored, and those of recent listings. Whatever they cover must
+    /// keep its name, or it would be read again.
+    fn splits_keeping(&self, _known: &[SplitId]) -> Result<Vec<SplitId>> {
+        self.splits()
+    }
+
+    /// The name of the *sequence* that `split` is a part of, such as the file of a block. The splits of a sequence end,
+    /// and are listed next to each other, in the order of their records.
+    ///
+    /// They are started in that order, each by whichever subtask of a process needs one. Each starts at the highest
+    /// watermark of those before it, and until then holds time back no further than that.
+    fn sequence_of<'a>(&self, _split: &'a SplitId) -> Option<&'a str> {
+        None
+    }
 
     /// For a source that discovers splits: this number, modulo the parallelism, is the subtask that reads `split`.
     /// It must be the same in every process. Numbers that are consecutive spread more evenly than the default hash.
@@ -234,6 +253,12 @@ pub trait SplitReader: 'static {
 
     /// The position after the last record that `read` returned.
     fn position(&self) -> Self::Position;
+
+    /// After [`Read::End`], turns to the start of a later split of the same [sequence](Source::sequence_of), and returns
+    /// true. If it returns false, the reader is dropped and the split is opened.
+    fn go_on_with(&mut self, _split: &SplitId) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Whether a checkpoint may be taken here. A reader says no in the middle of records that belong together, and
     /// is then read on. To start checkpoints itself, it calls [`StageContext::request_checkpoint`].

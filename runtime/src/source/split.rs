@@ -1,10 +1,15 @@
 //! One split of a source: its reader, its watermark, and how long it has been quiet.
 
+use super::assignment::Work;
+use super::progress::Share;
+use super::ranking::Extremes;
+use super::sequence::Sequence;
 use super::{Read, SplitId, SplitReader, Timing};
 use crate::chain::{Push, Run, earliest};
 use crate::metrics::{SplitMetrics, SplitState, TimeOrigin};
 use crate::{Budget, Result, Stamp, Timestamp};
 use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
 
 /// A split as a checkpoint holds it.
 #[derive(Serialize, Deserialize)]
@@ -43,9 +48,12 @@ pub(super) enum Stop {
     /// The limit, the budget or the room in the chain ran out.
     Interrupted,
     Pending,
+    /// The split has ended, and the next of its sequence has taken its place.
+    NextSplit,
     End,
 }
 
+/// A single split, or the one that the subtask has got to in a sequence.
 pub(super) struct Split<R: SplitReader, W> {
     pub id: SplitId,
     pub reader: Option<R>,
@@ -56,30 +64,116 @@ pub(super) struct Split<R: SplitReader, W> {
     pub activity: Activity,
     /// It was found empty in the current step, and is not asked again until the next.
     pub is_dry: bool,
+    /// When it was last found empty, its reader had nothing more to fetch.
+    was_current: bool,
+    /// It is too far ahead of its alignment group.
+    pub is_paused: bool,
+    /// When last asked, its reader could be dropped and opened again.
+    pub is_closable: bool,
     /// The number of its last turn.
     pub last_turn: u64,
     /// The listings in a row that have not had it.
     pub unlisted: u32,
-    pub size: u64,
-    pub size_read: u64,
+    size: u64,
+    size_read: u64,
+    pub sequence: Option<Box<Sequence<R::Position>>>,
+    /// The subtask has claimed no split of the sequence, whose name is `id`. It only holds time back for them.
+    pub awaits_claim: bool,
 }
 
 impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
-    pub fn new(saved: SavedSplit<R::Position>, timing: W) -> Self {
-        let SavedSplit { id, mut position, watermark, has_ended } = saved;
-        let activity = if has_ended { Activity::Ended } else { Activity::Unread };
+    pub fn new(work: Work<R::Position>, timing: W) -> Self {
+        let (SavedSplit { id, mut position, watermark, .. }, size, sequence) = match work {
+            Work::Split { split, size } => (split, size, None),
+            Work::Sequence { name, sequence } => (SavedSplit::unread(name), 0, Some(Box::new(sequence))),
+        };
         Split {
             id,
             reader: None,
             position: position.pop(),
             timing,
-            watermark,
-            activity,
+            watermark: sequence.as_ref().and_then(|sequence| sequence.next_watermark()).unwrap_or(watermark),
+            activity: Activity::Unread,
             is_dry: false,
+            was_current: false,
+            is_paused: false,
+            is_closable: false,
             last_turn: 0,
             unlisted: 0,
-            size: 0,
+            size,
             size_read: 0,
+            awaits_claim: sequence.is_some(),
+            sequence,
+        }
+    }
+
+    /// How it ranks among the splits of its subtask, where it has `index`.
+    #[inline]
+    pub fn extremes(&self, index: usize) -> Extremes {
+        let Split { watermark, last_turn, is_dry, is_paused, .. } = *self;
+        if self.activity == Activity::Ended {
+            return Extremes { highest: Some(watermark), ..Extremes::default() };
+        }
+        let is_readable = !is_dry && !is_paused;
+        Extremes {
+            furthest_behind: is_readable.then_some(Reverse((watermark, last_turn, index))),
+            longest_waiting: is_readable.then_some(Reverse((last_turn, index))),
+            highest_unpaused: (!is_paused).then_some((watermark, index)),
+            lowest_paused: is_paused.then_some(Reverse((watermark, index))),
+            // A dry reader stays, because it is what will wake the worker.
+            highest_closable: (self.is_closable && !is_dry).then_some((watermark, index)),
+            lowest_active: (!self.is_idle()).then_some(Reverse(watermark)),
+            highest_live: Some(watermark),
+            highest: Some(watermark),
+            has_backlog: !(is_dry && self.was_current),
+        }
+    }
+
+    /// Claims a first split of the sequence and returns true, unless the other subtasks have moved its watermark or
+    /// have left no split. It then ranks differently.
+    #[cold]
+    pub fn join_sequence(&mut self) -> bool {
+        match self.sequence.as_ref().and_then(|sequence| sequence.next_watermark()) {
+            Some(watermark) if watermark > self.watermark => self.watermark = watermark,
+            _ if self.claim_next().is_some() => return true,
+            _ => self.activity = Activity::Ended,
+        }
+        false
+    }
+
+    /// Becomes the next split of the sequence, if one is left, and returns the name that it had.
+    pub fn claim_next(&mut self) -> Option<SplitId> {
+        let mut next = self.sequence.as_mut()?.claim()?;
+        self.watermark = self.watermark.max(next.split.watermark);
+        // Only a split whose place in time is unknown needs a short first turn.
+        if !std::mem::take(&mut self.awaits_claim) || self.watermark > Timestamp::MIN {
+            self.activity = Activity::Flowing;
+        }
+        (self.position, self.size, self.size_read) = (next.split.position.pop(), next.size, 0);
+        Some(std::mem::replace(&mut self.id, next.split.id))
+    }
+
+    /// The time for which a split is paused does not count as silence.
+    pub fn pause(&mut self) {
+        self.is_paused = true;
+        if matches!(self.activity, Activity::Quiet { is_idle: false, .. }) {
+            self.activity = Activity::Flowing;
+        }
+    }
+
+    pub fn note_whether_closable(&mut self) {
+        self.is_closable =
+            self.reader.as_ref().is_some_and(|reader| reader.can_checkpoint() && reader.reopens_cheaply());
+    }
+
+    #[inline]
+    pub fn count_progress(&mut self, progress: &mut Share) {
+        let read =
+            if self.activity == Activity::Ended { self.size } else { self.reader.as_ref().map_or(0, R::size_read) };
+        let more = read.min(self.size).saturating_sub(self.size_read);
+        if more > 0 {
+            self.size_read += more;
+            progress.add(more, 0);
         }
     }
 
@@ -136,22 +230,26 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             self.activity = Activity::Flowing;
         }
         match stop {
-            Stop::Interrupted => {}
+            Stop::Interrupted | Stop::NextSplit => {}
             Stop::Pending => self.note_empty(now),
-            Stop::End => (self.activity, self.reader) = (Activity::Ended, None),
+            Stop::End => self.activity = Activity::Ended,
         }
         Ok((count, stop))
     }
 
     pub fn update_watermark(&mut self, now: Timestamp) {
         self.watermark = self.watermark.max(self.timing.watermark(now));
+        if let Some(sequence) = &self.sequence {
+            sequence.publish(self.watermark);
+        }
     }
 
     /// A split turns idle only here, on being found empty, so that back-pressure cannot make it look idle.
     fn note_empty(&mut self, now: Timestamp) {
         self.is_dry = true;
         self.update_watermark(now);
-        if self.reader.as_ref().is_some_and(R::is_behind) {
+        self.was_current = !self.reader.as_ref().is_some_and(R::is_behind);
+        if !self.was_current {
             self.activity = Activity::Flowing;
             return;
         }

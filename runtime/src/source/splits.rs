@@ -1,13 +1,20 @@
 //! The splits of one source subtask: which to read next, and how far event time has got over all of them.
+//!
+//! A turn costs a logarithm of the number of splits. A step also asks each split that was dry in the step before.
 
+use super::assignment::{self, Assignment, Finished};
 use super::dealing::Dealing;
-use super::discovery::Discovery;
+use super::discovery::{Discovery, LISTINGS_REMEMBERED};
 use super::progress::Share;
-use super::split::{Activity, SavedSplit, Split};
+use super::ranking::Ranking;
+use super::split::{Activity, SavedSplit, Split, Stop};
 use super::{Source, SourceProperties, SplitId, SplitReader, Timing};
+use crate::chain::Push;
 use crate::checkpoint::Snapshot;
-use crate::{Permanent, Result, StageContext, Status, Timestamp};
-use std::collections::{BTreeMap, HashSet};
+use crate::{Budget, Result, StageContext, Status, Timestamp};
+use std::cell::Cell;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 /// Readers that a subtask keeps open, if the source can open them again.
@@ -15,8 +22,6 @@ const MOST_OPEN_READERS: usize = 64;
 /// One turn in this many goes to the split that has waited longest, so that an endless split whose time stands still
 /// cannot starve the others.
 const FAIR_TURN_EVERY: u64 = 8;
-/// A source that discovers splits forgets one that has ended once so many listings in a row have not had it.
-const LISTINGS_REMEMBERED: u32 = 1000;
 
 pub(super) type Position<S> = <<S as Source>::Reader as SplitReader>::Position;
 
@@ -25,7 +30,18 @@ pub(super) struct Splits<S: Source, W> {
     properties: SourceProperties,
     pub dealing: Dealing,
     timing: W,
-    pub all: Vec<Split<S::Reader, W>>,
+    all: Vec<Split<S::Reader, W>>,
+    /// The splits that had ended before this attempt, and those that a sequence has left behind.
+    finished: Vec<Finished>,
+    highest_finished: Option<Timestamp>,
+    /// Invariant: it is true of every split in `all` but the one whose turn it is.
+    ranking: Ranking,
+    /// The indexes of the splits that have a reader.
+    open: BTreeSet<usize>,
+    /// The indexes of the splits that are dry.
+    dry: Vec<usize>,
+    /// The split that last held a barrier back, which is asked first.
+    last_holder: Cell<usize>,
     turns: u64,
     discovery: Option<Discovery>,
     progress: Share,
@@ -34,176 +50,315 @@ pub(super) struct Splits<S: Source, W> {
 impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
     pub fn new(source: Arc<S>, timing: W, context: &StageContext) -> Self {
         let properties = source.properties();
-        let discovery = properties.discovery.map(|interval| Discovery::new(interval, context.now()));
-        let progress = Share::new(context.execution().settings.progress.clone());
-        let dealing = Dealing::new(properties.placement, context);
-        Splits { properties, dealing, source, timing, all: Vec::new(), turns: 0, discovery, progress }
+        Splits {
+            discovery: properties.discovery.map(|interval| Discovery::new(interval, context.now())),
+            progress: Share::new(context.execution().settings.progress.clone()),
+            dealing: Dealing::new(properties.placement, context),
+            properties,
+            source,
+            timing,
+            all: Vec::new(),
+            finished: Vec::new(),
+            highest_finished: None,
+            ranking: Ranking::new(0, |_| Default::default()),
+            open: BTreeSet::new(),
+            dry: Vec::new(),
+            last_holder: Cell::new(0),
+            turns: 0,
+        }
     }
 
     pub fn timing(&self) -> &W {
         &self.timing
     }
 
+    pub fn all(&self) -> &[Split<S::Reader, W>] {
+        &self.all
+    }
+
+    pub fn are_several(&self) -> bool {
+        self.all.len() + self.finished.len() > 1
+    }
+
     /// Takes this subtask's share of the source's splits, each where `saved` left it.
-    pub fn assign(&mut self, saved: Vec<SavedSplit<Position<S>>>, context: &StageContext) -> Result {
-        let Some(subtask) = self.dealing.hand else {
+    pub fn assign(&mut self, mut saved: Vec<SavedSplit<Position<S>>>, context: &StageContext) -> Result {
+        let Some(hand) = self.dealing.hand else {
             self.discovery = None;
             return Ok(());
         };
-        if self.discovery.is_some() {
-            let mine = saved.into_iter().filter(|split| self.is_home_of(&split.id));
-            self.all = mine.map(|split| Split::new(split, self.timing.clone())).collect();
-            self.adopt(self.source.splits()?);
-            let is_lost = |split: &mut Split<_, _>| {
-                split.unlisted > 0 && split.activity == Activity::Unread && split.position.is_none()
-            };
-            for lost in self.all.extract_if(.., is_lost) {
-                context.warn(format_args!(
-                    "`{}` had not been read at the checkpoint, and is no longer among the inputs",
-                    lost.id
-                ));
-            }
-            return Ok(());
-        }
-        let listing = self.dealing.list(&*self.source, context)?;
-        let mut saved: BTreeMap<_, _> = saved.into_iter().map(|split| (split.id.clone(), split)).collect();
-        let mut take_or_start = |id: &SplitId| saved.remove(id).unwrap_or_else(|| SavedSplit::unread(id.clone()));
-        let mut splits: Vec<_> = listing.iter().map(&mut take_or_start).collect();
-        if let Some(lost) = saved.values().find(|split| !split.position.is_empty()) {
-            let cause = format!("`{}` was partly read at the checkpoint, but is no longer among the inputs", lost.id);
-            return Err(Permanent(cause.into()).into());
-        }
-        // A finished split is remembered while it is away, or it would be read again when it came back.
-        splits.extend(saved.into_values().filter(|split| split.has_ended));
-        // Finished splits go last, so that those with work left are spread evenly.
-        splits.sort_by_key(|split| split.has_ended);
-        let mine = splits.into_iter().skip(subtask.index).step_by(subtask.count);
-        self.all = mine.map(|split| Split::new(split, self.timing.clone())).collect();
-        for index in 0..self.all.len() {
-            self.all[index].size = self.source.size_of(&self.all[index].id);
-            self.progress.add(0, self.all[index].size);
-            self.count_progress(index);
+        if let Some(discovery) = &mut self.discovery {
+            let mut listing = discovery.start(&*self.source, saved.iter().map(|split| split.id.clone()).collect())?;
+            listing.retain(|id| self.is_home_of(id));
+            saved.retain(|split| self.is_home_of(&split.id));
+            self.add(assignment::take_up(&*self.source, &listing, saved, context));
+        } else {
+            let dealt = assignment::deal(&*self.source, saved, (&self.dealing, hand), &mut self.progress, context)?;
+            self.add(dealt);
         }
         Ok(())
     }
 
+    /// Adds splits, and indexes all anew.
+    fn add(&mut self, Assignment { work, finished }: Assignment<Position<S>>) {
+        self.all.extend(work.into_iter().map(|work| Split::new(work, self.timing.clone())));
+        self.finished.extend(finished);
+        self.highest_finished = self.finished.iter().map(|split| split.watermark).max();
+        let indexes = 0..self.all.len();
+        self.open = indexes.clone().filter(|&index| self.all[index].reader.is_some()).collect();
+        self.dry = indexes.filter(|&index| self.all[index].is_dry).collect();
+        if self.may_close_readers() {
+            self.open.iter().for_each(|&index| self.all[index].note_whether_closable());
+        }
+        self.ranking = Ranking::new(self.all.len(), |index| self.all[index].extremes(index));
+    }
+
+    #[inline]
+    fn rank(&mut self, index: usize) {
+        self.ranking.update(index, |index| self.all[index].extremes(index));
+    }
+
+    /// With event time, a sequence that is discovered has one home. A subtask that has not found it yet is idle, so
+    /// the watermarks of the others would pass the splits that it was to read.
     fn is_home_of(&self, split: &SplitId) -> bool {
-        self.dealing.hand.is_some_and(|hand| self.source.home_of(split) % hand.count as u64 == hand.index as u64)
+        let home = match self.timing.policy().and_then(|_| self.source.sequence_of(split)) {
+            Some(sequence) => self.source.home_of(&SplitId(sequence.to_owned())),
+            None => self.source.home_of(split),
+        };
+        self.dealing.hand.is_some_and(|hand| home % hand.count as u64 == hand.index as u64)
     }
 
     /// Takes the splits that have appeared, and returns whether it has looked. It may renumber the splits.
     pub fn discover(&mut self, context: &StageContext) -> Result<bool> {
         let Some(discovery) = &mut self.discovery else { return Ok(false) };
-        Ok(discovery.poll(&self.source, context)?.map(|listing| self.adopt(listing)).is_some())
+        Ok(discovery.poll(&self.source, context)?.map(|listing| self.adopt(listing, context)).is_some())
     }
 
-    fn adopt(&mut self, mut listing: Vec<SplitId>) {
+    fn adopt(&mut self, mut listing: Vec<SplitId>, context: &StageContext) {
         listing.retain(|id| self.is_home_of(id));
         let mut new: HashSet<&SplitId> = listing.iter().collect();
+        let count = |unlisted: u32, is_listed| if is_listed { 0 } else { unlisted.saturating_add(1) };
+        self.finished.retain_mut(|split| {
+            split.unlisted = count(split.unlisted, new.remove(&split.id));
+            split.unlisted <= LISTINGS_REMEMBERED
+        });
         self.all.retain_mut(|split| {
-            split.unlisted = if new.remove(&split.id) { 0 } else { split.unlisted.saturating_add(1) };
+            split.unlisted = count(split.unlisted, new.remove(&split.id));
+            split.sequence.iter().flat_map(|sequence| sequence.own_names()).for_each(|id| _ = new.remove(id));
             match split.activity {
                 Activity::Ended => split.unlisted <= LISTINGS_REMEMBERED,
                 _ => split.unlisted == 0 || !split.is_absent(),
             }
         });
-        let appeared = listing.iter().filter(|id| new.remove(id)).cloned().map(SavedSplit::unread);
-        self.all.extend(appeared.map(|split| Split::new(split, self.timing.clone())));
+        let appeared = Vec::from_iter(listing.iter().filter(|id| new.contains(id)).cloned());
+        self.add(assignment::take_up(&*self.source, &appeared, Vec::new(), context));
     }
 
     pub fn next_discovery(&self) -> Option<Timestamp> {
         self.discovery.as_ref()?.next_alarm()
     }
 
-    pub fn count_progress(&mut self, index: usize) {
-        let split = &mut self.all[index];
-        let read = if split.activity == Activity::Ended {
-            split.size
-        } else {
-            split.reader.as_ref().map_or(0, |r| r.size_read())
-        };
-        let more = read.min(split.size).saturating_sub(split.size_read);
-        if more > 0 {
-            split.size_read += more;
-            self.progress.add(more, 0);
-        }
+    /// When a dry split must be asked again although nothing wakes it.
+    pub fn next_alarm(&self, now: Timestamp) -> Option<Timestamp> {
+        self.dry.iter().filter_map(|&index| self.all[index].next_alarm(now)).min()
     }
 
     pub fn save(&self, snapshot: &mut Snapshot) -> Result {
         let reported: Vec<_> = self.all.iter().map(|split| split.reader.as_ref().map(SplitReader::position)).collect();
-        let saved = self.all.iter().zip(&reported).map(|(split, reported)| SavedSplit {
-            id: self.dealing.saved_name(&split.id),
-            position: reported.as_ref().or(split.position.as_ref()).into_iter().collect(),
-            watermark: split.watermark,
-            has_ended: split.activity == Activity::Ended,
-        });
-        snapshot.save(&saved.collect::<Vec<_>>())
+        let mut saved = Vec::with_capacity(self.all.len() + self.finished.len());
+        let mut save = |id, position: Option<_>, watermark, has_ended| {
+            let (id, position) = (self.dealing.saved_name(id), Vec::from_iter(position));
+            saved.push(SavedSplit { id, position, watermark, has_ended });
+        };
+        for (split, reported) in self.all.iter().zip(&reported) {
+            if !split.awaits_claim {
+                let position = reported.as_ref().or(split.position.as_ref());
+                save(&split.id, position, split.watermark, split.activity == Activity::Ended);
+            }
+            for own in split.sequence.iter().flat_map(|sequence| &sequence.own) {
+                save(&own.split.id, own.split.position.last(), own.split.watermark, false);
+            }
+        }
+        self.finished.iter().for_each(|split| save(&split.id, None, split.watermark, true));
+        snapshot.save(&saved)
+    }
+
+    /// Lets the splits that were dry be asked again.
+    #[inline]
+    pub fn begin_step(&mut self) {
+        while let Some(index) = self.dry.pop() {
+            self.all[index].is_dry = false;
+            self.rank(index);
+        }
     }
 
     /// Picks the split that is furthest behind, among those that are not dry and not above `limit`, and opens it.
     pub fn next_turn(&mut self, limit: Timestamp, context: &StageContext) -> Result<Option<usize>> {
-        for split in self.all.iter_mut().filter(|split| split.watermark > limit) {
-            if matches!(split.activity, Activity::Quiet { is_idle: false, .. }) {
-                split.activity = Activity::Flowing;
-            }
-        }
         let is_fair_turn = !self.properties.splits_end && self.turns.is_multiple_of(FAIR_TURN_EVERY);
-        let reads_in_order = self.properties.splits_end && self.timing.policy().is_none();
-        let rank = |split: &Split<_, _>| match (is_fair_turn, reads_in_order) {
-            (true, _) => (0, split.last_turn),
-            (_, true) => (0, 0),
-            _ => (split.watermark, split.last_turn),
+        let index = loop {
+            self.pause_above(limit);
+            let chosen = match self.ranking.overall() {
+                extremes if is_fair_turn => extremes.longest_waiting.map(|Reverse((_, index))| index),
+                extremes => extremes.furthest_behind.map(|Reverse((_, _, index))| index),
+            };
+            let Some(index) = chosen else { return Ok(None) };
+            if !self.all[index].awaits_claim || self.all[index].join_sequence() {
+                break index;
+            }
+            self.rank(index);
         };
-        let readable =
-            |split: &Split<_, _>| split.activity != Activity::Ended && !split.is_dry && split.watermark <= limit;
-        let chosen =
-            self.all.iter().enumerate().filter(|(_, split)| readable(split)).min_by_key(|(_, split)| rank(split));
-        let Some((index, _)) = chosen else { return Ok(None) };
         self.turns += 1;
-        self.all[index].last_turn = self.turns;
+        // Splits that end and have no event time all rank alike, so they are read in order.
+        if !self.properties.splits_end || self.timing.policy().is_some() {
+            self.all[index].last_turn = self.turns;
+        }
         if self.all[index].reader.is_none() {
             self.make_room_for_reader();
-            let split = &mut self.all[index];
-            split.reader = Some(self.source.open(&split.id, split.position.take(), context)?);
+            self.open_reader(index, context)?;
+            self.rank(index);
         }
         Ok(Some(index))
     }
 
-    fn make_room_for_reader(&mut self) {
-        let open = self.all.iter().filter(|split| split.reader.is_some()).count();
+    #[inline]
+    fn pause_above(&mut self, limit: Timestamp) {
+        while let Some((_, index)) = self.ranking.overall().highest_unpaused.filter(|&(highest, _)| highest > limit) {
+            self.all[index].pause();
+            self.rank(index);
+        }
+        while let Some(Reverse((_, index))) = self.ranking.overall().lowest_paused.filter(|lowest| lowest.0.0 <= limit)
+        {
+            self.all[index].is_paused = false;
+            self.rank(index);
+        }
+    }
+
+    /// Reads at most `limit` records of the split whose turn it is, and returns how many. A sequence goes on with its
+    /// next split in the same turn.
+    #[inline]
+    pub fn read(
+        &mut self,
+        (index, limit): (usize, usize),
+        chain: &mut impl Push<S::Record>,
+        budget: &mut Budget,
+        now: Timestamp,
+        context: &StageContext,
+    ) -> Result<(usize, Stop)> {
+        let (count, stop) = self.all[index].read(limit, chain, budget, now)?;
+        match stop {
+            Stop::Interrupted | Stop::NextSplit => {}
+            Stop::Pending => self.dry.push(index),
+            Stop::End if self.go_on(index, now, context)? => {
+                // A long row of empty splits must not keep the worker.
+                budget.take(1);
+                return Ok((count, Stop::NextSplit));
+            }
+            Stop::End => {
+                self.all[index].reader = None;
+                self.open.remove(&index);
+            }
+        }
+        Ok((count, stop))
+    }
+
+    /// Moves from a split that has ended to the next of its sequence, and returns whether there is one.
+    #[inline(never)]
+    fn go_on(&mut self, index: usize, now: Timestamp, context: &StageContext) -> Result<bool> {
+        let split = &mut self.all[index];
+        if split.sequence.is_none() {
+            return Ok(false);
+        }
+        split.update_watermark(now);
+        split.count_progress(&mut self.progress);
+        let watermark = split.watermark;
+        let Some(id) = split.claim_next() else { return Ok(false) };
+        self.finished.push(Finished { id, watermark, unlisted: 0 });
+        let is_reused = match &mut split.reader {
+            Some(reader) if split.position.is_none() => reader.go_on_with(&split.id)?,
+            _ => false,
+        };
+        if !is_reused {
+            split.reader = None;
+            self.open_reader(index, context)?;
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    pub fn end_turn(&mut self, index: usize, now: Timestamp) {
+        let may_close = self.may_close_readers();
+        let split = &mut self.all[index];
+        split.update_watermark(now);
+        split.count_progress(&mut self.progress);
+        // A split that holds a barrier back is read even while it is paused.
+        split.is_paused = false;
+        if may_close {
+            split.note_whether_closable();
+        }
+        self.rank(index);
+    }
+
+    fn open_reader(&mut self, index: usize, context: &StageContext) -> Result {
+        let split = &mut self.all[index];
+        split.reader = Some(self.source.open(&split.id, split.position.take(), context)?);
+        self.open.insert(index);
+        Ok(())
+    }
+
+    fn may_close_readers(&self) -> bool {
         let SourceProperties { splits_end, reopens_splits, replayable, .. } = self.properties;
-        if open < MOST_OPEN_READERS || !(splits_end || reopens_splits) || !replayable {
-            return;
+        self.all.len() > MOST_OPEN_READERS && (splits_end || reopens_splits) && replayable
+    }
+
+    /// Closes the reader that is furthest ahead, if too many are open.
+    fn make_room_for_reader(&mut self) {
+        while self.open.len() >= MOST_OPEN_READERS
+            && let Some((_, index)) = self.ranking.overall().highest_closable
+        {
+            let split = &mut self.all[index];
+            split.note_whether_closable();
+            let closes = std::mem::take(&mut split.is_closable);
+            if closes {
+                split.position = split.reader.take().map(|reader| reader.position());
+                self.open.remove(&index);
+            }
+            self.rank(index);
+            if closes {
+                return;
+            }
         }
-        // A dry reader stays, because it is what will wake the worker.
-        let closable = self.all.iter_mut().filter(|split| !split.is_dry && split.reader.is_some());
-        let closable =
-            closable.filter(|split| split.reader.as_ref().is_some_and(|r| r.can_checkpoint() && r.reopens_cheaply()));
-        if let Some(furthest_ahead) = closable.max_by_key(|split| split.watermark) {
-            furthest_ahead.position = furthest_ahead.reader.take().map(|reader| reader.position());
-        }
+    }
+
+    pub fn close(&mut self) {
+        std::mem::take(&mut self.open).into_iter().for_each(|index| self.all[index].reader = None);
     }
 
     /// A split whose reader is in the middle of records that belong together.
     pub fn holding_barrier(&self) -> Option<usize> {
-        self.all.iter().position(|split| split.reader.as_ref().is_some_and(|reader| !reader.can_checkpoint()))
+        let holds = |&index: &usize| {
+            self.all.get(index).and_then(|split| split.reader.as_ref()).is_some_and(|reader| !reader.can_checkpoint())
+        };
+        let last = self.last_holder.get();
+        let others = self.open.iter().copied().filter(|&index| index != last);
+        std::iter::once(last).chain(others).find(holds).inspect(|&index| self.last_holder.set(index))
+    }
+
+    pub fn highest_watermark(&self) -> Option<Timestamp> {
+        self.ranking.overall().highest.max(self.highest_finished)
     }
 
     /// The watermark and status of the subtask, or none when every split has ended and no more can appear.
+    #[inline]
     pub fn progress(&self) -> Option<(Timestamp, Status)> {
-        let live = || self.all.iter().filter(|split| split.activity != Activity::Ended);
-        match live().filter(|split| !split.is_idle()).map(|split| split.watermark).min() {
-            Some(slowest) => Some((slowest, Status::Active)),
+        match self.ranking.overall().lowest_active {
+            Some(Reverse(slowest)) => Some((slowest, Status::Active)),
             None if self.discovery.is_some() => {
-                Some((self.all.iter().map(|split| split.watermark).max().unwrap_or(Timestamp::MIN), Status::Idle))
+                Some((self.highest_watermark().unwrap_or(Timestamp::MIN), Status::Idle))
             }
-            None => live().map(|split| (split.watermark, Status::Idle)).max_by_key(|(watermark, _)| *watermark),
+            None => self.ranking.overall().highest_live.map(|highest| (highest, Status::Idle)),
         }
     }
 
     pub fn has_caught_up(&self) -> bool {
-        let is_current =
-            |split: &Split<S::Reader, W>| split.is_dry && !split.reader.as_ref().is_some_and(|r| r.is_behind());
-        !self.properties.bounded && self.all.iter().all(|split| split.activity == Activity::Ended || is_current(split))
+        !self.properties.bounded && !self.ranking.overall().has_backlog
     }
 }

@@ -126,4 +126,8 @@ impl<T: DeserializeOwned + 'static> Format for Csv<T> {
     fn layout(&self) -> Layout {
         Layout::Rows
     }
+
+    fn single_line_prefix(&self, unread: &[u8]) -> usize {
+        memchr::memchr(b'"', unread).unwrap_or(unread.len())
+    }
 }
