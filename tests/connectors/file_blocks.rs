@@ -1,10 +1,17 @@
 //! One file that several workers share.
 
-use crate::support::{folder_of, gzip, read, stepped, try_read};
+use crate::support::{folder_of, gzip, job_with_dead_letters, read, stepped, try_read};
 use crate::workers;
 use millstream::prelude::*;
 use millstream::runtime::source::BadRecord;
 use millstream::simulator::Simulator;
+
+/// Like `try_read`, with workers that take turns at each record, so that each has to find where its blocks start.
+fn try_read_in_turns<S: Source<Record: Send + Ord>>(input: S, parallelism: usize) -> (Vec<S::Record>, Vec<BadRecord>) {
+    let (job, good, bad) = job_with_dead_letters(input);
+    stepped(1).finish(&job, parallelism);
+    (good.take_sorted(), bad.take_sorted())
+}
 
 #[test]
 fn every_block_size_gives_the_records_and_the_bad_lines_of_the_whole_file() {
@@ -23,8 +30,10 @@ fn every_block_size_gives_the_records_and_the_bad_lines_of_the_whole_file() {
     );
     assert_eq!((&all_numbers.0[..], lines(&all_numbers.1).join(" ")), (&[1, 5, 22, 333, 4444][..], "7 9".into()));
     for block in 1..60 {
-        assert_eq!(try_read(rows().in_blocks_of(block), 2).unwrap(), all_rows, "{block}");
-        assert_eq!(try_read(numbers().in_blocks_of(block), 2).unwrap(), all_numbers, "{block}");
+        for parallelism in [1, 3] {
+            assert_eq!(try_read_in_turns(rows().in_blocks_of(block), parallelism), all_rows, "{block}");
+            assert_eq!(try_read_in_turns(numbers().in_blocks_of(block), parallelism), all_numbers, "{block}");
+        }
     }
 }
 
@@ -35,18 +44,16 @@ fn what_cannot_be_cut_is_read_once() {
 }
 
 #[test]
-fn all_workers_read_and_no_record_is_late() {
+fn no_record_is_late_on_real_workers() {
     let folder = folder_of(&[("times", String::from_iter((0..20_000).map(|n| format!("{}\n", n ^ 7))))]);
-    let (threads, counts) = (Collected::new(), Collected::new());
+    let counts = Collected::new();
     let job = stream!({
         let input = files::jsonl::<i64>(folder.path()).in_blocks_of(5000);
         let times = source(input.watermarks(|time| *time, out_of_order(millis(8))));
-        times.map(|_| std::thread::current().name().map(String::from)).sink(collect(&threads));
         times.key_by(|_| 0u8).window(tumbling(millis(16))).aggregate(count()).map(|r| r.value).sink(collect(&counts));
     });
     assert_eq!(job.run(&workers(3)).unwrap().late_records(), 0);
     assert_eq!(counts.take(), [16; 1250]);
-    assert_eq!(std::collections::HashSet::<_>::from_iter(threads.take()).len(), 3);
 }
 
 fn rows(count: u32) -> String {

@@ -3,14 +3,17 @@
 #[cfg(feature = "async")]
 mod asynchronous;
 mod bad_records;
+mod block_sequences;
 mod channel;
 mod console;
+mod counting;
 mod discovery;
 mod file_blocks;
 mod file_following;
 mod file_forms;
 mod file_sink;
 mod file_sources;
+mod many_splits;
 mod support;
 
 use millstream::prelude::*;

@@ -43,17 +43,22 @@ pub fn read<S: Source<Record: Send + Ord>>(input: S, parallelism: usize) -> Resu
     Ok(records)
 }
 
-/// The records and the dead letters, both sorted.
-pub fn try_read<S: Source<Record: Send + Ord>>(
-    input: S,
-    parallelism: usize,
-) -> Result<(Vec<S::Record>, Vec<BadRecord>), JobError> {
+pub fn job_with_dead_letters<S: Source<Record: Send>>(input: S) -> (Job, Collected<S::Record>, Collected<BadRecord>) {
     let (good, bad) = (Collected::new(), Collected::new());
     let job = stream!({
         let (records, dead_letters) = try_source(input);
         records.sink(collect(&good));
         dead_letters.rebalance().sink(collect(&bad));
     });
+    (job, good, bad)
+}
+
+/// The records and the dead letters, both sorted.
+pub fn try_read<S: Source<Record: Send + Ord>>(
+    input: S,
+    parallelism: usize,
+) -> Result<(Vec<S::Record>, Vec<BadRecord>), JobError> {
+    let (job, good, bad) = job_with_dead_letters(input);
     job.run(&workers(parallelism)).map(|_| (good.take_sorted(), bad.take_sorted()))
 }
 

@@ -3,7 +3,7 @@
 use super::cannot;
 use crate::permanent;
 use millstream_runtime::Result;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -92,7 +92,7 @@ impl Listing {
             } else if is_pattern(path) {
                 // `**` may match a folder and also the files in it.
                 let mut matched = Listing { is_live: self.is_live, files: Vec::new() };
-                matches(path)?.iter().try_for_each(|path| matched.visit(path, &mut Vec::new()))?;
+                matched.visit_all(&matches(path)?)?;
                 let mut seen = HashSet::new();
                 self.files.extend(matched.files.into_iter().filter(|file| seen.insert(file.clone())));
                 format!("no file matches {}", path.display())
@@ -109,6 +109,23 @@ impl Listing {
         Ok(self.files)
     }
 
+    /// Resolves each folder once, and not again for each of its files.
+    fn visit_all(&mut self, paths: &[PathBuf]) -> Result {
+        let mut folders = HashMap::new();
+        for path in paths {
+            let is_file = path.symlink_metadata().is_ok_and(|kind| kind.is_file());
+            let canonical = path.parent().zip(path.file_name()).filter(|_| is_file).and_then(|(folder, name)| {
+                let resolve = || Path::new(".").join(folder).canonicalize().ok();
+                Some(folders.entry(folder).or_insert_with(resolve).as_ref()?.join(name))
+            });
+            match canonical {
+                Some(file) => self.files.push(file),
+                None => self.visit(path, &mut Vec::new())?,
+            }
+        }
+        Ok(())
+    }
+
     fn visit(&mut self, path: &Path, ancestors: &mut Vec<PathBuf>) -> Result {
         let (kind, canonical) = match fs::metadata(path).and_then(|kind| Ok((kind, path.canonicalize()?))) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && self.is_live => return Ok(()),
@@ -122,13 +139,13 @@ impl Listing {
         } else if !kind.is_dir() {
             return Err(permanent(format!("{} is a pipe or a device; name it by itself to read it", path.display())));
         } else if !ancestors.contains(&canonical) {
-            ancestors.push(canonical);
-            let mut names = names_in(path).or_else(|error| if path.exists() { Err(error) } else { Ok(Vec::new()) })?;
-            names.sort();
-            names
-                .iter()
-                .filter(|name| !is_hidden(name))
-                .try_for_each(|name| self.visit(&path.join(name), ancestors))?;
+            ancestors.push(canonical.clone());
+            let mut entries =
+                entries_in(path).or_else(|error| if path.exists() { Err(error) } else { Ok(Vec::new()) })?;
+            entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+            for Entry { name, is_file } in entries.iter().filter(|entry| !is_hidden(&entry.name)) {
+                if *is_file { self.files.push(canonical.join(name)) } else { self.visit(&path.join(name), ancestors)? }
+            }
             ancestors.pop();
         }
         Ok(())
@@ -157,9 +174,22 @@ fn matches(pattern: &Path) -> Result<Vec<PathBuf>> {
     Err(permanent(format!("{} does not exist, and patterns need the feature `glob`", pattern.display())))
 }
 
-pub(super) fn names_in(folder: &Path) -> Result<Vec<String>> {
-    let name = |entry: io::Result<fs::DirEntry>| {
-        entry?.file_name().into_string().map_err(|name| io::Error::other(format!("the name {name:?} is not UTF-8")))
+struct Entry {
+    name: String,
+    /// The listing itself shows a regular file, and no link, so the file system need not be asked about it.
+    is_file: bool,
+}
+
+fn entries_in(folder: &Path) -> Result<Vec<Entry>> {
+    let entry = |entry: io::Result<fs::DirEntry>| {
+        let entry = entry?;
+        let name = entry.file_name().into_string();
+        let name = name.map_err(|name| io::Error::other(format!("the name {name:?} is not UTF-8")))?;
+        Ok(Entry { name, is_file: entry.file_type().is_ok_and(|kind| kind.is_file()) })
     };
-    fs::read_dir(folder).and_then(|entries| entries.map(name).collect()).map_err(cannot("list", folder))
+    fs::read_dir(folder).and_then(|entries| entries.map(entry).collect()).map_err(cannot("list", folder))
+}
+
+pub(super) fn names_in(folder: &Path) -> Result<Vec<String>> {
+    Ok(entries_in(folder)?.into_iter().map(|entry| entry.name).collect())
 }

@@ -302,7 +302,7 @@ impl<S: Source, W: Timing<S::Record>, C: Push<S::Record>> Feed<S::Record, C> for
     fn pump(&mut self, chain: &mut C) -> Result<bool> {
         let mut budget = self.context.budget();
         let (mut moved, mut may_read) = (false, true);
-        self.splits.begin_step();
+        self.splits.begin_step(&self.context);
         if self.phase == Phase::Reading
             && chain.has_room()
             && self.next_marker().is_some_and(|at| at < self.context.now())

@@ -50,6 +50,10 @@ macro_rules! forward_reader {
             self.0.is_absent()
         }
 
+        fn rests_until(&self) -> Option<crate::Timestamp> {
+            self.0.rests_until()
+        }
+
         fn reopens_cheaply(&self) -> bool {
             self.0.reopens_cheaply()
         }

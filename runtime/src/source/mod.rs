@@ -33,7 +33,7 @@ pub use timing::{NoTiming, Timed, Timing};
 pub use watermarks::{OutOfOrder, WatermarkGenerator, WatermarkPolicy, Watermarks, monotonous, out_of_order};
 
 use crate::time::{EventTime, TimeKind, Untimed};
-use crate::{Data, Result, StageContext};
+use crate::{Data, Result, StageContext, Timestamp};
 use serde::{Deserialize, Serialize};
 use timing::ByEventTime;
 
@@ -276,6 +276,12 @@ pub trait SplitReader: 'static {
     /// split holds no time back. Once the source no longer lists it, it is forgotten, with its position.
     fn is_absent(&self) -> bool {
         false
+    }
+
+    /// The processing time before which it will have nothing, after `read` has said [`Read::Pending`]. It then need not
+    /// be asked in each step, which matters among thousands of quiet splits.
+    fn rests_until(&self) -> Option<Timestamp> {
+        None
     }
 
     /// Whether the reader may be dropped to make room for others, and opened again at its position.

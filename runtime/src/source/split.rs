@@ -62,8 +62,10 @@ pub(super) struct Split<R: SplitReader, W> {
     pub timing: W,
     pub watermark: Timestamp,
     pub activity: Activity,
-    /// It was found empty in the current step, and is not asked again until the next.
+    /// It was found empty, and is not asked again until the next step or the end of its rest.
     pub is_dry: bool,
+    /// If it is dry, it stays so until the clock is past this time.
+    pub rests_through: Option<Timestamp>,
     /// When it was last found empty, its reader had nothing more to fetch.
     was_current: bool,
     /// It is too far ahead of its alignment group.
@@ -95,6 +97,7 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             watermark: sequence.as_ref().and_then(|sequence| sequence.next_watermark()).unwrap_or(watermark),
             activity: Activity::Unread,
             is_dry: false,
+            rests_through: None,
             was_current: false,
             is_paused: false,
             is_closable: false,
@@ -231,7 +234,11 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
         }
         match stop {
             Stop::Interrupted | Stop::NextSplit => {}
-            Stop::Pending => self.note_empty(now),
+            Stop::Pending => {
+                self.note_empty(now);
+                let rest = self.reader.as_ref().and_then(R::rests_until).map(|until| until.saturating_sub(1));
+                self.rests_through = rest.and_then(|_| earliest(rest, self.next_alarm(now)));
+            }
             Stop::End => self.activity = Activity::Ended,
         }
         Ok((count, stop))

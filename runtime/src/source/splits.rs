@@ -1,6 +1,7 @@
 //! The splits of one source subtask: which to read next, and how far event time has got over all of them.
 //!
-//! A turn costs a logarithm of the number of splits. A step also asks each split that was dry in the step before.
+//! A turn costs a logarithm of the number of splits. A step also asks each split that was dry in the step before,
+//! unless its reader rests.
 
 use super::assignment::{self, Assignment, Finished};
 use super::dealing::Dealing;
@@ -14,7 +15,7 @@ use crate::checkpoint::Snapshot;
 use crate::{Budget, Result, StageContext, Status, Timestamp};
 use std::cell::Cell;
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, BinaryHeap, HashSet};
 use std::sync::Arc;
 
 /// Readers that a subtask keeps open, if the source can open them again.
@@ -38,8 +39,10 @@ pub(super) struct Splits<S: Source, W> {
     ranking: Ranking,
     /// The indexes of the splits that have a reader.
     open: BTreeSet<usize>,
-    /// The indexes of the splits that are dry.
+    /// The indexes of the splits that are dry until the next step.
     dry: Vec<usize>,
+    /// Those of the other dry splits, by the end of their rest.
+    resting: BinaryHeap<Reverse<(Timestamp, usize)>>,
     /// The split that last held a barrier back, which is asked first.
     last_holder: Cell<usize>,
     turns: u64,
@@ -63,6 +66,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             ranking: Ranking::new(0, |_| Default::default()),
             open: BTreeSet::new(),
             dry: Vec::new(),
+            resting: BinaryHeap::new(),
             last_holder: Cell::new(0),
             turns: 0,
         }
@@ -105,11 +109,21 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         self.highest_finished = self.finished.iter().map(|split| split.watermark).max();
         let indexes = 0..self.all.len();
         self.open = indexes.clone().filter(|&index| self.all[index].reader.is_some()).collect();
-        self.dry = indexes.filter(|&index| self.all[index].is_dry).collect();
+        self.dry.clear();
+        self.resting.clear();
+        indexes.for_each(|index| self.note_if_dry(index));
         if self.may_close_readers() {
             self.open.iter().for_each(|&index| self.all[index].note_whether_closable());
         }
         self.ranking = Ranking::new(self.all.len(), |index| self.all[index].extremes(index));
+    }
+
+    fn note_if_dry(&mut self, index: usize) {
+        match self.all[index] {
+            Split { is_dry: false, .. } => {}
+            Split { rests_through: Some(time), .. } => self.resting.push(Reverse((time, index))),
+            _ => self.dry.push(index),
+        }
     }
 
     #[inline]
@@ -159,7 +173,8 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     /// When a dry split must be asked again although nothing wakes it.
     pub fn next_alarm(&self, now: Timestamp) -> Option<Timestamp> {
-        self.dry.iter().filter_map(|&index| self.all[index].next_alarm(now)).min()
+        let rest = self.resting.peek().map(|&Reverse((time, _))| time);
+        self.dry.iter().filter_map(|&index| self.all[index].next_alarm(now)).chain(rest).min()
     }
 
     pub fn save(&self, snapshot: &mut Snapshot) -> Result {
@@ -184,7 +199,14 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     /// Lets the splits that were dry be asked again.
     #[inline]
-    pub fn begin_step(&mut self) {
+    pub fn begin_step(&mut self, context: &StageContext) {
+        if !self.resting.is_empty() {
+            let now = context.now();
+            while let Some(&Reverse((_, index))) = self.resting.peek().filter(|first| first.0.0 < now) {
+                self.resting.pop();
+                self.dry.push(index);
+            }
+        }
         while let Some(index) = self.dry.pop() {
             self.all[index].is_dry = false;
             self.rank(index);
@@ -246,7 +268,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         let (count, stop) = self.all[index].read(limit, chain, budget, now)?;
         match stop {
             Stop::Interrupted | Stop::NextSplit => {}
-            Stop::Pending => self.dry.push(index),
+            Stop::Pending => self.note_if_dry(index),
             Stop::End if self.go_on(index, now, context)? => {
                 // A long row of empty splits must not keep the worker.
                 budget.take(1);

@@ -14,6 +14,8 @@ struct Portable<S> {
     files: S,
     folder: String,
     pace: Tape<Row>,
+    /// It passes on the methods that a source need not have.
+    is_transparent: bool,
 }
 
 const FOLDER: &str = "<folder>/";
@@ -26,6 +28,7 @@ impl<S> Portable<S> {
             files: open(folder.join(name)),
             folder: folder.join("").display().to_string(),
             pace: scene.tape.clone(),
+            is_transparent: false,
         }
     }
 }
@@ -39,7 +42,18 @@ impl<S: Source> Source for Portable<S> {
     }
 
     fn splits(&self) -> Result<Vec<SplitId>> {
-        Ok(self.files.splits()?.iter().map(|split| SplitId(split.0.replace(&self.folder, FOLDER))).collect())
+        Ok(renamed(&self.files.splits()?, &self.folder, FOLDER))
+    }
+
+    fn splits_keeping(&self, known: &[SplitId]) -> Result<Vec<SplitId>> {
+        if !self.is_transparent {
+            return self.splits();
+        }
+        Ok(renamed(&self.files.splits_keeping(&renamed(known, FOLDER, &self.folder))?, &self.folder, FOLDER))
+    }
+
+    fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {
+        self.files.sequence_of(split).filter(|_| self.is_transparent)
     }
 
     fn open(
@@ -52,6 +66,10 @@ impl<S: Source> Source for Portable<S> {
         let reader = self.files.open(&SplitId(split.0.replace(FOLDER, &self.folder)), position, context)?;
         Ok(Paced { reader, folder: self.folder.clone(), pace: self.pace.open(split, None, context)? })
     }
+}
+
+fn renamed(splits: &[SplitId], from: &str, to: &str) -> Vec<SplitId> {
+    splits.iter().map(|split| SplitId(split.0.replace(from, to))).collect()
 }
 
 /// The position of a followed file holds its path.
@@ -85,30 +103,46 @@ struct Entry {
     note: String,
 }
 
+type Table = files::Files<millstream::formats::Csv<Entry>>;
+
+/// With `cut`, the tables are cut in that way, and not as they were when the checkpoint was taken.
+fn file_sources(scene: &Scene, cut: Option<fn(Table) -> Table>) -> Job {
+    let recut = |table: Portable<Table>| match cut {
+        Some(cut) => Portable { files: cut(table.files), is_transparent: true, ..table },
+        None => table,
+    };
+    // Long enough that a position lies beyond both parts of its fingerprint.
+    let note = "x".repeat(200);
+    let csv = |count| (0..count).fold("number;note\n".to_owned(), |text, n| text + &format!("{n};\"{note}\n\"\n"));
+    let objects = Vec::from_iter((0..12).map(|n| format!(r#"{{"number":{n},"note":"{note}"}}"#)));
+    let lines = objects.join("\n") + "\n";
+    let table = Portable::new(scene, "a.csv", csv(12), files::csv::<Entry>);
+    let finished = Portable::new(scene, "b.csv", csv(2), files::csv::<Entry>);
+    let blocks = Portable::new(scene, "c.csv", csv(24), |path| files::csv::<Entry>(path).in_blocks_of(2600));
+    let [table, finished, blocks] = [table, finished, blocks].map(recut);
+    let jsonl = Portable::new(scene, "d.jsonl", lines.clone(), files::jsonl::<Entry>);
+    let array = Portable::new(scene, "e.json", format!("[{}]", objects.join(",\n")), files::jsonl::<Entry>);
+    let followed = Portable::new(scene, "f.log", lines, |path| files::jsonl::<Entry>(path).follow());
+    let log = &scene.log;
+    stream!({
+        source(table).map(|entry| entry.number).sink(log.of("csv"));
+        source(finished).map(|entry| entry.number).sink(log.of("finished"));
+        source(blocks).map(|entry| entry.number).sink(log.of("blocks"));
+        source(jsonl).map(|entry| entry.number).sink(log.of("jsonl"));
+        source(array).map(|entry| entry.number).sink(log.of("array"));
+        source(followed).map(|entry| entry.number).sink(log.of("followed"));
+    })
+}
+
 #[test]
 fn positions_in_files_restore() {
-    check("file-sources", |scene| {
-        // Long enough that a position lies beyond both parts of its fingerprint.
-        let note = "x".repeat(200);
-        let csv = |count| (0..count).fold("number;note\n".to_owned(), |text, n| text + &format!("{n};\"{note}\n\"\n"));
-        let objects = Vec::from_iter((0..12).map(|n| format!(r#"{{"number":{n},"note":"{note}"}}"#)));
-        let lines = objects.join("\n") + "\n";
-        let table = Portable::new(scene, "a.csv", csv(12), files::csv::<Entry>);
-        let finished = Portable::new(scene, "b.csv", csv(2), files::csv::<Entry>);
-        let blocks = Portable::new(scene, "c.csv", csv(24), |path| files::csv::<Entry>(path).in_blocks_of(2600));
-        let jsonl = Portable::new(scene, "d.jsonl", lines.clone(), files::jsonl::<Entry>);
-        let array = Portable::new(scene, "e.json", format!("[{}]", objects.join(",\n")), files::jsonl::<Entry>);
-        let followed = Portable::new(scene, "f.log", lines, |path| files::jsonl::<Entry>(path).follow());
-        let log = &scene.log;
-        stream!({
-            source(table).map(|entry| entry.number).sink(log.of("csv"));
-            source(finished).map(|entry| entry.number).sink(log.of("finished"));
-            source(blocks).map(|entry| entry.number).sink(log.of("blocks"));
-            source(jsonl).map(|entry| entry.number).sink(log.of("jsonl"));
-            source(array).map(|entry| entry.number).sink(log.of("array"));
-            source(followed).map(|entry| entry.number).sink(log.of("followed"));
-        })
-    });
+    check("file-sources", |scene| file_sources(scene, None));
+}
+
+#[test]
+fn positions_in_files_restore_with_other_blocks() {
+    check("file-sources", |scene| file_sources(scene, Some(Table::in_parallel)));
+    check("file-sources", |scene| file_sources(scene, Some(|table| table.in_blocks_of(300))));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use crate::files::cannot;
 use crate::files::input::{Input, Mark};
 use millstream_runtime::Result;
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
@@ -64,7 +65,6 @@ fn inspect<T>(path: &Path, is_text: bool, look: impl FnOnce(&mut Input, bool) ->
 pub fn pair(members: &[Member], cursors: &[Cursor], is_text: bool) -> Result<Vec<Option<usize>>> {
     #[derive(Clone, Copy)]
     enum Evidence {
-        Unchanged,
         SameFileAndContent,
         SameContent,
     }
@@ -72,24 +72,33 @@ pub fn pair(members: &[Member], cursors: &[Cursor], is_text: bool) -> Result<Vec
     // A cursor that has read little fits many files, so it chooses last.
     let mut order = Vec::from_iter(0..cursors.len());
     order.sort_by_key(|&index| std::cmp::Reverse(cursors[index].mark.map(|mark| mark.offset)));
-    for evidence in [Evidence::Unchanged, Evidence::SameFileAndContent, Evidence::SameContent] {
-        for &index in &order {
+    let mut by_stamp = HashMap::<_, Vec<_>>::new();
+    members.iter().enumerate().rev().for_each(|(at, member)| by_stamp.entry(member.stamp).or_default().push(at));
+    order.retain(|&index| {
+        let unchanged = by_stamp.get_mut(&cursors[index].stamp).and_then(Vec::pop);
+        unchanged.inspect(|&at| pairs[at] = Some(index)).is_none()
+    });
+    for evidence in [Evidence::SameFileAndContent, Evidence::SameContent] {
+        'cursors: for index in std::mem::take(&mut order) {
             let cursor = &cursors[index];
             for (at, member) in members.iter().enumerate() {
-                if pairs[at].is_some() || pairs.contains(&Some(index)) {
+                if pairs[at].is_some() {
                     continue;
                 }
                 let is_same_file = member.stamp.number == cursor.stamp.number;
                 let is_match = match evidence {
-                    Evidence::Unchanged => member.stamp == cursor.stamp,
                     Evidence::SameFileAndContent => is_same_file && cursor.fits(&member.path, is_text)?,
                     Evidence::SameContent if cursor.mark.is_none() => {
                         (member.stamp.length, member.stamp.modified) == (cursor.stamp.length, cursor.stamp.modified)
                     }
                     Evidence::SameContent => !is_same_file && cursor.fits(&member.path, is_text)?,
                 };
-                pairs[at] = is_match.then_some(index);
+                if is_match {
+                    pairs[at] = Some(index);
+                    continue 'cursors;
+                }
             }
+            order.push(index);
         }
     }
     Ok(pairs)

@@ -6,15 +6,15 @@ use crate::lock;
 use millstream_runtime::Result;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::fs::Metadata;
+use std::collections::{HashMap, HashSet};
+use std::fs::{File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 /// What the file system says of a file. Renaming leaves it as it is, and writing does not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp {
     /// Tells the file from the others that exist at the same time.
     pub number: u64,
@@ -66,19 +66,56 @@ pub fn log_of(file: &Path) -> PathBuf {
     file.with_file_name(split_name(name_of(file)).0)
 }
 
-/// The names in some folders by log, kept while a folder is unchanged so that its logs need not each list it.
+/// The rotated names in a folder, by log.
+struct Listed {
+    stamp: Stamp,
+    /// When the folder was first seen with that stamp.
+    since: Instant,
+    /// By this machine's clock, the stamp was from an earlier tick than the listing.
+    looks_final: bool,
+    /// The stamp had stood for a whole tick before the listing, so any later change gives another, by any clock.
+    is_final: bool,
+    logs: HashMap<String, Vec<String>>,
+}
+
+/// How long the file system's clock may give the same time to one change after another.
+fn tick_of(stamp: Stamp) -> Duration {
+    if stamp.modified.subsec_nanos() == 0 { Duration::from_secs(2) } else { SHORTEST_TICK }
+}
+
+const SHORTEST_TICK: Duration = Duration::from_millis(20);
+
+impl Listed {
+    /// Whether it can stand for a new listing of a folder that has `stamp`.
+    fn serves(&self, stamp: Stamp, is_fresh: bool) -> bool {
+        self.stamp == stamp && (self.is_final || (self.looks_final && !is_fresh))
+    }
+
+    fn new(folder: &Path, stamp: Stamp, before: Option<&Listed>, now: Instant) -> Result<Listed> {
+        let since = before.filter(|before| before.stamp == stamp).map_or(now, |before| before.since);
+        let looks_final = !UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(stamp.modified) < SHORTEST_TICK);
+        let mut logs = HashMap::<String, Vec<String>>::new();
+        for name in names_in(folder)?.into_iter().filter(|name| split_name(name).0 != name) {
+            logs.entry(split_name(&name).0.into()).or_default().push(name);
+        }
+        Ok(Listed { stamp, since, looks_final, is_final: now - since >= tick_of(stamp), logs })
+    }
+}
+
+/// The listings of some folders, kept while a folder is unchanged so that its logs need not each list it.
 #[derive(Default)]
-pub struct Folders(Mutex<HashMap<PathBuf, (Stamp, HashMap<String, Vec<String>>)>>);
+pub struct Folders(Mutex<HashMap<PathBuf, Listed>>);
 
 impl Folders {
     /// The files of `log`, oldest first. Unless `is_fresh`, a rotated one that has only just appeared may be missing.
     pub fn members(&self, log: &Path, is_fresh: bool) -> Result<Vec<Member>> {
         let mut names = self.rotated_names(log, is_fresh)?;
         names.push(name_of(log).into());
+        let known = HashSet::<&str>::from_iter(names.iter().map(String::as_str));
         // While a file is being compressed, both exist.
         let is_unfinished = |name: &&String| {
             let plain = without_compression(name);
-            plain != *name && names.iter().any(|other| other == plain && log.with_file_name(plain).exists())
+            plain != *name && known.contains(plain) && log.with_file_name(plain).exists()
         };
         let mut members = Vec::new();
         for path in names.iter().filter(|name| !is_unfinished(name)).map(|name| log.with_file_name(name)) {
@@ -90,34 +127,47 @@ impl Folders {
         }
         // Counts rise with age, and dates fall.
         let count = |member: &Member| split_name(name_of(&member.path)).1.parse::<u16>().ok();
-        members.sort_by_key(|m| (m.path == log, m.stamp.modified, Reverse(count(m)), m.path.clone()));
+        members.sort_by_cached_key(|m| (m.path == log, m.stamp.modified, Reverse(count(m)), m.path.clone()));
         Ok(members)
     }
 
     fn rotated_names(&self, log: &Path, is_fresh: bool) -> Result<Vec<String>> {
         let (folder, mut folders) = (log.parent().unwrap_or(log), lock(&self.0));
-        let Ok(stamp) = folder.metadata().map(|folder| Stamp::of(&folder)) else {
+        // Opening a folder makes a network file system ask its server.
+        let opened = is_fresh.then(|| File::open(folder).and_then(|folder| folder.metadata()).ok()).flatten();
+        let Some(stamp) = opened.or_else(|| folder.metadata().ok()).map(|folder| Stamp::of(&folder)) else {
             folders.remove(folder);
             return Ok(Vec::new());
         };
-        if is_fresh || folders.get(folder).is_none_or(|(listed, _)| *listed != stamp) {
-            let mut logs = HashMap::<String, Vec<String>>::new();
-            for name in names_in(folder)?.into_iter().filter(|name| split_name(name).0 != name) {
-                logs.entry(split_name(&name).0.into()).or_default().push(name);
-            }
-            // A clock that ticks coarsely gives the next change the same stamp, so a recent one is not trusted.
-            let is_recent =
-                UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(stamp.modified) < Duration::from_millis(20));
-            let stamp = if is_recent { Stamp { modified: Duration::ZERO, ..stamp } } else { stamp };
-            folders.insert(folder.to_owned(), (stamp, logs));
+        let before = folders.get(folder);
+        if !before.is_some_and(|listed| listed.serves(stamp, is_fresh)) {
+            let listed = Listed::new(folder, stamp, before, Instant::now())?;
+            folders.insert(folder.to_owned(), listed);
         }
-        Ok(folders[folder].1.get(name_of(log)).cloned().unwrap_or_default())
+        Ok(folders[folder].logs.get(name_of(log)).cloned().unwrap_or_default())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_listing_serves_every_log_once_its_stamp_has_stood_for_a_tick() {
+        let (folder, start) = (tempfile::tempdir().unwrap(), Instant::now());
+        for (modified, tick) in [(Duration::from_millis(1500), 20), (Duration::from_secs(1), 2000)] {
+            let (stamp, mut listed) = (Stamp { number: 1, length: 0, modified }, None::<Listed>);
+            let mut listings = 0;
+            for now in (0..5000).map(|millis| start + Duration::from_millis(millis)) {
+                if !listed.as_ref().is_some_and(|listed| listed.serves(stamp, true)) {
+                    listed = Some(Listed::new(folder.path(), stamp, listed.as_ref(), now).unwrap());
+                    listings += 1;
+                }
+            }
+            assert_eq!(listings, tick + 1);
+            assert!(!listed.unwrap().serves(Stamp { length: 1, ..stamp }, false));
+        }
+    }
 
     #[test]
     fn rotated_names_belong_to_their_log_and_numbered_ones_do_not() {

@@ -8,18 +8,20 @@ mod cursor;
 mod growing;
 mod logs;
 mod reader;
+mod renames;
 
 use super::Files;
 use super::paths::{is_pattern, is_pipe, list_present, utf8_name};
 use crate::formats::Format;
-use crate::permanent;
+use crate::{lock, permanent};
 use cursor::Cursor;
 use millstream_runtime::source::{Source, SourceProperties, SplitId};
 use millstream_runtime::time::millis;
 use millstream_runtime::{Result, Span, StageContext};
 use reader::LogReader;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// Files that are read as they grow; see [`Files::follow`].
 pub struct Followed<F>(Arc<Settings<F>>);
@@ -28,25 +30,32 @@ struct Settings<F> {
     files: Files<F>,
     interval: Span,
     allows_gaps: bool,
+    /// The logs that a path named by itself in the last listing.
+    named: Mutex<HashSet<PathBuf>>,
 }
 
 impl<F: Format> Files<F> {
     /// Never ends, and reads what is added to the files, and the files that are added to the folders or match the
     /// patterns. It goes on through rotation and truncation, and holds back a last line until it is finished.
     pub fn follow(self) -> Followed<F> {
-        Followed(Arc::new(Settings { files: self, interval: millis(250), allows_gaps: false }))
+        Followed(Arc::new(Settings { files: self, interval: millis(250), allows_gaps: false, named: Mutex::default() }))
     }
 }
 
 impl<F: Format> Followed<F> {
     /// Sets how often quiet files and folders are looked at. It is 250 ms by default.
     pub fn poll_every(self, interval: Span) -> Self {
-        Followed(Arc::new(Settings { files: self.0.files.clone(), interval, ..*self.0 }))
+        Followed(Arc::new(Settings { files: self.0.files.clone(), interval, named: Mutex::default(), ..*self.0 }))
     }
 
     /// Goes on with a warning when a file is deleted or cut before it has been read, where the job would stop.
     pub fn allow_gaps(self) -> Self {
-        Followed(Arc::new(Settings { files: self.0.files.clone(), allows_gaps: true, ..*self.0 }))
+        Followed(Arc::new(Settings {
+            files: self.0.files.clone(),
+            allows_gaps: true,
+            named: Mutex::default(),
+            ..*self.0
+        }))
     }
 }
 
@@ -71,13 +80,11 @@ impl<F: Format> Source for Followed<F> {
 
     /// The starts of a subtask's logs are settled together, so that one checkpoint saves them all.
     fn begin(&self, is_new: bool, context: &StageContext) -> Result<Vec<(SplitId, Vec<Cursor>)>> {
-        let (mut starts, subtask) = (Vec::new(), context.subtask());
+        let (mut starts, mut seen, subtask) = (Vec::new(), HashSet::new(), context.subtask());
         for path in self.0.files.paths.iter().filter(|_| is_new) {
             let Some(log) = named_log(path)? else { continue };
             let split = SplitId(utf8_name(&log)?.into());
-            if self.home_of(&split) % subtask.count as u64 == subtask.index as u64
-                && starts.iter().all(|(other, _)| *other != split)
-            {
+            if self.home_of(&split) % subtask.count as u64 == subtask.index as u64 && seen.insert(split.clone()) {
                 starts.extend(reader::start_of_named::<F>(&log, context)?.map(|cursors| (split, cursors)));
             }
         }
@@ -87,19 +94,23 @@ impl<F: Format> Source for Followed<F> {
     fn splits(&self) -> Result<Vec<SplitId>> {
         self.0.interval.require_positive("the interval of `poll_every`").map_err(permanent)?;
         let mut logs = if self.0.files.paths.is_empty() { list_present(&[])? } else { Vec::new() };
+        let mut named = HashSet::new();
         for path in &self.0.files.paths {
             match named_log(path)? {
-                Some(log) => logs.push(log),
+                Some(log) => {
+                    named.insert(log.clone());
+                    logs.push(log);
+                }
                 None => logs.extend(list_present(std::slice::from_ref(path))?.iter().map(|file| logs::log_of(file))),
             }
         }
+        *lock(&self.0.named) = named;
         logs.iter().map(|log| Ok(SplitId(utf8_name(log)?.into()))).collect()
     }
 
     fn open(&self, split: &SplitId, cursors: Option<Vec<Cursor>>, context: &StageContext) -> Result<LogReader<F>> {
         let log = Path::new(&split.0);
-        let is_named =
-            self.0.files.paths.iter().any(|path| named_log(path).is_ok_and(|named| named.as_deref() == Some(log)));
+        let is_named = lock(&self.0.named).contains(log);
         LogReader::open(log, is_named, Arc::clone(&self.0), cursors, context)
     }
 }

@@ -4,12 +4,14 @@ use super::Settings;
 use super::cursor::{self, Cursor, Left};
 use super::growing::{self, Handle, REWRITTEN};
 use super::logs::{Folders, Member, Stamp};
+use super::renames::Renames;
 use crate::files::paths::list_present;
 use crate::files::records::{Fault, Next, Records};
 use crate::formats::Format;
 use crate::permanent;
 use millstream_runtime::source::{Read, SplitReader};
 use millstream_runtime::{Result, StageContext, Timestamp};
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -108,13 +110,17 @@ impl<F: Format> LogReader<F> {
         self.is_absent = members.is_empty() && self.open.is_none();
         let is_open =
             |member: &Member| self.open.as_ref().is_some_and(|open| open.cursor.stamp.number == member.stamp.number);
+        let stamps = HashSet::<_>::from_iter(members.iter().map(|member| member.stamp));
+        let mut cursors = HashMap::<_, Vec<_>>::new();
+        self.cursors.iter().for_each(|cursor| cursors.entry(cursor.stamp).or_default().push(cursor));
         let is_settled = |member: &Member| {
-            let is_read = |cursor: &Cursor| cursor.stamp == member.stamp && !has_work(cursor, member, &members);
-            member.stamp.length == 0 || Some(member.stamp) == self.unfinished || self.cursors.iter().any(is_read)
+            let is_read = |cursors: &Vec<&Cursor>| cursors.iter().any(|cursor| !has_work(cursor, member, &members));
+            member.stamp.length == 0
+                || Some(member.stamp) == self.unfinished
+                || cursors.get(&member.stamp).is_some_and(is_read)
         };
         let open_member = members.iter().find(|member| is_open(member));
-        let are_all_present =
-            self.cursors.iter().all(|cursor| members.iter().any(|member| member.stamp == cursor.stamp));
+        let are_all_present = self.cursors.iter().all(|cursor| stamps.contains(&cursor.stamp));
         let are_others_settled = members.iter().all(|member| is_open(member) || is_settled(member));
         match (&mut self.open, open_member) {
             (Some(_), None) if !is_fresh => return self.look(true),
@@ -130,11 +136,11 @@ impl<F: Format> LogReader<F> {
         // A cursor that has read nothing would fit any file.
         self.cursors.retain(|cursor| {
             let has_read = cursor.mark.is_none_or(|mark| mark.offset > 0 || mark.is_in_refused_line);
-            has_read || members.iter().any(|member| member.stamp == cursor.stamp)
+            has_read || stamps.contains(&cursor.stamp)
         });
         let pairs = cursor::pair(&members, &self.cursors, F::IS_TEXT)?;
-        let is_lost = |index: &usize| !pairs.contains(&Some(*index));
-        let lost = Vec::from_iter((0..self.cursors.len()).filter(is_lost));
+        let found = HashSet::<_>::from_iter(pairs.iter().flatten().copied());
+        let lost = Vec::from_iter((0..self.cursors.len()).filter(|index| !found.contains(index)));
         if !lost.is_empty() && !is_fresh {
             return self.look(true);
         }
@@ -187,6 +193,9 @@ impl<F: Format> LogReader<F> {
         let start = || -> Result<_, Box<Fault>> {
             let (handle, bytes) = growing::open(&member.path, F::IS_TEXT)?;
             let stamp = Stamp::of(&handle.file.metadata()?);
+            if !self.is_named {
+                self.context.shared::<Renames>().note_opened(stamp.number, &member.path);
+            }
             handle.is_sealed.fetch_or(is_sealed, Relaxed);
             let mut records = Records::new(&self.settings.files.reading, bytes);
             let is_same = stamp.number == member.stamp.number && records.resume(cursor.mark.unwrap_or_default())?;
@@ -234,11 +243,12 @@ impl<F: Format> LogReader<F> {
 
     /// The name under which a file has become another log of the same source.
     fn new_name_of(&self, cursor: &Cursor) -> Result<Option<PathBuf>> {
-        let inputs =
-            if self.is_named { Vec::new() } else { list_present(&self.settings.files.paths).unwrap_or_default() };
-        for path in inputs {
-            let is_same_file = path.metadata().is_ok_and(|file| Stamp::of(&file).number == cursor.stamp.number);
-            if is_same_file && cursor.fits(&path, F::IS_TEXT)? {
+        if self.is_named {
+            return Ok(None);
+        }
+        let list = || list_present(&self.settings.files.paths).unwrap_or_default();
+        for path in self.context.shared::<Renames>().paths_of(cursor.stamp.number, list) {
+            if cursor.fits(&path, F::IS_TEXT)? {
                 return Ok(Some(path));
             }
         }
@@ -246,8 +256,9 @@ impl<F: Format> LogReader<F> {
     }
 
     fn rest(&mut self) -> Read<F::Record> {
-        let until =
-            *self.rests_until.get_or_insert(self.context.now().saturating_add(self.settings.interval.as_millis()));
+        // All logs are looked at in the same moments, so that the worker wakes once for them.
+        let (now, interval) = (self.context.now(), self.settings.interval.as_millis().max(1));
+        let until = *self.rests_until.get_or_insert((now - now.rem_euclid(interval)).saturating_add(interval));
         if self.open.as_ref().is_some_and(|open| Arc::strong_count(&open.counted) > MOST_KEPT_OPEN) {
             self.close();
         }
@@ -258,7 +269,7 @@ impl<F: Format> LogReader<F> {
 
 /// Whoever names a file does not ask for what was rotated out of it before. Gives none if the file does not exist.
 pub(super) fn start_of_named<F: Format>(log: &Path, context: &StageContext) -> Result<Option<Vec<Cursor>>> {
-    let members = context.shared::<Folders>().members(log, true)?;
+    let members = context.shared::<Folders>().members(log, false)?;
     let Some((_, rotated)) = members.split_last().filter(|(live, _)| live.path == log) else { return Ok(None) };
     // Until this start is saved, a restart would leave out whatever is rotated meanwhile too.
     context.checkpoint_before_reading();
@@ -328,6 +339,10 @@ impl<F: Format> SplitReader for LogReader<F> {
 
     fn is_behind(&self) -> bool {
         self.rests_until.is_none()
+    }
+
+    fn rests_until(&self) -> Option<Timestamp> {
+        self.rests_until
     }
 
     fn is_absent(&self) -> bool {
