@@ -198,3 +198,43 @@ fn another_aggregate_is_refused_unless_it_repeats_the_description() {
     end(rig.start(&job(&tape, by_tens.described_as("count"), &output), 2).unwrap());
     assert_eq!(output.take(), [11]);
 }
+
+#[test]
+#[cfg(feature = "compact-str")]
+fn a_job_can_change_between_string_and_compact_string() {
+    use millstream::CompactString;
+    use millstream_runtime::exchange::KeyGroup;
+
+    fn texts() -> impl Iterator<Item = String> + Clone {
+        (0..40).map(|length| "é".repeat(length / 2) + &"x".repeat(length % 2))
+    }
+
+    fn job<Text: Key + From<String> + AsRef<str>>(tape: &Tape<String>, output: &Output<(String, String)>) -> Job {
+        let (tape, output) = (tape.clone(), output.sink());
+        stream!({
+            source(tape)
+                .uid("texts")
+                .map(Text::from)
+                .key_by(|text| text)
+                .map_with_state(None, |seen: &mut Option<Text>, text| {
+                    let key = text.as_ref().to_owned();
+                    (key, seen.replace(text).map_or("new".into(), |seen| seen.as_ref().to_owned()))
+                })
+                .uid("seen")
+                .sink(output)
+                .uid("output");
+        })
+    }
+
+    assert!(texts().all(|text| KeyGroup::of(&text) == KeyGroup::of(&CompactString::from(&text))));
+    let (mut rig, tape, output) = (Rig::new(), Tape::new([]), Output::default());
+    let (with_string, compact) = (job::<String>(&tape, &output), job::<CompactString>(&tape, &output));
+    for (job, parallelism) in [(&with_string, 2), (&compact, 3), (&with_string, 1)] {
+        tape.append(texts());
+        let mut run = rig.start(job, parallelism).unwrap();
+        rig.checkpoint(&mut run);
+        run.kill();
+    }
+    let expected = texts().flat_map(|text| ["new", &text, &text].map(|seen| (text.clone(), seen.to_owned())));
+    assert_eq!(sorted(output.committed()), sorted(expected.collect()));
+}

@@ -132,10 +132,15 @@ impl<F: Format> FileReader<F> {
         Ok(true)
     }
 
-    #[inline]
-    pub fn read(&mut self) -> Result<Read<F::Record>> {
+    /// The next record, if the format's fast path takes it.
+    #[inline(always)]
+    pub fn read_quickly(&mut self) -> Option<F::Record> {
+        if self.is_locating { None } else { self.records.next_quickly() }
+    }
+
+    pub fn read_generally(&mut self) -> Result<Read<F::Record>> {
         if !self.is_locating || self.locate()? {
-            match self.records.next() {
+            match self.records.next_generally() {
                 Ok(Next::Record(record)) => return Ok(Read::Record(record)),
                 Ok(Next::End) => return Ok(Read::End),
                 Ok(Next::Busy | Next::Pending) => {}

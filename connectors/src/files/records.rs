@@ -172,7 +172,7 @@ impl<F: Format> Records<F> {
     }
 
     #[inline(never)]
-    fn next_generally(&mut self) -> Result<Next<F::Record>, Box<Fault>> {
+    pub fn next_generally(&mut self) -> Result<Next<F::Record>, Box<Fault>> {
         self.next_with(F::decode)
     }
 

@@ -239,16 +239,46 @@ impl<F> Reader<F> {
     }
 }
 
+impl<F: Format> Reader<F> {
+    #[inline(always)]
+    fn read_quickly(&mut self) -> Option<F::Record> {
+        if let Kind::File(file) = &mut self.0 { file.read_quickly() } else { None }
+    }
+
+    #[inline(never)]
+    fn read_generally(&mut self) -> Result<Read<F::Record>> {
+        match &mut self.0 {
+            Kind::File(file) => file.read_generally(),
+            Kind::Pipe(pipe) => pipe.read(),
+        }
+    }
+}
+
 impl<F: Format> SplitReader for Reader<F> {
     type Record = F::Record;
     type Position = FilePosition;
 
-    #[inline]
     fn read(&mut self) -> Result<Read<F::Record>> {
-        match &mut self.0 {
-            Kind::File(file) => file.read(),
-            Kind::Pipe(pipe) => pipe.read(),
+        self.read_quickly().map_or_else(|| self.read_generally(), |record| Ok(Read::Record(record)))
+    }
+
+    /// A record of the fast path is not wrapped in results, each of which would copy it.
+    #[inline(always)]
+    fn read_many(&mut self, limit: usize, mut take: impl FnMut(F::Record) -> bool) -> Result<(usize, Read<()>)> {
+        for count in 0..limit {
+            let record = match self.read_quickly() {
+                Some(record) => record,
+                None => match self.read_generally()? {
+                    Read::Record(record) => record,
+                    Read::Pending => return Ok((count, Read::Pending)),
+                    Read::End => return Ok((count, Read::End)),
+                },
+            };
+            if !take(record) {
+                return Ok((count + 1, Read::Record(())));
+            }
         }
+        Ok((limit, Read::Record(())))
     }
 
     fn position(&self) -> FilePosition {

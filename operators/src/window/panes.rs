@@ -17,7 +17,7 @@ use std::marker::PhantomData;
 #[derive(Serialize, Deserialize)]
 pub(super) enum Contribution<T, K, Acc> {
     Record(T),
-    /// Stamped with the start of its pane.
+    /// Stamped with a time in its pane.
     Partial {
         key: K,
         accumulator: Acc,

@@ -17,8 +17,10 @@ use std::task::Poll;
 
 /// All partials go out when there are this many.
 const MOST_PARTIALS: usize = 16_384;
-/// When that many partials stood for hardly more records, this many records pass through before the next try.
-const RECORDS_WITHOUT: usize = 64 * MOST_PARTIALS;
+/// Whether aggregating pays is judged each time that so many partials have gone out.
+const PARTIALS_JUDGED: u64 = 8192;
+/// If they stood for hardly more records, this many records pass through before the next try.
+const RECORDS_WITHOUT: usize = 1 << 20;
 
 /// Partials cross a shuffle after this many milliseconds, so that the stage's metrics know of the windows that wait.
 const LONGEST_HELD: i64 = 1000;
@@ -53,13 +55,13 @@ pub(super) struct PreAggregate<T, Sel: KeySelector<T>, A: Aggregate<T>> {
     latest: (Pane, Partials<Sel::Key, A::Accumulator>),
     /// The other panes, in order.
     earlier: Sequence<(Pane, Partials<Sel::Key, A::Accumulator>)>,
-    /// The place in `earlier` that was used last. It is only a guess.
-    recent: usize,
     /// The keys of the last pane that went out, which the next is likely to reach.
     pane_size: usize,
     partials: usize,
     /// The records of a run that are not of the latest pane. It is empty between calls.
     put_off: Vec<(T, Stamp)>,
+    /// The partials that have gone out since the last judgement, and the records that they stood for.
+    sent: (u64, u64),
     passing_through: usize,
     watermark: Timestamp,
     standing: Standing,
@@ -77,10 +79,10 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
             grid,
             latest: (Pane::NONE, Partials::default()),
             earlier: Sequence::default(),
-            recent: 0,
             pane_size: 0,
             partials: 0,
             put_off: Vec::new(),
+            sent: (0, 0),
             passing_through: 0,
             watermark: Timestamp::MIN,
             standing: Standing::Counted,
@@ -96,33 +98,33 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
         }
     }
 
+    /// Adds a record to the partials of its pane, and returns whether it could. If not, it must pass through.
+    #[inline(never)]
+    fn try_add(&mut self, record: &T, time: Timestamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<bool> {
+        let partials = if self.latest.0.holds(time) {
+            &mut self.latest.1
+        } else {
+            let Some(place) = self.place_of(time)? else { return Ok(false) };
+            self.earlier.run_mut(place).first_mut().map_or(&mut self.latest.1, |(_, partials)| partials)
+        };
+        add(partials, self.selector.select(record), record, &self.aggregate, &mut self.partials);
+        self.send_if_many(out);
+        Ok(true)
+    }
+
     /// Handles a record of any pane.
     #[inline(never)]
     fn add_elsewhere(&mut self, record: T, stamp: Stamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result {
-        let time = stamp.required()?;
-        let partials = match self.earlier.run_mut(self.recent).first_mut() {
-            _ if self.latest.0.holds(time) => &mut self.latest.1,
-            Some((recent, partials)) if recent.holds(time) => partials,
-            _ => match self.open_pane(time)? {
-                Some(place) => {
-                    self.recent = place.min(self.earlier.len().saturating_sub(1));
-                    self.earlier.run_mut(place).first_mut().map_or(&mut self.latest.1, |(_, partials)| partials)
-                }
-                None => {
-                    out.emit(Contribution::Record(record), stamp);
-                    return Ok(());
-                }
-            },
-        };
-        add(partials, self.selector.select(&record), &record, &self.aggregate, &mut self.partials);
-        self.send_if_many(out);
+        if !self.try_add(&record, stamp.required()?, out)? {
+            out.emit(Contribution::Record(record), stamp);
+        }
         Ok(())
     }
 
     #[inline(always)]
     fn send_if_many(&mut self, out: &mut impl Chains<Out<T, Sel, A>>) {
-        if self.partials >= MOST_PARTIALS && self.send_up_to(Timestamp::MAX, out) < MOST_PARTIALS as u64 * 3 / 2 {
-            self.passing_through = RECORDS_WITHOUT;
+        if self.partials >= MOST_PARTIALS {
+            self.send_up_to(Timestamp::MAX, out);
         }
     }
 
@@ -136,36 +138,39 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
     }
 
     /// The place of the pane of `time`, counting the latest as the last; none if the record must pass through.
-    fn open_pane(&mut self, time: Timestamp) -> Result<Option<usize>> {
+    #[inline(always)]
+    fn place_of(&mut self, time: Timestamp) -> Result<Option<usize>> {
         if self.passing_through > 0 || self.standing != Standing::Counted {
             self.passing_through = self.passing_through.saturating_sub(1);
             return Ok(None);
         }
+        let place = self.earlier.partition_point(|(pane, _)| pane.end <= time);
+        if self.earlier.get(place).is_some_and(|(pane, _)| pane.holds(time)) {
+            return Ok(Some(place));
+        }
+        self.open_pane(place, time)
+    }
+
+    #[inline(never)]
+    fn open_pane(&mut self, place: usize, time: Timestamp) -> Result<Option<usize>> {
         let Some(pane) = self.grid.pane_of(time)?.filter(|pane| pane.first_fires > self.watermark) else {
             return Ok(None);
         };
-        if self.latest.0 == Pane::NONE || self.latest.0.start < pane.start {
-            let previous = std::mem::replace(
-                &mut self.latest,
-                (pane, Partials::with_room_for(std::mem::take(&mut self.pane_size))),
-            );
-            if previous.0 != Pane::NONE {
-                self.earlier.insert(self.earlier.len(), previous);
-            }
-            return Ok(Some(self.earlier.len()));
+        let mut opened = (pane, Partials::with_room_for(self.pane_size.min(MOST_PARTIALS / (1 + self.earlier.len()))));
+        let is_latest = self.latest.0 == Pane::NONE || self.latest.0.start < pane.start;
+        if is_latest {
+            std::mem::swap(&mut self.latest, &mut opened);
         }
-        let place = self.earlier.partition_point(|(own, _)| own.start < pane.start);
-        if self.earlier.get(place).is_none_or(|(own, _)| own.start != pane.start) {
-            self.earlier.insert(place, (pane, Partials::default()));
+        if opened.0 != Pane::NONE {
+            self.earlier.insert(place, opened);
         }
-        Ok(Some(place))
+        Ok(Some(if is_latest { self.earlier.len() } else { place }))
     }
 
-    /// Sends the panes that have a window which `watermark` closes, and returns how many records they stood for.
+    /// Sends the panes that have a window which `watermark` closes.
     #[inline(never)]
-    fn send_up_to(&mut self, watermark: Timestamp, out: &mut impl Chains<Out<T, Sel, A>>) -> u64 {
+    fn send_up_to(&mut self, watermark: Timestamp, out: &mut impl Chains<Out<T, Sel, A>>) {
         let is_due = |pane: &Pane| *pane != Pane::NONE && pane.first_fires <= watermark;
-        let mut sent = 0;
         loop {
             let is_earlier_due = self.earlier.get(0).is_some_and(|(pane, _)| is_due(pane));
             let (pane, partials) = match is_earlier_due.then(|| self.earlier.remove(0)).flatten() {
@@ -173,15 +178,22 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
                 None if is_due(&self.latest.0) => {
                     std::mem::replace(&mut self.latest, (Pane::NONE, Partials::default()))
                 }
-                None => return sent,
+                None => break,
             };
             // The stamp must not be the one that stands for none.
             let stamp = Stamp::at(pane.start.max(Timestamp::MIN + 1));
             self.pane_size = partials.entries().len();
             self.partials -= self.pane_size;
+            self.sent.0 += self.pane_size as u64;
             for (key, (accumulator, records)) in partials.into_entries() {
-                sent += records;
+                self.sent.1 += records;
                 out.emit(Contribution::Partial { key, accumulator, records }, stamp);
+            }
+        }
+        if self.sent.0 >= PARTIALS_JUDGED {
+            let (partials, records) = std::mem::take(&mut self.sent);
+            if records < partials * 3 / 2 {
+                self.passing_through = RECORDS_WITHOUT;
             }
         }
     }
@@ -223,6 +235,21 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
             self.add_elsewhere(record, stamp, out)?;
         }
         Ok(Flow::Ready)
+    }
+
+    #[inline(never)]
+    fn record_borrowed(&mut self, record: &T, stamp: Stamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<bool> {
+        if self.try_add(record, stamp.required()?, out)? {
+            return Ok(true);
+        }
+        // A partial for one record is cheaper than a clone of it, unless it has to allocate.
+        if std::mem::needs_drop::<A::Accumulator>() {
+            return Ok(false);
+        }
+        let (key, mut accumulator) = (self.selector.select(record).clone(), self.aggregate.create());
+        self.aggregate.add(&mut accumulator, record);
+        out.emit(Contribution::Partial { key, accumulator, records: 1 }, stamp);
+        Ok(true)
     }
 
     /// The order of records does not matter here, so the loop leaves those of other panes for afterwards.
@@ -270,7 +297,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
                 self.send_up_to(Timestamp::MAX, out);
             }
             Signal::Status(Status::Active) if self.standing == Standing::Idle => self.standing = Standing::CatchingUp,
-            Signal::EndOfData => _ = self.send_up_to(Timestamp::MAX, out),
+            Signal::EndOfData => self.send_up_to(Timestamp::MAX, out),
             _ => {}
         }
         out.signal(signal);

@@ -59,7 +59,7 @@ macro_rules! to_variant {
 pub struct Tee<A, B>(Both<A, B>);
 
 impl<A, B> Tee<A, B> {
-    /// `first` gets a clone, and `second` the record itself.
+    /// `first` is lent each record, and `second` gets it.
     pub fn new(first: A, second: B) -> Self {
         Tee(Both(first, second))
     }
@@ -81,9 +81,20 @@ impl<T: Clone, A: Push<T>, B: Push<T>> Push<T> for Tee<A, B> {
             return first.push(record, stamp);
         }
         if !first.is_void() {
-            first.push(record.clone(), stamp);
+            first.push_borrowed(&record, stamp);
         }
         second.push(record, stamp);
+    }
+
+    #[inline(always)]
+    fn push_borrowed(&mut self, record: &T, stamp: Stamp) {
+        let Both(first, second) = &mut self.0;
+        if !first.is_void() {
+            first.push_borrowed(record, stamp);
+        }
+        if !second.is_void() {
+            second.push_borrowed(record, stamp);
+        }
     }
 }
 
@@ -108,6 +119,14 @@ impl<T, A: Push<T>, B: Push<T>> Push<T> for Choice<A, B> {
     #[inline(always)]
     fn push(&mut self, record: T, stamp: Stamp) {
         to_variant!(self, push(record, stamp))
+    }
+
+    #[inline(always)]
+    fn push_borrowed(&mut self, record: &T, stamp: Stamp)
+    where
+        T: Clone,
+    {
+        to_variant!(self, push_borrowed(record, stamp))
     }
 
     #[inline]

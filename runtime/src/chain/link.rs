@@ -240,6 +240,18 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Push<In>
         }
     }
 
+    #[inline(always)]
+    fn push_borrowed(&mut self, record: &In, stamp: Stamp)
+    where
+        In: Clone,
+    {
+        if self.taken >= 0 && self.call(|operator, next| operator.record_borrowed(record, stamp, next)) != Some(false) {
+            self.taken += 1;
+        } else {
+            self.push(record.clone(), stamp);
+        }
+    }
+
     /// The operator takes the blame for panics itself, record by record, since the run holds other stages' code.
     #[inline]
     fn push_run(&mut self, run: impl Run<In>, room: RoomWatch) {

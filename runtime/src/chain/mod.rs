@@ -78,6 +78,17 @@ pub trait Push<T>: Chain {
     /// Takes a record.
     fn push(&mut self, record: T, stamp: Stamp);
 
+    /// Takes a record that the caller keeps. It is cloned unless the first operator only looks at it.
+    #[inline(always)]
+    #[doc(hidden)]
+    fn push_borrowed(&mut self, record: &T, stamp: Stamp)
+    where
+        Self: Sized,
+        T: Clone,
+    {
+        self.push(record.clone(), stamp);
+    }
+
     /// Takes records of `run` until it has no more room. It must have room to begin with.
     #[inline(never)]
     fn push_run(&mut self, run: impl Run<T>, mut room: RoomWatch)
@@ -95,6 +106,7 @@ pub trait Push<T>: Chain {
 }
 
 /// The earlier of two optional times.
+#[inline]
 pub fn earliest(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
     a.into_iter().chain(b).min()
 }

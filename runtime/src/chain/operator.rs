@@ -128,6 +128,13 @@ pub trait Operator<In, Out: Ports>: Lifecycle + 'static {
     /// Handles a record.
     fn record(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow>;
 
+    /// Handles a record without taking it, and returns whether it could. If not, it gets a clone.
+    #[inline(always)]
+    #[doc(hidden)]
+    fn record_borrowed(&mut self, _record: &In, _stamp: Stamp, _out: &mut impl Chains<Out>) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Handles records of `run` until one does not leave it and `out` ready. Override it only where that is faster.
     #[inline(never)]
     #[doc(hidden)]
