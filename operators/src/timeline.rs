@@ -47,16 +47,29 @@ impl<T> Timeline<T> {
     /// Shows the records from `first` to `last`, both included.
     #[inline(always)]
     pub fn for_each_between(&mut self, first: Timestamp, last: Timestamp, mut each: impl FnMut(Timestamp, &mut T)) {
-        let mut place = self.0.partition_point(|(time, _)| *time < first);
-        while let run @ [_, ..] = self.0.run_mut(place) {
-            place += run.len();
+        // Both ways lead to one loop, so that `each` is compiled once.
+        let (mut next, mut run) = match self.0.run_near(|(time, _)| *time < first) {
+            Some(run) if run.last().is_some_and(|(time, _)| *time > last) => (0, run),
+            _ => {
+                let place = self.place_from(first);
+                (place, self.0.run_mut(place))
+            }
+        };
+        while !run.is_empty() {
+            next += run.len();
             for (time, record) in run {
                 if *time > last {
                     return;
                 }
                 each(*time, record);
             }
+            run = self.0.run_mut(next);
         }
+    }
+
+    #[inline(never)]
+    fn place_from(&self, first: Timestamp) -> usize {
+        self.0.partition_point(|(time, _)| *time < first)
     }
 
     pub fn latest_at(&self, time: Timestamp) -> Option<&(Timestamp, T)> {

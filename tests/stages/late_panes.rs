@@ -77,16 +77,16 @@ fn config(cases: u32) -> ProptestConfig {
 }
 
 proptest! {
-    #![proptest_config(config(80))]
+    #![proptest_config(config(120))]
 
     #[test]
     fn both_paths_agree_at_every_step(
-        (slide, overlap, offset) in (1..9i64, 1..20i64, -30..30i64),
+        (slide, overlap, offset) in (1..9i64, prop_oneof![3 => 1..20i64, 1 => Just(0), 1 => -8..0i64], -30..30i64),
         lateness in prop_oneof![8 => 1..30i64, 1 => Just(i64::MAX)],
         origin in prop_oneof![-60..0i64, Just(1 << 60), Just(-1 << 60)],
         steps in steps(4, 60, 0..80),
     ) {
-        let (windows, lateness) = (sliding(millis(slide + overlap), millis(slide)).offset(millis(offset)), millis(lateness));
+        let (windows, lateness) = (sliding(millis((slide + overlap).max(1)), millis(slide)).offset(millis(offset)), millis(lateness));
         let run = |is_general| run(totals(is_general, windows, lateness), origin, &steps);
         prop_assert_eq!(run(false), run(true));
     }

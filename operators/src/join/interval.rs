@@ -389,8 +389,11 @@ where
             return Ok(());
         }
         let Sides { left, right } = &mut *entry.state;
-        let mut emit =
-            |a: &A, b: &B, stamp| (self.join)(Some(a), Some(b)).into_iter().for_each(|pair| out.emit(pair, stamp));
+        let mut emit = |a: &A, b: &B, stamp| {
+            if let Some(pair) = (self.join)(Some(a), Some(b)) {
+                out.emit(pair, stamp);
+            }
+        };
         let is_earliest = match record {
             Either::Left(a) => pair_up((a, time), &self.left, left, right, emit),
             Either::Right(b) => pair_up((b, time), &self.right, right, left, |b, a, stamp| emit(a, b, stamp)),

@@ -184,6 +184,30 @@ impl<T> Sequence<T> {
         root.found.get()
     }
 
+    /// The items from the partition point of `is_before` to the end of its run, if that point is in the run that was
+    /// used last and near the last one found. It takes a single descent.
+    #[inline(always)]
+    pub fn run_near(&mut self, is_before: impl Fn(&T) -> bool) -> Option<&mut [T]> {
+        let Sequence::Branch(root) = self else { return None };
+        let Branch { children, recent, found, .. } = &mut **root;
+        let (child, mut start) = recent.get();
+        let mut node = &mut children[child];
+        let run = loop {
+            match node {
+                Sequence::Leaf(items) => break items.as_mut_slices().0,
+                Sequence::Branch(branch) => {
+                    let (child, before) = branch.recent.get();
+                    (node, start) = (&mut branch.children[child], start + before);
+                }
+            }
+        };
+        let guess = found.get().saturating_sub(start).min(run.len());
+        let place =
+            step_to_partition(guess, |place| run.get(place).is_some_and(&is_before)).filter(|&place| place > 0)?;
+        found.set(start + place);
+        Some(&mut run[place..])
+    }
+
     /// The partition point, which may lie just beyond the end of a leaf at `place`.
     #[inline(never)]
     fn search_beyond(&self, place: usize, is_before: &impl Fn(&T) -> bool) -> usize {

@@ -17,7 +17,9 @@ fn it_holds_what_a_sorted_deque_holds_while_it_grows_and_shrinks() {
         for step in (0..).take_while(|step| *step < 3 * steps) {
             let key = step / 8 + below(spread);
             let is_before = |item: &(usize, usize)| item.0 <= key;
+            let near = sequence.run_near(is_before).and_then(|run| run.first().copied());
             let place = sequence.partition_point(is_before);
+            assert!(near.is_none() || near.as_ref() == model.get(place));
             assert_eq!(place, model.partition_point(is_before));
             let anywhere = below(model.len() + 1);
             match below(if step < steps { 40 } else { 5 }) {

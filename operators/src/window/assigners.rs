@@ -14,6 +14,10 @@ pub trait WindowAssigner<T>: Clone + Send + 'static {
     /// [`EventTime`] if the compiler is to insist on watermarks, and otherwise [`Untimed`].
     type Needs: TimeKind;
 
+    /// Whether its windows are a grid in event time, if its type tells.
+    #[doc(hidden)]
+    const IS_EVENT_TIME_GRID: Option<bool> = Some(false);
+
     /// The clock that the windows follow and are dropped by, or none if they never end.
     fn domain(&self) -> Option<TimeDomain>;
 
@@ -119,6 +123,7 @@ impl<Time> Regular<Time> {
 
 impl<T, Time: TimeKind> WindowAssigner<T> for Regular<Time> {
     type Needs = Time;
+    const IS_EVENT_TIME_GRID: Option<bool> = Some(Time::IS_EVENT_TIME);
 
     #[inline]
     fn domain(&self) -> Option<TimeDomain> {
@@ -351,6 +356,7 @@ impl<T> Clone for BoxedAssigner<T> {
 }
 
 impl<T: 'static> WindowAssigner<T> for BoxedAssigner<T> {
+    const IS_EVENT_TIME_GRID: Option<bool> = None;
     type Needs = Untimed;
 
     fn domain(&self) -> Option<TimeDomain> {

@@ -4,7 +4,7 @@ use super::assigners::GlobalWindow;
 use super::evictors::{KeepLast, NoEvictor, keep_last};
 use super::functions::{Reducing, Whole, WindowFunction};
 use super::general::WindowLogic;
-use super::stage::AggregateStage;
+use super::stage::{AggregateStage, Path};
 use super::tiers::Tiered;
 use super::triggers::{DefaultTrigger, OnCount, Purging, on_count, purging};
 use super::{Evictor, Trigger, Window, WindowAssigner, WindowResult, global};
@@ -14,7 +14,7 @@ use crate::late::{DropLate, LatePolicy, OutputLate};
 use crate::partitioning::Keyed;
 use crate::{MetBy, Outputs, Stream};
 use millstream_runtime::assembly::Node;
-use millstream_runtime::chain::Port;
+use millstream_runtime::chain::{Port, Possibility};
 use millstream_runtime::exchange::ByKey;
 use millstream_runtime::plan::{Declaration, LoopRole, StateSpec};
 use millstream_runtime::time::TimeKind;
@@ -411,9 +411,9 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, L: LatePolicy>
         Tr: Trigger<T>,
     {
         let spec = self.spec;
-        let may_share = Tr::IS_DEFAULT && G::IS_ORDER_INSENSITIVE && spec.assigner.domain() == Some(TimeDomain::Event);
+        let may_share = <Path<true, T, A, Tr, G>>::IS_POSSIBLE && spec.assigner.domain() == Some(TimeDomain::Event);
         let has_lateness = spec.lateness != Span::ZERO;
-        let panes = spec.assigner.grid().filter(|grid| may_share && (!has_lateness || grid.size > grid.slide));
+        let panes = spec.assigner.grid().filter(|_| may_share);
         // A late output needs the records themselves, and so does an update for each late record.
         let pre_aggregates = panes.is_some() && spec.may_pre_aggregate && !L::IS_OUTPUT && !has_lateness;
         // Panes with lateness have the layout of the general path, whose checkpoints they restore.

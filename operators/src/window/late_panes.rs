@@ -1,4 +1,4 @@
-//! The pane path of sliding windows that allow lateness. A pane stays until its last window is dropped.
+//! The pane path of windows that allow lateness. A pane stays until its last window is dropped.
 //!
 //! Records cross the shuffle alone, since each late one fires its windows again. A window that the watermark has passed
 //! has fired if and only if it holds a record, so no window needs a state of its own.
@@ -227,8 +227,10 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
         let time = stamp.required()?;
         let pane = self.finder.find(time)?.copied();
         let Some(pane) = pane.filter(|pane| self.cleanup_of(pane.last_fires) > entry.watermark) else {
-            // The windows overlap, so every moment has a pane, and this one is behind the watermark.
-            self.dropped += L::divert(record, stamp, out.rest());
+            // A record in a gap between windows is dropped too, but it is late only if it is behind.
+            if self.cleanup_of(time) <= entry.watermark {
+                self.dropped += L::divert(record, stamp, out.rest());
+            }
             return Ok(());
         };
         if pane.first_fires > entry.watermark

@@ -55,6 +55,8 @@ pub(super) struct PreAggregate<T, Sel: KeySelector<T>, A: Aggregate<T>> {
     latest: (Pane, Partials<Sel::Key, A::Accumulator>),
     /// The other panes, in order.
     earlier: Sequence<(Pane, Partials<Sel::Key, A::Accumulator>)>,
+    /// The place in `earlier` of the pane before the one that was used last. It is only a guess.
+    near: usize,
     /// The keys of the last pane that went out, which the next is likely to reach.
     pane_size: usize,
     partials: usize,
@@ -79,6 +81,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
             grid,
             latest: (Pane::NONE, Partials::default()),
             earlier: Sequence::default(),
+            near: 0,
             pane_size: 0,
             partials: 0,
             put_off: Vec::new(),
@@ -103,8 +106,14 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
     fn try_add(&mut self, record: &T, time: Timestamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<bool> {
         let partials = if self.latest.0.holds(time) {
             &mut self.latest.1
+        } else if let Some((step, (_, partials))) =
+            self.earlier.run_mut(self.near).iter_mut().take(3).enumerate().find(|(_, (pane, _))| pane.holds(time))
+        {
+            self.near += step / 2;
+            partials
         } else {
             let Some(place) = self.place_of(time)? else { return Ok(false) };
+            self.near = place.saturating_sub(1);
             self.earlier.run_mut(place).first_mut().map_or(&mut self.latest.1, |(_, partials)| partials)
         };
         add(partials, self.selector.select(record), record, &self.aggregate, &mut self.partials);

@@ -11,10 +11,24 @@ use crate::aggregate::Aggregate;
 use crate::late::LatePolicy;
 use crate::transform::Map;
 use millstream_runtime::assembly::{Assembly, Stage};
-use millstream_runtime::chain::{Both, Chains, Choice, Link, Port, Void};
+use millstream_runtime::chain::{Both, Chains, Choice, Link, Port, Possibility, Possible, Void};
 use millstream_runtime::exchange::ByKey;
 use millstream_runtime::state::KeyedOperator;
 use millstream_runtime::{Data, KeySelector, Span};
+use std::marker::PhantomData;
+
+/// The case that windows share panes, or with `SHARES` false that they do not. Most stages compile only one.
+pub(super) struct Path<const SHARES: bool, T, A, Tr, G>(PhantomData<(T, A, Tr, G)>);
+
+impl<const SHARES: bool, T: 'static, A: WindowAssigner<T>, Tr: Trigger<T>, G: Aggregate<T>> Possibility
+    for Path<SHARES, T, A, Tr, G>
+{
+    const IS_POSSIBLE: bool = match (Tr::IS_DEFAULT && G::IS_ORDER_INSENSITIVE, A::IS_EVENT_TIME_GRID) {
+        (false, _) => !SHARES,
+        (true, Some(is_grid)) => is_grid == SHARES,
+        (true, None) => true,
+    };
+}
 
 #[derive(Clone)]
 pub(super) struct AggregateStage<Sel, A, Tr, G, L> {
@@ -40,28 +54,34 @@ where
         assembly: &mut Assembly,
     ) -> impl Chains<Port<T>> + use<T, Sel, A, Tr, G, L, N> {
         let (context, selector, aggregate) = (assembly.context(), self.selector.clone(), self.aggregate.clone());
-        let Some(grid) = self.panes else {
-            let logic = WindowLogic::new(selector.clone(), &self.spec, Incremental(aggregate), &context);
-            let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
-            return Both(Choice::First(Choice::First(assembly.shuffle(ByKey(selector), chain))), Void);
+        let chain = match self.panes {
+            None if <Path<false, T, A, Tr, G>>::IS_POSSIBLE => {
+                let logic = WindowLogic::new(selector.clone(), &self.spec, Incremental(aggregate), &context);
+                let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
+                Choice::First(Possible::<Path<false, T, A, Tr, G>, _>::new(assembly.shuffle(ByKey(selector), chain)))
+            }
+            Some(grid) if <Path<true, T, A, Tr, G>>::IS_POSSIBLE => {
+                let chain = if self.spec.lateness == Span::ZERO {
+                    let logic = PaneLogic::<_, _, L>::new(selector.clone(), aggregate.clone(), grid);
+                    let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
+                    let shuffle = assembly.shuffle(ByKey(ContributionKey(selector.clone())), chain);
+                    let sender = assembly.sender_context();
+                    Choice::First(if self.pre_aggregates {
+                        let operator = PreAggregate::new(selector, aggregate, grid, &sender);
+                        Choice::First(Assembly::link(sender, operator, shuffle))
+                    } else {
+                        Choice::Second(Assembly::link(sender, Map(Contribution::Record), shuffle))
+                    })
+                } else {
+                    let lateness = self.spec.lateness.as_millis();
+                    let logic = LatePaneLogic::<_, _, L>::new(selector.clone(), aggregate, grid, lateness);
+                    let operator = KeyedOperator::new(logic, &context).sortable(Default::default());
+                    Choice::Second(assembly.shuffle(ByKey(selector), Link::new(context, operator, next)))
+                };
+                Choice::Second(Possible::<Path<true, T, A, Tr, G>, _>::new(chain))
+            }
+            _ => unreachable!("the types of the window rule out its path"),
         };
-        if self.spec.lateness != Span::ZERO {
-            let logic =
-                LatePaneLogic::<_, _, L>::new(selector.clone(), aggregate, grid, self.spec.lateness.as_millis());
-            let operator = KeyedOperator::new(logic, &context).sortable(Default::default());
-            let chain = Link::new(context, operator, next);
-            return Both(Choice::First(Choice::Second(assembly.shuffle(ByKey(selector), chain))), Void);
-        }
-        let logic = PaneLogic::<_, _, L>::new(selector.clone(), aggregate.clone(), grid);
-        let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
-        let shuffle = assembly.shuffle(ByKey(ContributionKey(selector.clone())), chain);
-        let sender = assembly.sender_context();
-        let head = if self.pre_aggregates {
-            let operator = PreAggregate::new(selector, aggregate, grid, &sender);
-            Choice::First(Assembly::link(sender, operator, shuffle))
-        } else {
-            Choice::Second(Assembly::link(sender, Map(Contribution::Record), shuffle))
-        };
-        Both(Choice::Second(head), Void)
+        Both(chain, Void)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Both, Chain, Flush, Order, Push, Run, Visitor};
 use crate::{RoomWatch, Signal, Stamp, Timestamp};
+use std::marker::PhantomData;
 
 /// The methods of [`Chain`] other than the count, each handed to the inner chain by the macro `$to`.
 macro_rules! delegate_chain {
@@ -42,6 +43,29 @@ macro_rules! delegate_chain {
     };
 }
 
+/// The same for the methods of [`Push`].
+macro_rules! delegate_push {
+    ($to:ident) => {
+        #[inline(always)]
+        fn push(&mut self, record: T, stamp: Stamp) {
+            $to!(self, push(record, stamp))
+        }
+
+        #[inline(always)]
+        fn push_borrowed(&mut self, record: &T, stamp: Stamp)
+        where
+            T: Clone,
+        {
+            $to!(self, push_borrowed(record, stamp))
+        }
+
+        #[inline]
+        fn push_run(&mut self, run: impl Run<T>, room: RoomWatch) {
+            $to!(self, push_run(run, room))
+        }
+    };
+}
+
 macro_rules! to_field {
     ($this:ident, $($call:tt)*) => { $this.0.$($call)* };
 }
@@ -52,6 +76,12 @@ macro_rules! to_variant {
             Choice::First(chain) => chain.$($call)*,
             Choice::Second(chain) => chain.$($call)*,
         }
+    };
+}
+
+macro_rules! to_possible {
+    ($this:ident, $($call:tt)*) => {
+        if Case::IS_POSSIBLE { $this.0.$($call)* } else { unreachable!("a chain was built for a case that was ruled out") }
     };
 }
 
@@ -116,23 +146,35 @@ impl<A: Chain, B: Chain> Chain for Choice<A, B> {
 }
 
 impl<T, A: Push<T>, B: Push<T>> Push<T> for Choice<A, B> {
-    #[inline(always)]
-    fn push(&mut self, record: T, stamp: Stamp) {
-        to_variant!(self, push(record, stamp))
-    }
+    delegate_push!(to_variant);
+}
 
-    #[inline(always)]
-    fn push_borrowed(&mut self, record: &T, stamp: Stamp)
-    where
-        T: Clone,
-    {
-        to_variant!(self, push_borrowed(record, stamp))
-    }
+/// A case that the types of a stage may rule out.
+pub trait Possibility: 'static {
+    /// Whether they leave it open.
+    const IS_POSSIBLE: bool;
+}
 
-    #[inline]
-    fn push_run(&mut self, run: impl Run<T>, room: RoomWatch) {
-        to_variant!(self, push_run(run, room))
+/// One side of a [`Choice`], whose code is compiled only if its case is possible.
+pub struct Possible<Case, C>(C, PhantomData<Case>);
+
+impl<Case, C> Possible<Case, C> {
+    /// Call it only under `if Case::IS_POSSIBLE`.
+    pub fn new(chain: C) -> Self {
+        Possible(chain, PhantomData)
     }
+}
+
+impl<Case: Possibility, C: Chain> Chain for Possible<Case, C> {
+    delegate_chain!(to_possible);
+
+    fn records_taken(&self) -> u64 {
+        to_possible!(self, records_taken())
+    }
+}
+
+impl<T, Case: Possibility, C: Push<T>> Push<T> for Possible<Case, C> {
+    delegate_push!(to_possible);
 }
 
 /// A chain behind a pointer.

@@ -9,7 +9,7 @@ mod operator;
 mod ports;
 mod run;
 
-pub use fork::{Choice, Cut, Tee, cut};
+pub use fork::{Choice, Cut, Possibility, Possible, Tee, cut};
 pub use link::Link;
 pub use operator::{Flow, Flush, Lifecycle, Operator, StageStats, each_record};
 pub use ports::{Both, Chains, Port, Ports, Void};

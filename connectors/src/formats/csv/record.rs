@@ -131,7 +131,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn decode<T: DeserializeOwned>(header: &'a Header, row: &'a Row<'a>) -> Result<T, String> {
         let record = Record { header, row, settle: spelling::settle::<T> };
         header.check_width(row).and_then(|()| T::deserialize(record)).map_err(|error| error.to_string())
@@ -240,6 +240,13 @@ impl<'de, 'name, C: Iterator<Item = (&'name str, usize)>> MapAccess<'de> for Nam
         let Some((name, column)) = self.columns.next() else { return Ok(None) };
         self.current = column;
         seed.deserialize(StrDeserializer::new(name)).map(Some)
+    }
+
+    // serde's own version is not always inlined.
+    #[inline(always)]
+    fn next_value<V: de::Deserialize<'de>>(&mut self) -> Result<V, Error> {
+        V::deserialize(self.record.cell(self.current))
+            .map_err(|error| self.record.header.in_column(self.current, error))
     }
 
     #[inline(always)]
