@@ -40,12 +40,17 @@ impl Hasher for Digest {
 }
 
 /// For each place, a key's digest and its slot. Either may be stale.
-pub(super) struct RecentKeys(Box<[(u32, u32); 1 << PLACE_BITS]>);
+type Places = [(u32, u32); 1 << PLACE_BITS];
 
-impl Default for RecentKeys {
-    fn default() -> Self {
-        RecentKeys(Box::new([(0, u32::MAX); _]))
-    }
+/// It takes no memory before its first key, which many subtasks of a wide job never get.
+#[derive(Default)]
+pub(super) struct RecentKeys(Option<Box<Places>>);
+
+/// Not inlined, or its array could enlarge the stack frame of each caller.
+#[cold]
+#[inline(never)]
+fn empty_places() -> Box<Places> {
+    Box::new([(0, u32::MAX); _])
 }
 
 #[inline(always)]
@@ -60,13 +65,26 @@ impl RecentKeys {
     #[inline(always)]
     pub fn guess(&self, key: &impl Hash) -> Option<u32> {
         let (place, digest) = place_and_digest(key);
-        let (own, slot) = self.0[place];
+        let (own, slot) = self.0.as_ref()?[place];
         (own == digest).then_some(slot)
     }
 
     #[inline(always)]
     pub fn note(&mut self, key: &impl Hash, slot: u32) {
         let (place, digest) = place_and_digest(key);
-        self.0[place] = (digest, slot);
+        self.0.get_or_insert_with(empty_places)[place] = (digest, slot);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_is_made_for_the_first_key() {
+        let mut recent = RecentKeys::default();
+        assert!(recent.guess(&7u32).is_none() && recent.0.is_none());
+        recent.note(&7u32, 3);
+        assert_eq!((recent.guess(&7u32), recent.guess(&8u32)), (Some(3), None));
     }
 }
