@@ -312,3 +312,22 @@ fn a_start_that_could_not_be_saved_is_tried_again_long_before_the_next_interval(
     IS_DOWN.store(false, Relaxed);
     assert_eq!(String::from_iter((0..10).map(|_| logs.news(&mut run))), "a");
 }
+
+#[test]
+fn a_log_that_has_long_been_quiet_is_read_on_when_it_grows_or_is_rotated() {
+    let mut logs = Logs::new("app.log", &[("app.log", "1\n2")]);
+    let (mut run, log) = (logs.start(1), logs.path("app.log"));
+    let mut news_and_silence = || {
+        let news = logs.news(&mut run);
+        let long_ago = std::time::SystemTime::now() - std::time::Duration::from_secs(60);
+        File::options().append(true).open(&log).and_then(|file| file.set_modified(long_ago)).unwrap();
+        assert_eq!([(); 3].map(|()| logs.news(&mut run)), ["", "", ""]);
+        news
+    };
+    assert_eq!(news_and_silence(), "1");
+    append(&log, "\n3");
+    assert_eq!(news_and_silence(), "2");
+    fs::rename(&log, logs.path("app.log.1")).unwrap();
+    append(&log, "4\n");
+    assert_eq!(news_and_silence(), "3 4");
+}

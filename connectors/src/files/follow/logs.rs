@@ -3,15 +3,17 @@
 use crate::files::cannot;
 use crate::files::paths::names_in;
 use crate::lock;
-use millstream_runtime::Result;
+use millstream_runtime::{Result, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, UNIX_EPOCH};
+
+const SHORTEST_TICK: Duration = Duration::from_millis(20);
 
 /// What the file system says of a file. Renaming leaves it as it is, and writing does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -33,10 +35,20 @@ impl Stamp {
         let number = since_epoch(file.created()).as_nanos() as u64;
         Stamp { number, length: file.len(), modified: since_epoch(file.modified()) }
     }
+
+    /// How long the file system's clock may give the same time to one change after another.
+    fn tick(self) -> Duration {
+        if self.modified.subsec_nanos() == 0 { Duration::from_secs(2) } else { SHORTEST_TICK }
+    }
+
+    /// Whether another change could still get the same time, by this machine's clock.
+    pub fn is_recent(self) -> bool {
+        UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(self.modified) < self.tick())
+    }
 }
 
 /// One file of a log.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     pub path: PathBuf,
     pub stamp: Stamp,
@@ -75,20 +87,19 @@ struct Listed {
     looks_final: bool,
     /// The stamp had stood for a whole tick before the listing, so any later change gives another, by any clock.
     is_final: bool,
+    /// The last poll for which the stamp was compared.
+    checked_for: Option<Timestamp>,
     logs: HashMap<String, Vec<String>>,
 }
-
-/// How long the file system's clock may give the same time to one change after another.
-fn tick_of(stamp: Stamp) -> Duration {
-    if stamp.modified.subsec_nanos() == 0 { Duration::from_secs(2) } else { SHORTEST_TICK }
-}
-
-const SHORTEST_TICK: Duration = Duration::from_millis(20);
 
 impl Listed {
     /// Whether it can stand for a new listing of a folder that has `stamp`.
     fn serves(&self, stamp: Stamp, is_fresh: bool) -> bool {
         self.stamp == stamp && (self.is_final || (self.looks_final && !is_fresh))
+    }
+
+    fn rotated_names(&self, log: &Path) -> Vec<String> {
+        self.logs.get(name_of(log)).cloned().unwrap_or_default()
     }
 
     fn new(folder: &Path, stamp: Stamp, before: Option<&Listed>, now: Instant) -> Result<Listed> {
@@ -98,7 +109,7 @@ impl Listed {
         for name in names_in(folder)?.into_iter().filter(|name| split_name(name).0 != name) {
             logs.entry(split_name(&name).0.into()).or_default().push(name);
         }
-        Ok(Listed { stamp, since, looks_final, is_final: now - since >= tick_of(stamp), logs })
+        Ok(Listed { stamp, since, looks_final, is_final: now - since >= stamp.tick(), checked_for: None, logs })
     }
 }
 
@@ -109,13 +120,27 @@ pub struct Folders(Mutex<HashMap<PathBuf, Listed>>);
 impl Folders {
     /// The files of `log`, oldest first. Unless `is_fresh`, a rotated one that has only just appeared may be missing.
     pub fn members(&self, log: &Path, is_fresh: bool) -> Result<Vec<Member>> {
-        let mut names = self.rotated_names(log, is_fresh)?;
+        Self::members_among(log, self.rotated_names(log, is_fresh)?)
+    }
+
+    /// Like [`Folders::members`], but the folder is looked at only once for all the logs that ask at `poll`.
+    pub fn members_at(&self, log: &Path, poll: Timestamp) -> Result<Vec<Member>> {
+        let folder = log.parent().unwrap_or(log);
+        let checked = lock(&self.0)
+            .get_mut(folder)
+            .and_then(|listed| (listed.checked_for.replace(poll) == Some(poll)).then(|| listed.rotated_names(log)));
+        Self::members_among(log, checked.map_or_else(|| self.rotated_names(log, false), Ok)?)
+    }
+
+    fn members_among(log: &Path, mut names: Vec<String>) -> Result<Vec<Member>> {
         names.push(name_of(log).into());
-        let known = HashSet::<&str>::from_iter(names.iter().map(String::as_str));
+        names.sort_unstable();
         // While a file is being compressed, both exist.
         let is_unfinished = |name: &&String| {
             let plain = without_compression(name);
-            plain != *name && known.contains(plain) && log.with_file_name(plain).exists()
+            plain != *name
+                && names.binary_search_by(|other| other.as_str().cmp(plain)).is_ok()
+                && log.with_file_name(plain).exists()
         };
         let mut members = Vec::new();
         for path in names.iter().filter(|name| !is_unfinished(name)).map(|name| log.with_file_name(name)) {
@@ -144,13 +169,24 @@ impl Folders {
             let listed = Listed::new(folder, stamp, before, Instant::now())?;
             folders.insert(folder.to_owned(), listed);
         }
-        Ok(folders[folder].logs.get(name_of(log)).cloned().unwrap_or_default())
+        Ok(folders[folder].rotated_names(log))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[cfg(unix)]
+    #[test]
+    fn a_folder_is_looked_at_once_for_each_poll() {
+        let (folder, folders) = (tempfile::tempdir().unwrap(), Folders::default());
+        let files_at = |poll| folders.members_at(&folder.path().join("a.log"), poll).unwrap().len();
+        assert_eq!([1, 2].map(files_at), [0, 0]);
+        std::fs::write(folder.path().join("a.log.1"), "").unwrap();
+        File::open(&folder).and_then(|folder| folder.set_modified(UNIX_EPOCH)).unwrap();
+        assert_eq!([2, 3].map(files_at), [0, 1]);
+    }
 
     #[test]
     fn a_listing_serves_every_log_once_its_stamp_has_stood_for_a_tick() {

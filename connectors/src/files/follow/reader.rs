@@ -67,6 +67,8 @@ pub struct LogReader<F> {
     unfinished: Option<Stamp>,
     /// It has found nothing, and does not look again before this time.
     rests_until: Option<Timestamp>,
+    /// The files as they were when the last look found nothing in them. While they stay so, none is touched.
+    quiet: Option<Vec<Member>>,
     is_absent: bool,
 }
 
@@ -96,6 +98,7 @@ impl<F: Format> LogReader<F> {
             open,
             unfinished,
             rests_until,
+            quiet: None,
             is_absent: false,
         })
     }
@@ -130,7 +133,14 @@ impl<F: Format> LogReader<F> {
                 open.handle.is_sealed.store(is_over, Relaxed);
                 return Ok(is_over);
             }
-            _ if are_all_present && are_others_settled => return Ok(false),
+            (open, _) if are_all_present && are_others_settled => {
+                let is_read = |open: &Open<F>| {
+                    let Cursor { stamp, left, .. } = open.cursor;
+                    left != Left::Records && !stamp.is_recent() && stamps.contains(&stamp)
+                };
+                self.quiet = (!members.is_empty() && open.as_ref().is_none_or(is_read)).then_some(members);
+                return Ok(false);
+            }
             _ => self.close(),
         }
         // A cursor that has read nothing would fit any file.
@@ -306,7 +316,13 @@ impl<F: Format> SplitReader for LogReader<F> {
         if self.rests_until.is_some_and(|until| self.context.now() < until) {
             return Ok(self.rest());
         }
-        self.rests_until = None;
+        if let Some(poll) = self.rests_until.take()
+            && let Some(quiet) = self.quiet.take()
+            && self.folders.members_at(&self.log, poll)? == quiet
+        {
+            self.quiet = Some(quiet);
+            return Ok(self.rest());
+        }
         // A look may find a file that turns out to have nothing, so their number is bounded.
         for _ in 0..16 {
             if let Some(open) = &mut self.open {
