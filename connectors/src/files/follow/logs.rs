@@ -104,12 +104,13 @@ impl Listed {
 
     fn new(folder: &Path, stamp: Stamp, before: Option<&Listed>, now: Instant) -> Result<Listed> {
         let since = before.filter(|before| before.stamp == stamp).map_or(now, |before| before.since);
+        let checked_for = before.and_then(|before| before.checked_for);
         let looks_final = !UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(stamp.modified) < SHORTEST_TICK);
         let mut logs = HashMap::<String, Vec<String>>::new();
         for name in names_in(folder)?.into_iter().filter(|name| split_name(name).0 != name) {
             logs.entry(split_name(&name).0.into()).or_default().push(name);
         }
-        Ok(Listed { stamp, since, looks_final, is_final: now - since >= stamp.tick(), checked_for: None, logs })
+        Ok(Listed { stamp, since, looks_final, is_final: now - since >= stamp.tick(), checked_for, logs })
     }
 }
 
