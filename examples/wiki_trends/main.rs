@@ -83,10 +83,12 @@ fn trends(args: &Args) -> Job {
                 }
             });
 
+        // Sessions shuffle each record, so it is first cut down to what they use.
         let sessions = humans
-            .key_by(|e| &e.user)
+            .map(|e| (e.user, e.delta))
+            .key_by(|(user, _)| user)
             .window(session(minutes(30)))
-            .aggregate((count(), sum(|e| e.delta)))
+            .aggregate((count(), sum(|&(_, delta)| delta)))
             .uid("sessions")
             .map(|r| row(r.window, Trend::Session { user: r.key, edits: r.value.0, delta: r.value.1 }));
 

@@ -20,6 +20,15 @@ impl<T> Timeline<T> {
         self.0.is_empty()
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &(Timestamp, T)> {
+        self.0.iter()
+    }
+
     /// Returns whether the record is now the earliest.
     #[inline(always)]
     pub fn insert(&mut self, time: Timestamp, record: T) -> bool {
@@ -79,7 +88,7 @@ impl<T> Timeline<T> {
 
 impl<T: Serialize> Serialize for Timeline<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter())
+        serializer.collect_seq(self.iter())
     }
 }
 

@@ -1,12 +1,12 @@
-//! Looks at 16 bytes at once. Each function gives one bit for each byte, the lowest for the first.
+//! Looks at many bytes at once. Each function gives one bit for each byte, the lowest for the first.
 //!
-//! All intrinsics of the readers and writers are here. They are those of SSE2, which every x86-64 processor has, so no
-//! compiler flag is needed. Other processors, and the feature `portable`, use arithmetic on words.
+//! All intrinsics of the readers and writers are here. They need no compiler flag: every x86-64 processor has SSE2, and
+//! AVX2 is detected when the program runs. Other processors, and the feature `portable`, use arithmetic on words.
 
 #[cfg(any(not(target_arch = "x86_64"), feature = "portable"))]
 use portable as chosen;
 #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
-use sse2 as chosen;
+use x86 as chosen;
 
 pub(super) type Vector = [u8; 16];
 
@@ -32,18 +32,32 @@ pub(super) fn string_stops(bytes: &Vector) -> u16 {
     chosen::string_stops(bytes)
 }
 
-/// The places of any of `wanted`.
+/// Looks at 64 bytes at once, with the best instructions that the processor has.
 #[cfg(feature = "files")]
-#[inline(always)]
-pub(super) fn any_of<const N: usize>(bytes: &Vector, wanted: [u8; N]) -> u16 {
-    chosen::any_of(bytes, wanted)
+#[derive(Clone, Copy)]
+pub(super) struct Scanner {
+    // Invariant: it is set only if the processor has AVX2.
+    #[cfg_attr(any(not(target_arch = "x86_64"), feature = "portable"), expect(dead_code))]
+    is_wide: bool,
 }
 
-/// Runs `work`, which must be inlined, with the instructions for bits and wide vectors if the processor has them.
 #[cfg(feature = "files")]
-#[inline(always)]
-pub(super) fn with_best_instructions<T>(work: impl FnOnce() -> T) -> T {
-    chosen::with_best_instructions(work)
+impl Scanner {
+    /// `work` is compiled for each set of instructions, so it must be inlined.
+    #[inline(always)]
+    pub fn with<T>(work: impl FnOnce(Scanner) -> T) -> T {
+        chosen::with_scanner(work)
+    }
+
+    /// The places of any of `wanted`.
+    #[inline(always)]
+    pub fn any_of<const N: usize>(self, bytes: &[u8; 64], wanted: [u8; N]) -> u64 {
+        #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
+        if self.is_wide {
+            return x86::any_of_wide(self, bytes, wanted);
+        }
+        across(bytes, |vector| chosen::any_of(vector, wanted))
+    }
 }
 
 /// Joins the bits of up to four vectors.
@@ -58,7 +72,7 @@ pub(super) fn across<const BYTES: usize>(bytes: &[u8; BYTES], bits_of: impl Fn(&
 
 #[cfg(all(target_arch = "x86_64", any(test, not(feature = "portable"))))]
 #[expect(unsafe_code, reason = "intrinsics")]
-mod sse2 {
+mod x86 {
     // SAFETY: SSE2 is a part of x86-64, and the only access to memory is the unaligned load of a whole `Vector`.
 
     use super::Vector;
@@ -105,21 +119,39 @@ mod sse2 {
 
     #[cfg(all(feature = "files", not(feature = "portable")))]
     #[inline(always)]
-    pub fn with_best_instructions<T>(work: impl FnOnce() -> T) -> T {
+    pub fn any_of_wide<const N: usize>(scanner: super::Scanner, bytes: &[u8; 64], wanted: [u8; N]) -> u64 {
+        assert!(scanner.is_wide);
+        let mut bits = 0;
+        for (index, half) in bytes.as_chunks::<32>().0.iter().enumerate() {
+            // SAFETY: a wide scanner shows that the processor has AVX2, and the load is of a whole chunk.
+            unsafe {
+                let (half, mut found) = (_mm256_loadu_si256(half.as_ptr().cast()), _mm256_setzero_si256());
+                for byte in wanted {
+                    found = _mm256_or_si256(found, _mm256_cmpeq_epi8(half, _mm256_set1_epi8(byte.cast_signed())));
+                }
+                bits |= u64::from(_mm256_movemask_epi8(found).cast_unsigned()) << (32 * index);
+            }
+        }
+        bits
+    }
+
+    #[cfg(all(feature = "files", not(feature = "portable")))]
+    #[inline(always)]
+    pub fn with_scanner<T>(work: impl FnOnce(super::Scanner) -> T) -> T {
         #[target_feature(enable = "avx2,bmi1,popcnt")]
-        fn extended<T>(work: impl FnOnce() -> T) -> T {
-            work()
+        fn wide<T>(work: impl FnOnce(super::Scanner) -> T) -> T {
+            work(super::Scanner { is_wide: true })
         }
 
         #[inline(never)]
-        fn basic<T>(work: impl FnOnce() -> T) -> T {
-            work()
+        fn narrow<T>(work: impl FnOnce(super::Scanner) -> T) -> T {
+            work(super::Scanner { is_wide: false })
         }
 
-        let has_them =
+        let is_wide =
             is_x86_feature_detected!("avx2") & is_x86_feature_detected!("bmi1") & is_x86_feature_detected!("popcnt");
         // SAFETY: the processor has just been found to have these instructions.
-        if has_them { unsafe { extended(work) } } else { basic(work) }
+        if is_wide { unsafe { wide(work) } } else { narrow(work) }
     }
 }
 
@@ -171,8 +203,8 @@ mod portable {
 
     #[cfg(all(feature = "files", any(not(target_arch = "x86_64"), feature = "portable")))]
     #[inline(never)]
-    pub fn with_best_instructions<T>(work: impl FnOnce() -> T) -> T {
-        work()
+    pub fn with_scanner<T>(work: impl FnOnce(super::Scanner) -> T) -> T {
+        work(super::Scanner { is_wide: false })
     }
 }
 
@@ -204,6 +236,15 @@ mod tests {
     }
 
     #[test]
+    #[cfg(feature = "files")]
+    fn a_scanner_finds_what_a_loop_finds() {
+        for place in 0..64 {
+            let bytes = std::array::from_fn(|own| if own == place || own == 40 { b',' } else { 128 + own as u8 });
+            assert_eq!(Scanner::with(|scanner| scanner.any_of(&bytes, *b"\n,")), 1 << place | 1 << 40);
+        }
+    }
+
+    #[test]
     fn the_portable_path_finds_what_a_loop_finds() {
         finds_what_a_loop_finds!(portable);
     }
@@ -211,6 +252,6 @@ mod tests {
     #[test]
     #[cfg(target_arch = "x86_64")]
     fn the_intrinsics_find_what_a_loop_finds() {
-        finds_what_a_loop_finds!(sse2);
+        finds_what_a_loop_finds!(x86);
     }
 }

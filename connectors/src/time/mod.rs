@@ -3,6 +3,7 @@
 //! [`IsoTime`] reads only what can mean one instant. Where the text leaves something open, the type says it:
 //! `Time<Utc>`, `Time<EpochSeconds>`, `Time<DayFirst<Utc>>`, or `Time` of [`TimeRules`] of your own.
 
+mod instant;
 mod parse;
 mod rfc3339;
 mod rules;
@@ -12,6 +13,7 @@ pub use rules::{
     Utc,
 };
 
+use instant::Instant;
 use millstream_runtime::{IntoTimestamp, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::fmt;
@@ -26,18 +28,22 @@ pub type IsoTime = Time<Strict>;
 /// An instant that is read as [`IsoTime`] is, and in the further ways that its rules allow. It is always written as in
 /// RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Time<Rules>(jiff::Timestamp, PhantomData<Rules>);
+pub struct Time<Rules>(Instant, PhantomData<Rules>);
 
 impl<Rules> Time<Rules> {
+    fn at(instant: jiff::Timestamp) -> Self {
+        Time(instant.into(), PhantomData)
+    }
+
     /// The instant at `millis` since the epoch, if it is within the years -9999 to 9999.
     pub fn from_millis(millis: Timestamp) -> Option<Self> {
-        jiff::Timestamp::from_millisecond(millis).ok().map(|instant| Time(instant, PhantomData))
+        jiff::Timestamp::from_millisecond(millis).ok().map(Time::at)
     }
 
     /// Milliseconds since the epoch, rounded down, so that an instant never moves into a later window.
     #[inline]
     pub fn as_millis(&self) -> Timestamp {
-        self.0.as_second() * 1000 + i64::from(self.0.subsec_nanosecond().div_euclid(1_000_000))
+        self.0.second * 1000 + i64::from(self.0.nanos / 1_000_000)
     }
 }
 
@@ -62,14 +68,14 @@ impl<Rules: TimeRules> FromStr for Time<Rules> {
     fn from_str(text: &str) -> Result<Self, String> {
         match rfc3339::parse(text, matches!(Rules::ZONE, Some("UTC"))) {
             Some(instant) => Ok(Time(instant, PhantomData)),
-            None => parse::any_spelling::<Rules>(text).map(|instant| Time(instant, PhantomData)),
+            None => parse::any_spelling::<Rules>(text).map(Time::at),
         }
     }
 }
 
 impl<Rules> fmt::Display for Time<Rules> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        fmt::Display::fmt(&self.0, f)
     }
 }
 
@@ -108,7 +114,7 @@ impl<Rules: TimeRules> de::Visitor<'_> for Spelling<Rules> {
 
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self::Value, E> {
         let instant = Rules::EPOCH_UNIT.and_then(|unit| parse::since_epoch(i128::from(number) * unit.nanos()));
-        instant.map_or_else(|| self.visit_str(&number.to_string()), |instant| Ok(Time(instant, PhantomData)))
+        instant.map_or_else(|| self.visit_str(&number.to_string()), |instant| Ok(Time::at(instant)))
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
@@ -181,6 +187,9 @@ mod tests {
     #[test]
     fn a_fraction_rounds_down_before_the_epoch_too() {
         assert_eq!(read::<Strict>("1969-12-31T23:59:59.9995Z"), Ok(-1));
+        for text in ["1969-12-31T23:59:59.9995Z", "0001-01-01T00:00:00.25Z", "9999-12-30T22:00:00Z"] {
+            assert_eq!(text.parse::<IsoTime>().unwrap().to_string(), text);
+        }
     }
 
     #[test]

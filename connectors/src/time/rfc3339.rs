@@ -1,6 +1,6 @@
 //! The fast path for reading times: `2015-09-12T00:46:58.771Z` and its closest relatives.
 
-use jiff::Timestamp;
+use super::Instant;
 
 /// Reads eight bytes against a `pattern` of zeros and marks. Gives, in each byte, the two-digit number that starts there.
 #[inline(always)]
@@ -18,7 +18,7 @@ fn two_digits(tens: u8, ones: u8) -> Option<u32> {
     (tens.is_ascii_digit() & ones.is_ascii_digit()).then(|| u32::from(tens - b'0') * 10 + u32::from(ones - b'0'))
 }
 
-/// The days from 1970 to a date from the year 1000 on, if it exists.
+/// The days from 1970 to a date of the years 1000 to 9998, if it exists.
 #[inline(always)]
 fn days_since_epoch(year: u32, month: u8, day: u32) -> Option<i64> {
     /// Each month's length, and the days before it in a year that starts in March and so ends with its leap day.
@@ -38,7 +38,7 @@ fn days_since_epoch(year: u32, month: u8, day: u32) -> Option<i64> {
     ];
     let &(length, before) = MONTHS.get(usize::from(month).wrapping_sub(1))?;
     let is_leap = || year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-    if year < 1000 || !(1..=length.into()).contains(&day) || ((month, day) == (2, 29) && !is_leap()) {
+    if !(1000..9999).contains(&year) || !(1..=length.into()).contains(&day) || ((month, day) == (2, 29) && !is_leap()) {
         return None;
     }
     let years = year - u32::from(month <= 2);
@@ -59,7 +59,7 @@ fn fraction(rest: &[u8]) -> Option<(u32, &[u8])> {
 
 /// Gives none for anything unusual, such as a leap second. `is_utc` says that a time with no offset is in UTC.
 #[inline]
-pub fn parse(text: &str, is_utc: bool) -> Option<Timestamp> {
+pub fn parse(text: &str, is_utc: bool) -> Option<Instant> {
     let (head, rest) = text.as_bytes().split_first_chunk::<19>()?;
     let [century, _, year, _, _, month, ..] = pairs(head, b"0000-00-")?;
     let [hour, _, _, minute, _, _, second, _] = pairs(&head[11..], b"00:00:00")?;
@@ -84,7 +84,7 @@ pub fn parse(text: &str, is_utc: bool) -> Option<Timestamp> {
         _ => return None,
     };
     let clock = i64::from(hour) * 3600 + i64::from(minute) * 60 + i64::from(second);
-    Timestamp::new(days * 86_400 + clock - offset, nanos.cast_signed()).ok()
+    Some(Instant { second: days * 86_400 + clock - offset, nanos })
 }
 
 #[cfg(test)]
@@ -101,7 +101,7 @@ mod tests {
             (1800..2200).flat_map(|y| (0..14).flat_map(move |m| [0, 1, 28, 29, 30, 31, 32].map(|d| (y, m, d))))
         {
             let text = format!("{year}-{month:02}-{day:02}T23:59:59.5Z");
-            assert_eq!(parse(&text, false), text.parse().ok(), "{text}");
+            assert_eq!(parse(&text, false), text.parse::<jiff::Timestamp>().ok().map(Instant::from), "{text}");
         }
     }
 
@@ -110,16 +110,16 @@ mod tests {
 
         #[test]
         fn it_gives_what_the_general_code_gives_or_nothing(
-            text in "(0999|1000|1969|1970|20[0-9]{2}|9999)-(0[1-9]|1[0-3])-[0-3][0-9][T t][0-2][0-9]:[0-6][0-9]:[0-6][0-9](\\.[0-9]{0,10})?(Z|z|[+-][0-2][0-9]:[0-6][0-9])?",
+            text in "(0999|1000|1969|1970|20[0-9]{2}|9998|9999)-(0[1-9]|1[0-3])-[0-3][0-9][T t][0-2][0-9]:[0-6][0-9]:[0-6][0-9](\\.[0-9]{0,10})?(Z|z|[+-][0-2][0-9]:[0-6][0-9])?",
             damage in prop::option::weighted(0.3, (0..19usize, "[ -:A-Z]")),
         ) {
             let mut text = text;
             damage.into_iter().for_each(|(at, other)| text.replace_range(at..=at, &other));
             if let Some(instant) = parse(&text, false) {
-                prop_assert_eq!(Ok(instant), any_spelling::<Strict>(&text));
+                prop_assert_eq!(Ok(instant), any_spelling::<Strict>(&text).map(Instant::from));
             }
             if let Some(instant) = parse(&text, true) {
-                prop_assert_eq!(Ok(instant), any_spelling::<Utc>(&text));
+                prop_assert_eq!(Ok(instant), any_spelling::<Utc>(&text).map(Instant::from));
             }
         }
     }

@@ -1,10 +1,10 @@
 //! The interval join: pairs records of one key whose timestamps are close.
 
+use super::side::Side;
 use super::{Pair, SameKey};
 use crate::inputs::join_inputs;
 use crate::late::{DropLate, LatePolicy, OutputLate, late_stats};
 use crate::partitioning::Keyed;
-use crate::timeline::Timeline;
 use crate::{Either, Provides, Stream};
 use millstream_runtime::chain::{Chains, Lifecycle, Port, StageStats, earliest};
 use millstream_runtime::input::WatermarkMode;
@@ -78,16 +78,15 @@ impl Reach {
     /// When the earliest record can match no more.
     #[inline]
     fn expiry<T>(&self, side: &Side<T>) -> Option<Timestamp> {
-        side.time_at(0).map(|time| time.saturating_add_unsigned(self.lifetime))
+        side.earliest_time().map(|time| time.saturating_add_unsigned(self.lifetime))
     }
 
     /// Drops some of the expired records that emit nothing. Every timer up to the watermark fires before the next
     /// record comes, so it makes no difference that they go ahead of their turn.
     #[inline]
     fn drop_silent<T>(&self, side: &mut Side<T>, watermark: Timestamp) {
-        side.trim(|time, (_, is_matched)| {
-            time.saturating_add_unsigned(self.lifetime) > watermark || (self.is_outer && !is_matched)
-        });
+        let has_expired = |time: Timestamp| time.saturating_add_unsigned(self.lifetime) <= watermark;
+        side.drop_silent(has_expired, |(_, is_matched)| *is_matched || !self.is_outer);
     }
 }
 
@@ -299,9 +298,6 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, PB, L: LatePolicy>
     }
 }
 
-/// Each record is kept with whether it has found a partner.
-type Side<T> = Timeline<(T, bool)>;
-
 // Invariant: the key's timer is at the earlier of the two sides' expiries.
 #[derive(Serialize, Deserialize)]
 struct Sides<A, B> {
@@ -311,11 +307,11 @@ struct Sides<A, B> {
 
 impl<A, B> Default for Sides<A, B> {
     fn default() -> Self {
-        Sides { left: Timeline::default(), right: Timeline::default() }
+        Sides { left: Side::default(), right: Side::default() }
     }
 }
 
-/// Stores `record`, and shows it with each partner in its reach. Returns whether it is the earliest of its side.
+/// Stores `record`, and shows it with each partner in its reach. Returns whether it may be the earliest of its side.
 #[inline(always)]
 fn pair_up<Own, Other>(
     (record, time): (Own, Timestamp),
@@ -404,7 +400,7 @@ where
         Ok(())
     }
 
-    /// Drops the record that expires first, and a bounded number of others that emit nothing.
+    /// Drops a bounded number of the records that emit nothing, and then the one that is due, if it is still there.
     fn timer(
         &mut self,
         timer: Timer,
@@ -412,17 +408,20 @@ where
         out: &mut impl Chains<Port<U, L::Ports<Either<A, B>>>>,
     ) -> Result {
         fn unmatched<T>(side: &mut Side<T>) -> Option<T> {
-            side.pop_earliest().and_then(|(_, (record, is_matched))| (!is_matched).then_some(record))
+            side.pop_expired().and_then(|(record, is_matched)| (!is_matched).then_some(record))
         }
-        let Sides { left, right } = &mut *entry.state;
-        let result = if self.left.expiry(left).is_some_and(|expiry| expiry <= timer.time) {
+        let (Sides { left, right }, watermark) = (&mut *entry.state, entry.watermark.max(timer.time));
+        self.left.drop_silent(left, watermark);
+        self.right.drop_silent(right, watermark);
+        let is_due = |expiry: Option<Timestamp>| expiry.is_some_and(|expiry| expiry <= timer.time);
+        let result = if is_due(self.left.expiry(left)) {
             unmatched(left).and_then(|a| (self.join)(Some(&a), None))
-        } else {
+        } else if is_due(self.right.expiry(right)) {
             unmatched(right).and_then(|b| (self.join)(None, Some(&b)))
+        } else {
+            None
         };
         result.into_iter().for_each(|result| out.emit(result, Stamp::at(timer.time)));
-        self.left.drop_silent(left, entry.watermark);
-        self.right.drop_silent(right, entry.watermark);
         self.await_expiry(entry);
         Ok(())
     }

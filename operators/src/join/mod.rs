@@ -4,6 +4,7 @@ mod as_of;
 mod connect;
 mod interval;
 mod pair;
+mod side;
 mod window;
 
 pub use connect::Connected;

@@ -102,7 +102,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> PreAggregate<T, Sel, A> {
     }
 
     /// Adds a record to the partials of its pane, and returns whether it could. If not, it must pass through.
-    #[inline(never)]
+    #[inline(always)]
     fn try_add(&mut self, record: &T, time: Timestamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<bool> {
         let partials = if self.latest.0.holds(time) {
             &mut self.latest.1
@@ -247,18 +247,23 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>> Operator<T, Out<T, Sel, A
     }
 
     #[inline(never)]
-    fn record_borrowed(&mut self, record: &T, stamp: Stamp, out: &mut impl Chains<Out<T, Sel, A>>) -> Result<bool> {
+    fn record_borrowed(
+        &mut self,
+        record: &T,
+        stamp: Stamp,
+        out: &mut impl Chains<Out<T, Sel, A>>,
+    ) -> Result<Option<Flow>> {
         if self.try_add(record, stamp.required()?, out)? {
-            return Ok(true);
+            return Ok(Some(Flow::Ready));
         }
         // A partial for one record is cheaper than a clone of it, unless it has to allocate.
         if std::mem::needs_drop::<A::Accumulator>() {
-            return Ok(false);
+            return Ok(None);
         }
         let (key, mut accumulator) = (self.selector.select(record).clone(), self.aggregate.create());
         self.aggregate.add(&mut accumulator, record);
         out.emit(Contribution::Partial { key, accumulator, records: 1 }, stamp);
-        Ok(true)
+        Ok(Some(Flow::Ready))
     }
 
     /// The order of records does not matter here, so the loop leaves those of other panes for afterwards.

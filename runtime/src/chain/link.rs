@@ -245,11 +245,16 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Push<In>
     where
         In: Clone,
     {
-        if self.taken >= 0 && self.call(|operator, next| operator.record_borrowed(record, stamp, next)) != Some(false) {
-            self.taken += 1;
+        let outcome = if self.taken < 0 {
+            Some(None)
         } else {
-            self.push(record.clone(), stamp);
+            self.call(|operator, next| operator.record_borrowed(record, stamp, next))
+        };
+        if outcome == Some(None) {
+            return self.push(record.clone(), stamp);
         }
+        self.taken += 1;
+        self.note(outcome.flatten());
     }
 
     /// The operator takes the blame for panics itself, record by record, since the run holds other stages' code.

@@ -10,6 +10,8 @@ use std::task::Poll;
 /// How an operator stands after a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+// As wide as a pointer, a `Result<Flow>` is returned in two registers. Reading a byte back as a word would stall.
+#[repr(usize)]
 pub enum Flow {
     /// It wants more input.
     Ready,
@@ -128,11 +130,11 @@ pub trait Operator<In, Out: Ports>: Lifecycle + 'static {
     /// Handles a record.
     fn record(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow>;
 
-    /// Handles a record without taking it, and returns whether it could. If not, it gets a clone.
+    /// Handles a record without taking it, or gives none, and then gets a clone.
     #[inline(always)]
     #[doc(hidden)]
-    fn record_borrowed(&mut self, _record: &In, _stamp: Stamp, _out: &mut impl Chains<Out>) -> Result<bool> {
-        Ok(false)
+    fn record_borrowed(&mut self, _record: &In, _stamp: Stamp, _out: &mut impl Chains<Out>) -> Result<Option<Flow>> {
+        Ok(None)
     }
 
     /// Handles records of `run` until one does not leave it and `out` ready. Override it only where that is faster.

@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, Hasher};
 use std::hint::black_box;
 
 const CACHED_KEYS: usize = 16_384;
+const FEW_KEYS: usize = 128;
 
 /// Keys are cold by the time that they are removed, so they leave the index in groups, whose cache misses overlap.
 const REMOVED_TOGETHER: usize = 64;
@@ -67,6 +68,7 @@ impl<K: Key, V> Slots<K, V> {
         self.slots.len() as u32
     }
 
+    #[inline(always)]
     pub fn get(&self, slot: u32) -> Option<&(K, V)> {
         self.slots.get(slot as usize)?.as_ref()
     }
@@ -84,10 +86,23 @@ impl<K: Key, V> Slots<K, V> {
         self.slots.into_iter().flatten()
     }
 
+    /// A key with text costs as much to digest as to hash, so among many, the table of recent keys only adds a cache miss.
+    #[inline(always)]
+    pub fn notes_recent(&self) -> bool {
+        !std::mem::needs_drop::<K>() || self.slots.len() <= FEW_KEYS
+    }
+
     /// The slot of a key that was found not long ago.
     #[inline(always)]
     pub fn find_recent(&self, key: &K) -> Option<u32> {
         self.recent.guess(key).filter(|&slot| self.key(slot) == Some(key))
+    }
+
+    /// The slot of a key that is present, if `is_wanted` holds for its value.
+    #[inline(always)]
+    pub fn find(&self, key: &K, is_wanted: impl Fn(&V) -> bool) -> Option<u32> {
+        self.index
+            .find(self.hash(key), |slot| self.get(slot).is_some_and(|(own, value)| own == key && is_wanted(value)))
     }
 
     pub fn forget_recent(&mut self) {
@@ -101,7 +116,9 @@ impl<K: Key, V> Slots<K, V> {
             Some(slot) => slot,
             None => self.insert(key, make, hash)?,
         };
-        self.recent.note(key, slot);
+        if self.notes_recent() {
+            self.recent.note(key, slot);
+        }
         Ok(slot)
     }
 

@@ -58,6 +58,9 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     /// all are forgotten when an epoch ends.
     #[inline(always)]
     pub fn find_ready(&self, key: &K) -> Option<u32> {
+        if !self.slots.notes_recent() {
+            return self.slots.find(key, |slot| slot.written == self.changes.epoch());
+        }
         self.slots.find_recent(key)
     }
 
@@ -115,8 +118,10 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
 
     /// Keys are cold by the time that their timers fire.
     pub fn warm_due(&self, domain: TimeDomain, limit: Timestamp) {
-        const MOST_WARMED: usize = 1024;
-        if !self.slots.fit_in_cache() {
+        const MOST_WARMED: usize = 2048;
+        // Reading a file passes much through the cache between two watermarks, so even few slots leave it.
+        const FEW_BYTES: usize = 128 << 10;
+        if !self.slots.fit_in_cache() || self.slots.len() * size_of::<(K, S)>() > FEW_BYTES {
             self.slots.warm(&self.schedules.warm_due(domain, limit, MOST_WARMED), |slot| slot.written);
         }
     }

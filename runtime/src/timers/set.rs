@@ -89,6 +89,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     pub fn reset(&mut self, time: Option<Timestamp>, tag: Tag) {
         match (&mut self.0, time) {
             (Members::Queued { at, tag: own }, Some(time)) if *own == tag && time >= *at => *at = time,
+            (Members::None, None) => {}
             (Members::None, Some(at)) => self.0 = Members::One { tag, at },
             (Members::One { tag: own, .. } | Members::Queued { tag: own, .. }, _) if *own == tag => {
                 self.0 = time.map_or(Members::None, |at| Members::One { tag, at });

@@ -23,6 +23,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 const BLOCK_BYTES: usize = 64 << 10;
 /// The buffers of all parts are written out once they hold this much.
 const MOST_BUFFERED_BYTES: usize = 8 << 20;
+/// A part is synced in the background after so many bytes, so that little is left to wait for when it ends.
+const SYNC_BYTES: u64 = 4 << 20;
 /// All parts are ended once so many folders have one.
 const MOST_OPEN_PARTS: usize = 4096;
 
@@ -217,9 +219,14 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
         }
         if open.buffer.len() >= BLOCK_BYTES {
             self.buffered -= open.buffer.len();
+            let syncs = open.part.bytes / SYNC_BYTES;
             open.write_out(self.ledger.as_ref())?;
             if P::HAS_FOLDERS {
                 open.buffer = Vec::new();
+            }
+            if open.part.bytes / SYNC_BYTES > syncs && self.chores.poll(&self.context)?.is_ready() {
+                let grown = self.spelling.clone();
+                self.sync(|spelling, _| spelling == grown)?;
             }
         }
         if self.buffered >= MOST_BUFFERED_BYTES { self.release_buffers() } else { Ok(()) }

@@ -30,7 +30,7 @@ impl Dialect {
     /// Like [`frame`](Dialect::frame) for a whole row that is a record, and none for anything else.
     #[inline]
     pub fn frame_quickly(self, unread: &[u8]) -> Option<Extent> {
-        let found = self.suits_fast_path(unread).then(|| find_row(unread, self.delimiter, |_, _| {}))??;
+        let found = self.suits_fast_path(unread).then(|| find_row(unread, self.delimiter))??;
         self.extent_of(unread, found)
     }
 

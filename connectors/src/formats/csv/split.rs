@@ -2,7 +2,7 @@
 //!
 //! It takes only rows whose quotes all open at the start of a cell and close at its end.
 
-use crate::formats::scan::{across, any_of, with_best_instructions};
+use crate::formats::scan::Scanner;
 
 const BLOCK_BYTES: usize = 64;
 
@@ -24,18 +24,27 @@ pub enum Quoting {
     Within,
 }
 
-/// Finds the row that `bytes` start with. `note` gets the place of each block, and a bit for each delimiter in it.
+/// Finds the row that `bytes` start with.
+#[inline]
+pub fn find_row(bytes: &[u8], delimiter: u8) -> Option<Found> {
+    Scanner::with(
+        #[inline(always)]
+        move |scanner| scan_row(scanner, bytes, delimiter, |_, _| {}),
+    )
+}
+
+/// `note` gets the place of each block, and a bit for each delimiter in it.
 #[inline(always)]
-pub fn find_row(bytes: &[u8], delimiter: u8, mut note: impl FnMut(usize, u64)) -> Option<Found> {
+fn scan_row(scanner: Scanner, bytes: &[u8], delimiter: u8, mut note: impl FnMut(usize, u64)) -> Option<Found> {
     let (mut at, mut padded) = (0, None);
     let mut quotes = Quotes { quoting: Quoting::None, is_inside: false, has_just_closed: false, starts_cell: true };
     loop {
         let rest = bytes.get(at..)?;
         let block: &[u8; BLOCK_BYTES] = rest.first_chunk().unwrap_or_else(|| pad(rest, &mut padded));
-        let mut delimiters = across(block, |vector| any_of(vector, [delimiter]));
-        let mut breaks = across(block, |vector| any_of(vector, *b"\n\r\""));
+        let mut delimiters = scanner.any_of(block, [delimiter]);
+        let mut breaks = scanner.any_of(block, *b"\n\r\"");
         if quotes.quoting != Quoting::None || block.get(breaks.trailing_zeros() as usize) == Some(&b'"') {
-            (delimiters, breaks) = quotes.follow(block, delimiters, breaks)?;
+            (delimiters, breaks) = quotes.follow(scanner, block, delimiters, breaks)?;
         }
         if breaks != 0 {
             note(at, delimiters & (breaks ^ (breaks - 1)));
@@ -65,8 +74,14 @@ struct Quotes {
 impl Quotes {
     /// Gives the delimiters and line breaks of a block that are outside quotes, or none for a stray quote.
     #[inline(always)]
-    fn follow(&mut self, block: &[u8; BLOCK_BYTES], delimiters: u64, quotes_and_breaks: u64) -> Option<(u64, u64)> {
-        let quotes = across(block, |vector| any_of(vector, *b"\""));
+    fn follow(
+        &mut self,
+        scanner: Scanner,
+        block: &[u8; BLOCK_BYTES],
+        delimiters: u64,
+        quotes_and_breaks: u64,
+    ) -> Option<(u64, u64)> {
+        let quotes = scanner.any_of(block, *b"\"");
         let all_breaks = quotes_and_breaks & !quotes;
         // A byte is inside if the quotes up to it, itself included, are odd in number.
         let parity = [1, 2, 4, 8, 16, 32].into_iter().fold(quotes, |bits, shift| bits ^ bits << shift);
@@ -90,16 +105,17 @@ impl Quotes {
 /// Finds the row that `bytes` start with, and its number of cells, whose ends it puts at the start of `ends`.
 #[inline]
 pub fn split_row(bytes: &[u8], delimiter: u8, ends: &mut Vec<usize>) -> Option<(Found, usize)> {
-    with_best_instructions(
+    Scanner::with(
         #[inline(always)]
-        move || split(bytes, delimiter, ends),
+        move |scanner| split(scanner, bytes, delimiter, ends),
     )
 }
 
 #[inline(always)]
-fn split(bytes: &[u8], delimiter: u8, ends: &mut Vec<usize>) -> Option<(Found, usize)> {
+fn split(scanner: Scanner, bytes: &[u8], delimiter: u8, ends: &mut Vec<usize>) -> Option<(Found, usize)> {
     let mut width = 0;
-    let found = find_row(
+    let found = scan_row(
+        scanner,
         bytes,
         delimiter,
         #[inline(always)]

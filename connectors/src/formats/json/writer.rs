@@ -382,7 +382,7 @@ impl Serializer for Name<'_> {
     type SerializeStruct = Never;
     type SerializeStructVariant = Never;
 
-    scalars!(serialize_str(&str): |bytes, text| string(bytes, text, b':'));
+    scalars!(serialize_str(&str): |bytes, text| string_in_line(bytes, text, b':'));
 
     not_text! {
         serialize_i8(i8) -> (); serialize_i16(i16) -> (); serialize_i32(i32) -> (); serialize_i64(i64) -> ();
