@@ -8,12 +8,24 @@ const AHEAD_BYTES: usize = 1024;
 /// On two workers, this made a keyed count of small records a fifth faster, and one of words too.
 #[inline(always)]
 #[cfg_attr(target_arch = "x86_64", expect(unsafe_code))]
-fn claim(address: usize) {
+pub(crate) fn claim(address: usize) {
     // SAFETY: a prefetch is only a hint, and is allowed for any address. An x86-64 processor that does not know this
     // one passes over it.
     #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+    }
+    let _ = address;
+}
+
+/// For memory that is only to be read, which the other core then keeps too.
+#[inline(always)]
+#[cfg_attr(target_arch = "x86_64", expect(unsafe_code))]
+pub(crate) fn fetch(address: usize) {
+    // SAFETY: a prefetch is only a hint, and is allowed for any address. Every x86-64 processor has the instruction.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
     }
     let _ = address;
 }

@@ -153,12 +153,29 @@ impl<T> SinkWriter<T> for StalledWriter {
     }
 }
 
+/// Reads one CSV file in blocks. Its quoted cells hold what looks like a row, and its times allow no disorder.
+fn shared_file(input: &Path, output: &Path) -> Job {
+    let row = |time| format!("{time},{},\"a\n0,0,b\"\n", visit(time).user % 10);
+    let unfinished = input.with_extension(std::process::id().to_string());
+    std::fs::write(&unfinished, String::from_iter((0..VISITS).map(row))).unwrap();
+    std::fs::rename(unfinished, input).unwrap();
+    let rows = files::csv::<(i64, u64, String)>(input).no_header().in_blocks_of(700);
+    stream!({
+        source(rows.watermarks(|row| row.0, monotonous()))
+            .key_by(|row| row.1)
+            .window(tumbling(seconds(1)))
+            .aggregate((count(), sum(|row| row.0)))
+            .sink(files::jsonl_dir(output));
+    })
+}
+
 pub fn named(name: &str, folder: &Path) -> Job {
     let (output, gate) = (&folder.join("output"), Gate(folder.join("gate")));
     let numbers = || iter_splits((0..4).map(|first| (first..u64::MAX).step_by(4))).endless();
     match name {
         "visits" => visits(output),
         "components" => components(output, gate),
+        "shared_file" => shared_file(&folder.join("input.csv"), output),
         "routes" => routes(output),
         "aligned" => aligned(output, gate),
         "stalled" => stream!({

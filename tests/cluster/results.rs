@@ -39,6 +39,14 @@ fn twenty_kills_lose_and_repeat_nothing() {
 }
 
 #[test]
+fn processes_share_the_blocks_of_a_file_through_kills() {
+    let site = Site::new("shared_file");
+    kill_again_and_again(&site, 5, &site.slowly());
+    all_end(site.start(&[2, 1, 2], &site.checkpointing()), 0, "resuming from checkpoint");
+    site.assert_exact();
+}
+
+#[test]
 fn a_loop_goes_on_from_the_round_in_which_it_was_killed() {
     let site = Site::new("components");
     site.open_gate();

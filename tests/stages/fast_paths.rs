@@ -125,3 +125,47 @@ fn the_three_paths_are_really_three() {
     });
     assert_eq!(plans, [(false, false), (true, false), (true, true)]);
 }
+
+#[test]
+fn windows_that_share_a_stream_clone_no_record_whether_or_not_their_keys_repeat() {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    const RECORDS: i64 = 30_000;
+    static CLONES: AtomicUsize = AtomicUsize::new(0);
+
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Tick(i64);
+
+    impl Clone for Tick {
+        fn clone(&self) -> Tick {
+            CLONES.fetch_add(1, Relaxed);
+            Tick(self.0)
+        }
+    }
+
+    for parallelism in [1, 2] {
+        let (unique, repeated) = (Collected::new(), Collected::new());
+        let job = stream!({
+            let ticks = source(iter(0..RECORDS).watermarks(|time| *time, monotonous())).map(Tick);
+            ticks
+                .key_by(|t| t.0)
+                .window(tumbling(seconds(1)))
+                .aggregate(sum(|t| t.0))
+                .map(|r| r.value)
+                .sink(collect(&unique));
+            ticks
+                .key_by(|t| t.0 % 2)
+                .window(tumbling(seconds(1)))
+                .aggregate(count())
+                .map(|r| r.value)
+                .sink(collect(&repeated));
+            ticks.sink(for_each(drop));
+        });
+        CLONES.store(0, Relaxed);
+        assert!(Driver::setup().with_parallelism(parallelism).start_job(&job).unwrap().has_ended());
+        assert_eq!(unique.take_sorted(), Vec::from_iter(0..RECORDS));
+        assert_eq!(repeated.take(), [500; 60]);
+        // A stage gets a clone of the first record after each pause.
+        assert!(CLONES.load(Relaxed) < 100, "{CLONES:?}");
+    }
+}

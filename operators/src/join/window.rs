@@ -190,12 +190,13 @@ where
     }
 
     #[inline(always)]
-    fn add_last(&self, contents: &mut Option<Self::Contents>, record: Either<A, B>, _: Stamp) {
+    fn add_last(&self, contents: &mut Option<Self::Contents>, record: Either<A, B>, _: Stamp) -> Option<Either<A, B>> {
         let (left, right) = contents.get_or_insert_default();
         match record {
             Either::Left(a) => left.push(a),
             Either::Right(b) => right.push(b),
         }
+        None
     }
 
     fn merge(&self, (mut left, mut right): Self::Contents, later: Self::Contents) -> Self::Contents {

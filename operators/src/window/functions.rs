@@ -14,10 +14,11 @@ pub(crate) trait WindowFunction<K, T>: Clone + Send + 'static {
 
     fn add(&self, contents: &mut Option<Self::Contents>, record: &T, stamp: Stamp);
 
-    /// Adds a record that goes into no further window.
+    /// Adds a record that goes into no further window, and gives it back unless it is kept.
     #[inline(always)]
-    fn add_last(&self, contents: &mut Option<Self::Contents>, record: T, stamp: Stamp) {
+    fn add_last(&self, contents: &mut Option<Self::Contents>, record: T, stamp: Stamp) -> Option<T> {
         self.add(contents, &record, stamp);
+        Some(record)
     }
 
     fn merge(&self, earlier: Self::Contents, later: Self::Contents) -> Self::Contents;
@@ -61,11 +62,12 @@ impl<K, T: Data + Clone, F: Fn(T, T) -> T + Clone + Send + 'static> WindowFuncti
     }
 
     #[inline]
-    fn add_last(&self, contents: &mut Option<T>, record: T, _: Stamp) {
+    fn add_last(&self, contents: &mut Option<T>, record: T, _: Stamp) -> Option<T> {
         *contents = Some(match contents.take() {
             Some(reduced) => self.0(reduced, record),
             None => record,
         });
+        None
     }
 
     fn merge(&self, earlier: T, later: T) -> T {
@@ -96,8 +98,9 @@ where
         contents.get_or_insert_default().push(record.clone(), stamp);
     }
 
-    fn add_last(&self, contents: &mut Option<WindowRecords<T>>, record: T, stamp: Stamp) {
+    fn add_last(&self, contents: &mut Option<WindowRecords<T>>, record: T, stamp: Stamp) -> Option<T> {
         contents.get_or_insert_default().push(record, stamp);
+        None
     }
 
     fn merge(&self, mut earlier: WindowRecords<T>, later: WindowRecords<T>) -> WindowRecords<T> {

@@ -8,6 +8,7 @@ use super::triggers::Action;
 use super::{Trigger, Window, WindowAssigner, WindowResult, WindowSpec};
 use crate::late::{LatePolicy, late_stats};
 use millstream_runtime::chain::{Chains, Lifecycle, Port, StageStats};
+use millstream_runtime::exchange::Spent;
 use millstream_runtime::state::{Entry, KeyedLogic, Visit};
 use millstream_runtime::timers::{Timer, Timers};
 use millstream_runtime::{KeySelector, Result, StageContext, Stamp, TimeDomain, Timestamp};
@@ -17,6 +18,7 @@ pub(crate) struct WindowLogic<T, Sel, A, Tr, F, L> {
     selector: Sel,
     rules: Rules<T, A, Tr, F>,
     assigned: Vec<Window>,
+    pub spent: Spent<T>,
     dropped: u64,
     late: PhantomData<L>,
 }
@@ -28,7 +30,7 @@ impl<T, Sel, A: WindowAssigner<T>, Tr: Clone, F, L> WindowLogic<T, Sel, A, Tr, F
         let ends_in_order = has_no_surprises && (assigner.merges() || assigner.grid().is_some());
         let rules =
             Rules { ends_in_order, assigner, trigger, function, lateness, stage: stage.clone(), record: PhantomData };
-        WindowLogic { selector, rules, assigned: Vec::new(), dropped: 0, late: PhantomData }
+        WindowLogic { selector, rules, assigned: Vec::new(), spent: Spent::default(), dropped: 0, late: PhantomData }
     }
 }
 
@@ -39,6 +41,13 @@ where
     Tr: Trigger<T>,
     F: WindowFunction<Sel::Key, T>,
 {
+    #[inline(always)]
+    fn add_last(&self, contents: &mut Option<F::Contents>, record: T, stamp: Stamp) {
+        if let Some(record) = self.rules.function.add_last(contents, record, stamp) {
+            self.spent.discard(record);
+        }
+    }
+
     #[inline(never)]
     fn add_to_assigned(
         &mut self,
@@ -64,7 +73,7 @@ where
         {
             let live = &mut windows[place];
             let action = rules.announce(&record, live, &mut scene)?;
-            rules.function.add_last(&mut live.contents, record, stamp);
+            self.add_last(&mut live.contents, record, stamp);
             rules.act(action, live, scene.key, out)?;
             rules.forget_if_blank(windows, place);
         } else if !is_taken
@@ -133,7 +142,7 @@ where
         if let Some(window) = foreseen.or_else(|| if let [only] = self.assigned[..] { Some(only) } else { None })
             && let Some(contents) = self.rules.try_join(window, entry.state)
         {
-            self.rules.function.add_last(contents, record, stamp);
+            self.add_last(contents, record, stamp);
             return Ok(());
         }
         if let Some(window) = foreseen {
@@ -221,7 +230,7 @@ where
 
     #[inline(always)]
     fn add(&self, contents: &mut Option<F::Contents>, record: T, stamp: Stamp) {
-        self.rules.function.add_last(contents, record, stamp);
+        self.add_last(contents, record, stamp);
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ use super::{Window, WindowResult};
 use crate::aggregate::Aggregate;
 use crate::late::{LatePolicy, late_stats};
 use millstream_runtime::chain::{Chains, Lifecycle, Port, StageStats};
+use millstream_runtime::exchange::Spent;
 use millstream_runtime::state::{Entry, KeyedLogic};
 use millstream_runtime::timers::Timer;
 use millstream_runtime::{KeySelector, Result, Stamp, Timestamp};
@@ -72,27 +73,29 @@ impl PaneFinder {
 }
 
 // Invariant: a key's timer is at the first window that has not fired and holds its first pane.
-pub(super) struct PaneLogic<Sel, A, L> {
+pub(super) struct PaneLogic<In, Sel, A, L> {
     selector: ContributionKey<Sel>,
     aggregate: A,
     finder: PaneFinder,
+    pub spent: Spent<In>,
     dropped: u64,
     late: PhantomData<L>,
 }
 
-impl<Sel, A, L> PaneLogic<Sel, A, L> {
+impl<In, Sel, A, L> PaneLogic<In, Sel, A, L> {
     pub fn new(selector: Sel, aggregate: A, grid: Grid) -> Self {
         PaneLogic {
             selector: ContributionKey(selector),
             aggregate,
             finder: PaneFinder::new(grid),
+            spent: Spent::default(),
             dropped: 0,
             late: PhantomData,
         }
     }
 }
 
-impl<Sel, A, L> Lifecycle for PaneLogic<Sel, A, L> {
+impl<In, Sel, A, L> Lifecycle for PaneLogic<In, Sel, A, L> {
     fn stats(&self) -> StageStats {
         late_stats(self.dropped)
     }
@@ -115,7 +118,7 @@ fn open<'a, K, Acc>(
 
 impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
     KeyedLogic<Contribution<T, Sel::Key, A::Accumulator>, Port<WindowResult<Sel::Key, A::Output>, L::Ports<T>>>
-    for PaneLogic<Sel, A, L>
+    for PaneLogic<Contribution<T, Sel::Key, A::Accumulator>, Sel, A, L>
 {
     type Key = Sel::Key;
     type State = Panes<A::Accumulator>;
@@ -152,10 +155,11 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
             Some(accumulator) => accumulator,
             None => open(*pane, grid, &mut entry, || self.aggregate.create()),
         };
-        match contribution {
-            Contribution::Record(record) => self.aggregate.add(accumulator, &record),
-            Contribution::Partial { accumulator: partial, .. } => self.aggregate.merge(accumulator, &partial),
+        match &contribution {
+            Contribution::Record(record) => self.aggregate.add(accumulator, record),
+            Contribution::Partial { accumulator: partial, .. } => self.aggregate.merge(accumulator, partial),
         }
+        self.spent.discard(contribution);
         Ok(())
     }
 
@@ -187,7 +191,7 @@ const MOST_SLIDES_IN_TABLES: i64 = 12;
 
 impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
     ByPane<Contribution<T, Sel::Key, A::Accumulator>, Port<WindowResult<Sel::Key, A::Output>, L::Ports<T>>>
-    for PaneLogic<Sel, A, L>
+    for PaneLogic<Contribution<T, Sel::Key, A::Accumulator>, Sel, A, L>
 {
     type Contents = A::Accumulator;
 
@@ -199,16 +203,19 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
     fn add(
         &self,
         pane: &mut Option<A::Accumulator>,
-        contribution: Contribution<T, Sel::Key, A::Accumulator>,
+        mut contribution: Contribution<T, Sel::Key, A::Accumulator>,
         _: Stamp,
     ) {
-        match (contribution, pane) {
+        match (&mut contribution, pane) {
             (Contribution::Record(record), pane) => {
-                self.aggregate.add(pane.get_or_insert_with(|| self.aggregate.create()), &record);
+                self.aggregate.add(pane.get_or_insert_with(|| self.aggregate.create()), record);
             }
-            (Contribution::Partial { accumulator, .. }, Some(pane)) => self.aggregate.merge(pane, &accumulator),
-            (Contribution::Partial { accumulator, .. }, none) => *none = Some(accumulator),
+            (Contribution::Partial { accumulator, .. }, Some(pane)) => self.aggregate.merge(pane, accumulator),
+            (Contribution::Partial { accumulator, .. }, none) => {
+                *none = Some(std::mem::replace(accumulator, self.aggregate.create()))
+            }
         }
+        self.spent.discard(contribution);
     }
 
     #[inline(always)]

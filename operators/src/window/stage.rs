@@ -57,14 +57,20 @@ where
         let chain = match self.panes {
             None if <Path<false, T, A, Tr, G>>::IS_POSSIBLE => {
                 let logic = WindowLogic::new(selector.clone(), &self.spec, Incremental(aggregate), &context);
+                let spent = Some(logic.spent.clone());
                 let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
-                Choice::First(Possible::<Path<false, T, A, Tr, G>, _>::new(assembly.shuffle(ByKey(selector), chain)))
+                Choice::First(Possible::<Path<false, T, A, Tr, G>, _>::new(assembly.shuffle_and_return(
+                    ByKey(selector),
+                    chain,
+                    spent,
+                )))
             }
             Some(grid) if <Path<true, T, A, Tr, G>>::IS_POSSIBLE => {
                 let chain = if self.spec.lateness == Span::ZERO {
-                    let logic = PaneLogic::<_, _, L>::new(selector.clone(), aggregate.clone(), grid);
+                    let logic = PaneLogic::<_, _, _, L>::new(selector.clone(), aggregate.clone(), grid);
+                    let spent = Some(logic.spent.clone());
                     let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
-                    let shuffle = assembly.shuffle(ByKey(ContributionKey(selector.clone())), chain);
+                    let shuffle = assembly.shuffle_and_return(ByKey(ContributionKey(selector.clone())), chain, spent);
                     let sender = assembly.sender_context();
                     Choice::First(if self.pre_aggregates {
                         let operator = PreAggregate::new(selector, aggregate, grid, &sender);

@@ -2,7 +2,7 @@
 
 use crate::chain::{Choice, Link, Operator, Port, Push, Void};
 use crate::context::WorkerContext;
-use crate::exchange::{Injector, Lanes, Remote, Router, Writer};
+use crate::exchange::{Injector, Lanes, Remote, Router, Spent, Writer};
 use crate::input::{Gate, GateInput, InputMode, InputProcessor, Inputs};
 use crate::metrics::Side;
 use crate::plan::{Route, StageId, StageKey};
@@ -67,12 +67,22 @@ impl Assembly {
 
     /// Puts an exchange in front of `chain`, unless one worker runs everything.
     pub fn shuffle<T: Data, R: Router<T>, C: Push<T>>(&mut self, router: R, chain: C) -> impl Push<T> + use<T, R, C> {
+        self.shuffle_and_return(router, chain, None)
+    }
+
+    /// Like [`shuffle`](Assembly::shuffle). What the chain discards in `spent` goes back to its sender.
+    pub fn shuffle_and_return<T: Data, R: Router<T>, C: Push<T>>(
+        &mut self,
+        router: R,
+        chain: C,
+        spent: Option<Spent<T>>,
+    ) -> impl Push<T> + use<T, R, C> {
         // Records that a checkpoint caught in flight need a gate to wait in.
         if self.worker.subtask.count == 1 && !self.worker.execution.restored.has_in_flight(self.stage) {
             return Choice::First(chain);
         }
         let mut task = self.task(chain);
-        let writer = task.input(router, InputMode::default(), |record| record);
+        let writer = task.returning_input(router, InputMode::default(), |record| record, spent);
         task.finish();
         Choice::Second(writer)
     }
@@ -98,6 +108,16 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
         mode: InputMode,
         wrap: W,
     ) -> impl Push<T> + use<T, R, W, In, C> {
+        self.returning_input(router, mode, wrap, None)
+    }
+
+    fn returning_input<T: Data, R: Router<T>, W: Fn(T) -> In + 'static>(
+        &mut self,
+        router: R,
+        mode: InputMode,
+        wrap: W,
+        spent: Option<Spent<T>>,
+    ) -> impl Push<T> + use<T, R, W, In, C> {
         let context = self.assembly.exchange_context();
         let Assembly { worker, stage, remote, .. } = &mut *self.assembly;
         let execution = &worker.execution;
@@ -107,7 +127,8 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
         if cfg!(feature = "remote") && !is_forward && context.process().count > 1 {
             remote.extend(context.clone(), &inbound, &mut outbound);
         }
-        let gate = Gate::new(inbound);
+        let mut gate = Gate::new(inbound);
+        gate.spent = spent.filter(|_| context.process().count == 1);
         self.inputs.push(Box::new(GateInput::new(gate, router.clone(), wrap)), mode);
         let writer = Writer::new(router, outbound, worker.subtask);
         Link::<T, (), _, _>::new(context, writer, Void)

@@ -69,6 +69,8 @@ impl<T> Default for Parcels<T> {
 
 pub(crate) struct Inbox<T> {
     sent: Mutex<Sent<T>>,
+    /// [Spent](super::Spent) records, with the channel whose sender is to drop them.
+    spent: Mutex<Vec<(usize, Vec<T>)>>,
     /// Written only under the lock.
     has_messages: AtomicBool,
     /// By channel, as are the senders.
@@ -84,8 +86,8 @@ impl<T> Inbox<T> {
     /// An inbox with a channel for each of `senders`, which are the workers from `first_sender` on.
     pub fn new(credit: usize, first_sender: usize, senders: Arc<[Waker]>, receiver: Waker) -> Arc<Inbox<T>> {
         let charged = senders.iter().map(|_| AtomicUsize::new(0)).collect();
-        let (sent, has_messages) = Default::default();
-        Arc::new(Inbox { sent, has_messages, charged, senders, first_sender, credit, receiver })
+        let (sent, spent, has_messages) = Default::default();
+        Arc::new(Inbox { sent, spent, has_messages, charged, senders, first_sender, credit, receiver })
     }
 
     pub fn channel_count(&self) -> usize {
@@ -138,6 +140,18 @@ impl<T> Inbox<T> {
         if sent.order.capacity() > KEPT_CAPACITY {
             *parcels = Parcels::default();
         }
+    }
+
+    pub fn give_back(&self, channel: usize, records: Vec<T>) {
+        if !records.is_empty() {
+            lock(&self.spent).push((channel, records));
+        }
+    }
+
+    /// Adds the records that have been given back to `sender` to `spent`.
+    pub fn take_back(&self, sender: usize, spent: &mut Vec<T>) {
+        let is_own = |(channel, _): &mut (usize, _)| *channel == sender - self.first_sender;
+        lock(&self.spent).extract_if(.., is_own).for_each(|(_, mut records)| spent.append(&mut records));
     }
 
     pub fn refund(&self, channel: usize, weight: usize) {

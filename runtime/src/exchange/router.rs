@@ -1,8 +1,8 @@
 //! The ways to spread records over subtasks.
 
-use super::KeyGroup;
+use super::{KeyGroup, locate_texts};
 use crate::plan::Route;
-use crate::{KeySelector, Subtask};
+use crate::{KeySelector, Subtask, prefetch};
 
 /// Picks the subtasks that get each record.
 pub trait Router<T>: Clone + Send + 'static {
@@ -11,6 +11,11 @@ pub trait Router<T>: Clone + Send + 'static {
 
     /// Calls `send` with each receiving subtask. `sender` is the subtask that emitted the record.
     fn route(&mut self, record: T, sender: Subtask, send: impl FnMut(usize, T));
+
+    /// Starts to fetch the texts of the record's key, if it routes by one.
+    #[inline(always)]
+    #[doc(hidden)]
+    fn prefetch_key(&mut self, _record: &T) {}
 }
 
 /// See [`Route::Forward`].
@@ -38,6 +43,11 @@ impl<T, S: KeySelector<T>> Router<T> for ByKey<S> {
     fn route(&mut self, record: T, sender: Subtask, mut send: impl FnMut(usize, T)) {
         let owner = if sender.count == 1 { 0 } else { KeyGroup::of(self.0.select(&record)).owner(sender.count) };
         send(owner, record);
+    }
+
+    #[inline(always)]
+    fn prefetch_key(&mut self, record: &T) {
+        locate_texts(self.0.select(record), prefetch::fetch);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Walks the serde form of a value without writing it, to hash a key or to weigh a record.
+//! Walks the serde form of a value without writing it, to hash a key, or to weigh or prefetch a record.
 
 use serde::ser::{self, Serialize};
 use std::fmt::{Display, Write};
@@ -75,6 +75,30 @@ pub fn weigh<T: Serialize>(value: &T) -> usize {
     }
 
     if std::mem::needs_drop::<T>() { walk(value, Footprint(0)).0.max(size_of::<T>()) } else { size_of::<T>() }
+}
+
+/// Gives `each` the address of every text in `value`.
+#[inline(always)]
+pub(crate) fn locate_texts(value: &impl Serialize, each: impl Fn(usize)) {
+    struct Addresses<F>(F);
+
+    impl<F: Fn(usize)> Leaves for Addresses<F> {
+        #[inline(always)]
+        fn number(&mut self, _: u64, _: usize) {}
+
+        #[inline(always)]
+        fn bytes(&mut self, bytes: &[u8]) {
+            self.0(bytes.as_ptr().addr());
+        }
+
+        #[inline(always)]
+        fn variant(&mut self, _: &'static str) {}
+
+        #[inline(always)]
+        fn displayed<T: Display + ?Sized>(&mut self, _: &T) {}
+    }
+
+    walk(value, Addresses(each));
 }
 
 struct Walker<L>(L);

@@ -1,6 +1,6 @@
 //! The last operator before an exchange: batches records by receiver, and sends signals and barriers in band.
 
-use super::{Message, Outbound, Router, weigh};
+use super::{Message, Outbound, Router, locate_texts, weigh};
 use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator};
 use crate::checkpoint::Snapshot;
 use crate::{Data, Result, Signal, Stamp, Subtask, prefetch};
@@ -12,10 +12,15 @@ const LARGEST_BATCH_BYTES: usize = 32 << 10;
 /// While a source works off a backlog, a busy worker's buffers are sent only at every so many deadlines.
 const DEADLINES_IN_BACKLOG: u32 = 10;
 
+/// The memory of a spent record is claimed so many records before it is freed.
+const SPENT_AHEAD: usize = 4;
+
 struct Outbox<T> {
     records: Vec<(T, Stamp)>,
     /// What the records own outside themselves.
     heap_bytes: usize,
+    /// See [`Spent`](super::Spent). They are never more than have been under way at once.
+    spent: Vec<T>,
 }
 
 impl<T> Outbox<T> {
@@ -27,6 +32,13 @@ impl<T> Outbox<T> {
     {
         if needs_drop::<T>() {
             self.heap_bytes += weigh(&record) - size_of::<T>();
+            drop(self.spent.pop());
+            if let Some(soon) = self.spent.len().checked_sub(SPENT_AHEAD) {
+                // The allocator keeps a block's size just before it.
+                locate_texts(&self.spent[soon], |address| {
+                    [address.wrapping_sub(8), address].into_iter().for_each(prefetch::claim)
+                });
+            }
         }
         prefetch::beyond(&self.records);
         self.records.push((record, stamp));
@@ -74,7 +86,7 @@ impl<T> Outboxes<T> {
 
     #[cold]
     fn create(&mut self) {
-        self.all.resize_with(self.receivers(), || Outbox { records: Vec::new(), heap_bytes: 0 });
+        self.all.resize_with(self.receivers(), || Outbox { records: Vec::new(), heap_bytes: 0, spent: Vec::new() });
     }
 
     /// Returns whether the lane has credit left.
@@ -91,8 +103,12 @@ impl<T> Outboxes<T> {
     /// Returns whether it has sent a batch that left the lane without credit.
     #[inline(never)]
     fn send_batch(&mut self, receiver: usize) -> bool {
-        let batch = self.all.get_mut(receiver).filter(|outbox| !outbox.records.is_empty()).map(Outbox::take_batch);
-        batch.is_some_and(|batch| !self.send(receiver, batch))
+        let Some(outbox) = self.all.get_mut(receiver).filter(|outbox| !outbox.records.is_empty()) else { return false };
+        if needs_drop::<T>() {
+            self.lanes.inboxes[receiver].take_back(self.lanes.sender, &mut outbox.spent);
+        }
+        let batch = outbox.take_batch();
+        !self.send(receiver, batch)
     }
 
     fn send_after_batch(&mut self, receiver: usize, message: Message<T>) {

@@ -4,8 +4,8 @@
 use super::queues::Queues;
 use crate::chain::Push;
 use crate::checkpoint::{Barrier, CheckpointId, codec};
-use crate::exchange::{Inbox, Message, Parcels, Router};
-use crate::{Budget, Data, Result, Signal, Stamp, Subtask};
+use crate::exchange::{Inbox, Message, Parcels, Router, Spent, locate_texts};
+use crate::{Budget, Data, Result, Signal, Stamp, Subtask, prefetch};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::vec::IntoIter;
@@ -17,12 +17,23 @@ pub(crate) struct Gate<T> {
     queues: Queues<Rc<Message<T>>>,
     /// Records that a restored checkpoint caught in flight. They come before anything that is sent now.
     replay: IntoIter<(T, Stamp)>,
+    /// None unless the chain discards records here, and all senders are in this process.
+    pub spent: Option<Spent<T>>,
+    /// The channels whose first batch has been prefetched.
+    begun: Vec<usize>,
 }
 
 impl<T> Gate<T> {
     pub fn new(inbox: Arc<Inbox<T>>) -> Gate<T> {
         let queues = Queues::new(inbox.channel_count());
-        Gate { inbox, parcels: Parcels::default(), queues, replay: Vec::new().into_iter() }
+        Gate {
+            inbox,
+            parcels: Parcels::default(),
+            queues,
+            replay: Vec::new().into_iter(),
+            spent: None,
+            begun: Vec::new(),
+        }
     }
 
     /// The messages of a channel in front of the barrier of `id`, if that is queued.
@@ -90,6 +101,17 @@ fn push_records<T, In>(
     if records.len() < before { Delivery::Records } else { Delivery::Nothing }
 }
 
+/// The texts of a batch are in the sender's cache, and fetching them together overlaps the waits. Records that go back
+/// are only read, and others are freed here, which writes to them.
+#[inline(never)]
+fn prefetch_texts<T: Data>(records: &[(T, Stamp)], go_back: bool, router: &mut impl Router<T>) {
+    if go_back {
+        records.iter().for_each(|(record, _)| router.prefetch_key(record));
+    } else {
+        records.iter().for_each(|(record, _)| locate_texts(record, prefetch::claim));
+    }
+}
+
 impl<T: Data, In, R: Router<T>, W: Fn(T) -> In, C: Push<In>> AnyGate<C> for GateInput<T, R, W> {
     fn channel_count(&self) -> usize {
         self.gate.inbox.channel_count()
@@ -121,10 +143,20 @@ impl<T: Data, In, R: Router<T>, W: Fn(T) -> In, C: Push<In>> AnyGate<C> for Gate
                 let Some(Message::Records { records, .. }) = Rc::get_mut(message) else {
                     unreachable!("no batch of records is shared")
                 };
-                match push_records(records, &self.wrap, chain, budget) {
-                    partial if records.len() > 0 => return partial,
-                    whole => whole,
+                let spent = self.gate.spent.as_ref().filter(|_| std::mem::needs_drop::<T>());
+                let is_prefetched = std::mem::needs_drop::<T>() && self.gate.inbox.channel_count() > 1;
+                if is_prefetched && !self.gate.begun.contains(&channel) {
+                    self.gate.begun.push(channel);
+                    prefetch_texts(records.as_slice(), spent.is_some(), &mut self.router);
                 }
+                spent.inspect(|spent| spent.open(records.len()));
+                let delivery = push_records(records, &self.wrap, chain, budget);
+                spent.inspect(|spent| self.gate.inbox.give_back(channel, spent.close()));
+                if records.len() > 0 {
+                    return delivery;
+                }
+                self.gate.begun.retain(|&own| own != channel);
+                delivery
             }
         };
         self.gate.inbox.refund(channel, self.gate.queues.pop(channel).map_or(0, |message| message.weight()));
