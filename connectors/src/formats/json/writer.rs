@@ -180,10 +180,12 @@ impl<'a> Serializer for Value<'a> {
     type SerializeStruct = Members<'a>;
     type SerializeStructVariant = Members<'a>;
 
-    scalars!(serialize_i8(i8), serialize_i16(i16), serialize_i32(i32), serialize_i64(i64):
+    scalars!(serialize_i8(i8), serialize_i16(i16), serialize_i32(i32):
         |bytes, number| integer(bytes, number < 0, number.unsigned_abs().into()));
-    scalars!(serialize_u8(u8), serialize_u16(u16), serialize_u32(u32), serialize_u64(u64):
+    scalars!(serialize_u8(u8), serialize_u16(u16), serialize_u32(u32):
         |bytes, number| integer(bytes, false, number.into()));
+    scalars!(serialize_i64(i64): |bytes, number| integer(bytes, number < 0, number.unsigned_abs()));
+    scalars!(serialize_u64(u64): |bytes, number| integer(bytes, false, number));
     scalars!(serialize_i128(i128), serialize_u128(u128), serialize_f32(f32), serialize_f64(f64), serialize_char(char):
         |bytes, value| delegate(bytes, &value, b','));
     scalars!(serialize_bytes(&[u8]): |bytes, list| delegate(bytes, list, b','));
