@@ -11,7 +11,7 @@ use crate::aggregate::Aggregate;
 use crate::late::LatePolicy;
 use crate::transform::Map;
 use millstream_runtime::assembly::{Assembly, Stage};
-use millstream_runtime::chain::{Both, Chains, Choice, Link, Port, Possibility, Possible, Void};
+use millstream_runtime::chain::{Both, Chains, Choice, Link, Port, Possibility, Possible, Void, cut};
 use millstream_runtime::exchange::ByKey;
 use millstream_runtime::state::KeyedOperator;
 use millstream_runtime::{Data, KeySelector, Span};
@@ -82,7 +82,8 @@ where
                     let lateness = self.spec.lateness.as_millis();
                     let logic = LatePaneLogic::<_, _, L>::new(selector.clone(), aggregate, grid, lateness);
                     let operator = KeyedOperator::new(logic, &context).sortable(Default::default());
-                    Choice::Second(assembly.shuffle(ByKey(selector), Link::new(context, operator, next)))
+                    // Each further mention of `next` in the type multiplies the time to compile a row of windows.
+                    Choice::Second(cut(assembly.shuffle(ByKey(selector), Link::new(context, operator, next))))
                 };
                 Choice::Second(Possible::<Path<true, T, A, Tr, G>, _>::new(chain))
             }
