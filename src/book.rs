@@ -33,6 +33,8 @@ pages! {
     expansion "expansion.md"
     features "features.md"
     files "files.md"
+    formats "formats.md"
+    writing_files "writing-files.md"
     flags "flags.md"
     flink "flink.md"
     introduction "introduction.md"

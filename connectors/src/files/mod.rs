@@ -4,6 +4,7 @@ mod block_index;
 mod blocks;
 mod follow;
 mod input;
+mod options;
 mod paths;
 mod reader;
 pub(crate) mod records;

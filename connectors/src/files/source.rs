@@ -9,7 +9,7 @@ use super::reader::{Block, FileReader};
 use super::records::Reading;
 use super::stdin::PipeReader;
 use super::transport::Packing;
-use crate::formats::{Charset, Csv, Format, Json, Text};
+use crate::formats::Format;
 use crate::{lock, permanent};
 use millstream_runtime::source::{Placement, Read, Source, SourceProperties, SplitId, SplitReader};
 use millstream_runtime::time::seconds;
@@ -38,24 +38,6 @@ impl<F: Format> Files<F> {
         Files { paths: paths.to_paths(), reading: Reading::new(format), block_size: None, watches_every: None }
     }
 
-    /// Sets the size above which a record is refused. It is 16 MiB by default.
-    pub fn max_record_bytes(mut self, max_record_bytes: usize) -> Self {
-        self.reading.max_record_bytes = max_record_bytes;
-        self
-    }
-
-    /// Refuses text that is neither UTF-8 nor UTF-16, where it would be taken for Windows-1252.
-    pub fn unicode_only(mut self) -> Self {
-        self.reading.charset = Some(Charset::Utf8);
-        self
-    }
-
-    /// Reads text as Windows-1252 even where it could be UTF-8.
-    pub fn windows_1252(mut self) -> Self {
-        self.reading.charset = Some(Charset::Windows1252);
-        self
-    }
-
     /// Lets all workers share each large file, in blocks of 512 KiB, or more in a file of over 1 GiB. On several workers,
     /// records then keep their order only within a block.
     pub fn in_parallel(self) -> Self {
@@ -78,7 +60,7 @@ impl<F: Format> Files<F> {
         Files { watches_every: Some(interval), ..self }
     }
 
-    fn with_format(mut self, change: impl FnOnce(F) -> F) -> Self {
+    pub(super) fn with_format(mut self, change: impl FnOnce(F) -> F) -> Self {
         self.reading.format = change(self.reading.format);
         self
     }
@@ -136,29 +118,6 @@ impl<F: Format> Files<F> {
         let block = blocks::parse_split_id(split).filter(|_| self.block_size.is_some() || !whole.exists());
         block.map_or((whole, None), |(file, bytes)| (Path::new(file), Some(bytes)))
     }
-}
-
-/// Gives [`Files`] the options of a format.
-macro_rules! format_options {
-    ($format:ident: $($option:ident($($argument:ident: $type:ty),*)),+) => {$(
-        #[doc = concat!("See [`", stringify!($format), "::", stringify!($option), "`].")]
-        pub fn $option(self, $($argument: $type),*) -> Self {
-            self.with_format(|format| format.$option($($argument),*))
-        }
-    )+};
-}
-
-impl Files<Text> {
-    format_options!(Text: keep_blank_lines());
-}
-
-impl<T: serde::de::DeserializeOwned + 'static> Files<Json<T>> {
-    format_options!(Json: max_depth(depth: usize));
-}
-
-impl<T: serde::de::DeserializeOwned + 'static> Files<Csv<T>> {
-    format_options!(Csv: delimiter(delimiter: u8), decimal_comma(), decimal_point(), skip_lines(count: usize), no_header());
-    format_options!(Csv: columns(names: impl IntoIterator<Item: Into<String>>));
 }
 
 /// The indexes of the files that this process reads in blocks.

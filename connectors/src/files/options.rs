@@ -1,0 +1,47 @@
+//! The options of [`Files`] that say how its text is read.
+
+use super::Files;
+use crate::formats::{Charset, Csv, Format, Json, Text};
+
+impl<F: Format> Files<F> {
+    /// Sets the size above which a record is refused. It is 16 MiB by default.
+    pub fn max_record_bytes(mut self, max_record_bytes: usize) -> Self {
+        self.reading.max_record_bytes = max_record_bytes;
+        self
+    }
+
+    /// Refuses text that is neither UTF-8 nor UTF-16, where it would be taken for Windows-1252.
+    pub fn unicode_only(mut self) -> Self {
+        self.reading.charset = Some(Charset::Utf8);
+        self
+    }
+
+    /// Reads text as Windows-1252 even where it could be UTF-8.
+    pub fn windows_1252(mut self) -> Self {
+        self.reading.charset = Some(Charset::Windows1252);
+        self
+    }
+}
+
+/// Gives [`Files`] the options of a format.
+macro_rules! format_options {
+    ($format:ident: $($option:ident($($argument:ident: $type:ty),*)),+) => {$(
+        #[doc = concat!("See [`", stringify!($format), "::", stringify!($option), "`].")]
+        pub fn $option(self, $($argument: $type),*) -> Self {
+            self.with_format(|format| format.$option($($argument),*))
+        }
+    )+};
+}
+
+impl Files<Text> {
+    format_options!(Text: keep_blank_lines());
+}
+
+impl<T: serde::de::DeserializeOwned + 'static> Files<Json<T>> {
+    format_options!(Json: max_depth(depth: usize));
+}
+
+impl<T: serde::de::DeserializeOwned + 'static> Files<Csv<T>> {
+    format_options!(Csv: delimiter(delimiter: u8), decimal_comma(), decimal_point(), skip_lines(count: usize), no_header());
+    format_options!(Csv: columns(names: impl IntoIterator<Item: Into<String>>));
+}
