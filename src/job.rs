@@ -97,7 +97,9 @@ impl Job {
     pub fn check_restore(&self, options: &Options) -> Result<RestoreReport, JobError> {
         let mut options = options.clone();
         options.checkpoints.check_restore = true;
-        host::check_restore(self.pipeline()?, &options.settings().map_err(refusal)?)
+        let mut settings = options.settings().map_err(refusal)?;
+        settings.parallelism *= options.cluster.hosts.len().max(1);
+        host::check_restore(self.pipeline()?, &settings)
     }
 
     fn run_under(&self, options: &Options, control: &Control) -> Result<Summary, JobError> {
@@ -107,7 +109,7 @@ impl Job {
         }
         if options.checkpoints.check_restore {
             let report = self.check_restore(options)?;
-            return print(&report).and_then(|summary| report.verdict().map(|()| summary));
+            return print(&report).and_then(|summary| report.short_verdict().map(|()| summary));
         }
         let pipeline = self.pipeline()?;
         let settings = options.settings().map_err(refusal).inspect_err(|_| pipeline.end_run())?;

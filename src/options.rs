@@ -34,6 +34,10 @@ pub struct Options {
     #[cfg_attr(feature = "cli", arg(long, value_name = "BYTES", env = "MILLSTREAM_BATCH_MEMORY"))]
     pub batch_memory: Option<usize>,
 
+    /// Only warn if state, or a record that is sorted or sent to another process, reads back changed
+    #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_ALLOW_LOSSY_SERDE"))]
+    pub allow_lossy_serde: bool,
+
     /// Show no progress bar, which a job with bounded input does on a terminal
     #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_NO_PROGRESS"))]
     pub no_progress: bool,
@@ -111,6 +115,7 @@ impl Options {
             return Err("--batch-memory needs --batch".into());
         }
         settings.batch_memory = self.batch.then(|| self.batch_memory.unwrap_or(256 << 20));
+        settings.allows_lossy_serde = self.allow_lossy_serde;
         settings.clock = self.clock.clone().unwrap_or(settings.clock);
         settings.checkpoints = self.checkpoints.checkpointing()?;
         if self.on_signal == Some(OnSignal::Savepoint) && settings.checkpoints.is_none() {

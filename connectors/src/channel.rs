@@ -1,10 +1,10 @@
 //! A source that other threads of the program send records to.
 
-use crate::{lock, permanent};
+use crate::lock;
 use crossbeam_channel::{Receiver, TryRecvError, bounded};
 use millstream_runtime::source::{Placement, Read, Source, SourceProperties, SplitId, SplitReader};
-use millstream_runtime::{Result, StageContext};
-use std::sync::atomic::{AtomicBool, Ordering, fence};
+use millstream_runtime::{CannotReplay, Permanent, Result, StageContext};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence};
 use std::sync::mpsc::{SendError, TrySendError};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
@@ -12,6 +12,7 @@ use std::task::Waker;
 /// A sender, and a source of what it sends. At most `capacity` records, and at least one, can wait between them.
 ///
 /// The source ends when all clones of the sender are dropped. It cannot replay, so only one run can read it.
+/// A job that is stopped or drained first refuses further records, and reads all that have been sent.
 /// In a cluster, each process reads what is sent to its own.
 pub fn channel<T: Send + 'static>(capacity: usize) -> (Sender<T>, Channel<T>) {
     let (sender, partition) = partition(capacity);
@@ -25,8 +26,41 @@ pub fn channels<T: Send + 'static>(partitions: usize, capacity: usize) -> (Vec<S
 }
 
 fn partition<T>(capacity: usize) -> (Sender<T>, Mutex<Option<ChannelReader<T>>>) {
-    let ((records, queue), bell) = (bounded(capacity.max(1)), Arc::<Bell>::default());
-    (Sender { records, bell: RingOnDrop(Arc::clone(&bell)) }, Mutex::new(Some(ChannelReader { queue, bell })))
+    let ((records, queue), bell, admission) = (bounded(capacity.max(1)), Arc::<Bell>::default(), Arc::default());
+    let sender = Sender { records, bell: RingOnDrop(Arc::clone(&bell)), admission: Arc::clone(&admission) };
+    (sender, Mutex::new(Some(ChannelReader { queue, bell, admission })))
+}
+
+/// Lets the reader refuse new sends, and find out when those under way have ended.
+#[derive(Default)]
+struct Admission {
+    is_closed: AtomicBool,
+    sending: AtomicUsize,
+}
+
+impl Admission {
+    /// Either this sees that the reader has closed, or the reader sees the count.
+    fn unless_closed<T, E>(
+        &self,
+        record: T,
+        refuse: fn(T) -> E,
+        send: impl FnOnce(T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        // Senders that keep trying must not keep the count up.
+        if self.is_closed.load(Ordering::Relaxed) {
+            return Err(refuse(record));
+        }
+        self.sending.fetch_add(1, Ordering::SeqCst);
+        let sent = if self.is_closed.load(Ordering::SeqCst) { Err(refuse(record)) } else { send(record) };
+        self.sending.fetch_sub(1, Ordering::SeqCst);
+        sent
+    }
+
+    /// Returns whether a record may still come.
+    fn close(&self) -> bool {
+        self.is_closed.store(true, Ordering::SeqCst);
+        self.sending.load(Ordering::SeqCst) > 0
+    }
 }
 
 /// Wakes the reader, but only if it has found the queue empty.
@@ -60,26 +94,34 @@ pub struct Sender<T> {
     // Dropped before `bell`, so that the reader wakes to a closed queue.
     records: crossbeam_channel::Sender<T>,
     bell: RingOnDrop,
+    admission: Arc<Admission>,
 }
 
 impl<T> Sender<T> {
-    /// Waits for room. It fails once a run of the job has ended, or the job has been dropped.
+    /// Waits for room. It fails once the job is stopping, a run of it has ended, or it has been dropped.
     pub fn send(&self, record: T) -> Result<(), SendError<T>> {
-        self.records.send(record).map(|()| self.bell.0.ring()).map_err(|error| SendError(error.0))
+        let send = |record| self.records.send(record).map_err(|error| SendError(error.0));
+        let sent = self.admission.unless_closed(record, SendError, send);
+        self.bell.0.ring();
+        sent
     }
 
     /// Sends only if there is room now.
     pub fn try_send(&self, record: T) -> Result<(), TrySendError<T>> {
-        self.records.try_send(record).map(|()| self.bell.0.ring()).map_err(|error| match error {
-            crossbeam_channel::TrySendError::Full(record) => TrySendError::Full(record),
-            crossbeam_channel::TrySendError::Disconnected(record) => TrySendError::Disconnected(record),
-        })
+        let sent = self.admission.unless_closed(record, TrySendError::Disconnected, |record| {
+            self.records.try_send(record).map_err(|error| match error {
+                crossbeam_channel::TrySendError::Full(record) => TrySendError::Full(record),
+                crossbeam_channel::TrySendError::Disconnected(record) => TrySendError::Disconnected(record),
+            })
+        });
+        self.bell.0.ring();
+        sent
     }
 }
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
-        Sender { records: self.records.clone(), bell: self.bell.clone() }
+        Sender { records: self.records.clone(), bell: self.bell.clone(), admission: Arc::clone(&self.admission) }
     }
 }
 
@@ -105,7 +147,9 @@ impl<T: Send + 'static> Source for Channel<T> {
     fn open(&self, split: &SplitId, _: Option<()>, context: &StageContext) -> Result<ChannelReader<T>> {
         let reader = split.0.parse().ok().and_then(|index: usize| lock(self.0.get(index)?).take());
         let reader = reader.ok_or_else(|| {
-            permanent("this channel was read before a restart or by an earlier run, and cannot replay".into())
+            Permanent(
+                CannotReplay("this channel was read before a restart or by an earlier run, and cannot replay").into(),
+            )
         })?;
         reader.bell.waker.get_or_init(|| context.waker().clone());
         Ok(reader)
@@ -116,6 +160,7 @@ impl<T: Send + 'static> Source for Channel<T> {
 pub struct ChannelReader<T> {
     queue: Receiver<T>,
     bell: Arc<Bell>,
+    admission: Arc<Admission>,
 }
 
 impl<T: 'static> SplitReader for ChannelReader<T> {
@@ -137,4 +182,8 @@ impl<T: 'static> SplitReader for ChannelReader<T> {
     }
 
     fn position(&self) {}
+
+    fn stop_accepting(&mut self) -> bool {
+        self.admission.close() || !self.queue.is_empty()
+    }
 }

@@ -1,11 +1,12 @@
 //! What an operator or a connector can ask of the worker that runs it. It stays on that worker's thread.
 
+use crate::checkpoint::codec::RoundTrip;
 use crate::checkpoint::{Attempt, CheckpointId};
 use crate::execution::Execution;
 use crate::metrics::{Counter, Gauge, Histogram, Meter, Side, Stopwatch};
 use crate::plan::{Edge, StageId, StageLabel};
 use crate::{BoxError, Budget, Clock, ErrorKind, JobError, Span, Timestamp};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -80,6 +81,8 @@ struct Inner {
     start: Cell<SourceStart>,
     side: Side,
     meter: Meter,
+    /// For what the subtask saves other than keyed state.
+    round_trip: RefCell<RoundTrip>,
 }
 
 /// How far a source is with [`StageContext::checkpoint_before_reading`].
@@ -98,8 +101,18 @@ impl StageContext {
         let is_single = side == Side::Main && worker.execution.plan.stage(stage).is_single;
         let subtask = if is_single { Subtask { index: 0, count: 1 } } else { worker.subtask };
         let is_dormant = is_single && worker.subtask.index > 0;
-        let (awaits_snapshot, start, meter) = Default::default();
-        StageContext(Rc::new(Inner { worker, stage, subtask, is_dormant, awaits_snapshot, start, side, meter }))
+        let (awaits_snapshot, start, meter, round_trip) = Default::default();
+        StageContext(Rc::new(Inner {
+            worker,
+            stage,
+            subtask,
+            is_dormant,
+            awaits_snapshot,
+            start,
+            side,
+            meter,
+            round_trip,
+        }))
     }
 
     /// Which subtask this is, among those of all processes.
@@ -292,6 +305,14 @@ impl StageContext {
     /// The stage runs at parallelism 1 and on another worker, so here it only passes signals on.
     pub(crate) fn is_dormant(&self) -> bool {
         self.0.is_dormant
+    }
+
+    pub(crate) fn is_rehearsal(&self) -> bool {
+        self.execution().is_rehearsal
+    }
+
+    pub(crate) fn round_trip(&self) -> &RefCell<RoundTrip> {
+        &self.0.round_trip
     }
 
     pub(crate) fn source_start(&self) -> &Cell<SourceStart> {

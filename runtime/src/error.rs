@@ -28,6 +28,19 @@ impl std::error::Error for Permanent {
     }
 }
 
+/// The cause in a [`Permanent`] error of a source whose input can be read only once, and has been. If that ends a
+/// restart, the job reports the failure that led to the restart.
+#[derive(Debug)]
+pub struct CannotReplay(pub &'static str);
+
+impl fmt::Display for CannotReplay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl std::error::Error for CannotReplay {}
+
 /// Why a job did not run to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]

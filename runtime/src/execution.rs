@@ -1,7 +1,7 @@
 //! What the workers and the coordinator of one attempt share in one process. Nothing here is touched for each record.
 
 use crate::chain::StageStats;
-use crate::checkpoint::{Attempt, Reports, Restored, Start};
+use crate::checkpoint::{Attempt, Claim, Reports, Restored, Start};
 use crate::layout::Layout;
 use crate::peers::{Note, Peers};
 use crate::plan::{Plan, StageId};
@@ -24,6 +24,10 @@ pub(crate) struct Execution {
     pub is_finished: bool,
     /// One thread steps everything, and the run must be repeatable.
     pub is_stepped: bool,
+    /// The tasks are only built and restored, to find out whether that works.
+    pub is_rehearsal: bool,
+    /// The attempt restores before it claims the checkpoint folder, and has not claimed it yet.
+    awaits_claim: AtomicBool,
     pub layout: Layout,
     pub peers: Peers,
     /// One for each worker of this process.
@@ -77,6 +81,8 @@ impl Execution {
             restored: std::mem::take(&mut start.restored),
             is_finished: start.is_finished,
             is_stepped: false,
+            is_rehearsal: false,
+            awaits_claim: start.schedule.as_ref().is_some_and(|schedule| schedule.claim == Claim::Pending).into(),
             wakers,
             alignment: AlignmentGroups::default(),
             arrivals: Default::default(),
@@ -201,7 +207,18 @@ impl Execution {
 
     /// The leader opens first, so that the others find the sinks recovered and the splits listed.
     pub fn may_open(&self) -> bool {
-        self.has_reached(Milestone::Restored) && (self.layout.leads() || self.is_leader_open.load(Ordering::Acquire))
+        self.has_reached(Milestone::Restored)
+            && !self.awaits_claim()
+            && (self.layout.leads() || self.is_leader_open.load(Ordering::Acquire))
+    }
+
+    pub fn awaits_claim(&self) -> bool {
+        self.awaits_claim.load(Ordering::Acquire)
+    }
+
+    pub fn note_claimed(&self) {
+        self.awaits_claim.store(false, Ordering::Release);
+        self.wake_all();
     }
 
     pub fn add_final_stats(&self, stage: StageId, stats: StageStats) {

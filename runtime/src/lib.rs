@@ -40,7 +40,7 @@ pub use context::{StageContext, Subtask};
 pub use data::{Data, Key, KeySelector};
 pub use element::{Attributes, Element, LatencyMarker, Signal, Stamp, Status};
 pub use errand::Errand;
-pub use error::{BoxError, ErrorKind, JobError, Permanent, Result};
+pub use error::{BoxError, CannotReplay, ErrorKind, JobError, Permanent, Result};
 pub use event::{Event, Observer};
 pub use replicated::{Replica, Replicated};
 pub use settings::Settings;

@@ -29,6 +29,8 @@ pub struct Settings {
     pub checkpoints: Option<Checkpointing>,
     /// Batch mode, with the bytes that all sorts together may hold in memory.
     pub batch_memory: Option<usize>,
+    /// A value that reads back changed is warned of, and does not fail the job.
+    pub allows_lossy_serde: bool,
     /// Is told of checkpoints, restarts and warnings.
     pub observer: Observer,
     /// Where the sources say how much of their input they have read.
@@ -51,6 +53,7 @@ impl Default for Settings {
             clock: Clock::system(),
             checkpoints: None,
             batch_memory: None,
+            allows_lossy_serde: false,
             observer: Observer::default(),
             progress: Progress::default(),
             metrics: Metrics::default(),

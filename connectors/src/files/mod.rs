@@ -6,6 +6,7 @@ mod follow;
 mod input;
 mod options;
 mod paths;
+mod pipe;
 mod reader;
 pub(crate) mod records;
 mod sink;

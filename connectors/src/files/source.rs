@@ -256,6 +256,13 @@ impl<F: Format> SplitReader for Reader<F> {
         self.file().is_some()
     }
 
+    fn stop_accepting(&mut self) -> bool {
+        match &mut self.0 {
+            Kind::Pipe(pipe) => pipe.stop_accepting(),
+            _ => false,
+        }
+    }
+
     fn reopens_cheaply(&self) -> bool {
         self.file().is_some_and(FileReader::reopens_cheaply)
     }

@@ -187,7 +187,11 @@ impl<T: Data, U: Send + 'static, F, C: Cache<T, U>> Lifecycle for AsyncMap<T, U,
 
     // The signals are not saved: the stages before this one send their watermark and their end again.
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
-        if self.queue.records().len() == 0 { Ok(()) } else { snapshot.save(&Vec::from_iter(self.queue.records())) }
+        if self.queue.records().len() == 0 {
+            Ok(())
+        } else {
+            snapshot.save_as::<Vec<(T, Stamp)>>(&Vec::from_iter(self.queue.records()))
+        }
     }
 
     fn close(&mut self) -> Result {

@@ -90,7 +90,7 @@ impl<G: Gather> Lifecycle for Staged<G> {
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
-        snapshot.save(&(self.round, self.gather.contents()))
+        snapshot.save_as::<(Timestamp, G::Contents)>(&(self.round, self.gather.contents()))
     }
 }
 

@@ -69,7 +69,7 @@ impl<S: Solution, L> Lifecycle for Head<S, L> {
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
         let Feedback { solution, workset, progress, .. } = &mut *self.feedback.borrow_mut();
         let round = progress.lock().round;
-        snapshot.save(&(round, solution.contents(workset)))
+        snapshot.save_as::<(u64, S::Contents)>(&(round, solution.contents(workset)))
     }
 
     fn checkpoint_completed(&mut self, _: CheckpointId) -> Result {

@@ -181,6 +181,11 @@ where
         history.waiting.is_empty() && history.versions.is_empty()
     }
 
+    /// The job that saved the key may have had another time-to-live.
+    fn restored(&mut self, entry: Entry<'_, Sel::Key, History<A, B>, ()>) {
+        entry.timers.event.reset(self.next_timer(entry.state), ());
+    }
+
     fn record(
         &mut self,
         record: Either<A, B>,

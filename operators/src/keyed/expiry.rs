@@ -3,7 +3,7 @@
 use crate::stream::Wishes;
 use millstream_runtime::plan::Declaration;
 use millstream_runtime::state::Entry;
-use millstream_runtime::timers::{TimerSet, TimerTag};
+use millstream_runtime::timers::{Timer, TimerSet, TimerTag};
 use millstream_runtime::{Span, StageContext, Stamp, TimeDomain, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,9 @@ pub(crate) enum Owner<Tag> {
     User(Tag),
     Expiry,
 }
+
+/// The time of the timer of a key whose time-to-live starts at the first watermark.
+const AWAITS_WATERMARK: Timestamp = Timestamp::MIN + 1;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Expiry(Option<(TimeDomain, Span)>);
@@ -45,7 +48,9 @@ impl Expiry {
         let (domain, _) = self.0?;
         std::hint::cold_path();
         let now = now(domain, stamp, entry.watermark, context);
-        entry.state.take_if(|_| last_moment(entry.timers.of(domain)).is_some_and(|last| last < now));
+        entry.state.take_if(|_| {
+            last_moment(entry.timers.of(domain)).is_some_and(|last| last < now && last != AWAITS_WATERMARK)
+        });
         Some(now)
     }
 
@@ -77,9 +82,28 @@ impl Expiry {
         }
     }
 
+    /// State that was saved without this time-to-live starts one at the restore.
+    pub fn after_restore<K, S, Tag: TimerTag>(
+        &self,
+        mut entry: Entry<'_, K, Option<S>, Owner<Tag>>,
+        context: &StageContext,
+    ) {
+        match self.0 {
+            Some((TimeDomain::Event, _)) if entry.watermark == Timestamp::MIN && entry.state.is_some() => {
+                renew(&mut entry.timers.event, Some(AWAITS_WATERMARK));
+            }
+            _ => self.after_other_callback(&mut entry, Stamp::NONE, context),
+        }
+    }
+
     /// A timer that was restored from a job with a time-to-live does nothing in a job without one.
-    pub fn on_timer<S>(self, domain: TimeDomain, state: &mut Option<S>) {
-        state.take_if(|_| self.0.is_some_and(|(own, _)| own == domain));
+    pub fn on_timer<K, S, Tag: TimerTag>(&self, timer: Timer, mut entry: Entry<'_, K, Option<S>, Owner<Tag>>) {
+        if self.0.is_some_and(|(own, _)| own == timer.domain) {
+            match (timer.time, entry.watermark) {
+                (AWAITS_WATERMARK, watermark) => self.after_record(&mut entry, Some(watermark)),
+                _ => *entry.state = None,
+            }
+        }
     }
 }
 

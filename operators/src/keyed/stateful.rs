@@ -45,6 +45,10 @@ where
         state.is_none()
     }
 
+    fn restored(&mut self, entry: Entry<'_, Sel::Key, Option<S>, Owner<()>>) {
+        self.expiry.after_restore(entry, &self.context);
+    }
+
     #[inline(always)]
     fn record(
         &mut self,
@@ -68,7 +72,7 @@ where
         entry: Entry<'_, Sel::Key, Option<S>, Owner<()>>,
         _: &mut impl Chains<Port<U>>,
     ) -> Result {
-        self.expiry.on_timer(timer.domain, entry.state);
+        self.expiry.on_timer(timer.with_tag(()), entry);
         Ok(())
     }
 }

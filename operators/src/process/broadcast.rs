@@ -158,7 +158,7 @@ impl<Sel, F: BroadcastProcess<Tag, L>, Tag, L: Local<F>> Lifecycle for Broadcast
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
         self.lender.running.snapshot(snapshot)?;
-        snapshot.save(&self.shared)
+        snapshot.save_as::<F::Shared>(&self.shared)
     }
 }
 
@@ -179,6 +179,10 @@ where
 
     fn is_empty(state: &Self::State) -> bool {
         state.is_none()
+    }
+
+    fn restored(&mut self, entry: Entry<'_, F::Key, Self::State, Owner<Tag>>) {
+        self.lender.expiry.after_restore(entry, &self.lender.running.stage);
     }
 
     #[inline]
@@ -250,7 +254,7 @@ impl<S: Data, Update, Map> Lifecycle for Enrich<S, Update, Map> {
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
-        snapshot.save(&self.shared)
+        snapshot.save_as::<S>(&self.shared)
     }
 }
 

@@ -313,7 +313,7 @@ impl<F, Out: 'static, L> Lender<F, Out, L> {
     ) -> Result {
         let untagged = timer.with_tag(());
         let Owner::User(tag) = timer.tag else {
-            self.expiry.on_timer(timer.domain, entry.state);
+            self.expiry.on_timer(untagged, entry);
             return Ok(());
         };
         let stamp = if timer.domain == TimeDomain::Event { Stamp::at(timer.time) } else { Stamp::NONE };
@@ -378,6 +378,10 @@ where
     #[inline]
     fn is_empty(state: &Self::State) -> bool {
         state.is_none()
+    }
+
+    fn restored(&mut self, entry: Entry<'_, Sel::Key, Self::State, Owner<Tag>>) {
+        self.lender.expiry.after_restore(entry, &self.lender.running.stage);
     }
 
     #[inline(always)]

@@ -126,7 +126,8 @@ impl<F: Process<L>, L: Local<F>, Convert> Lifecycle for PlainOperator<F, L, Conv
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
         self.running.snapshot(snapshot)?;
-        snapshot.save(&SavedState { state: &self.state, is_finished: self.is_finished })
+        snapshot
+            .save_as::<SavedState<Option<F::State>>>(&SavedState { state: &self.state, is_finished: self.is_finished })
     }
 }
 

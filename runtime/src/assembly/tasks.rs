@@ -130,7 +130,7 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
         let mut gate = Gate::new(inbound);
         gate.spent = spent.filter(|_| context.process().count == 1);
         self.inputs.push(Box::new(GateInput::new(gate, router.clone(), wrap)), mode);
-        let writer = Writer::new(router, outbound, worker.subtask);
+        let writer = Writer::new(router, outbound, worker.subtask).auditing_keys(&context);
         Link::<T, (), _, _>::new(context, writer, Void)
     }
 

@@ -67,6 +67,12 @@ pub trait Lifecycle {
         Ok(())
     }
 
+    /// In a rehearsal, fails as `open` would because of what it finds outside the job. It changes nothing.
+    #[doc(hidden)]
+    fn rehearse_open(&mut self) -> Result {
+        Ok(())
+    }
+
     /// Called before any record, and after the `open` of every operator further down the chain.
     fn open(&mut self) -> Result {
         Ok(())

@@ -34,8 +34,7 @@ impl Briefing {
             return Err(unshared(format!("{location} is another file").into()));
         }
         let Some(origin) = origin else { return Ok(Start { attempt, ..Start::default() }) };
-        let storage = Arc::clone(&config.storage);
-        let latest = claim.checkpoint.map(|checkpoint| Stored { storage, location, checkpoint });
+        let latest = Stored::in_manifest(&claim, Arc::clone(&config.storage), location);
         let from = config.restore.iter().chain(&latest).find(|stored| stored.checkpoint.identity == origin);
         let from = from.ok_or_else(|| {
             let cause = format!("process 0 restores checkpoint {}; give every process the same --restore", origin.id);

@@ -1,11 +1,11 @@
 //! Decides for the whole job: when it takes checkpoints, and how it ends. Like a worker, it is stepped by a host.
 
 use super::Report;
-use super::schedule::{Purpose, Schedule};
+use super::schedule::{Claim, Purpose, Schedule};
 use crate::execution::{Execution, Milestone};
 use crate::host::{Control, Request, Step};
 use crate::task::{Mail, Priority};
-use crate::{ErrorKind, Event, JobError, Result};
+use crate::{ErrorKind, Event, JobError};
 use std::sync::Arc;
 
 /// Reports between two looks at the clock and at requests.
@@ -18,8 +18,7 @@ enum Phase {
     /// No routine checkpoint is taken: one could pair the last watermark with sources that have more to read.
     Draining,
     Finishing,
-    /// Holds where the savepoint is.
-    Stopping(Result<String>),
+    Stopping,
 }
 
 pub(crate) struct Coordinator {
@@ -66,22 +65,32 @@ impl Coordinator {
         if received == REPORTS_PER_STEP { Step::Moved } else { step }
     }
 
+    pub fn claim(&self) -> Claim {
+        self.schedule.as_ref().map_or(Claim::Won, |schedule| schedule.claim)
+    }
+
     fn advance(&mut self, execution: &Execution, request: Option<Request>) -> Step {
+        if let Some(schedule) = self.schedule.as_mut().filter(|schedule| schedule.claim == Claim::Pending)
+            && execution.has_reached(Milestone::Restored)
+        {
+            match schedule.claim() {
+                Ok(Some(_)) => execution.note_claimed(),
+                Ok(None) => execution.fail(JobError::new(ErrorKind::Cancelled, "another run has a later checkpoint")),
+                Err(error) => execution.fail(error),
+            }
+        }
         match self.phase {
             Phase::Starting if execution.has_reached(Milestone::Opened) => {
                 self.schedule.iter_mut().for_each(|schedule| schedule.clear_leftovers(execution));
                 self.phase = Phase::Running;
             }
-            Phase::Starting | Phase::Finishing | Phase::Stopping(_) => return Step::Idle { until: None },
+            Phase::Starting | Phase::Finishing | Phase::Stopping => return Step::Idle { until: None },
             Phase::Running | Phase::Draining => {}
         }
         if let Some(schedule) = &mut self.schedule {
             match schedule.conclude(execution) {
                 Some(Purpose::Final) => return self.enter(Phase::Finishing, Mail::Finish),
-                Some(Purpose::Savepoint) => {
-                    let savepoint = schedule.write_savepoint();
-                    return self.enter(Phase::Stopping(savepoint), Mail::Stop);
-                }
+                Some(Purpose::Savepoint) => return self.enter(Phase::Stopping, Mail::Stop),
                 Some(Purpose::Routine) | None => {}
             }
             if schedule.deadline().is_some() || execution.has_failed() {
@@ -119,14 +128,17 @@ impl Coordinator {
         match (&self.phase, &mut self.schedule) {
             _ if execution.has_failed() => {}
             (Phase::Finishing, Some(schedule)) => schedule.note_committed(execution),
-            (Phase::Stopping(Ok(location)), _) => {
-                execution.settings.observer.tell(Event::Stopped { savepoint: location.clone() });
-                self.savepoint = Some(location.clone());
-            }
-            (Phase::Stopping(Err(error)), _) => {
-                let cause = format!("the job stopped at a checkpoint and can resume, but has no savepoint: {error}");
-                execution.fail(JobError::new(ErrorKind::Failed, cause));
-            }
+            (Phase::Stopping, Some(schedule)) => match schedule.write_savepoint(execution) {
+                Ok(location) => {
+                    execution.settings.observer.tell(Event::Stopped { savepoint: location.clone() });
+                    self.savepoint = Some(location);
+                }
+                Err(error) => {
+                    let cause =
+                        format!("the job stopped at a checkpoint and can resume, but has no savepoint: {error}");
+                    execution.fail(JobError::new(ErrorKind::Failed, cause));
+                }
+            },
             _ => {}
         }
     }

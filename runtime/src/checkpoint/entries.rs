@@ -2,6 +2,7 @@
 //!
 //! An entry is its length in 4 little-endian bytes, and then that many bytes of one encoded value.
 
+use super::codec::RoundTrip;
 use super::{CheckpointId, Report, codec};
 use crate::{Data, Result, StageContext};
 use serde::Serialize;
@@ -21,11 +22,12 @@ impl EntryStream {
         EntryStream { id, context, chunk: Vec::new() }
     }
 
-    /// Adds an entry, and returns whether that filled a chunk.
-    pub fn write(&mut self, entry: &impl Serialize) -> Result<bool> {
+    /// Adds an entry that will be restored as a `T`, and returns whether that filled a chunk.
+    pub fn write<T: Data>(&mut self, entry: &impl Serialize, round_trip: &mut RoundTrip) -> Result<bool> {
         let start = self.chunk.len();
         self.chunk.extend([0; LENGTH_BYTES]);
-        codec::encode_into(entry, &mut self.chunk)?;
+        let form = codec::encode_with_form(entry, &mut self.chunk)?;
+        round_trip.sample::<T>(&self.chunk[start + LENGTH_BYTES..], form, &self.context)?;
         let length = u32::try_from(self.chunk.len() - start - LENGTH_BYTES);
         let length = length.map_err(|_| "the state of one key is above 4 GiB, which a checkpoint cannot hold")?;
         self.chunk[start..start + LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());

@@ -4,8 +4,8 @@
 //! so of a claim and an older run's checkpoint only one can get a number, and the loser sees the winner. Clean-up frees
 //! old numbers, so each publication is also followed by a look for a higher one.
 
-use super::frames::FrameWriter;
-use super::manifest::{Checkpoint, KeyFileName, Manifest};
+use super::manifest::{Checkpoint, Identity, KeyFileName, Manifest};
+use super::savepoint;
 use super::storage::{Place, Storage, Unavailable};
 use crate::{BoxError, Permanent, Result};
 use std::cmp::Ordering;
@@ -50,7 +50,11 @@ impl Log {
         if log.last == 0 && names.iter().any(|name| KeyFileName::generation_of(name).is_some()) {
             log.damage = Some(Place(storage, "").damaged("it has files of keys, and no manifest"));
         }
-        Ok((log.damage.is_none() || last_number(&list(storage)?) == log.last).then_some(log))
+        Ok((log.damage.is_none() || Log::last_in(storage)? == log.last).then_some(log))
+    }
+
+    pub fn last_in(storage: &dyn Storage) -> Result<u64> {
+        list(storage).map(|names| last_number(&names))
     }
 }
 
@@ -70,17 +74,36 @@ pub(super) struct Ledger {
     pub last: u64,
     /// The checkpoints that are kept, by the number of their manifest.
     kept: BTreeMap<u64, Arc<Checkpoint>>,
+    /// The folder's latest checkpoint when it was claimed.
+    inherited: Option<Identity>,
 }
 
 impl Ledger {
-    /// Gives none if another run added to the log first.
-    pub fn claim(storage: &Arc<dyn Storage>, log: Log, claim: Manifest) -> Result<Option<Ledger>> {
+    /// A hold that begins once [`Ledger::claim`] has published `claim`.
+    pub fn unclaimed(storage: &Arc<dyn Storage>, log: Log, claim: Manifest) -> Ledger {
         let kept = log.readable.into_iter().filter_map(|(number, old)| Some((number, old.checkpoint?))).collect();
-        let mut ledger = Ledger { storage: Arc::clone(storage), head: claim.clone(), last: log.last, kept };
-        match ledger.publish(claim) {
-            Err(error) if error.is::<Fenced>() => Ok(None),
-            published => published.map(|()| Some(ledger)),
+        let inherited = claim.checkpoint.as_ref().map(|checkpoint| checkpoint.identity);
+        Ledger { storage: Arc::clone(storage), head: claim, last: log.last, kept, inherited }
+    }
+
+    /// Returns false if another run has added to the log since it was read.
+    pub fn claim(&mut self) -> Result<bool> {
+        if Log::last_in(&*self.storage)? != self.last {
+            return Ok(false);
         }
+        let mut published = self.publish(self.head.clone());
+        if published.as_ref().is_err_and(|error| error.is::<Unavailable>()) && self.make_room() {
+            published = self.publish(self.head.clone());
+        }
+        match published {
+            Err(error) if error.is::<Fenced>() => Ok(false),
+            published => published.map(|()| true),
+        }
+    }
+
+    /// After a write has failed, deletes a savepoint that the run before left unfinished. Returns whether it found one.
+    pub fn make_room(&self) -> bool {
+        self.inherited.is_some_and(|identity| savepoint::delete_if_unfinished(&*self.storage, identity))
     }
 
     /// After success, every later run sees the manifest. After an error other than [`Fenced`], one may.
@@ -102,7 +125,7 @@ impl Ledger {
             }
         }
         self.last += 1;
-        match last_number(&list(storage)?).cmp(&self.last) {
+        match Log::last_in(storage)?.cmp(&self.last) {
             Ordering::Greater => return Err(Fenced(storage.locate("")).into()),
             // A listing that lags could hide a newer run as well.
             Ordering::Less => {
@@ -145,19 +168,6 @@ impl Ledger {
 
     pub fn delete(&self, name: &str) -> Result {
         self.storage.delete(name).map_err(|error| Place(&*self.storage, name).cannot("delete", error))
-    }
-
-    /// Copies the latest checkpoint to a folder of its own, and returns where that is.
-    pub fn write_savepoint(&self, checkpoint: &Checkpoint) -> Result<String> {
-        let folder = self.storage.folder(&format!("savepoint-{}-{}", self.head.generation, checkpoint.identity.id));
-        for file in checkpoint.files() {
-            let mut copy = FrameWriter::create(&*folder, file.name.to_string())?;
-            file.read(&*self.storage, &mut |chunk| copy.write(&*folder, chunk))?;
-            copy.finish(&*folder)?;
-        }
-        let (name, bytes) = (Manifest::name(1), Manifest { is_savepoint: true, ..self.head.clone() }.to_file()?);
-        folder.publish(&name, &bytes).map_err(|error| Place(&*folder, &name).cannot("write", error))?;
-        Ok(folder.locate(""))
     }
 }
 

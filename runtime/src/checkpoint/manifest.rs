@@ -36,7 +36,7 @@ pub(super) struct Identity {
     pub id: CheckpointId,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Checkpoint {
     pub identity: Identity,
     pub taken_at: Timestamp,
@@ -54,7 +54,7 @@ pub(super) struct Ancestry {
     pub dropped: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct StageState {
     pub uid: String,
     pub name: String,
@@ -66,7 +66,7 @@ pub(super) struct StageState {
     pub keys: Vec<SubtaskKeys>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct SubtaskKeys {
     pub watermarks: GroupWatermarks,
     /// Applied in order. A set or delta with no entries has no file.
@@ -80,7 +80,7 @@ pub(super) struct KeyFile {
 }
 
 /// Numbers and no text, so that a manifest cannot point outside its folder.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct KeyFileName {
     pub generation: u64,
     pub id: CheckpointId,

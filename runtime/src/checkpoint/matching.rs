@@ -62,9 +62,21 @@ pub struct RestoreReport {
 impl RestoreReport {
     /// Refuses a restore that would lose or misread state.
     pub fn verdict(&self) -> Result<(), JobError> {
-        let refused = self.states.iter().filter(|state| matches!(state.fate, Fate::Orphaned | Fate::Incompatible(_)));
-        let lines: String = refused.map(|state| format!("\n  {state}")).collect();
-        if lines.is_empty() {
+        self.verdict_with(&String::from_iter(self.refused().map(|state| format!("\n  {state}"))))
+    }
+
+    /// The verdict for a reader who has the report, and so the reasons.
+    #[doc(hidden)]
+    pub fn short_verdict(&self) -> Result<(), JobError> {
+        self.verdict_with(" see above")
+    }
+
+    fn refused(&self) -> impl Iterator<Item = &StateFate> {
+        self.states.iter().filter(|state| matches!(state.fate, Fate::Orphaned | Fate::Incompatible(_)))
+    }
+
+    fn verdict_with(&self, lines: &str) -> Result<(), JobError> {
+        if self.refused().next().is_none() {
             return Ok(());
         }
         let help = "help: give a stage its old uid with `.uid(..)`, convert a type with `Migrated`, or give the state up \

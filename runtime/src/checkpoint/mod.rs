@@ -4,6 +4,7 @@ mod briefing;
 pub mod codec;
 mod config;
 mod coordinator;
+mod damage;
 mod deputy;
 mod entries;
 mod frames;
@@ -15,6 +16,7 @@ mod pending;
 mod recovery;
 mod report;
 mod saved;
+mod savepoint;
 mod schedule;
 mod snapshot;
 mod storage;
@@ -30,10 +32,11 @@ use entries::read_entries_unparsed;
 pub(crate) use entries::{EntryStream, read_entries};
 pub use frames::FORMAT_VERSION;
 pub use matching::{Fate, RestoreReport, StateFate};
-pub(crate) use recovery::{Recovery, Start};
+pub(crate) use recovery::{Proposal, Recovery, Start};
 pub(crate) use report::{EntriesKind, GroupWatermarks, KeyedSnapshot, Report, Reports, SubtaskSnapshot};
 pub(crate) use saved::Restored;
 pub use saved::Saved;
+pub(crate) use schedule::Claim;
 pub use snapshot::{Saving, Snapshot};
 pub(crate) use storage::Unavailable;
 pub use storage::{Fault, LocalStorage, MemoryStorage, Operation, Storage, Upload};
@@ -92,6 +95,9 @@ pub struct Attempt {
     pub restored_from: Option<CheckpointId>,
     /// The user accepts that output committed after `restored_from` is written a second time.
     pub allow_repeated_output: bool,
+    /// The checkpoint is a savepoint or the end of a finished job, so the run that took it went on to commit its output.
+    #[doc(hidden)]
+    pub follows_stop: bool,
 }
 
 impl Attempt {

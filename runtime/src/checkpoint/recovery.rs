@@ -7,6 +7,7 @@ use super::schedule::Schedule;
 use super::{Attempt, Briefing, CheckpointId, Checkpointing, RestoreReport, Restored, Stored};
 use crate::plan::{Plan, Role};
 use crate::{BoxError, ErrorKind, Event, JobError, Permanent, Settings};
+use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
@@ -25,12 +26,38 @@ pub(crate) struct Start {
     pub briefing: Briefing,
 }
 
+/// A start that has not claimed the folder, and so has had no effect.
+pub(crate) struct Proposal {
+    pub start: Start,
+    /// None on a fresh start.
+    pub report: Option<RestoreReport>,
+    /// The job has finished and committed everything.
+    pub is_over: bool,
+    from: Option<Stored>,
+    /// The highest number of a manifest in the folder, or 0.
+    last: u64,
+}
+
+impl Proposal {
+    /// Whether a run has used the folder, and so may still be at work.
+    pub fn may_have_rival(&self) -> bool {
+        self.last > 0
+    }
+
+    /// The same start with no hold on the folder, for a rehearsal.
+    pub fn copy_start(&self) -> Start {
+        let Start { attempt, restored, is_finished, .. } = &self.start;
+        Start { attempt: attempt.clone(), restored: restored.clone(), is_finished: *is_finished, ..Start::default() }
+    }
+}
+
 /// One process's dealings with a checkpoint folder, through all its attempts.
 pub(crate) struct Recovery<'a> {
     plan: &'a Plan,
     settings: &'a Settings,
     owner: u64,
     first_generation: Option<u64>,
+    has_warned: bool,
 }
 
 /// What the folder and the flags say to start from.
@@ -44,8 +71,12 @@ fn refusal(cause: impl Into<BoxError>) -> JobError {
     JobError::new(ErrorKind::Refused, cause)
 }
 
-fn from_storage(error: BoxError) -> JobError {
+pub(super) fn from_storage(error: BoxError) -> JobError {
     if error.is::<Permanent>() { refusal(error) } else { JobError::new(ErrorKind::Failed, error) }
+}
+
+fn too_many_rivals(config: &Checkpointing) -> JobError {
+    JobError::new(ErrorKind::Failed, format!("other runs keep writing to {:?}", config.storage))
 }
 
 impl<'a> Recovery<'a> {
@@ -59,33 +90,69 @@ impl<'a> Recovery<'a> {
             settings,
             owner: given.unwrap_or_else(|| RandomState::new().hash_one(0)),
             first_generation: None,
+            has_warned: false,
         })
     }
 
-    /// Gives none if the job has finished and committed everything.
+    /// Claims the folder at once. Gives none if the job has finished and committed everything.
     pub fn begin(&mut self) -> Result<Option<Start>, JobError> {
         let Some(config) = &self.settings.checkpoints else { return Ok(Some(Start::default())) };
         for _ in 0..MOST_TRIES {
-            let Some(choice) = self.choose(config)? else { continue };
-            let head = choice.log.readable.values().next_back();
-            if !choice.is_savepoint && head.is_some_and(|head| head.is_committed) {
+            let mut proposal = self.propose()?;
+            if proposal.is_over {
                 self.settings.observer.tell(Event::AlreadyFinished { folder: config.storage.locate("") });
                 return Ok(None);
             }
-            if let Some(start) = self.claim(config, choice)? {
-                return Ok(Some(start));
+            proposal.report.iter().try_for_each(RestoreReport::verdict)?;
+            if let Some(number) = proposal.start.schedule.as_mut().map(Schedule::claim).transpose()?.flatten() {
+                self.announce(&proposal);
+                self.note_claim(&proposal.start.attempt);
+                proposal.start.briefing.claim = (number, self.owner);
+                return Ok(Some(proposal.start));
             }
         }
-        Err(JobError::new(ErrorKind::Failed, format!("other runs keep writing to {:?}", config.storage)))
+        Err(too_many_rivals(config))
     }
 
-    /// What `begin` would restore. It changes nothing.
-    pub fn preview(&self) -> Result<(RestoreReport, Restored), JobError> {
-        let config = self.settings.checkpoints.as_ref().ok_or_else(|| refusal("there is no checkpoint folder"))?;
+    /// What `begin` would start from. It changes nothing.
+    pub fn propose(&self) -> Result<Proposal, JobError> {
+        let config = self.config()?;
         let choice = (0..MOST_TRIES).find_map(|_| self.choose(config).transpose()).transpose()?;
-        let from = choice.and_then(|choice| choice.from);
-        let from = from.ok_or_else(|| refusal(format!("there is no checkpoint in {:?} to restore", config.storage)))?;
-        match_to_plan(&from, self.plan, &config.drop_state)
+        self.proposal_for(config, choice.ok_or_else(|| too_many_rivals(config))?)
+    }
+
+    pub fn config(&self) -> Result<&'a Checkpointing, JobError> {
+        self.settings.checkpoints.as_ref().ok_or_else(|| refusal("there is no checkpoint folder"))
+    }
+
+    /// Whether the job takes checkpoints, and no attempt of this process has held the folder.
+    pub fn awaits_first_claim(&self) -> bool {
+        self.settings.checkpoints.is_some() && self.first_generation.is_none()
+    }
+
+    pub fn note_claim(&mut self, attempt: &Attempt) {
+        self.first_generation.get_or_insert(attempt.generation);
+    }
+
+    /// Whether another run has added to the folder since the proposal was made.
+    pub fn is_outdated(&self, proposal: &Proposal) -> bool {
+        self.config().is_ok_and(|config| Log::last_in(&*config.storage).is_ok_and(|last| last > proposal.last))
+    }
+
+    /// Whether clean-up has deleted a file that the proposal needs.
+    pub fn has_lost_files(&self, proposal: &Proposal) -> bool {
+        let Some(from) = &proposal.from else { return false };
+        let names = HashSet::<String>::from_iter(from.storage.list().unwrap_or_default());
+        from.checkpoint.files().any(|file| !names.contains(&file.name.to_string()))
+    }
+
+    pub fn announce(&mut self, proposal: &Proposal) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            self.warn_of_lossy_sources();
+        }
+        if let Some((id, report)) = proposal.start.attempt.restored_from.zip(proposal.report.clone()) {
+            self.settings.observer.tell(Event::Restoring { id, report });
+        }
     }
 
     fn choose(&self, config: &Checkpointing) -> Result<Option<Choice>, JobError> {
@@ -105,11 +172,8 @@ impl<'a> Recovery<'a> {
         if self.first_generation.is_some() && head.is_some_and(|head| head.owner != self.owner) {
             return Err(JobError::new(ErrorKind::Failed, final_if_fenced(Fenced(folder).into())));
         }
-        let latest = head.and_then(|head| head.checkpoint.clone()).map(|checkpoint| Stored {
-            storage: Arc::clone(&config.storage),
-            location: config.storage.locate(&Manifest::name(log.last)),
-            checkpoint,
-        });
+        let location = config.storage.locate(&Manifest::name(log.last));
+        let latest = head.and_then(|head| Stored::in_manifest(head, Arc::clone(&config.storage), location));
         let savepoint = match (&config.restore, &latest) {
             (None, _) => match head.and_then(|head| head.restoring.as_ref()) {
                 Some(savepoint) => {
@@ -146,13 +210,14 @@ impl<'a> Recovery<'a> {
         )))
     }
 
-    /// Gives none if another run wrote to the folder first.
-    fn claim(&mut self, config: &Checkpointing, choice: Choice) -> Result<Option<Start>, JobError> {
+    fn proposal_for(&self, config: &Checkpointing, choice: Choice) -> Result<Proposal, JobError> {
         let Choice { log, from, is_savepoint } = choice;
-        let matched = from.as_ref().map(|from| match_to_plan(from, self.plan, &config.drop_state)).transpose()?;
-        matched.iter().try_for_each(|(report, _)| report.verdict())?;
-
         let (number, head) = log.readable.last_key_value().map_or((0, None), |(number, head)| (*number, Some(head)));
+        let is_over = !is_savepoint && head.is_some_and(|head| head.is_committed);
+        let matched = from.as_ref().map(|from| match_to_plan(from, self.plan, &config.drop_state)).transpose();
+        // A job that is over restores nothing, so its flags need not fit.
+        let (report, restored) = matched.or_else(|error| if is_over { Ok(None) } else { Err(error) })?.unzip();
+
         let latest = head.and_then(|head| head.checkpoint.clone());
         let origin = from.as_ref().map(|from| from.checkpoint.identity);
         let is_elsewhere = origin != latest.as_ref().map(|latest| latest.identity);
@@ -169,30 +234,26 @@ impl<'a> Recovery<'a> {
             checkpoint: latest,
             is_committed: false,
         };
-        let Some(ledger) = Ledger::claim(&config.storage, log, claim).map_err(from_storage)? else { return Ok(None) };
-        let Manifest { lineage, generation, .. } = ledger.head;
-        if self.first_generation.is_none() {
-            self.first_generation = Some(generation);
-            self.warn_of_lossy_sources();
-        }
-
+        let attempt = Attempt {
+            checkpointing: true,
+            lineage: claim.lineage,
+            generation: claim.generation,
+            restored_from: origin.map(|origin| origin.id),
+            allow_repeated_output: config.allow_repeated_output,
+            follows_stop: from.as_ref().is_some_and(|from| from.is_of_stop),
+        };
         let inherited = from.as_ref().and_then(|from| from.checkpoint.ancestry.restored);
         let ancestry =
             Ancestry { restored: if is_savepoint { origin } else { inherited }, dropped: config.drop_state.clone() };
-        let (restored_from, allow_repeated_output) = (origin.map(|origin| origin.id), config.allow_repeated_output);
-        let (report, restored) = matched.unzip();
-        report
-            .zip(restored_from)
-            .into_iter()
-            .for_each(|(report, id)| self.settings.observer.tell(Event::Restoring { id, report }));
-        let attempt = Attempt { checkpointing: true, lineage, generation, restored_from, allow_repeated_output };
-        Ok(Some(Start {
-            briefing: Briefing { attempt: attempt.clone(), claim: (ledger.last, self.owner), origin },
+        let (last, ledger) = (log.last, Ledger::unclaimed(&config.storage, log, claim));
+        let start = Start {
+            briefing: Briefing { attempt: attempt.clone(), origin, ..Briefing::default() },
             attempt,
             restored: restored.unwrap_or_default(),
-            is_finished: from.is_some_and(|from| from.checkpoint.is_finished),
+            is_finished: from.as_ref().is_some_and(|from| from.checkpoint.is_finished),
             schedule: Some(Schedule::new(config.clone(), ledger, next_id, ancestry)),
-        }))
+        };
+        Ok(Proposal { start, report, is_over, from, last })
     }
 
     fn warn_of_lossy_sources(&self) {

@@ -6,11 +6,13 @@
 use super::ledger::{Fenced, Ledger, final_if_fenced};
 use super::manifest::{Ancestry, Checkpoint, Identity, Manifest, StageState};
 use super::pending::{Chains, Pending};
-use super::{Alignment, Barrier, CheckpointId, Checkpointing, Handling, Report, back_off};
+use super::{Alignment, Barrier, CheckpointId, Checkpointing, Handling, Report, back_off, savepoint};
 use crate::execution::Execution;
+use crate::plan::{Plan, Role};
 use crate::task::{Mail, Priority};
 use crate::time::{millis, seconds};
 use crate::{BoxError, ErrorKind, Event, JobError, Result, Span, Timestamp};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 const FIRST_RETRY: Span = millis(100);
@@ -25,7 +27,17 @@ pub(super) enum Purpose {
     Final,
 }
 
+/// Whether an attempt holds the checkpoint folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Claim {
+    Pending,
+    Won,
+    /// Another run has added a checkpoint or a claim since the attempt chose what to restore.
+    Lost,
+}
+
 pub(crate) struct Schedule {
+    pub claim: Claim,
     config: Checkpointing,
     ledger: Ledger,
     ancestry: Ancestry,
@@ -43,7 +55,25 @@ pub(crate) struct Schedule {
 impl Schedule {
     pub(super) fn new(config: Checkpointing, ledger: Ledger, next_id: CheckpointId, ancestry: Ancestry) -> Schedule {
         let (pending, chains, rests_since, retry_after, failures) = Default::default();
-        Schedule { config, ledger, ancestry, next_id, pending, chains, rests_since, retry_after, failures }
+        Schedule {
+            claim: Claim::Pending,
+            config,
+            ledger,
+            ancestry,
+            next_id,
+            pending,
+            chains,
+            rests_since,
+            retry_after,
+            failures,
+        }
+    }
+
+    /// Tries to take the folder over, and returns the number of the manifest that did.
+    pub(super) fn claim(&mut self) -> Result<Option<u64>, JobError> {
+        let is_won = self.ledger.claim().map_err(super::recovery::from_storage)?;
+        self.claim = if is_won { Claim::Won } else { Claim::Lost };
+        Ok(is_won.then_some(self.ledger.last))
     }
 
     /// The time after which the checkpoint under way has failed.
@@ -112,17 +142,37 @@ impl Schedule {
         None
     }
 
-    /// Copies the checkpoint that has just been completed, and returns where to.
-    pub(super) fn write_savepoint(&self) -> Result<String> {
-        self.ledger.write_savepoint(self.ledger.head.checkpoint.as_ref().ok_or("no checkpoint is complete")?)
+    /// For a job that has stopped and committed its output: copies its last checkpoint, and returns where to.
+    pub(super) fn write_savepoint(&mut self, execution: &Execution) -> Result<String> {
+        let (manifest, had_output) = self.without_output(&execution.plan);
+        if had_output {
+            warn_if_failed(execution, self.publish_last(manifest.clone()));
+        }
+        savepoint::write(&*self.ledger.storage, &manifest)
     }
 
     /// Notes that the job's last checkpoint is committed. Without the note, the next run repeats the commits.
     pub(super) fn note_committed(&mut self, execution: &Execution) {
         if self.ledger.head.restoring.is_none() {
-            let noted = self.ledger.publish(Manifest { is_committed: true, ..self.ledger.head.clone() });
-            warn_if_failed(execution, noted.and_then(|()| self.ledger.clean_up(self.config.retained)));
+            let (manifest, _) = self.without_output(&execution.plan);
+            warn_if_failed(execution, self.publish_last(Manifest { is_committed: true, ..manifest }));
         }
+    }
+
+    fn publish_last(&mut self, manifest: Manifest) -> Result {
+        self.ledger.publish(manifest).and_then(|()| self.ledger.clean_up(self.config.retained))
+    }
+
+    /// The latest manifest without what the sinks had prepared, and whether there was any. Once that is committed, a
+    /// restore must not need it, or the job could not go on with another destination.
+    fn without_output(&self, plan: &Plan) -> (Manifest, bool) {
+        let (mut manifest, mut had_output) = (self.ledger.head.clone(), false);
+        let sinks = plan.stages().iter().filter(|stage| matches!(stage.role, Role::Sink(_)));
+        let sinks = HashSet::<&String>::from_iter(sinks.map(|sink| &sink.uid));
+        for stage in manifest.checkpoint.iter_mut().flat_map(|checkpoint| &mut Arc::make_mut(checkpoint).stages) {
+            had_output |= sinks.contains(&stage.uid) && !std::mem::take(&mut stage.values).is_empty();
+        }
+        (manifest, had_output)
     }
 
     /// Deletes what earlier attempts left half written, which may be what filled the disk.
@@ -161,6 +211,7 @@ impl Schedule {
         }
         let Some(id) = self.abort(execution, back_off(FIRST_RETRY, self.failures, LONGEST_RETRY)) else { return };
         execution.settings.observer.tell(Event::CheckpointFailed { id, cause: cause.to_string() });
+        self.ledger.make_room();
         self.failures += 1;
         if self.failures > self.config.tolerated_failures {
             let cause = format!("{} checkpoints have failed in a row: {cause}", self.failures);

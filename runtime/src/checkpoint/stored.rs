@@ -1,5 +1,6 @@
 //! A checkpoint or savepoint that has been found in storage.
 
+use super::damage::with_way_out;
 use super::manifest::{Checkpoint, KeyFile, Manifest, StageState, SubtaskKeys};
 use super::saved::{EntryFile, SavedKeys, SavedStage};
 use super::storage::{LocalStorage, Place, Storage};
@@ -15,6 +16,8 @@ pub struct Stored {
     pub(super) storage: Arc<dyn Storage>,
     pub(super) location: String,
     pub(super) checkpoint: Arc<Checkpoint>,
+    /// It is a savepoint, or the end of a finished job.
+    pub(super) is_of_stop: bool,
 }
 
 impl Stored {
@@ -40,10 +43,13 @@ impl Stored {
     pub fn named(storage: Arc<dyn Storage>, name: &str) -> Result<Stored> {
         let manifest = Manifest::read(Place(&*storage, name))?;
         let location = storage.locate(if manifest.is_savepoint { "" } else { name });
-        match manifest.checkpoint {
-            Some(checkpoint) => Ok(Stored { storage, location, checkpoint }),
-            None => Err(Permanent(format!("{location} is from a run that had taken no checkpoint").into()).into()),
-        }
+        let none = Permanent(format!("{location} is from a run that had taken no checkpoint").into());
+        Ok(Stored::in_manifest(&manifest, storage, location).ok_or(none)?)
+    }
+
+    pub(super) fn in_manifest(manifest: &Manifest, storage: Arc<dyn Storage>, location: String) -> Option<Stored> {
+        let is_of_stop = manifest.is_savepoint || manifest.is_committed;
+        Some(Stored { storage, location, checkpoint: manifest.checkpoint.clone()?, is_of_stop })
     }
 
     /// Whether a file of this name is a manifest.
@@ -88,7 +94,9 @@ impl Stored {
 
 impl EntryFile for (Arc<dyn Storage>, KeyFile) {
     fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result) -> Result {
-        self.1.read(&*self.0, each)
+        let mut is_content_at_fault = false;
+        let read = self.1.read(&*self.0, &mut |chunk| each(chunk).inspect_err(|_| is_content_at_fault = true));
+        read.map_err(|error| if is_content_at_fault { error } else { with_way_out(error, self.1.name, &*self.0) })
     }
 }
 

@@ -3,7 +3,8 @@
 //! A key's hash starts at 0, and each number of its serde form is mixed in: widened to 64 bits, combined with the hash
 //! by exclusive or, and multiplied by `0x9E3779B97F4A7C15`, the product's two halves again combined by exclusive or.
 //! A string or bytes count as the number that is their XXH3-64, an enum variant as its name, and an option as the
-//! number 0, or 1 and its value. The group is the top 10 bits.
+//! number 0, or 1 and its value. A float counts as the bits of an `f64`, with one zero and one NaN. The group is the top
+//! 10 bits.
 
 use super::walk::{Leaves, walk};
 use crate::Subtask;
@@ -33,11 +34,44 @@ impl Leaves for Hash {
     }
 }
 
+/// The hash of release 0.1.0, which told NaNs apart by their bits.
+struct HashOfEachNan(Hash);
+
+impl Leaves for HashOfEachNan {
+    fn number(&mut self, value: u64, size: usize) {
+        self.0.number(value, size);
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.0.bytes(bytes);
+    }
+
+    fn float(&mut self, value: f64, size: usize) {
+        self.0.number((value + 0.0).to_bits(), size);
+    }
+}
+
+#[inline(always)]
+pub(super) fn hash_of(key: &impl Serialize) -> u64 {
+    walk(key, Hash(0)).0
+}
+
 impl KeyGroup {
     /// The group of `key`.
     #[inline(always)]
     pub fn of(key: &impl Serialize) -> KeyGroup {
-        KeyGroup((walk(key, Hash(0)).0 >> (u64::BITS - KEY_GROUPS.ilog2())) as u16)
+        KeyGroup::with_hash(hash_of(key))
+    }
+
+    /// The group in which a checkpoint of release 0.1.0 has `key`. It differs only if the key has a NaN.
+    #[cold]
+    pub(crate) fn former(key: &impl Serialize) -> KeyGroup {
+        KeyGroup::with_hash(walk(key, HashOfEachNan(Hash(0))).0.0)
+    }
+
+    #[inline(always)]
+    fn with_hash(hash: u64) -> KeyGroup {
+        KeyGroup((hash >> (u64::BITS - KEY_GROUPS.ilog2())) as u16)
     }
 
     /// Its number, below [`KEY_GROUPS`].

@@ -4,8 +4,8 @@
 //! the sending end stays charged until the receiving end says that it has been processed.
 
 use super::{Inbox, Message, Outbound, Parcels, wire};
-use crate::checkpoint::codec;
-use crate::{Data, Permanent, Result, StageContext};
+use crate::checkpoint::codec::{self, RoundTrip, Trip};
+use crate::{Data, Permanent, Result, StageContext, Stamp};
 use std::any::type_name;
 use std::sync::Arc;
 use std::task::Waker;
@@ -60,6 +60,8 @@ struct Crossings<T> {
     /// This worker's inbox.
     inbound: Arc<Inbox<T>>,
     parcels: Parcels<T>,
+    round_trip: RoundTrip,
+    context: StageContext,
 }
 
 trait Exchange {
@@ -94,7 +96,14 @@ impl<T: Data> Exchange for Crossings<T> {
             let mut outcome = Ok(());
             outbound.receive(&mut self.parcels, |_, message| {
                 if outcome.is_ok() {
-                    outcome = encode(&message, exchange, frame).map(|()| send(to, frame));
+                    outcome = encode(&message, exchange, frame)
+                        .and_then(|()| match &*message {
+                            Message::Records { records, .. } => {
+                                check_sample(records.as_slice(), frame.len(), &mut self.round_trip, &self.context)
+                            }
+                            _ => Ok(()),
+                        })
+                        .map(|()| send(to, frame));
                 }
             });
             outcome?;
@@ -127,6 +136,27 @@ fn encode<T: Data>(message: &Message<T>, exchange: usize, frame: &mut Vec<u8>) -
     }
 }
 
+/// The two codecs show a type the same serde form, and that of checkpoints can tell where a value has changed.
+fn check_sample<T: Data>(
+    records: &[(T, Stamp)],
+    mut sent_bytes: usize,
+    round_trip: &mut RoundTrip,
+    context: &StageContext,
+) -> Result {
+    let mut bytes = Vec::new();
+    for (record, _) in records {
+        if !round_trip.is_due_after(std::mem::take(&mut sent_bytes)) {
+            break;
+        }
+        bytes.clear();
+        // Only checkpoints limit the depth of a value.
+        if codec::encode_into(record, &mut bytes).is_ok() {
+            round_trip.check::<T>(&bytes, context)?;
+        }
+    }
+    Ok(())
+}
+
 fn unfit<T>(verb: &str, error: codec::Error) -> Permanent {
     Permanent(format!("a record of type `{}` cannot be {verb} another process: {error}", type_name::<T>()).into())
 }
@@ -152,7 +182,13 @@ impl Remote {
             None => Arc::clone(&outbound.inboxes[worker - own.start]),
         };
         outbound.inboxes = by_worker.iter().enumerate().map(inbox_of).collect();
-        let crossings = Crossings { by_worker, inbound: Arc::clone(inbound), parcels: Parcels::default() };
+        let crossings = Crossings {
+            by_worker,
+            inbound: Arc::clone(inbound),
+            parcels: Parcels::default(),
+            round_trip: RoundTrip::new(Trip::Network),
+            context: context.clone(),
+        };
         self.exchanges.push((context, Box::new(crossings)));
     }
 

@@ -1,8 +1,8 @@
 //! The ways to spread records over subtasks.
 
-use super::{KeyGroup, locate_texts};
+use super::{KeyAudit, KeyGroup, locate_texts};
 use crate::plan::Route;
-use crate::{KeySelector, Subtask, prefetch};
+use crate::{KeySelector, Result, Subtask, prefetch};
 
 /// Picks the subtasks that get each record.
 pub trait Router<T>: Clone + Send + 'static {
@@ -16,6 +16,12 @@ pub trait Router<T>: Clone + Send + 'static {
     #[inline(always)]
     #[doc(hidden)]
     fn prefetch_key(&mut self, _record: &T) {}
+
+    /// Shows the record's key to `audit`, if it routes by one.
+    #[doc(hidden)]
+    fn audit_key(&mut self, _record: &T, _audit: &KeyAudit) -> Result {
+        Ok(())
+    }
 }
 
 /// See [`Route::Forward`].
@@ -48,6 +54,10 @@ impl<T, S: KeySelector<T>> Router<T> for ByKey<S> {
     #[inline(always)]
     fn prefetch_key(&mut self, record: &T) {
         locate_texts(self.0.select(record), prefetch::fetch);
+    }
+
+    fn audit_key(&mut self, record: &T, audit: &KeyAudit) -> Result {
+        audit.check(self.0.select(record))
     }
 }
 

@@ -9,6 +9,11 @@ pub(super) trait Leaves {
     fn number(&mut self, value: u64, size: usize);
     fn bytes(&mut self, bytes: &[u8]);
 
+    #[inline(always)]
+    fn float(&mut self, value: f64, size: usize) {
+        self.number(canonical_float(value).to_bits(), size);
+    }
+
     #[inline]
     fn variant(&mut self, name: &'static str) {
         self.bytes(name.as_bytes());
@@ -22,6 +27,13 @@ pub(super) trait Leaves {
     /// The start of a sequence or a map.
     #[inline]
     fn collection(&mut self) {}
+}
+
+/// The wrappers that make a key of a float take the two zeros for one value, and all NaNs for another.
+#[inline(always)]
+pub(crate) fn canonical_float(value: f64) -> f64 {
+    const QUIET_NAN: f64 = f64::from_bits(0x7ff8 << 48);
+    if value.is_nan() { QUIET_NAN } else { value + 0.0 }
 }
 
 /// A value that fails to serialize does so at the same part each time, so the walk just ends there.
@@ -142,9 +154,18 @@ impl<L: Leaves> ser::Serializer for &mut Walker<L> {
         serialize_i16: i16 => signed,
         serialize_i32: i32 => signed,
         serialize_i64: i64 => signed,
-        // Adding zero turns -0.0 into 0.0, which ordered-float wrappers treat as the same key.
-        serialize_f32: f32 => |value| (f64::from(value) + 0.0).to_bits(),
-        serialize_f64: f64 => |value: f64| (value + 0.0).to_bits(),
+    }
+
+    #[inline]
+    fn serialize_f32(self, value: f32) -> Walked {
+        self.0.float(value.into(), size_of::<f32>());
+        Ok(())
+    }
+
+    #[inline]
+    fn serialize_f64(self, value: f64) -> Walked {
+        self.0.float(value, size_of::<f64>());
+        Ok(())
     }
 
     fn serialize_i128(self, value: i128) -> Walked {

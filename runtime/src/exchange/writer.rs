@@ -1,9 +1,10 @@
 //! The last operator before an exchange: batches records by receiver, and sends signals and barriers in band.
 
-use super::{Message, Outbound, Router, locate_texts, weigh};
+use super::{KeyAudit, Message, Outbound, Router, locate_texts, weigh};
 use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator};
 use crate::checkpoint::Snapshot;
-use crate::{Data, Result, Signal, Stamp, Subtask, prefetch};
+use crate::plan::Route;
+use crate::{Data, Result, Signal, StageContext, Stamp, Subtask, prefetch};
 use std::mem::needs_drop;
 
 /// Small enough that a batch is still in the cache when it is read.
@@ -135,13 +136,42 @@ pub(crate) struct Writer<T, R> {
     latency_turn: usize,
     has_backlog: bool,
     deadlines_passed: u32,
+    key_audit: Option<KeyAudit>,
 }
 
 impl<T, R> Writer<T, R> {
     pub fn new(router: R, lanes: Outbound<T>, subtask: Subtask) -> Self {
         let batch_bytes = lanes.inboxes.iter().map(|inbox| inbox.credit() / 4).fold(LARGEST_BATCH_BYTES, usize::min);
         let outboxes = Outboxes { lanes, all: Vec::new(), overdrawn: Vec::new() };
-        Writer { router, outboxes, subtask, batch_bytes, latency_turn: 0, has_backlog: false, deadlines_passed: 0 }
+        Writer {
+            router,
+            outboxes,
+            subtask,
+            batch_bytes,
+            latency_turn: 0,
+            has_backlog: false,
+            deadlines_passed: 0,
+            key_audit: None,
+        }
+    }
+}
+
+impl<T, R: Router<T>> Writer<T, R> {
+    /// With one receiver, it does not matter how keys serialize.
+    pub fn auditing_keys(self, context: &StageContext) -> Self {
+        let key_audit = (R::ROUTE == Route::Key && self.subtask.count > 1).then(|| KeyAudit::new(context));
+        Writer { key_audit, ..self }
+    }
+
+    /// Checks a sample of the keys that are about to be sent to `receivers`.
+    #[inline(never)]
+    fn audit_keys(&mut self, receivers: std::ops::Range<usize>) -> Result {
+        let Some(audit) = &mut self.key_audit else { return Ok(()) };
+        for Outbox { records, .. } in &self.outboxes.all[receivers] {
+            let sample = &records[..audit.wanted_of(records.len())];
+            sample.iter().try_for_each(|(record, _)| self.router.audit_key(record, audit))?;
+        }
+        Ok(())
     }
 }
 
@@ -155,7 +185,7 @@ impl<T, R> Lifecycle for Writer<T, R> {
 impl<T: Data, R: Router<T>> Operator<T, ()> for Writer<T, R> {
     #[inline(always)]
     fn record(&mut self, record: T, stamp: Stamp, _: &mut impl Chains<()>) -> Result<Flow> {
-        let mut flow = Flow::Ready;
+        let (mut flow, mut full) = (Flow::Ready, None);
         self.router.route(
             record,
             self.subtask,
@@ -163,12 +193,21 @@ impl<T: Data, R: Router<T>> Operator<T, ()> for Writer<T, R> {
             |receiver, record| {
                 if self.outboxes.of(receiver).add(record, stamp) >= self.batch_bytes {
                     std::hint::cold_path();
-                    if self.outboxes.send_batch(receiver) {
+                    if R::ROUTE == Route::Key {
+                        full = Some(receiver);
+                    } else if self.outboxes.send_batch(receiver) {
                         flow = Flow::Full;
                     }
                 }
             },
         );
+        if let Some(receiver) = full {
+            std::hint::cold_path();
+            self.audit_keys(receiver..receiver + 1)?;
+            if self.outboxes.send_batch(receiver) {
+                flow = Flow::Full;
+            }
+        }
         Ok(flow)
     }
 
@@ -183,7 +222,10 @@ impl<T: Data, R: Router<T>> Operator<T, ()> for Writer<T, R> {
                 self.latency_turn = (self.latency_turn + 1) % self.outboxes.receivers();
                 self.outboxes.send_after_batch(self.latency_turn, Message::Signal(signal));
             }
-            _ => self.outboxes.send_to_all(|| Message::Signal(signal)),
+            _ => {
+                self.audit_keys(0..self.outboxes.all.len())?;
+                self.outboxes.send_to_all(|| Message::Signal(signal));
+            }
         }
         Ok(self.outboxes.flow())
     }
@@ -196,6 +238,7 @@ impl<T: Data, R: Router<T>> Operator<T, ()> for Writer<T, R> {
         self.deadlines_passed += 1;
         if cause == Flush::Idle || !self.has_backlog || self.deadlines_passed >= DEADLINES_IN_BACKLOG {
             self.deadlines_passed = 0;
+            self.audit_keys(0..self.outboxes.all.len())?;
             (0..self.outboxes.all.len()).for_each(|receiver| _ = self.outboxes.send_batch(receiver));
         }
         Ok(())

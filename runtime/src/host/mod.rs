@@ -7,6 +7,7 @@ mod pipeline;
 mod rehearsal;
 mod restarts;
 mod stepped;
+mod takeover;
 mod threads;
 mod worker;
 

@@ -1,9 +1,10 @@
 //! A host with no threads: the caller steps every worker, which makes a run repeatable.
 
+use super::takeover::Takeover;
 use super::worker::Worker;
 use super::{Control, Outcome, Pipeline, Step};
 use crate::chain::StageStats;
-use crate::checkpoint::{Coordinator, Recovery};
+use crate::checkpoint::Coordinator;
 use crate::execution::{Execution, Milestone};
 use crate::{ErrorKind, JobError, Settings, Timestamp};
 use std::sync::Arc;
@@ -73,7 +74,9 @@ impl SteppedJob {
 
     /// Like [`SteppedJob::new`], but gives none if the checkpoint folder holds the end of the job.
     pub fn unless_finished(pipeline: &Pipeline, settings: &Settings) -> Result<Option<SteppedJob>, JobError> {
-        let Some(mut start) = Recovery::new(pipeline.plan(), settings)?.begin()? else { return Ok(None) };
+        let Some(mut start) = Takeover::new(pipeline, settings, settings.parallelism)?.begin()? else {
+            return Ok(None);
+        };
         let actors: Vec<Actor> = (0..=settings.parallelism).map(|_| Actor::new()).collect();
         let (control, own_waker) = (Control::default(), actors[0].flag.waker());
         control.listen(&own_waker);

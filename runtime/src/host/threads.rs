@@ -2,12 +2,13 @@
 
 use super::patience::Patience;
 use super::restarts::Restarts;
+use super::takeover::Takeover;
 use super::worker::Worker;
 use super::{Control, Outcome, Pipeline, Step};
-use crate::checkpoint::{Coordinator, Recovery, Start};
+use crate::checkpoint::{Claim, Coordinator, Start};
 use crate::execution::{Execution, Milestone};
 use crate::time::millis;
-use crate::{Clock, ErrorKind, JobError, Settings};
+use crate::{CannotReplay, Clock, ErrorKind, JobError, Settings};
 use crossbeam_utils::sync::{Parker, Unparker};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -54,25 +55,32 @@ pub(super) fn step_until_done(parker: &Parker, clock: &Clock, mut step: impl FnM
 /// Runs a job to its end. With checkpoints, it resumes from the latest, and restarts after a failure that may pass.
 /// The calling thread coordinates.
 pub fn run(pipeline: &Pipeline, settings: &Settings, control: &Control) -> Outcome {
-    let mut recovery = match Recovery::new(pipeline.plan(), settings) {
-        Ok(recovery) => recovery,
+    let mut takeover = match Takeover::new(pipeline, settings, settings.parallelism) {
+        Ok(takeover) => takeover,
         Err(refusal) => return Outcome::without_running(Err(refusal)),
     };
     let (parker, clock, mut restarts) = (Parker::new(), &settings.clock, Restarts::default());
     control.listen(&waker_of(&parker));
     clock.wake_on_jumps(&waker_of(&parker));
     let is_unwanted = || control.is_unwanted();
+    let mut last_failure: Option<JobError> = None;
     loop {
         let started = clock.now();
-        let outcome = match recovery.begin() {
-            Ok(Some(start)) => attempt(pipeline, settings, control, start, &parker),
-            other => Outcome::without_running(other.map(drop)),
-        };
+        let outcome = takeover.run(|start| attempt(pipeline, settings, control, start, &parker));
+        let mut outcome = outcome.unwrap_or_else(|error| Outcome::without_running(Err(error)));
+        if let Some((mut cause, error)) = last_failure.take().zip(outcome.result.as_ref().err())
+            && error.cause().is::<CannotReplay>()
+        {
+            cause.add_later(error.clone());
+            outcome.result = Err(cause);
+            return outcome;
+        }
         let failure = outcome.result.as_ref().err().zip(settings.checkpoints.as_ref()).filter(|_| !is_unwanted());
         let restart = failure.and_then(|(error, config)| restarts.after(error, millis(clock.now() - started), config));
         let Some((delay, event)) = restart else { return outcome };
         let due = clock.now().saturating_add(delay.as_millis());
         settings.observer.tell(event);
+        last_failure = outcome.result.clone().err();
         let wait =
             || if clock.now() >= due || is_unwanted() { Step::Done } else { Step::Idle { until: Some(due - 1) } };
         step_until_done(&parker, clock, wait);
@@ -88,7 +96,7 @@ fn attempt(
     control: &Control,
     mut start: Start,
     own_parker: &Parker,
-) -> Outcome {
+) -> (Outcome, Claim) {
     let parkers: Vec<Parker> = (0..settings.parallelism).map(|_| Parker::new()).collect();
     let (plan, wakers) = (Arc::clone(pipeline.plan()), parkers.iter().map(waker_of).collect());
     let execution = Arc::new(Execution::new(plan, settings.clone(), &mut start, wakers, waker_of(own_parker)));
@@ -116,5 +124,5 @@ fn attempt(
         };
         step_until_done(own_parker, &settings.clock, &mut step);
     });
-    Outcome::of(&execution, &coordinator)
+    (Outcome::of(&execution, &coordinator), coordinator.claim())
 }

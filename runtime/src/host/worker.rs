@@ -62,6 +62,11 @@ impl Worker {
         self.tasks.iter_mut().for_each(|task| task.stats(&mut each));
     }
 
+    /// Its tasks must have been restored.
+    pub fn rehearse_open(&mut self, is_chosen: &dyn Fn(StageId) -> bool) {
+        self.tasks.iter_mut().rev().for_each(|task| task.rehearse_open(is_chosen));
+    }
+
     fn advance(&mut self) -> Step {
         let execution = &self.context.execution;
         match &self.phase {

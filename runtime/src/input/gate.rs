@@ -3,7 +3,7 @@
 
 use super::queues::Queues;
 use crate::chain::Push;
-use crate::checkpoint::{Barrier, CheckpointId, codec};
+use crate::checkpoint::{Barrier, CheckpointId, Snapshot, codec};
 use crate::exchange::{Inbox, Message, Parcels, Router, Spent, locate_texts};
 use crate::{Budget, Data, Result, Signal, Stamp, Subtask, prefetch};
 use std::rc::Rc;
@@ -69,7 +69,7 @@ pub(crate) trait AnyGate<C> {
     fn can_overtake(&self, channel: usize, id: CheckpointId) -> bool;
 
     /// Encodes the records that the barrier of `id` overtakes, if there are any.
-    fn save_in_flight(&self, id: CheckpointId) -> Result<Option<Vec<u8>>>;
+    fn save_in_flight(&self, input: usize, snapshot: &mut Snapshot) -> Result;
 
     /// Keeps this subtask's share of the records that all earlier subtasks saved.
     fn restore_in_flight(&mut self, saved: &mut dyn Iterator<Item = &[u8]>, subtask: Subtask) -> Result;
@@ -169,7 +169,8 @@ impl<T: Data, In, R: Router<T>, W: Fn(T) -> In, C: Push<In>> AnyGate<C> for Gate
         })
     }
 
-    fn save_in_flight(&self, id: CheckpointId) -> Result<Option<Vec<u8>>> {
+    fn save_in_flight(&self, input: usize, snapshot: &mut Snapshot) -> Result {
+        let id = snapshot.barrier().id;
         let mut in_flight: Vec<&(T, Stamp)> = self.gate.replay.as_slice().iter().collect();
         let channels = 0..self.gate.inbox.channel_count();
         for message in channels.filter_map(|channel| self.gate.before_barrier(channel, id)).flatten() {
@@ -177,10 +178,7 @@ impl<T: Data, In, R: Router<T>, W: Fn(T) -> In, C: Push<In>> AnyGate<C> for Gate
                 in_flight.extend(records.as_slice());
             }
         }
-        in_flight.first().into_iter().try_for_each(codec::require_readable::<(T, Stamp)>)?;
-        let mut bytes = Vec::new();
-        codec::encode_into(&in_flight, &mut bytes)?;
-        Ok((!in_flight.is_empty()).then_some(bytes))
+        snapshot.save_in_flight(input, &in_flight)
     }
 
     fn restore_in_flight(&mut self, saved: &mut dyn Iterator<Item = &[u8]>, subtask: Subtask) -> Result {

@@ -118,9 +118,7 @@ impl<C> Lifecycle for InputProcessor<C> {
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
         if !self.barriers.is_aligned() {
             for (input, gate) in self.gates.iter().enumerate() {
-                if let Some(bytes) = gate.save_in_flight(snapshot.barrier().id)? {
-                    snapshot.save_in_flight(input, bytes);
-                }
+                gate.save_in_flight(input, snapshot)?;
             }
         }
         Ok(())

@@ -29,6 +29,10 @@ impl<T: 'static> Sink<T> for BoxedSink<T> {
         self.0.recover(context, prepared)
     }
 
+    fn check_recovery(&self, context: &StageContext, prepared: &[Encoded]) -> Result {
+        self.0.check_recovery(context, prepared)
+    }
+
     fn open(&self, context: &StageContext) -> Result<BoxedWriter<T>> {
         self.0.open(context)
     }
@@ -42,7 +46,11 @@ impl<T: 'static, S: Sink<T>> Sink<T> for Erased<S> {
     }
 
     fn recover(&self, context: &StageContext, prepared: Vec<Encoded>) -> Result {
-        self.0.recover(context, prepared.into_iter().map(Encoded::decode).collect::<Result<_>>()?)
+        self.0.recover(context, prepared.iter().map(Encoded::decode).collect::<Result<_>>()?)
+    }
+
+    fn check_recovery(&self, context: &StageContext, prepared: &[Encoded]) -> Result {
+        self.0.check_recovery(context, &prepared.iter().map(Encoded::decode).collect::<Result<Vec<_>>>()?)
     }
 
     fn open(&self, context: &StageContext) -> Result<BoxedWriter<T>> {

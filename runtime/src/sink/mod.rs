@@ -62,6 +62,16 @@ pub trait Sink<T>: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Fails if [`recover`](Sink::recover) or [`open`](Sink::open) would refuse the attempt, and changes nothing. It
+    /// runs for `--check-restore`, and before a job takes its checkpoint folder from a run that may still be at work.
+    fn check_recovery(
+        &self,
+        _context: &StageContext,
+        _prepared: &[<Self::Writer as SinkWriter<T>>::Prepared],
+    ) -> Result {
+        Ok(())
+    }
+
     /// Opens the writer of one subtask.
     fn open(&self, context: &StageContext) -> Result<Self::Writer>;
 

@@ -83,6 +83,10 @@ impl<T, S: Sink<T>> Lifecycle for SinkOperator<T, S> {
         Ok(())
     }
 
+    fn rehearse_open(&mut self) -> Result {
+        self.sink.check_recovery(&self.context, &self.restored)
+    }
+
     fn open(&mut self) -> Result {
         let restored = std::mem::take(&mut self.restored);
         let recovery = self.context.shared::<Recovery>();
@@ -109,7 +113,7 @@ impl<T, S: Sink<T>> Lifecycle for SinkOperator<T, S> {
         if self.pending.is_empty() {
             return Ok(());
         }
-        snapshot.save(&self.pending.iter().map(|(_, prepared)| prepared).collect::<Vec<_>>())
+        snapshot.save_as::<Vec<Prepared<T, S>>>(&self.pending.iter().map(|(_, prepared)| prepared).collect::<Vec<_>>())
     }
 
     fn checkpoint_completed(&mut self, id: CheckpointId) -> Result {

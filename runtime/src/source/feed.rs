@@ -37,11 +37,23 @@ enum Phase {
     Ended,
 }
 
+/// A source that cannot replay gives all that it has accepted before the job stops.
+enum Intake {
+    Open,
+    /// Its readers are yet to be told.
+    Closing,
+    /// The splits that still hold records.
+    Emptying(Vec<usize>),
+}
+
 pub(crate) struct SourceFeed<S: Source, W> {
     context: StageContext,
     splits: Splits<S, W>,
     restored: Vec<SavedSplit<Position<S>>>,
     phase: Phase,
+    intake: Intake,
+    /// It ends once its intake is empty.
+    is_draining: bool,
     turn: Option<Turn>,
     booking: Option<Booking>,
     /// The last read was put off until the booking starts.
@@ -64,6 +76,8 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
             context,
             restored: Vec::new(),
             phase: Phase::Reading,
+            intake: Intake::Open,
+            is_draining: false,
             turn: None,
             booking: None,
             is_throttled: false,
@@ -107,7 +121,29 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     /// A reader that holds the barrier back is read on all the same, or the checkpoint would never come.
     fn awaits_checkpoint(&self) -> bool {
         self.context.source_start().get() != SourceStart::Safe
+            && !self.is_emptying()
             && (self.barrier.is_none() || self.splits.holding_barrier().is_none())
+    }
+
+    fn is_emptying(&self) -> bool {
+        !matches!(self.intake, Intake::Open)
+    }
+
+    /// A split that holds accepted records and is not dry.
+    #[cold]
+    fn next_to_empty(&mut self) -> Result<Option<usize>> {
+        let mut holders = match std::mem::replace(&mut self.intake, Intake::Open) {
+            Intake::Emptying(holders) => holders,
+            _ => self.splits.stop_accepting(&self.context)?,
+        };
+        while holders.pop_if(|split| !self.splits.holds_accepted(*split)).is_some() {}
+        let next = holders.last().copied();
+        if next.is_some() {
+            self.intake = Intake::Emptying(holders);
+        } else if self.is_draining {
+            self.end();
+        }
+        Ok(next.filter(|&split| !self.splits.all()[split].is_dry))
     }
 
     /// The records that `--max-rate` allows now.
@@ -119,6 +155,11 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     }
 
     fn current_turn(&mut self, now: Timestamp) -> Result<Option<Turn>> {
+        if self.is_emptying() {
+            self.end_turn(now);
+            // One record at a time, since a read beyond the last could end the split and fire windows.
+            return Ok(self.next_to_empty()?.map(|split| Turn { split, records_left: 1, started: now }));
+        }
         if let Some(split) = self.barrier.and_then(|_| self.splits.holding_barrier()) {
             self.end_turn(now);
             return Ok((!self.splits.all()[split].is_dry).then_some(Turn { split, records_left: 1, started: now }));
@@ -151,6 +192,9 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     }
 
     fn publish_progress(&mut self) {
+        if self.phase != Phase::Reading {
+            return;
+        }
         let Some((watermark, status)) = self.splits.progress() else { return self.end() };
         self.publish(watermark, status);
         if self.has_backlog && self.splits.has_caught_up() {
@@ -264,10 +308,15 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
 impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
     fn trigger(&mut self, barrier: Barrier) {
         self.barrier = Some(barrier);
+        if barrier.is_last && !self.splits.can_replay() {
+            self.intake = Intake::Closing;
+        }
     }
 
     fn barrier_due(&self) -> Option<Barrier> {
-        self.barrier.filter(|_| self.phase != Phase::Reading || self.splits.holding_barrier().is_none())
+        self.barrier.filter(|_| {
+            self.phase != Phase::Reading || (!self.is_emptying() && self.splits.holding_barrier().is_none())
+        })
     }
 
     fn settle(&mut self, id: CheckpointId) {
@@ -275,7 +324,11 @@ impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
     }
 
     fn drain(&mut self) {
-        self.end();
+        if self.splits.can_replay() {
+            self.end();
+        } else {
+            (self.intake, self.is_draining) = (Intake::Closing, true);
+        }
     }
 
     fn next_alarm(&self, is_pumped: bool) -> Option<Timestamp> {
@@ -324,6 +377,7 @@ impl<S: Source, W: Timing<S::Record>, C: Push<S::Record>> Feed<S::Record, C> for
                 break;
             }
         }
-        Ok(moved)
+        // The reader that held the barrier back may have let go without giving a record.
+        Ok(moved || self.barrier_due().is_some())
     }
 }

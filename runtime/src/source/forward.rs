@@ -42,6 +42,10 @@ macro_rules! forward_reader {
             self.0.can_checkpoint()
         }
 
+        fn stop_accepting(&mut self) -> bool {
+            self.0.stop_accepting()
+        }
+
         fn is_behind(&self) -> bool {
             self.0.is_behind()
         }

@@ -266,6 +266,12 @@ pub trait SplitReader: 'static {
         true
     }
 
+    /// For a source that cannot replay, when the job is stopped or drained. The reader accepts no more input, and returns
+    /// whether it still has records that it has accepted. It is read, and asked again, until it has none.
+    fn stop_accepting(&mut self) -> bool {
+        false
+    }
+
     /// Whether older records remain to be fetched, although `read` has just said [`Read::Pending`]. Such a split does
     /// not count as quiet, so it does not turn idle.
     fn is_behind(&self) -> bool {

@@ -364,6 +364,27 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         std::iter::once(last).chain(others).find(holds).inspect(|&index| self.last_holder.set(index))
     }
 
+    pub fn can_replay(&self) -> bool {
+        self.properties.replayable
+    }
+
+    /// Has every split stop accepting input, and returns those that still hold some.
+    pub fn stop_accepting(&mut self, context: &StageContext) -> Result<Vec<usize>> {
+        let mut holders = Vec::new();
+        for index in 0..self.all.len() {
+            let split = &self.all[index];
+            if split.reader.is_none() && split.activity != Activity::Ended && !split.awaits_claim {
+                self.open_reader(index, context)?;
+            }
+            holders.extend(self.holds_accepted(index).then_some(index));
+        }
+        Ok(holders)
+    }
+
+    pub fn holds_accepted(&mut self, index: usize) -> bool {
+        self.all[index].reader.as_mut().is_some_and(SplitReader::stop_accepting)
+    }
+
     pub fn highest_watermark(&self) -> Option<Timestamp> {
         self.ranking.overall().highest.max(self.highest_finished)
     }

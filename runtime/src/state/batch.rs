@@ -1,19 +1,24 @@
 //! The input of a keyed stage in batch mode: it is sorted first, and then given back one key at a time.
 
 use super::sort::{Merge, Sorter};
-use crate::checkpoint::codec;
+use crate::checkpoint::codec::{self, RoundTrip, Trip};
+use crate::exchange::KeyAudit;
 use crate::plan::Cadence;
 use crate::{BoxError, Data, Key, Result, StageContext, Stamp, Timestamp};
 
 /// How records of type `T` are written to a spill file and read back.
 pub struct RecordCodec<T> {
-    encode: fn(&T, &mut Vec<u8>) -> Result,
+    encode: fn(&T, &mut Vec<u8>, &mut RoundTrip, &StageContext) -> Result,
     decode: fn(&[u8]) -> Result<T>,
 }
 
 impl<T: Data> Default for RecordCodec<T> {
     fn default() -> Self {
-        RecordCodec { encode: codec::encode_into, decode: codec::decode }
+        let encode = |record: &T, bytes: &mut Vec<u8>, round_trip: &mut RoundTrip, context: &StageContext| {
+            let form = codec::encode_with_form(record, bytes)?;
+            round_trip.sample::<T>(bytes, form, context)
+        };
+        RecordCodec { encode, decode: codec::decode }
     }
 }
 
@@ -38,6 +43,9 @@ pub struct SortedInput<T> {
     key: Option<Vec<u8>>,
     /// The slot that the last of them went to.
     pub(super) slot: u32,
+    round_trip: RoundTrip,
+    key_audit: KeyAudit,
+    context: StageContext,
 }
 
 /// A stage in a loop is left as it is: it must hand each round on.
@@ -58,7 +66,17 @@ impl<T> SortedInput<T> {
         let keyed = execution.plan.stages().iter().filter_map(|stage| stage.state.as_ref()?.key.as_ref());
         let sorter = Sorter::new(memory / keyed.count().max(1) / execution.settings.parallelism);
         let (sorted, scratch) = Default::default();
-        Some(Box::new(SortedInput { codec, sorter, sorted, scratch, key: None, slot: 0 }))
+        Some(Box::new(SortedInput {
+            codec,
+            sorter,
+            sorted,
+            scratch,
+            key: None,
+            slot: 0,
+            round_trip: RoundTrip::new(Trip::Spill),
+            key_audit: KeyAudit::new(context),
+            context: context.clone(),
+        }))
     }
 
     /// Adds a record.
@@ -66,8 +84,11 @@ impl<T> SortedInput<T> {
         let (key_bytes, record_bytes) = &mut self.scratch;
         key_bytes.clear();
         record_bytes.clear();
-        codec::encode_into(key, key_bytes)?;
-        (self.codec.encode)(record, record_bytes)?;
+        if self.key_audit.wanted_of(1) > 0 {
+            self.key_audit.check(key)?;
+        }
+        codec::encode_key_into(key, key_bytes)?;
+        (self.codec.encode)(record, record_bytes, &mut self.round_trip, &self.context)?;
         self.sorter.push(key_bytes, stamp.get().unwrap_or(Timestamp::MIN), record_bytes).map_err(spill_failed)
     }
 

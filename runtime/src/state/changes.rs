@@ -6,9 +6,8 @@
 use super::schedules::Schedules;
 use super::slots::Slots;
 use super::store::Slot;
-use crate::checkpoint::{
-    CheckpointId, EntriesKind, EntryStream, GroupWatermarks, KeyedSnapshot, Saving, Snapshot, codec,
-};
+use crate::checkpoint::codec::RoundTrip;
+use crate::checkpoint::{CheckpointId, EntriesKind, EntryStream, GroupWatermarks, KeyedSnapshot, Saving, Snapshot};
 use crate::timers::{TimerSet, TimerTag, Timers};
 use crate::{Budget, Data, Key, Result};
 
@@ -45,11 +44,12 @@ pub(super) struct Changes<K> {
     /// Keys that the last snapshot held and that are gone since.
     removed: Vec<K>,
     sweep: Option<Sweep<K>>,
+    round_trip: Box<RoundTrip>,
 }
 
 impl<K> Default for Changes<K> {
     fn default() -> Self {
-        Changes { epoch: 0, chain: None, removed: Vec::new(), sweep: None }
+        Changes { epoch: 0, chain: None, removed: Vec::new(), sweep: None, round_trip: Box::default() }
     }
 }
 
@@ -110,6 +110,7 @@ impl<K: Key> Changes<K> {
         let removed = Some(std::mem::take(&mut self.removed)).filter(|_| base.is_some()).unwrap_or_default();
         let stream = snapshot.save_keyed(KeyedSnapshot { kind, watermarks });
         self.sweep = Some(Sweep { stream, kind, removed, next: 0, end: slots.end() });
+        self.round_trip.begin_checkpoint(barrier.is_last);
         self.next_epoch();
     }
 
@@ -168,12 +169,8 @@ impl<K: Key> Changes<K> {
 
     fn save<S: Data, Tag: TimerTag>(&mut self, key: &K, slot: Option<(&S, &Timers<Tag>)>) -> Result<bool> {
         let entry = (key, slot.map(|(state, timers)| (state, &timers.event, &timers.processing)));
-        if let Some(chain) = &mut self.chain {
-            if chain.entries == 0 {
-                codec::require_readable::<SavedEntry<K, S, Tag>>(&entry)?;
-            }
-            chain.entries += 1;
-        }
-        self.sweep.as_mut().map_or(Ok(false), |sweep| sweep.stream.write(&entry))
+        self.chain.iter_mut().for_each(|chain| chain.entries += 1);
+        let Some(sweep) = &mut self.sweep else { return Ok(false) };
+        sweep.stream.write::<SavedEntry<K, S, Tag>>(&entry, &mut self.round_trip)
     }
 }

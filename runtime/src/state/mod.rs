@@ -9,6 +9,7 @@ mod floors;
 mod index;
 mod operator;
 mod recent;
+mod restore;
 mod schedules;
 mod slots;
 mod sort;
@@ -68,6 +69,10 @@ pub trait KeyedLogic<In, Out: Ports>: Lifecycle + 'static {
 
     /// Whether the state is as good as the default.
     fn is_empty(state: &Self::State) -> bool;
+
+    /// Sees a key that a checkpoint has brought back, which an earlier version of the job may have saved.
+    #[inline]
+    fn restored(&mut self, _entry: Entry<'_, Self::Key, Self::State, Self::Tag>) {}
 
     /// Handles a record that has a key.
     fn record(

@@ -1,13 +1,13 @@
 //! The slots of one keyed subtask, kept in step with its timer queues and its snapshots.
 
 use super::Entry;
-use super::changes::{Changes, SavedEntry};
+use super::changes::Changes;
 use super::floors::Floors;
 use super::schedules::Schedules;
 use super::slots::Slots;
 use crate::chain::StageStats;
-use crate::checkpoint::{Saved, Saving, Snapshot, read_entries};
-use crate::exchange::{KeyGroup, weigh};
+use crate::checkpoint::{Saving, Snapshot};
+use crate::exchange::weigh;
 use crate::metrics::Reading;
 use crate::timers::{TimerTag, Timers};
 use crate::{Data, Key, Result, StageContext, TimeDomain, Timestamp};
@@ -26,7 +26,7 @@ pub(super) struct Store<K, S, Tag> {
     pub floors: Floors,
     /// Saving slots ahead of their writes has outrun the storage.
     pub is_congested: bool,
-    context: StageContext,
+    pub context: StageContext,
 }
 
 impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
@@ -142,46 +142,6 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             return Ok(Saving::Blocked);
         }
         self.changes.sweep(&mut self.slots, &mut self.schedules, self.context.budget())
-    }
-
-    pub fn restore(&mut self, saved: &Saved) -> Result {
-        let mine = KeyGroup::owned_by(self.context.subtask());
-        self.floors.restore(saved.keys().iter().map(|keys| (keys.subtask, &keys.watermarks)));
-        for keys in saved.keys() {
-            let theirs = KeyGroup::owned_by(keys.subtask);
-            for file in keys.files.iter().filter(|_| theirs.start < mine.end && mine.start < theirs.end) {
-                self.changes.next_epoch();
-                self.slots.forget_recent();
-                file.read(&mut |chunk| {
-                    read_entries(chunk, |entry: SavedEntry<K, S, Tag>| match KeyGroup::of(&entry.0).index() {
-                        group if !theirs.contains(&group) => Err("a key no longer serializes as it did".into()),
-                        group if mine.contains(&group) => self.restore_entry(entry),
-                        _ => Ok(()),
-                    })
-                })?;
-            }
-        }
-        Ok(())
-    }
-
-    fn restore_entry(&mut self, (key, value): SavedEntry<K, S, Tag>) -> Result {
-        let keys_before = self.slots.len();
-        let number = self.find_or_insert(&key)?;
-        let (is_new, epoch) = (self.slots.len() > keys_before, self.changes.epoch());
-        let Some((state, event, processing)) = value else {
-            // A key that went and came back is in one delta twice, in either order.
-            if is_new || self.slots.get_mut(number).is_some_and(|(_, slot)| slot.written != epoch) {
-                self.remove(number);
-            }
-            return Ok(());
-        };
-        let has_timers = self.schedules.has_timers();
-        let overwrite = |entry: Entry<'_, K, S, Tag>| {
-            *entry.state = state;
-            *entry.timers = if has_timers { Timers { event, processing } } else { Timers::default() };
-            Ok(())
-        };
-        self.update::<false>(number, |_| false, overwrite)
     }
 
     pub fn stats(&self) -> StageStats {

@@ -6,13 +6,14 @@
 mod body;
 mod mailbox;
 mod pace;
+mod sweep;
 mod watch;
 
 pub(crate) use body::{Body, Feed, FeedControl};
 pub(crate) use mailbox::{Address, Priority};
 
 use crate::chain::{Flush, Lifecycle, Order, StageStats, earliest};
-use crate::checkpoint::{Barrier, CheckpointId, Report, Saving, Snapshot, Unavailable};
+use crate::checkpoint::{Barrier, CheckpointId, Report, Snapshot, Unavailable};
 use crate::context::WorkerContext;
 use crate::metrics::Stopwatch;
 use crate::plan::StageId;
@@ -22,6 +23,7 @@ use body::AnyBody;
 use mailbox::Mailbox;
 use pace::Pace;
 use std::rc::Rc;
+use sweep::Sweep;
 use watch::Watch;
 
 /// What a task is told from outside.
@@ -61,7 +63,7 @@ pub(crate) struct Task {
     phase: Phase,
     /// The task has passed the barrier of the job's last checkpoint, and does nothing more unless that is aborted.
     suspended_by: Option<CheckpointId>,
-    is_saving: bool,
+    sweep: Sweep,
     has_moved_since_flush: bool,
     /// An alarm has had its turn and input has not, so that timers which are always due cannot starve input.
     owes_input_a_turn: bool,
@@ -88,7 +90,7 @@ impl Task {
             mailbox,
             phase: Phase::Running,
             suspended_by: None,
-            is_saving: false,
+            sweep: Sweep::new(worker.execution.settings.batch_records),
             has_moved_since_flush: false,
             owes_input_a_turn: false,
             opened: 0,
@@ -114,6 +116,15 @@ impl Task {
             }
             Ok(())
         });
+    }
+
+    pub fn rehearse_open(&mut self, is_chosen: &dyn Fn(StageId) -> bool) {
+        self.call_each(
+            Order::TailFirst,
+            |context, operator| {
+                if is_chosen(context.stage()) { operator.rehearse_open() } else { Ok(()) }
+            },
+        );
     }
 
     pub fn open(&mut self) {
@@ -144,17 +155,18 @@ impl Task {
         }
         let started = *now;
         self.begin_step(started);
-        let most = if self.worker.stopwatch.is_running() { Stopwatch::BUDGET } else { usize::MAX };
-        self.worker.budget.set(self.pace.budget().min(most));
         self.blocked_millis += self.blocked_since.map_or(0, |since| started - since);
         self.worker.back_pressured.set(millis(self.blocked_millis));
-        moved |= self.continue_snapshot();
-        moved |= self.suspended_by.is_none() && self.process(started);
+        moved |= self.continue_snapshot(now);
+        let swept = *now;
+        let most = if self.worker.stopwatch.is_running() { Stopwatch::BUDGET } else { usize::MAX };
+        self.worker.budget.set(self.pace.budget().min(most));
+        moved |= self.suspended_by.is_none() && self.process(swept);
         self.wake_up = self.worker.wake_up.take();
         self.blocked_since = (!self.body.chain().has_room()).then_some(started);
         if moved {
             (*now, self.has_moved_since_flush) = (self.context.now(), true);
-            self.pace.adjust(*now - started);
+            self.pace.adjust(*now - swept);
         }
         self.end_work(started, *now);
         moved
@@ -290,7 +302,7 @@ impl Task {
             Ok(())
         });
         self.settle(barrier.id);
-        self.is_saving = true;
+        self.sweep.begin();
         self.suspended_by = barrier.is_last.then_some(barrier.id);
         // After a failure some operator may have been skipped, or have lost a record.
         if !self.worker.execution.has_failed() {
@@ -301,18 +313,6 @@ impl Task {
     fn settle(&mut self, id: CheckpointId) {
         self.body.feed().settle(id);
         self.visit(Order::HeadFirst, |context, _| context.set_awaits_snapshot(false));
-    }
-
-    fn continue_snapshot(&mut self) -> bool {
-        let mut saving = Saving::Done;
-        if self.is_saving {
-            self.call_each(Order::HeadFirst, |_, operator| {
-                saving = saving.max(operator.continue_snapshot()?);
-                Ok(())
-            });
-        }
-        self.is_saving = saving != Saving::Done;
-        saving == Saving::Moved
     }
 
     /// Calls each operator until the job has failed.

@@ -9,14 +9,15 @@ use super::partition::create_below;
 use crate::files::cannot;
 use crate::files::paths::names_in;
 use crate::permanent;
-use millstream_runtime::Result;
 use millstream_runtime::checkpoint::Attempt;
+use millstream_runtime::{Result, StageContext};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use tempfile::TempPath;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const GENERATION: &str = "generation-";
 const COMMITTED: &str = "committed-";
@@ -42,8 +43,12 @@ pub struct Ledger {
     generation: u64,
 }
 
+/// Stands for the job's lineage and the sink's uid, which keeps two sinks of one job apart if they share a folder.
+pub fn owner_of(context: &StageContext) -> u64 {
+    xxh3_64_with_seed(context.uid().as_bytes(), context.attempt().lineage)
+}
+
 impl Ledger {
-    /// `owner` stands for the job's lineage and the sink's uid.
     pub fn new(output: &Path, owner: u64, attempt: &Attempt) -> Ledger {
         let folder = output.join(format!(".millstream-{owner:016x}"));
         Ledger { output: output.to_owned(), folder, generation: attempt.generation }
@@ -53,10 +58,23 @@ impl Ledger {
         self.folder.join(format!("{}.{}.pending", part.generation, part.name))
     }
 
+    /// Whether a run of this job has written to the output folder.
+    pub fn exists(&self) -> bool {
+        self.folder.exists()
+    }
+
+    /// Fails if `take_over` would, and changes nothing.
+    pub fn check_take_over(&self, attempt: &Attempt) -> Result {
+        if attempt.allow_repeated_output {
+            return Ok(());
+        }
+        self.check_fence()?;
+        self.check_nothing_is_newer(attempt.restored_from.map(|id| id.0))
+    }
+
     /// Makes this run the only one that can commit. A run that is refused changes nothing.
     pub fn take_over(&self, attempt: &Attempt) -> Result {
-        fs::create_dir_all(&self.folder).map_err(cannot("create", &self.folder))?;
-        sync_folder(&self.output)?;
+        create_folder(&self.folder)?;
         let restored = attempt.restored_from.map(|id| id.0);
         if attempt.allow_repeated_output {
             if let Some(restored) =
@@ -110,9 +128,8 @@ impl Ledger {
         sync_folder(&self.folder)
     }
 
-    /// Publishes `parts`, which an earlier call may have done in whole or in part.
-    pub fn commit(&self, checkpoint: u64, parts: &[Part]) -> Result {
-        self.check_fence()?;
+    /// Those of `parts` that are still hidden, with their two paths. It fails if one is lost.
+    pub fn unpublished<'a>(&self, checkpoint: u64, parts: &'a [Part]) -> Result<Vec<(&'a Part, PathBuf, PathBuf)>> {
         let is_repeat = self.highest(COMMITTED)? >= Some(checkpoint);
         let mut unpublished = Vec::new();
         for part in parts {
@@ -124,9 +141,23 @@ impl Ledger {
                 // Whoever reads the output may have taken the file away. A run commits its own parts only once, and
                 // the marker may be another subtask's.
                 (None, None) if is_repeat && part.generation < self.generation => {}
+                (None, None) if !self.exists() => {
+                    return Err(permanent(format!(
+                        "checkpoint {checkpoint} holds output that may not be committed, and {} does not have it; go on \
+                         with the folder that the job wrote to, or give that output up with --drop-state",
+                        self.output.display()
+                    )));
+                }
                 _ => return Err(permanent(format!("{} has been cut or deleted before its commit", hidden.display()))),
             }
         }
+        Ok(unpublished)
+    }
+
+    /// Publishes `parts`, which an earlier call may have done in whole or in part.
+    pub fn commit(&self, checkpoint: u64, parts: &[Part]) -> Result {
+        self.check_fence()?;
+        let unpublished = self.unpublished(checkpoint, parts)?;
         self.mark(COMMITTED, checkpoint)?;
         self.check_fence()?;
         for (part, hidden, public) in unpublished {
@@ -150,7 +181,8 @@ impl Ledger {
     }
 
     fn numbers(&self, kind: &str) -> Result<Vec<u64>> {
-        Ok(names_in(&self.folder)?.iter().filter_map(|name| name.strip_prefix(kind)?.parse().ok()).collect())
+        let names = if self.exists() { names_in(&self.folder)? } else { Vec::new() };
+        Ok(names.iter().filter_map(|name| name.strip_prefix(kind)?.parse().ok()).collect())
     }
 
     fn highest(&self, kind: &str) -> Result<Option<u64>> {
@@ -184,6 +216,14 @@ pub fn sync_folders_of(parts: &[Part], output: &Path) -> Result {
     let folders = BTreeSet::from_iter(parts.iter().map(|part| output.join(&part.folder)));
     // Whoever reads the output may have taken a folder away.
     folders.iter().filter(|folder| folder.exists()).try_for_each(|folder| sync_folder(folder))
+}
+
+/// Makes a folder and those above it, so that their names survive a power cut.
+pub fn create_folder(folder: &Path) -> Result {
+    let missing = Vec::from_iter(folder.ancestors().take_while(|path| !path.as_os_str().is_empty() && !path.exists()));
+    fs::create_dir_all(folder).map_err(cannot("create", folder))?;
+    let parent_of = |path: &Path| path.parent().filter(|parent| !parent.as_os_str().is_empty()).map(Path::to_owned);
+    missing.into_iter().try_for_each(|path| sync_folder(&parent_of(path).unwrap_or_else(|| ".".into())))
 }
 
 pub fn sync_folder(folder: &Path) -> Result {

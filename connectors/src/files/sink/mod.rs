@@ -3,21 +3,18 @@
 mod chores;
 mod ledger;
 mod partition;
+mod recovery;
 mod staging;
 mod writer;
 
 pub use partition::{ByFunction, Unpartitioned};
 
-use super::cannot;
 use crate::formats::{Encoder, ToCsv, ToJson};
 use crate::permanent;
-use ledger::Ledger;
 use millstream_runtime::sink::{Guarantee, Sink, SinkProperties};
 use millstream_runtime::{Result, Span, StageContext};
 use partition::Partitioner;
-use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs;
 use std::path::{Path, PathBuf};
 use writer::{PartWriter, PreparedParts};
 
@@ -87,25 +84,17 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> Sink<T> for PartFiles<E, P> {
     }
 
     fn recover(&self, context: &StageContext, prepared: Vec<PreparedParts>) -> Result {
-        let Some(&PreparedParts { owner, checkpoint, .. }) = prepared.iter().max_by_key(|batch| batch.checkpoint)
-        else {
-            return staging::discard_abandoned(&self.folder);
-        };
-        // A part that stayed open is named once for each checkpoint, and the last says how long it is.
-        let parts =
-            BTreeMap::from_iter(prepared.into_iter().flat_map(|batch| batch.parts).map(|p| (p.name.clone(), p)));
-        let attempt = context.attempt();
-        let ledger = Ledger::new(&self.folder, owner, attempt);
-        ledger.take_over(attempt)?;
-        ledger.commit(checkpoint, &Vec::from_iter(parts.into_values()))
+        recovery::recover(&self.folder, context, &prepared)
+    }
+
+    fn check_recovery(&self, context: &StageContext, prepared: &[PreparedParts]) -> Result {
+        recovery::check(&self.folder, context, prepared)
     }
 
     fn open(&self, context: &StageContext) -> Result<Self::Writer> {
         self.roll_after.map_or(Ok(()), |age| age.require_positive("`roll_after`")).map_err(permanent)?;
-        if self.folder.is_file() {
-            return Err(permanent(format!("{} is a file, but the output needs a folder", self.folder.display())));
-        }
-        fs::create_dir_all(&self.folder).map_err(cannot("create", &self.folder))?;
+        recovery::require_folder(&self.folder)?;
+        ledger::create_folder(&self.folder)?;
         PartWriter::open(self.clone(), E::EXTENSION, context)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::PartFiles;
 use super::chores::Chores;
-use super::ledger::{Ledger, Part};
+use super::ledger::{Ledger, Part, owner_of};
 use super::partition::{Partitioner, safe_folder};
 use super::staging::Staging;
 use crate::files::cannot;
@@ -18,7 +18,6 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::Poll;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const BLOCK_BYTES: usize = 64 << 10;
 /// The buffers of all parts are written out once they hold this much.
@@ -87,8 +86,7 @@ pub struct PartWriter<E, P> {
 impl<E: Clone, P> PartWriter<E, P> {
     pub(super) fn open(options: PartFiles<E, P>, extension: &'static str, context: &StageContext) -> Result<Self> {
         let attempt = context.attempt();
-        // Only here is the uid known, which keeps two sinks of one job apart if they share a folder.
-        let owner = xxh3_64_with_seed(context.uid().as_bytes(), attempt.lineage);
+        let owner = owner_of(context);
         let ledger = attempt.checkpointing.then(|| Ledger::new(&options.folder, owner, attempt));
         if let Some(ledger) = &ledger {
             ledger.take_over(attempt)?;

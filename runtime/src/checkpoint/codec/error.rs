@@ -13,12 +13,13 @@ struct Details {
     cause: String,
     /// Innermost first.
     fields: Vec<String>,
+    is_duplicate_field: bool,
 }
 
 impl Error {
     #[cold]
     pub fn new(cause: impl fmt::Display) -> Error {
-        Error(Box::new(Details { cause: cause.to_string(), fields: Vec::new() }))
+        Error(Box::new(Details { cause: cause.to_string(), fields: Vec::new(), is_duplicate_field: false }))
     }
 
     pub fn lost_field(name: &str) -> Error {
@@ -27,6 +28,10 @@ impl Error {
 
     pub fn too_deep() -> Error {
         Error::new(format_args!("the value is nested more than {} deep", super::DEEPEST))
+    }
+
+    pub fn is_duplicate_field(&self) -> bool {
+        self.0.is_duplicate_field
     }
 
     #[cold]
@@ -60,6 +65,12 @@ impl ser::Error for Error {
 impl de::Error for Error {
     fn custom<T: fmt::Display>(cause: T) -> Error {
         Error::new(cause)
+    }
+
+    fn duplicate_field(field: &'static str) -> Error {
+        let mut error = Error::new(format_args!("duplicate field `{field}`"));
+        error.0.is_duplicate_field = true;
+        error
     }
 }
 

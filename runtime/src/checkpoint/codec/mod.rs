@@ -4,9 +4,11 @@
 //! fields that the reading type lacks. Here `None` is null, a unit is undefined and `Some` is a tag, and a saved field
 //! with nowhere to go is an error.
 
+mod difference;
 mod error;
 mod migrated;
 mod reader;
+mod round_trip;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -14,12 +16,15 @@ mod writer;
 
 pub(crate) use error::Error;
 pub use migrated::Migrated;
+pub(crate) use round_trip::{RoundTrip, Trip};
 pub use shape::shape_of;
+pub(crate) use writer::Form;
 
 use crate::{Permanent, Result};
 use reader::Reader;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use writer::Writer;
 
 const SOME_TAG: u64 = 7;
 /// Version `n` of a [`Migrated`] value has this tag plus `n`.
@@ -31,7 +36,24 @@ const DEEPEST: u32 = 256;
 
 /// Appends the encoding of `value` to `bytes`.
 pub fn encode_into<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result {
-    Ok(value.serialize(&mut writer::Writer::new(bytes)).map_err(|error| Permanent(error.into()))?)
+    encode_with_form(value, bytes).map(drop)
+}
+
+pub(crate) fn encode_with_form<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<Form> {
+    write(value, Writer::new(bytes))
+}
+
+/// Appends bytes that are the same for keys which are in one key group, and so differ from those of `encode_into`.
+pub(crate) fn encode_key_into(key: &impl Serialize, bytes: &mut Vec<u8>) -> Result {
+    let mut writer = Writer::new(bytes);
+    writer.is_key = true;
+    write(key, writer).map(drop)
+}
+
+#[inline]
+fn write<T: Serialize + ?Sized>(value: &T, mut writer: Writer<'_>) -> Result<Form> {
+    value.serialize(&mut writer).map_err(|error| Permanent(error.into()))?;
+    Ok(writer.form)
 }
 
 /// Reads the value that `bytes` holds.
@@ -51,17 +73,6 @@ pub fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(value)
 }
 
-/// Finds a type that cannot read what it writes when it is first saved, and not after a crash.
-pub(crate) fn require_readable<T: Serialize + DeserializeOwned>(value: &impl Serialize) -> Result {
-    let mut bytes = Vec::new();
-    encode_into(value, &mut bytes)?;
-    let explain = |error| {
-        let cause = "a checkpoint could not be restored, as `Deserialize` does not read what `Serialize` writes";
-        Permanent(format!("{cause}: {error}").into()).into()
-    };
-    decode::<T>(&bytes).map(drop).map_err(explain)
-}
-
 /// A value of a hidden type. If it could not be encoded, saving or decoding it reports why.
 #[derive(Clone, Debug)]
 pub struct Encoded(Result<Vec<u8>, String>);
@@ -72,8 +83,8 @@ impl Encoded {
         Encoded(encode_into(value, &mut bytes).map(|()| bytes).map_err(|error| error.to_string()))
     }
 
-    pub(crate) fn decode<T: Serialize + DeserializeOwned>(self) -> Result<T> {
-        decode(&self.0?)
+    pub(crate) fn decode<T: Serialize + DeserializeOwned>(&self) -> Result<T> {
+        decode(self.0.as_ref().map_err(String::as_str)?)
     }
 }
 

@@ -16,6 +16,15 @@ pub(super) struct Reader<'de> {
     /// The fields whose values were read with no type in mind.
     buffered: Vec<&'de str>,
     is_migrating: bool,
+    /// If it is set, one place of each sort of struct that lacks some of its fields is added.
+    pub short_structs: Option<Vec<ShortStruct>>,
+}
+
+/// A saved struct with fewer entries than its type has names of fields.
+pub(super) struct ShortStruct {
+    pub position: usize,
+    pub entries: u64,
+    pub fields: &'static [&'static str],
 }
 
 /// The start of a value. Reading it is compiled once, and not for each type that a job stores.
@@ -40,7 +49,14 @@ enum Head<'de> {
 impl<'de> Reader<'de> {
     #[inline]
     pub fn new(bytes: &'de [u8]) -> Reader<'de> {
-        Reader { cbor: Decoder::new(bytes), depth: 0, field: None, buffered: Vec::new(), is_migrating: false }
+        Reader {
+            cbor: Decoder::new(bytes),
+            depth: 0,
+            field: None,
+            buffered: Vec::new(),
+            is_migrating: false,
+            short_structs: None,
+        }
     }
 
     /// Returns the fields that serde may have dropped unseen.
@@ -151,11 +167,25 @@ impl<'de> Reader<'de> {
 
     /// A struct would also take an array, matching fields by their order.
     #[inline]
-    fn fields<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value, Error> {
+    fn fields<V: Visitor<'de>>(&mut self, fields: &'static [&'static str], visitor: V) -> Result<V::Value, Error> {
+        if self.short_structs.is_some() {
+            self.note_if_short(fields);
+        }
         if matches!(self.cbor.datatype()?, Type::Array | Type::ArrayIndef) {
             return Err(de::Error::invalid_type(de::Unexpected::Seq, &visitor));
         }
         self.next(visitor)
+    }
+
+    #[cold]
+    fn note_if_short(&mut self, fields: &'static [&'static str]) {
+        if let Some(found) = &mut self.short_structs
+            && let Ok(Some(entries)) = self.cbor.clone().map()
+            && entries < fields.len() as u64
+            && !found.iter().any(|other| std::ptr::eq(other.fields, fields) && other.entries == entries)
+        {
+            found.push(ShortStruct { position: self.cbor.position(), entries, fields });
+        }
     }
 }
 
@@ -253,8 +283,13 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
     }
 
     #[inline]
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
-        self.fields(visitor)
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        self.fields(fields, visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
@@ -293,8 +328,8 @@ impl<'de> de::VariantAccess<'de> for &mut Reader<'de> {
         self.next(visitor)
     }
 
-    fn struct_variant<V: Visitor<'de>>(self, _: &[&str], visitor: V) -> Result<V::Value, Error> {
-        self.fields(visitor)
+    fn struct_variant<V: Visitor<'de>>(self, fields: &'static [&'static str], visitor: V) -> Result<V::Value, Error> {
+        self.fields(fields, visitor)
     }
 }
 

@@ -2,21 +2,42 @@
 
 use super::error::Error;
 use super::{DEEPEST, MIGRATED, SOME_TAG, VERSION_TAGS};
+use crate::exchange::canonical_float;
 use minicbor::Encoder;
 use minicbor::data::Tag;
 use serde::ser::{self, Serialize};
+use std::collections::HashSet;
 
 type Written = Result<(), Error>;
 
 pub(super) struct Writer<'a> {
     cbor: Encoder<&'a mut Vec<u8>>,
     depth: u32,
+    pub form: Form,
+    /// Floats that are one key, such as the two zeros, are written alike.
+    pub is_key: bool,
+    /// If it is set, the fields that `skip_serializing_if` has left out are added.
+    pub skipped: Option<&'a mut HashSet<&'static str>>,
+}
+
+/// Which enum variants a value has and which fields it leaves out. Values that differ in this usually differ here.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Form(u64);
+
+impl Form {
+    /// The name is a literal, so this folds to one instruction.
+    #[inline(always)]
+    fn note(&mut self, name: &str, index: u32) {
+        let [first, last] = [name.bytes().next(), name.bytes().next_back()].map(|byte| u32::from(byte.unwrap_or(0)));
+        let mixed = (name.len() as u32 ^ first << 8 ^ last << 16 ^ index << 24).wrapping_mul(0x9e37_79b1);
+        self.0 |= 1 << (mixed >> 26) | 1 << (mixed >> 20 & 63);
+    }
 }
 
 impl<'a> Writer<'a> {
     #[inline]
     pub fn new(bytes: &'a mut Vec<u8>) -> Writer<'a> {
-        Writer { cbor: Encoder::new(bytes), depth: 0 }
+        Writer { cbor: Encoder::new(bytes), depth: 0, form: Form::default(), is_key: false, skipped: None }
     }
 
     #[inline]
@@ -31,7 +52,8 @@ impl<'a> Writer<'a> {
     }
 
     #[inline]
-    fn variant(&mut self, name: &str) -> Result<&mut Self, Error> {
+    fn variant(&mut self, name: &str, index: u32) -> Result<&mut Self, Error> {
+        self.form.note(name, index);
         self.cbor.map(1)?.str(name)?;
         Ok(self)
     }
@@ -114,10 +136,18 @@ impl<'w, 'a> ser::Serializer for &'w mut Writer<'a> {
         serialize_i32: i32 => i32,
         serialize_i64: i64 => i64,
         serialize_i128: i128 => i128,
-        serialize_f32: f32 => f32,
-        serialize_f64: f64 => f64,
         serialize_str: &str => str,
         serialize_bytes: &[u8] => bytes,
+    }
+
+    #[inline]
+    fn serialize_f32(self, value: f32) -> Written {
+        Ok(self.cbor.f32(if self.is_key { canonical_float(value.into()) as f32 } else { value })?.ok()?)
+    }
+
+    #[inline]
+    fn serialize_f64(self, value: f64) -> Written {
+        Ok(self.cbor.f64(if self.is_key { canonical_float(value) } else { value })?.ok()?)
     }
 
     fn serialize_char(self, value: char) -> Written {
@@ -144,7 +174,9 @@ impl<'w, 'a> ser::Serializer for &'w mut Writer<'a> {
         self.serialize_unit()
     }
 
-    fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Written {
+    #[inline]
+    fn serialize_unit_variant(self, _: &'static str, index: u32, variant: &'static str) -> Written {
+        self.form.note(variant, index);
         self.serialize_str(variant)
     }
 
@@ -162,7 +194,7 @@ impl<'w, 'a> ser::Serializer for &'w mut Writer<'a> {
             self.cbor.tag(Tag::new(VERSION_TAGS + u64::from(index)))?;
             return self.nested(value);
         }
-        self.variant(variant)?.nested(value)
+        self.variant(variant, index)?.nested(value)
     }
 
     #[inline]
@@ -198,12 +230,24 @@ impl<'w, 'a> ser::Serializer for &'w mut Writer<'a> {
         self.serialize_map(Some(length))
     }
 
-    fn serialize_tuple_variant(self, _: &str, _: u32, variant: &str, length: usize) -> Result<Items<'w, 'a>, Error> {
-        Writer::in_variant(self.variant(variant)?.serialize_seq(Some(length))?)
+    fn serialize_tuple_variant(
+        self,
+        _: &str,
+        index: u32,
+        variant: &str,
+        length: usize,
+    ) -> Result<Items<'w, 'a>, Error> {
+        Writer::in_variant(self.variant(variant, index)?.serialize_seq(Some(length))?)
     }
 
-    fn serialize_struct_variant(self, _: &str, _: u32, variant: &str, length: usize) -> Result<Items<'w, 'a>, Error> {
-        Writer::in_variant(self.variant(variant)?.serialize_map(Some(length))?)
+    fn serialize_struct_variant(
+        self,
+        _: &str,
+        index: u32,
+        variant: &str,
+        length: usize,
+    ) -> Result<Items<'w, 'a>, Error> {
+        Writer::in_variant(self.variant(variant, index)?.serialize_map(Some(length))?)
     }
 }
 
@@ -217,6 +261,13 @@ macro_rules! compounds {
             fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Written {
                 self.$write($($name,)? value)
             }
+
+            $(#[inline]
+            fn skip_field(&mut self, $name: &'static str) -> Written {
+                self.writer.form.note($name, 0);
+                self.writer.skipped.iter_mut().for_each(|skipped| _ = skipped.insert($name));
+                Ok(())
+            })?
 
             #[inline]
             fn end(self) -> Written {

@@ -108,8 +108,10 @@ impl Storage for LocalStorage {
         linked.and_then(|()| sync_folder(&self.0))
     }
 
+    /// It also deletes an empty folder.
     fn delete(&self, name: &str) -> io::Result<()> {
-        match fs::remove_file(self.0.join(name)) {
+        let path = self.0.join(name);
+        match if path.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) } {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             deleted => deleted,
         }

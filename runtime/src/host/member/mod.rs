@@ -8,6 +8,7 @@ mod seat;
 
 pub use seat::{Pause, Seat, SeatedWorker};
 
+use super::takeover::Takeover;
 use super::threads::{step_until_done, waker_of};
 use super::{Control, Outcome, Pipeline, Step};
 use crate::checkpoint::{Coordinator, Deputy, Recovery, Start};
@@ -77,7 +78,7 @@ impl Member {
         self.control.listen(runner);
         wakers.iter().chain([runner]).for_each(|waker| self.settings.clock.wake_on_jumps(waker));
         let run = || {
-            let Some(mut start) = self.begin(&parker)? else { return Ok(Outcome::without_running(Ok(()))) };
+            let Some(mut start) = self.begin(pipeline, &parker)? else { return Ok(Outcome::without_running(Ok(()))) };
             let execution =
                 Execution::new(Arc::clone(&self.plan), self.settings.clone(), &mut start, wakers, runner.clone());
             let execution = self.install(execution.among(self.layout.clone(), self.peers.clone()))?;
@@ -98,13 +99,13 @@ impl Member {
         })
     }
 
-    fn begin(&self, parker: &Parker) -> Result<Option<Start>, JobError> {
+    fn begin(&self, pipeline: &Pipeline, parker: &Parker) -> Result<Option<Start>, JobError> {
         if self.layout.all_workers() > KEY_GROUPS {
             let cause = format!("a job has at most {KEY_GROUPS} workers, but this has {}", self.layout.all_workers());
             return Err(JobError::new(ErrorKind::Refused, cause));
         }
         if self.layout.leads() {
-            let mut start = Recovery::new(&self.plan, &self.settings)?.begin()?;
+            let mut start = Takeover::new(pipeline, &self.settings, self.layout.all_workers())?.begin()?;
             self.peers.tell_all(|| Note::Start(start.as_mut().map(|start| std::mem::take(&mut start.briefing))));
             return Ok(start);
         }

@@ -203,7 +203,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out, L> {
     fn restore(&mut self, saved: &Saved) -> Result {
         self.work = Work::Restored;
-        self.store.restore(saved)?;
+        self.store.restore(saved, |entry| self.logic.restored(entry))?;
         self.logic.restore(saved)
     }
 
