@@ -9,6 +9,7 @@ use crate::tls::Tls;
 use millstream_runtime::exchange::KEY_GROUPS;
 use millstream_runtime::{BoxError, Result};
 use rustls::StreamOwned;
+use socket2::{SockRef, TcpKeepalive};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
@@ -16,6 +17,11 @@ use std::time::Duration;
 pub(crate) const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 /// Short, so that a machine which has just come up is soon tried again.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// TCP keepalive counts in whole seconds.
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+const PROBES: u32 = 3;
+/// Linux takes no longer time before the first probe.
+const LONGEST_IDLE: Duration = Duration::from_secs(i16::MAX as u64);
 
 pub(crate) trait Stream: Read + Write + Send {}
 
@@ -53,8 +59,8 @@ impl Credentials {
         }
         let socket = socket?;
         let mut stream: Box<dyn Stream> = match &self.tls {
-            Some(tls) => Box::new(StreamOwned::new(tls.call(process)?, prepare(&socket)?)),
-            None => Box::new(prepare(&socket)?),
+            Some(tls) => Box::new(StreamOwned::new(tls.call(process)?, self.prepare(&socket)?)),
+            None => Box::new(self.prepare(&socket)?),
         };
         let answer = hello::write(&mut stream, &self.hello).and_then(|()| hello::read::<Answer>(&mut stream));
         let hello =
@@ -68,7 +74,7 @@ impl Credentials {
 
     /// `is_running` says whether the job has all its processes already.
     pub fn answer(&self, socket: TcpStream, is_running: impl FnOnce() -> bool) -> Result<Connection> {
-        let mut plain = prepare(&socket)?;
+        let mut plain = self.prepare(&socket)?;
         let (hello, certificate, mut stream): (Hello, _, Box<dyn Stream>) = match &self.tls {
             Some(tls) => {
                 let mut secured = StreamOwned::new(tls.answer()?, plain);
@@ -96,14 +102,18 @@ impl Credentials {
         let is_possible = hello.process < self.cluster.hosts.len() && (1..=KEY_GROUPS).contains(&hello.workers);
         if is_possible { Ok(()) } else { Err("its greeting contradicts itself".into()) }
     }
-}
 
-fn prepare(socket: &TcpStream) -> io::Result<TcpStream> {
-    socket.set_nonblocking(false)?;
-    socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(GREETING_TIMEOUT))?;
-    socket.set_write_timeout(Some(GREETING_TIMEOUT))?;
-    socket.try_clone()
+    fn prepare(&self, socket: &TcpStream) -> io::Result<TcpStream> {
+        // Heartbeats start only with the job. Until then, nothing else would show that the peer's machine has gone.
+        let idle = self.cluster.peer_timeout().clamp(PROBE_INTERVAL, LONGEST_IDLE);
+        let keepalive = TcpKeepalive::new().with_time(idle).with_interval(PROBE_INTERVAL).with_retries(PROBES);
+        SockRef::from(socket).set_tcp_keepalive(&keepalive)?;
+        socket.set_nonblocking(false)?;
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(GREETING_TIMEOUT))?;
+        socket.set_write_timeout(Some(GREETING_TIMEOUT))?;
+        socket.try_clone()
+    }
 }
 
 /// A stranger's words go into the log.

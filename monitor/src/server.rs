@@ -4,6 +4,7 @@ use crate::overview::History;
 use crate::to_prometheus;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
+use hyper::http::uri::Authority;
 use hyper::server::conn::http1;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -12,7 +13,7 @@ use millstream_runtime::metrics::Metrics;
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -50,6 +51,20 @@ struct Site {
     metrics: Metrics,
     /// The answer to `/api/job`, which is made once a second however many ask.
     overview: Mutex<String>,
+    /// The host as the user wrote it, if the server listens on loopback.
+    loopback_name: Option<String>,
+}
+
+impl Site {
+    /// A web page can point a name of its own at loopback (DNS rebinding), and then read what is served under that name.
+    fn is_addressed_by(&self, request: &Request<Incoming>) -> bool {
+        let (Some(own), Some(host)) = (&self.loopback_name, request.headers().get(header::HOST)) else { return true };
+        Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
+            let host = authority.host().trim_matches(['[', ']']).to_ascii_lowercase();
+            let is_localhost = host == "localhost" || host.ends_with(".localhost");
+            is_localhost || host.parse::<IpAddr>().is_ok() || host.eq_ignore_ascii_case(own)
+        })
+    }
 }
 
 impl Server {
@@ -61,7 +76,9 @@ impl Server {
             Err(_) => return Err(io::Error::other("give a port up to 65535, such as 8081, or a host and a port")),
         };
         listener.set_nonblocking(true)?;
+        let name = address.rsplit_once(':').map_or("localhost", |(host, _)| host);
         let address = listener.local_addr()?;
+        let loopback_name = address.ip().is_loopback().then(|| name.into());
         let (stop, stopped) = oneshot::channel();
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let runtime = builder.enable_all().max_blocking_threads(2).thread_name("millstream-ui").build()?;
@@ -69,7 +86,7 @@ impl Server {
             let _inside = runtime.enter();
             TcpListener::from_std(listener)?
         };
-        let site = Arc::new(Site { metrics, overview: Mutex::new("null".into()) });
+        let site = Arc::new(Site { metrics, overview: Mutex::new("null".into()), loopback_name });
         runtime.spawn(refresh(Arc::clone(&site)));
         runtime.spawn(accept(listener, site));
         let thread = std::thread::Builder::new().name("millstream-ui".into());
@@ -135,6 +152,11 @@ async fn answer(request: Request<Incoming>, site: &Site) -> Result<Response<Stri
             (StatusCode::METHOD_NOT_ALLOWED, TEXT, "this server is read-only\n".into())
         }
         "/healthz" => (StatusCode::OK, TEXT, "ok\n".into()),
+        "/api/job" if !site.is_addressed_by(&request) => (
+            StatusCode::FORBIDDEN,
+            TEXT,
+            "ask for localhost or an IP address; a proxy must send that as `Host`\n".into(),
+        ),
         "/api/job" => (StatusCode::OK, "application/json", lock(&site.overview).clone()),
         "/metrics" => {
             let metrics = site.metrics.clone();

@@ -69,6 +69,11 @@ impl Watch {
 fn serve(address: &str, settings: &Settings) -> Result<millstream_monitor::Server> {
     let server = millstream_monitor::Server::start(address, settings.metrics.clone());
     let server = server.map_err(|error| format!("cannot serve --ui {address}: {error}"))?;
+    if let Some(port) = address.strip_prefix(':').filter(|port| port.parse::<u16>().is_ok()) {
+        let advice =
+            format!("--ui {address} binds only loopback; write {port} for that, or 0.0.0.0:{port} for every interface");
+        settings.observer.tell(Event::Warning(advice));
+    }
     settings.observer.tell(Event::serving(server.address()));
     Ok(server)
 }

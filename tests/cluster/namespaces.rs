@@ -1,6 +1,7 @@
 //! A link that is cut and healed. The test runs again in namespaces of its own, which vanish with it.
 
 use crate::services::process::JobProcess;
+use crate::services::until;
 use crate::{Site, all_end};
 use std::process::Command;
 use std::time::Duration;
@@ -36,6 +37,28 @@ fn wire_up() {
     }
 }
 
+fn start_on(machine: usize, site: &Site, flags: &str) -> JobProcess {
+    let mut command = Command::new("nsenter");
+    command.arg(format!("--net=/run/netns/machine{machine}")).arg(std::env::current_exe().unwrap());
+    JobProcess::start_as(command, &site.target(), &format!("--host-index {machine} {flags}"), &[])
+}
+
+#[test]
+fn a_machine_that_vanishes_while_a_third_is_awaited_is_awaited_again() {
+    let site = Site::new("visits");
+    if std::env::var_os(IS_INSIDE).is_none() {
+        return run_again_in_own_namespaces();
+    }
+    wire_up();
+    let flags = format!("--hosts {0}:7100,{1}:7100,{1}:7101 --insecure --peer-timeout 1s", HOSTS[0], HOSTS[1]);
+    let first = start_on(0, &site, &flags);
+    let _second = start_on(1, &site, &flags);
+    crate::await_words(&first, "in all, for process 2");
+    run("ip link set port1 nomaster");
+    let before = first.log().len();
+    until("the loss to be noticed", || first.log()[before..].contains("in all, for process 1"));
+}
+
 #[test]
 fn a_short_cut_is_ridden_out_and_after_a_long_one_the_job_resumes_when_the_link_heals() {
     let site = Site::new("visits");
@@ -46,14 +69,9 @@ fn a_short_cut_is_ridden_out_and_after_a_long_one_the_job_resumes_when_the_link_
     let (cut, heal) = (|| run("ip link set port1 nomaster"), || run("ip link set port1 master switch"));
     site.authority("ca");
     let identities = HOSTS.map(|address| site.identity(address, address, "ca"));
-    let start = |flags: &str| {
-        [0, 1].map(|index| {
-            let mut command = Command::new("nsenter");
-            command.arg(format!("--net=/run/netns/machine{index}")).arg(std::env::current_exe().unwrap());
-            let place = format!("--hosts {}:7100,{}:7100 --host-index {index}", HOSTS[0], HOSTS[1]);
-            JobProcess::start_as(command, &site.target(), &format!("{place} {} {flags}", identities[index]), &[])
-        })
-    };
+    let hosts = format!("--hosts {}:7100,{}:7100", HOSTS[0], HOSTS[1]);
+    let start =
+        |flags: &str| [0, 1].map(|index| start_on(index, &site, &format!("{hosts} {} {flags}", identities[index])));
 
     let mut processes = start(&site.slowly());
     site.await_checkpoints(&mut processes[0], 2);

@@ -1,7 +1,8 @@
 //! The HTTP side of `--ui`. `tests/dashboard` has the tests that need a browser or promtool.
 
-use crate::support::{AWKWARD_NAME, Measuring, eventually, request, serve, watched};
+use crate::support::{AWKWARD_NAME, Measuring, eventually, request, request_of, serve, watched};
 use millstream::prelude::*;
+use millstream::runtime::Observer;
 use std::io::Write;
 use std::net::TcpStream;
 
@@ -27,6 +28,26 @@ fn a_bare_port_serves_loopback_for_reading_only_and_is_freed_with_the_job() {
     drop(sender);
     running.wait().unwrap();
     std::net::TcpListener::bind(address).unwrap();
+}
+
+#[test]
+fn a_name_that_a_web_page_has_pointed_at_loopback_gets_no_details() {
+    let (_sender, job) = job();
+    let (_running, address) = serve(&job, watched(1));
+    let hosts = ["localhost:1", "LOCALHOST", "job.localhost", "[::1]:80", "page.example:80", "localhost.example"];
+    assert_eq!(hosts.map(|host| request_of(host, address, "GET /api/job").0), [200, 200, 200, 200, 403, 403]);
+    assert_eq!(["GET /healthz", "GET /metrics"].map(|line| request_of("proxy.example", address, line).0), [200, 200]);
+}
+
+#[test]
+fn a_port_after_a_bare_colon_is_said_to_bind_only_loopback() {
+    let ((tell, told), mut options) = (std::sync::mpsc::channel(), watched(1));
+    options.monitor.ui = Some(":0".into());
+    options.observer = Some(Observer::new(move |event| drop(tell.send(event.to_string()))));
+    let (_, job) = job();
+    job.run(&options).unwrap();
+    let said = String::from_iter(told.try_iter());
+    assert!(said.contains("or 0.0.0.0:0 for every interface") && said.contains("http://127.0.0.1:"), "{said}");
 }
 
 #[test]

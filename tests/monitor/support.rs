@@ -47,9 +47,13 @@ pub fn serve(job: &Job, mut options: Options) -> (JobHandle, SocketAddr) {
 
 /// Gives the status and the body.
 pub fn request(address: SocketAddr, method_and_path: &str) -> (u16, String) {
+    request_of(&address.to_string(), address, method_and_path)
+}
+
+pub fn request_of(host: &str, address: SocketAddr, method_and_path: &str) -> (u16, String) {
     let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    stream.write_all(format!("{method_and_path} HTTP/1.1\r\nHost: {address}\r\n\r\n").as_bytes()).unwrap();
+    stream.write_all(format!("{method_and_path} HTTP/1.1\r\nHost: {host}\r\n\r\n").as_bytes()).unwrap();
     stream.read_to_string(&mut answer).unwrap();
     (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
 }

@@ -6,17 +6,20 @@ use crate::{NUMBERS, assert_each_once, fed, numbers};
 use millstream::connectors::postgres;
 use millstream::prelude::*;
 use millstream::{ErrorKind, Explain};
+use std::io::{Read, Write};
 use std::net::TcpListener;
+
+/// Writes one row. `FOLDER/` in `options` stands for the server's folder.
+fn connect(server: &Postgres, options: &str) -> Result<(), millstream::JobError> {
+    let options = options.replace("FOLDER/", server.path("").to_str().unwrap());
+    let connection = format!("hostaddr=127.0.0.1 port={} user=app dbname=postgres {options}", server.port);
+    numbers(1, postgres::table(connection, "numbers").password(PASSWORD)).run(&plain()).map(drop)
+}
 
 #[test]
 fn each_sslmode_checks_what_it_promises() {
     let server = Postgres::with("CREATE TABLE numbers (n int, is_secure bool)");
-    let run = |host: &str, options: &str| {
-        let (port, folder) = (server.port, server.path(""));
-        let options = options.replace("FOLDER/", folder.to_str().unwrap());
-        let connection = format!("host={host} hostaddr=127.0.0.1 port={port} user=app dbname=postgres {options}");
-        numbers(1, postgres::table(connection, "numbers").password(PASSWORD)).run(&plain())
-    };
+    let run = |host: &str, options: &str| connect(&server, &format!("host={host} {options}"));
     assert_says(run("db", "sslmode=require").unwrap_err(), "server does not support TLS");
 
     let create = |name: &str, more: &str| {
@@ -53,6 +56,60 @@ fn each_sslmode_checks_what_it_promises() {
         assert_says(error, cause);
     }
     assert_eq!(server.sql("SELECT is_secure FROM numbers"), "f\nt\nt\nt");
+}
+
+#[test]
+fn the_certificates_of_the_manual_are_accepted_and_still_checked() {
+    let server = Postgres::with(NUMBERS);
+    let openssl = |arguments: &str| server.run("openssl".as_ref(), arguments);
+    let key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
+    // The impostor has the name of the authority, and another key.
+    for (file, name) in [("ca", "ca"), ("impostor", "ca"), ("own", "db.example")] {
+        openssl(&format!("req -x509 {key} -subj /CN={name} -keyout {file}.key -out {file}.crt"));
+    }
+    // With no extensions, OpenSSL 3.0 gives a certificate of version 1.
+    for (file, days) in [("old", 1), ("expired", -1)] {
+        openssl(&format!("req -new {key} -subj /CN=*.example -keyout {file}.key -out {file}.csr"));
+        openssl(&format!("x509 -req -in {file}.csr -days {days} -CA ca.crt -CAkey ca.key -out {file}.crt"));
+    }
+    let serve = |file: &str, version: &str| {
+        server.configure(&format!("ssl = on\nssl_cert_file = '../{file}.crt'\nssl_key_file = '../{file}.key'"));
+        server.configure(&format!("ssl_ca_file = '../ca.crt'\nssl_max_protocol_version = '{version}'"));
+        server.crash();
+        server.start();
+    };
+    let verify = |host: &str, root: &str| {
+        connect(&server, &format!("host={host} sslmode=verify-full sslrootcert=FOLDER/{root}.crt"))
+    };
+    for (file, root, version) in [("old", "ca", "TLSv1.3"), ("old", "ca", "TLSv1.2"), ("own", "own", "TLSv1.3")] {
+        serve(file, version);
+        connect(&server, "sslmode=require sslcert=FOLDER/old.crt sslkey=FOLDER/old.key").unwrap();
+        connect(&server, &format!("sslmode=verify-ca sslrootcert=FOLDER/{root}.crt")).unwrap();
+        verify("DB.example", root).unwrap();
+        assert_says(verify("other.db.example", root).unwrap_err(), "not valid for name");
+        assert_says(verify("db.example", "impostor").unwrap_err(), "certificate");
+        assert_says(connect(&server, "host=db.example sslmode=verify-full").unwrap_err(), "certificate");
+    }
+    serve("expired", "TLSv1.3");
+    assert!(verify("db.example", "ca").unwrap_err().to_string().to_lowercase().contains("expired"));
+    connect(&server, "target_session_attrs=primary").unwrap();
+    assert_eq!(server.count("numbers"), 10);
+}
+
+#[test]
+fn a_wrong_password_is_not_retried_behind_pgbouncer() {
+    let bouncer = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("{}?sslmode=disable", Postgres::url_at(bouncer.local_addr().unwrap().port()));
+    std::thread::spawn(move || {
+        for mut client in bouncer.incoming().map_while(Result::ok) {
+            let fields = b"SFATAL\0C08P01\0MSASL authentication failed\0\0";
+            let refusal = [&b"E"[..], &(fields.len() as u32 + 4).to_be_bytes(), fields].concat();
+            let _ = client.read(&mut [0; 1000]).and_then(|_| client.write_all(&refusal));
+        }
+    });
+    let error = numbers(1, postgres::table(url, "numbers").retry_for(millis(200))).run(&plain()).unwrap_err();
+    assert!(!error.is_transient());
+    assert_says(error, "SASL authentication failed");
 }
 
 #[test]

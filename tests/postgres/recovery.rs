@@ -91,6 +91,38 @@ fn the_table_itself_shuts_out_a_stale_run() {
 }
 
 #[test]
+fn a_session_that_is_stuck_within_a_statement_does_not_shut_its_successor_out() {
+    let (server, state) = (Postgres::with(NUMBERS), tempfile::tempdir().unwrap());
+    let write = |n: u32| {
+        let (sender, job) = fed(postgres::table(server.url(), "numbers").retry_for(Span::ZERO));
+        let running = job.spawn(&checkpointing(&state));
+        sender.send(n).unwrap();
+        until("the row", || server.count("numbers") > n as usize || running.has_ended());
+        running.stop();
+        running.wait().unwrap();
+    };
+    write(0);
+    let holding = |key: &str| {
+        let statements = format!("SELECT pg_advisory_xact_lock_shared({key}), pg_sleep(600) FROM millstream_progress");
+        server.psql(&statements).stderr(std::process::Stdio::null()).spawn().unwrap()
+    };
+    let (mut stuck, mut bystander) = (holding("sink"), holding("sink # 1"));
+    until("the locks", || server.count("pg_locks WHERE locktype = 'advisory'") == 2);
+    write(1);
+    assert_each_once(&server, 2);
+    assert!(!stuck.wait().unwrap().success() && bystander.try_wait().unwrap().is_none());
+    bystander.kill().and_then(|()| bystander.wait()).unwrap();
+}
+
+#[test]
+fn the_server_is_told_to_notice_a_machine_that_has_vanished() {
+    let server =
+        Postgres::with("CREATE TABLE numbers (n int, idle text DEFAULT current_setting('tcp_keepalives_idle'))");
+    numbers(1, postgres::table(server.url(), "numbers")).run(&plain()).unwrap();
+    assert_eq!(server.sql("SELECT idle FROM numbers"), "15");
+}
+
+#[test]
 fn an_older_savepoint_is_refused_unless_forced_and_so_is_a_lost_progress_table() {
     let (server, state) = (Postgres::with(NUMBERS), tempfile::tempdir().unwrap());
     let job = numbers(2000, postgres::table(server.url(), "numbers"));

@@ -137,3 +137,45 @@ fn mistakes_in_the_job_are_named() {
     assert_says(refusal(table("numbers").upsert(["m"])), "no column \"m\"");
     assert_says(writing([(1, 2)], table("numbers")).run(&plain()).unwrap_err(), "a row needs named fields");
 }
+
+#[test]
+fn bytes_arrive_as_bytes_within_domains_arrays_and_composite_types() {
+    let server = Postgres::with(
+        "CREATE DOMAIN blob AS bytea; CREATE DOMAIN photo AS blob; CREATE TYPE file AS (sizes int[], data photo); \
+         CREATE TABLE t (photo photo, list bytea[], grid blob[], files file[], hex blob, doc jsonb)",
+    );
+    let records = [
+        json!({
+            "photo": [1, 2, 255], "list": [[1, 2], [], null], "grid": [[[1], [2]], [[3], [4]]],
+            "files": [{"sizes": [1, 2], "data": [7]}], "hex": "\\x41", "doc": [1, 2],
+        }),
+        json!({"photo": [256]}),
+        json!({"list": [1, 2]}),
+    ];
+    writing(records, postgres::table(server.url(), "t").dead_letters("refused")).run(&plain()).unwrap();
+    assert_eq!(
+        server.sql("SELECT photo, list[1], list[2], list[3], grid[2][1], (files[1]).*, hex, doc FROM t"),
+        r"\x0102ff|\x0102|\x||\x03|{1,2}|\x07|\x41|[1, 2]"
+    );
+    assert_eq!(server.sql("SELECT record FROM refused ORDER BY 1"), "{\"list\":[1,2]}\n{\"photo\":[256]}");
+}
+
+#[test]
+fn an_update_needs_no_value_for_a_column_that_is_not_null() {
+    let server = Postgres::with(
+        "CREATE TABLE t (k int PRIMARY KEY, a int NOT NULL, b int, id int GENERATED ALWAYS AS IDENTITY); \
+         INSERT INTO t VALUES (1, 10, 0)",
+    );
+    let records = [json!({"k": 1, "b": 5}), json!({"k": 2, "b": 6})];
+    writing(records, postgres::table(server.url(), "t").upsert(["k"]).dead_letters("refused")).run(&plain()).unwrap();
+    assert_eq!(server.sql("SELECT * FROM t"), "1|10|5|1");
+    assert_eq!(server.sql("SELECT record, sqlstate FROM refused"), r#"{"b":6,"k":2}|23502"#);
+}
+
+#[test]
+fn a_sequence_that_has_run_out_stops_the_job_and_is_not_blamed_on_the_rows() {
+    let server = Postgres::with("CREATE TABLE numbers (id smallserial, n int); SELECT setval('numbers_id_seq', 32767)");
+    let error = numbers(3, postgres::table(server.url(), "numbers").dead_letters("refused")).run(&plain()).unwrap_err();
+    assert_says(error, "reached maximum value of sequence");
+    assert_eq!(server.count("refused"), 0);
+}

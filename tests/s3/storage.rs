@@ -3,11 +3,13 @@
 use crate::server::{Seaweed, folder_at};
 use crate::services::proxy::losing_answers;
 use crate::services::{PASSWORD, assert_says, free_port};
+use millstream::connectors::s3;
 use millstream::prelude::*;
 use millstream::runtime::checkpoint::Storage;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::TcpListener;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 fn read(storage: &dyn Storage, name: &str) -> Result<Vec<u8>, ErrorKind> {
     let mut bytes = Vec::new();
@@ -61,19 +63,48 @@ fn a_bucket_obeys_the_contract_of_a_storage() {
     }
 }
 
-#[test]
-fn a_store_that_would_overwrite_a_manifest_is_refused() {
+/// A store that gives each request the status that `answer` chooses by its first line.
+fn mock_store(mut answer: impl FnMut(&str) -> u16 + Send + 'static) -> s3::Folder {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let storage = folder_at(listener.local_addr().unwrap().port(), "s3://jobs/a").open().unwrap();
+    let folder = folder_at(listener.local_addr().unwrap().port(), "s3://jobs/a").retry_for(Span::ZERO);
     std::thread::spawn(move || {
-        for mut client in listener.incoming().map_while(Result::ok) {
-            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
-            client
-                .write_all(b"HTTP/1.1 200 OK\r\nETag: \"1\"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
-                .unwrap();
+        for client in listener.incoming().map_while(Result::ok) {
+            let mut request = BufReader::new(&client);
+            let head = request.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let head = Vec::from_iter(head);
+            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            let _ = std::io::copy(&mut request.take(length.unwrap_or(0)), &mut std::io::sink());
+            let status = answer(&head[0]);
+            let _ =
+                write!(&client, "HTTP/1.1 {status} -\r\nETag: \"1\"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
         }
     });
-    assert_says(storage.publish("a", b"").unwrap_err(), "ignores `If-None-Match`");
+    folder
+}
+
+#[test]
+fn a_store_that_would_overwrite_a_manifest_is_refused() {
+    assert_says(mock_store(|_| 200).open().unwrap().publish("a", b"").unwrap_err(), "ignores `If-None-Match`");
+}
+
+#[test]
+fn a_store_needs_no_bulk_delete() {
+    let store = mock_store(|request| if request.starts_with("DELETE /jobs/a/b ") { 204 } else { 501 });
+    store.open().unwrap().delete("b").unwrap();
+}
+
+#[test]
+fn a_large_manifest_gets_more_time_than_a_small_one() {
+    let mut statuses = [200, 412].into_iter();
+    let slow = mock_store(move |_| {
+        let status = statuses.next().unwrap_or(200);
+        // The client's timeout runs on the real clock.
+        std::thread::sleep(Duration::from_millis(if status == 200 { 1200 } else { 0 }));
+        status
+    });
+    let storage = slow.setting("timeout", "1s").open().unwrap();
+    storage.publish("large", &vec![0; 80 << 20]).unwrap();
+    assert_says(storage.publish("small", b"").unwrap_err(), "timed out");
 }
 
 #[test]

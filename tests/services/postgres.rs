@@ -83,11 +83,13 @@ impl Postgres {
     /// Rows on lines, with `|` between their values.
     #[track_caller]
     pub fn sql(&self, statements: &str) -> String {
-        output_of(Command::new(program("psql")).env_clear().env("PGCLIENTENCODING", "UTF8").args([
-            "-XqAtc",
-            statements,
-            &self.url(),
-        ]))
+        output_of(&mut self.psql(statements))
+    }
+
+    pub fn psql(&self, statements: &str) -> Command {
+        let mut psql = Command::new(program("psql"));
+        psql.env_clear().env("PGCLIENTENCODING", "UTF8").args(["-XqAtc", statements, &self.url()]);
+        psql
     }
 
     pub fn count(&self, table: &str) -> usize {

@@ -7,7 +7,7 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
 /// A peer that has vanished without closing the connection is noticed after about this long.
 const SILENCE: Duration = Duration::from_secs(30);
@@ -20,7 +20,7 @@ pub struct Address {
 impl Address {
     pub fn parse(connection: &Secret) -> Result<Address, String> {
         let text = connection.reveal().trim();
-        let (mut tls, mut mode) = (Tls::default(), None);
+        let (mut tls, mut mode, mut wants_primary) = (Tls::default(), None, false);
         // The client knows only some of the options for TLS, so all are taken out before it reads the rest.
         let mut take = |name: &str, value: String| {
             match name {
@@ -28,6 +28,7 @@ impl Address {
                 "sslrootcert" => tls.roots = Some(value),
                 "sslcert" => tls.certificate = Some(value),
                 "sslkey" => tls.key = Some(value),
+                "target_session_attrs" if value == "primary" => wants_primary = true,
                 _ => return false,
             }
             true
@@ -40,6 +41,16 @@ impl Address {
         })?;
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err("the connection string names no host".into());
+        }
+        // The client starts TLS only with a host, and libpq takes the address for one.
+        if config.get_hosts().is_empty() {
+            for address in config.get_hostaddrs().to_vec() {
+                config.host(address.to_string());
+            }
+        }
+        // The client has no `primary`, and a sink has no use for a primary that it cannot write to.
+        if wants_primary {
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         }
         let uses_system_roots = tls.roots.take_if(|roots| roots == "system").is_some();
         let (ssl_mode, check) = match mode.as_deref() {
@@ -76,12 +87,11 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.config.get_hosts().first(), self.config.get_hostaddrs().first()) {
-            (Some(Host::Tcp(name)), _) => f.write_str(name)?,
+        self.config.get_hosts().iter().take(1).try_for_each(|host| match host {
+            Host::Tcp(name) => f.write_str(name),
             #[cfg(unix)]
-            (Some(Host::Unix(folder)), _) => folder.display().fmt(f)?,
-            (None, address) => address.into_iter().try_for_each(|address| address.fmt(f))?,
-        }
+            Host::Unix(folder) => folder.display().fmt(f),
+        })?;
         write!(f, ":{}", self.config.get_ports().first().unwrap_or(&5432))?;
         self.config.get_dbname().map_or(Ok(()), |database| write!(f, "/{database}"))
     }

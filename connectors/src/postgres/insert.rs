@@ -49,7 +49,7 @@ fn group(rows: &[String], keeps_order: bool) -> Outcome<Vec<Group<'_>>> {
 /// The server does not say which row it refuses, so each half is tried by itself.
 fn write(session: &Session, target: &Target, statement: &str, rows: &[&str]) -> Outcome {
     session.run("SAVEPOINT part")?;
-    let (code, cause) = match session.query(statement, &[(&format!("[{}]", rows.join(",")), Type::TEXT)]) {
+    let (code, cause) = match session.query(statement, &[(&target.parameter(rows), Type::TEXT)]) {
         Ok(_) => return Ok(session.run("RELEASE part")?),
         Err(Trouble::Other(failure)) => return Err(failure),
         Err(Trouble::Refusal { code, cause }) => (code, cause),

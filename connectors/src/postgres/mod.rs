@@ -9,12 +9,14 @@
 
 mod address;
 mod insert;
+mod nested_bytes;
 mod row;
 mod session;
 #[cfg(test)]
 mod stored_tests;
 mod target;
 mod tls;
+mod verifier;
 mod writer;
 
 use crate::Secret;

@@ -47,6 +47,11 @@ impl Session {
         Ok(Session { client, runtime, timeout })
     }
 
+    /// How long a statement may take.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
     /// Runs statements that have no parameters.
     pub fn run(&self, statements: &str) -> Result<(), Trouble> {
         wait(&self.runtime, self.timeout, self.client.batch_execute(statements))
@@ -84,6 +89,10 @@ fn judge(error: &Error) -> Trouble {
     let detail = answer.detail().map_or(String::new(), |detail| format!(": {}", super::row::excerpt(detail)));
     let cause = format!("{}{detail} (SQLSTATE {code})", super::row::excerpt(answer.message()));
     match (code.get(..2).unwrap_or_default(), code) {
+        // A sequence that has run out is no fault of a row's.
+        (_, "2200H") => Trouble::Other(Failure::Lasting(cause)),
+        // PgBouncer has this one code for all its errors.
+        (_, "08P01") if answer.message().contains("authentication failed") => Trouble::Other(Failure::Lasting(cause)),
         // Bad data, a constraint, a view's check, a value that is too large, an exception in a trigger.
         ("21" | "22" | "23" | "27" | "44" | "54" | "P0", _) => Trouble::Refusal { code: code.into(), cause },
         // The connection, a deadlock, resources, a shutdown, the system; a standby, an idle timeout, a lock timeout.

@@ -3,6 +3,7 @@
 //! Every name and type in a statement is text that the server itself has quoted. Rows are a parameter.
 
 use super::Names;
+use super::nested_bytes::Shape;
 use super::session::Session;
 use crate::service::retry::{Failure, Outcome};
 use tokio_postgres::types::Type;
@@ -19,6 +20,8 @@ struct Column {
     name: String,
     quoted: String,
     kind: String,
+    /// It is `NOT NULL`, and has no default.
+    is_required: bool,
 }
 
 pub struct Target {
@@ -28,6 +31,7 @@ pub struct Target {
     /// The rows that have gone there in the open transaction.
     pub refused: std::cell::Cell<u64>,
     columns: Vec<Column>,
+    nested_bytes: Option<Shape>,
     key: Option<Vec<String>>,
 }
 
@@ -39,13 +43,21 @@ impl Target {
             return Err(Failure::Lasting(format!("there is no table {table}; create it first")));
         }
         let columns = session.query(
-            "SELECT attname::text, quote_ident(attname), format_type(atttypid, atttypmod) FROM pg_attribute \
+            "SELECT attname::text, quote_ident(attname), format_type(atttypid, atttypmod), \
+             attnotnull AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL \
+             FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid \
              WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
             &[(&table, Type::TEXT)],
         )?;
-        let columns = columns.iter().map(|row| Column { name: row.get(0), quoted: row.get(1), kind: row.get(2) });
+        let columns = columns.iter().map(|row| Column {
+            name: row.get(0),
+            quoted: row.get(1),
+            kind: row.get(2),
+            is_required: row.get(3),
+        });
         let dead_letters = names.dead_letters.as_ref().map(|name| ensure(session, name, DEAD_LETTER_COLUMNS));
         let target = Target {
+            nested_bytes: Shape::of_table(session, &table)?,
             table,
             progress: ensure(session, &names.progress, PROGRESS_COLUMNS)?,
             dead_letters: dead_letters.transpose()?,
@@ -69,6 +81,12 @@ impl Target {
         self.key.is_some()
     }
 
+    /// The JSON array that a statement takes.
+    pub fn parameter(&self, rows: &[&str]) -> String {
+        let Some(shape) = &self.nested_bytes else { return format!("[{}]", rows.join(",")) };
+        format!("[{}]", Vec::from_iter(rows.iter().map(|row| shape.with_hex(row))).join(","))
+    }
+
     /// Writes the JSON array `$1`, whose objects all have just these fields. Other columns get their defaults.
     pub fn statement(&self, fields: &[String]) -> Result<String, String> {
         if fields.is_empty() {
@@ -90,8 +108,10 @@ impl Target {
             list(&inputs),
         );
         let names = list(columns.iter().map(|column| &column.quoted));
-        let insert = format!("INSERT INTO {} ({names}) SELECT {}", self.table, list(&inputs));
-        let Some(key) = &self.key else { return Ok(format!("{insert} FROM ({rows}) AS given")) };
+        let (table, values) = (&self.table, list(&inputs));
+        let Some(key) = &self.key else {
+            return Ok(format!("INSERT INTO {table} ({names}) SELECT {values} FROM ({rows}) AS given"));
+        };
 
         let place_of = |name| {
             fields.iter().position(|field| field == name).ok_or(format!("the record lacks the key's field `{name}`"))
@@ -102,9 +122,18 @@ impl Target {
             updates if updates.is_empty() => "NOTHING".into(),
             updates => format!("UPDATE SET {updates}"),
         };
+        // The server checks `NOT NULL` before it looks for a conflict, so absent values are taken from the stored row.
+        let is_same = |&place: &usize| format!("stored.{} = ranked.{}", columns[place].quoted, inputs[place]);
+        let has_key = Vec::from_iter(places.iter().map(is_same)).join(" AND ");
+        let absent = self.columns.iter().filter(|column| column.is_required && !fields.contains(&column.name));
+        let (names, values) = absent.fold((names, values), |(names, values), Column { quoted, .. }| {
+            let stored = format!("SELECT stored.{quoted} FROM {table} AS stored WHERE {has_key} LIMIT 1");
+            (format!("{names}, {quoted}"), format!("{values}, ({stored})"))
+        });
         // One statement cannot update a row twice, so only the last record of each key is kept. Nulls never conflict.
         Ok(format!(
-            "{insert} FROM (SELECT *, row_number() OVER (PARTITION BY {parts} ORDER BY place DESC) AS age \
+            "INSERT INTO {table} ({names}) SELECT {values} \
+             FROM (SELECT *, row_number() OVER (PARTITION BY {parts} ORDER BY place DESC) AS age \
              FROM ({rows}) AS given) AS ranked WHERE age = 1 OR num_nulls({parts}) > 0 \
              ON CONFLICT ({}) DO {action}",
             list(places.iter().map(|&place| &columns[place].quoted)),

@@ -1,12 +1,11 @@
 //! TLS with the checks that libpq's `sslmode` stands for.
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature};
+use super::verifier::Verifier;
+use rustls::ClientConfig;
+use rustls::crypto::ring;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use std::sync::Arc;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -31,15 +30,14 @@ pub struct Tls {
 
 impl Tls {
     pub fn connector(&self) -> Result<MakeRustlsConnect, String> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match &self.roots {
-            _ if self.check == Check::Nothing => Vec::new(),
-            Some(path) => certificates(path)?,
-            None => rustls_native_certs::load_native_certs().certs,
-        });
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc")]
         let provider = Arc::new(ring::default_provider());
-        let verifier = Verifier { check: self.check, roots, algorithms: provider.signature_verification_algorithms };
+        let (keys, algorithms) = (provider.key_provider, provider.signature_verification_algorithms);
+        let verifier = match &self.roots {
+            _ if self.check == Check::Nothing => Verifier::new(self.check, Vec::new(), algorithms),
+            Some(path) => Verifier::with_own_roots(self.check, certificates(path)?, algorithms),
+            None => Verifier::new(self.check, rustls_native_certs::load_native_certs().certs, algorithms),
+        };
         let versions = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let builder = versions.map_err(|error| error.to_string())?.dangerous();
         let builder = builder.with_custom_certificate_verifier(Arc::new(verifier));
@@ -47,8 +45,14 @@ impl Tls {
             (Some(certificate), Some(path)) => {
                 let key =
                     PrivateKeyDer::from_pem_file(path).map_err(|_| format!("cannot read a private key in {path}"))?;
-                let config = builder.with_client_auth_cert(certificates(certificate)?, key);
-                config.map_err(|error| format!("cannot use the key in {path}: {error}"))?
+                let key =
+                    keys.load_private_key(key).map_err(|error| format!("cannot use the key in {path}: {error}"))?;
+                let identity = CertifiedKey::new(certificates(certificate)?, key);
+                // rustls cannot read a certificate of version 1, but the server can.
+                if identity.keys_match() == Err(rustls::InconsistentKeys::KeyMismatch.into()) {
+                    return Err(format!("the key in {path} is not that of {certificate}"));
+                }
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
             }
             (None, None) => builder.with_no_client_auth(),
             _ => return Err("`sslcert` and `sslkey` must be given together".into()),
@@ -62,54 +66,5 @@ fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
         Ok(found) if found.is_empty() => Err(format!("{path} holds no certificate in PEM form")),
         found => found.map_err(|error| format!("cannot read the certificates in {path}: {error}")),
-    }
-}
-
-#[derive(Debug)]
-struct Verifier {
-    check: Check,
-    roots: RootCertStore,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        if self.check >= Check::Issuer {
-            let parsed = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, self.algorithms.all)?;
-            if self.check == Check::IssuerAndName {
-                verify_server_name(&parsed, name)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
     }
 }

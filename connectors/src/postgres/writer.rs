@@ -24,7 +24,20 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
     SET LOCAL idle_in_transaction_session_timeout = '30s'; SET CONSTRAINTS ALL IMMEDIATE; \
     SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
 
+/// The server gives up on a machine that has vanished, even within a statement. Older servers lack the last setting.
+const KEEP_ALIVE: &str = "SELECT set_config(name, value, true) FROM (VALUES ('tcp_keepalives_idle', '15'), \
+    ('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '3'), ('tcp_user_timeout', '30000')) \
+    AS wanted (name, value) WHERE current_setting(name, true) IS NOT NULL";
+
+const LOCK: &str = "SELECT pg_advisory_xact_lock($1)";
+
+/// A role may always end its own sessions. `pg_locks` shows the key of an advisory lock in two halves.
+const END_LOCK_HOLDERS: &str = "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) \
+    WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1 \
+    AND datname = current_database() AND usename = current_user AND pid <> pg_backend_pid()";
+
 const SHORTEST_TIMEOUT: Span = seconds(10);
+const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(30);
 
 pub struct TableWriter {
     address: Address,
@@ -98,9 +111,15 @@ struct Ledger<'a> {
 
 impl Ledger<'_> {
     fn claim(&self, has_batches: bool) -> Outcome {
-        self.session.run(BEGIN)?;
-        self.query("SELECT pg_advisory_xact_lock($1)", [])?;
-        self.run.check_start(self.history()?, has_batches, &self.target.progress)?;
+        let check_start = || self.run.check_start(self.history()?, has_batches, &self.target.progress);
+        self.start_transaction()?;
+        if !self.lock_if_released_soon()? {
+            // A process that is paused within a statement never lets go. Only a run that may take over ends it.
+            check_start()?;
+            self.query(END_LOCK_HOLDERS, [])?;
+            self.query(LOCK, [])?;
+        }
+        check_start()?;
         self.lock_marker(0)?;
         // A marker is above the checkpoint only if the user has allowed output to be repeated.
         let claim = "UPDATE {progress} SET generation = $2, batch = least(batch, $3) WHERE sink = $1";
@@ -108,9 +127,23 @@ impl Ledger<'_> {
         self.commit()
     }
 
+    fn start_transaction(&self) -> Outcome {
+        Ok(self.session.run(&format!("{BEGIN}; {KEEP_ALIVE}"))?)
+    }
+
+    /// Waits for the sink's lock for a quarter of the time that a statement may take, and returns whether it has it.
+    fn lock_if_released_soon(&self) -> Outcome<bool> {
+        let wait = (self.session.timeout() / 4).min(LONGEST_LOCK_WAIT).as_millis();
+        self.session.run(&format!("SAVEPOINT claim; SET LOCAL lock_timeout = {wait}"))?;
+        let is_locked = self.query(LOCK, []).is_ok();
+        // Any other failure than the timeout shows again in what follows.
+        self.session.run(if is_locked { "SET LOCAL lock_timeout TO DEFAULT" } else { "ROLLBACK TO claim" })?;
+        Ok(is_locked)
+    }
+
     /// Starts the transaction of a batch, and gives its writer's marker.
     fn begin(&self, writer: u32) -> Outcome<u64> {
-        self.session.run(BEGIN)?;
+        self.start_transaction()?;
         self.query("SELECT pg_advisory_xact_lock_shared($1)", [])?;
         self.run.check_fence(self.history()?.map_or(0, |history| history.generation))?;
         self.lock_marker(writer)

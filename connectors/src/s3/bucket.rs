@@ -1,20 +1,23 @@
 //! Blocking, retried requests to one bucket, with errors that hold no secret.
 
+use super::transfer::PART_BYTES;
 use crate::Secret;
 use crate::service::retry::{Failure, retry, with_sources};
 use millstream_runtime::{Result, Span};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::{Error, RetryConfig};
+use object_store::{ClientConfigKey, Error, RetryConfig};
 use std::io::{self, ErrorKind};
-use std::sync::{LazyLock, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 use tokio::runtime::{Builder, Runtime};
 
 /// Requests run here and not on the caller's thread, which may itself be inside a runtime.
 static RUNTIME: LazyLock<io::Result<Runtime>> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("s3").enable_all().build());
 
+#[derive(Clone)]
 pub struct Bucket {
     pub name: String,
+    builder: AmazonS3Builder,
     store: AmazonS3,
     runtime: &'static Runtime,
     patience: Span,
@@ -26,7 +29,8 @@ impl Bucket {
         // This fails if the program has chosen a provider already, which then serves.
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = AmazonS3Builder::from_env();
+        // Files are deleted one at a time, and some stores lack the request for several.
+        let mut builder = AmazonS3Builder::from_env().with_disable_bulk_delete(true);
         for (name, value) in settings {
             let key = name.parse().map_err(|_| format!("S3 has no setting called `{name}`"))?;
             if key == Key::Endpoint {
@@ -48,10 +52,24 @@ impl Bucket {
         // The retries are ours, since a conditional write must know whether it has been sent before.
         let builder =
             builder.with_bucket_name(name).with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() });
-        let store =
-            builder.build().map_err(|error| format!("the S3 settings are wrong: {}", describe(&error, &secrets)))?;
+        let store = builder
+            .clone()
+            .build()
+            .map_err(|error| format!("the S3 settings are wrong: {}", describe(&error, &secrets)))?;
         let runtime = RUNTIME.as_ref().map_err(|error| format!("cannot start the S3 client: {error}"))?;
-        Ok(Bucket { name: name.into(), store, runtime, patience, secrets })
+        Ok(Bucket { name: name.into(), builder, store, runtime, patience, secrets })
+    }
+
+    /// The same bucket for requests with a body of `bytes`. A request's timeout covers its whole transfer, so a large
+    /// one gets as long for each part of it as a multipart upload would.
+    pub fn for_body_of(self: &Arc<Self>, bytes: usize) -> io::Result<Arc<Bucket>> {
+        let (key, parts) = (Key::Client(ClientConfigKey::Timeout), bytes.div_ceil(PART_BYTES) as u32);
+        let Some(timeout) = self.builder.get_config_value(&key).filter(|_| parts > 1) else { return Ok(self.clone()) };
+        let timeout = humantime::parse_duration(&timeout).map_err(io::Error::other)?.saturating_mul(parts);
+        let builder = self.builder.clone().with_config(key, humantime::format_duration(timeout).to_string());
+        let store = builder.with_credentials(self.store.credentials().clone()).build();
+        let store = store.map_err(|error| io::Error::other(describe(&error, &self.secrets)))?;
+        Ok(Arc::new(Bucket { store, ..Bucket::clone(self) }))
     }
 
     /// Repeats a request until the store gives an answer that would not change.

@@ -46,7 +46,7 @@ impl Folder {
         self
     }
 
-    /// How long one request is retried before its checkpoint fails. The default is five seconds.
+    /// How long a request is retried after its first failure, before its checkpoint fails. The default is five seconds.
     pub fn retry_for(self, patience: Span) -> Folder {
         Folder { patience, ..self }
     }

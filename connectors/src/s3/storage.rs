@@ -32,7 +32,7 @@ impl S3Storage {
     /// Whether the object is this call's. An earlier try whose answer was lost may have made it.
     fn create_once(&self, path: &Path, bytes: &Bytes) -> io::Result<bool> {
         let mut tries = 0;
-        self.bucket.call(|store| {
+        self.bucket.for_body_of(bytes.len())?.call(|store| {
             tries += 1;
             let (path, bytes, is_repeat) = (path.clone(), bytes.clone(), tries > 1);
             async move {
@@ -51,7 +51,7 @@ impl S3Storage {
 
     /// Some stores ignore the condition and overwrite, which would let two processes both win.
     fn prove_conditional_writes(&self, path: &Path, bytes: &Bytes) -> io::Result<()> {
-        let again = self.bucket.call(|store| {
+        let again = self.bucket.for_body_of(bytes.len())?.call(|store| {
             let (path, bytes) = (path.clone(), bytes.clone());
             async move { store.put_opts(&path, bytes.into(), PutMode::Create.into()).await }
         });

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// Some stores want all parts but the last to be of one size.
-const PART_BYTES: usize = 8 << 20;
+pub const PART_BYTES: usize = 8 << 20;
 
 pub struct Download<'a> {
     bucket: &'a Bucket,
