@@ -46,8 +46,9 @@ pub mod sink {
 /// What a source implements, and how it gets event time.
 pub mod source {
     pub use millstream_runtime::source::{
-        BadRecord, BoxedSource, IntoSource, OutOfOrder, Placement, Read, RecordPlace, Source, SourceProperties,
-        SplitId, SplitReader, Timed, WatermarkGenerator, Watermarked, Watermarks, monotonous, out_of_order,
+        BadRecord, BoxedSource, IntoSource, ListContext, OutOfOrder, Placement, Read, RecordPlace, SavedSplit, Source,
+        SourceProperties, SplitId, SplitReader, Timed, WatermarkGenerator, Watermarked, Watermarks, monotonous,
+        out_of_order,
     };
 }
 

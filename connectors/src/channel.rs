@@ -91,7 +91,7 @@ impl<T: Send + 'static> Source for Channel<T> {
     type Reader = ChannelReader<T>;
 
     fn properties(&self) -> SourceProperties {
-        SourceProperties::new("channel").placed(Placement::EachProcess)
+        SourceProperties::new("channel").placed(Placement::EachProcess).reports_backlog()
     }
 
     fn splits(&self) -> Result<Vec<SplitId>> {

@@ -80,6 +80,8 @@ struct Inner {
     start: Cell<SourceStart>,
     side: Side,
     meter: Meter,
+    /// Each errand holds a clone until its result is taken.
+    errands: Arc<()>,
 }
 
 /// How far a source is with [`StageContext::checkpoint_before_reading`].
@@ -98,8 +100,18 @@ impl StageContext {
         let is_single = side == Side::Main && worker.execution.plan.stage(stage).is_single;
         let subtask = if is_single { Subtask { index: 0, count: 1 } } else { worker.subtask };
         let is_dormant = is_single && worker.subtask.index > 0;
-        let (awaits_snapshot, start, meter) = Default::default();
-        StageContext(Rc::new(Inner { worker, stage, subtask, is_dormant, awaits_snapshot, start, side, meter }))
+        let (awaits_snapshot, start, meter, errands) = Default::default();
+        StageContext(Rc::new(Inner {
+            worker,
+            stage,
+            subtask,
+            is_dormant,
+            awaits_snapshot,
+            start,
+            side,
+            meter,
+            errands,
+        }))
     }
 
     /// Which subtask this is, among those of all processes.
@@ -292,6 +304,14 @@ impl StageContext {
     /// The stage runs at parallelism 1 and on another worker, so here it only passes signals on.
     pub(crate) fn is_dormant(&self) -> bool {
         self.0.is_dormant
+    }
+
+    pub(crate) fn count_errand(&self) -> Arc<()> {
+        Arc::clone(&self.0.errands)
+    }
+
+    pub(crate) fn has_errands(&self) -> bool {
+        Arc::strong_count(&self.0.errands) > 1
     }
 
     pub(crate) fn source_start(&self) -> &Cell<SourceStart> {

@@ -3,19 +3,23 @@
 use crate::{Result, StageContext};
 use crossbeam_channel::{Receiver, bounded};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
 
 /// Work that was started by [`StageContext::in_background`]. Dropping it does not stop the work.
-pub struct Errand<T>(Receiver<std::thread::Result<Result<T>>>);
+pub struct Errand<T> {
+    result: Receiver<std::thread::Result<Result<T>>>,
+    _counted: Arc<()>,
+}
 
 impl<T> Errand<T> {
     /// Whether [`Errand::wait`] would return at once.
     pub fn is_done(&self) -> bool {
-        !self.0.is_empty()
+        !self.result.is_empty()
     }
 
     /// Waits for the result. A panic of the work goes on here.
     pub fn wait(self) -> Result<T> {
-        self.0.recv()?.unwrap_or_else(|panic| resume_unwind(panic))
+        self.result.recv()?.unwrap_or_else(|panic| resume_unwind(panic))
     }
 }
 
@@ -36,6 +40,6 @@ impl StageContext {
         } else {
             std::thread::Builder::new().name("millstream-errand".into()).spawn(run)?;
         }
-        Ok(Errand(result))
+        Ok(Errand { result, _counted: self.count_errand() })
     }
 }

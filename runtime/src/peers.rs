@@ -7,7 +7,7 @@ use crate::host::Request;
 use crate::layout::Layout;
 use crate::metrics::JobMetrics;
 use crate::plan::StageId;
-use crate::source::SplitId;
+use crate::source::{SourceNote, SplitId};
 use crate::task::Mail;
 use crate::{ErrorKind, JobError, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ pub trait Network: Send + Sync + 'static {
     fn require_presence(&self) -> Result<(), JobError>;
 }
 
-/// A process sends a few for each task and checkpoint, round of a loop, or rise of an aligned watermark, and its
+/// A process sends a few for each task and checkpoint, round of a loop, or rise of a shared watermark, and its
 /// figures a few times a second.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Note {
@@ -55,6 +55,7 @@ pub(crate) enum Note {
         group: String,
         watermark: Timestamp,
     },
+    Source(StageId, SourceNote),
     Failed(ErrorKind, String),
 }
 

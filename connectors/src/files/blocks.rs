@@ -1,7 +1,7 @@
 //! Cuts a large file into blocks that workers read side by side. A record belongs to the block in which it starts.
 
+use super::identity::Version;
 use millstream_runtime::source::SplitId;
-use std::collections::HashMap;
 use std::ops::Range;
 
 /// Small blocks keep the workers close together in event time. Moving to another costs a few system calls.
@@ -32,9 +32,10 @@ impl BlockSize {
         (0..length.div_ceil(size).max(1)).map(|index| index * size..(index + 1).saturating_mul(size)).collect()
     }
 
-    /// Keeps the `known` blocks of a file, which are in order, and cuts the bytes around them.
-    pub fn cut_around(self, known: &[Range<u64>], length: u64) -> Vec<Range<u64>> {
-        let (size, mut blocks, mut start) = (self.in_file_of(length), Vec::new(), 0);
+    /// Keeps the `known` blocks of a file, which are in order, and cuts the `bytes` around them.
+    pub fn cut_around(self, known: &[Range<u64>], bytes: Range<u64>) -> Vec<Range<u64>> {
+        let Range { mut start, end: length } = bytes;
+        let (size, mut blocks) = (self.in_file_of(length), Vec::new());
         for next in known.iter().map(Some).chain([None]) {
             let end = next.map_or(OPEN_END, |next| next.start);
             while start < end && (start < length || next.is_some()) {
@@ -50,29 +51,53 @@ impl BlockSize {
     }
 }
 
-/// Names a block as in `data.csv#bytes=0-1000`, or `data.csv#bytes=1000-` if it is the last.
-pub fn split_id(file: &str, bytes: Range<u64>) -> SplitId {
-    match bytes {
-        Range { start: start @ 1.., end: OPEN_END } => SplitId(format!("{file}#bytes={start}-")),
-        Range { start, end } => SplitId(format!("{file}#bytes={start}-{end}")),
+/// The parts of a split's name. Its label is a path, as in `data.csv`, or that of a block, as in `data.csv#bytes=0-1000`
+/// and `data.csv#bytes=1000-` for the last.
+#[derive(Clone)]
+pub struct SplitName<'a> {
+    pub path: &'a str,
+    pub version: Option<Version>,
+    pub block: Option<Range<u64>>,
+}
+
+impl SplitName<'_> {
+    pub fn of(split: &SplitId) -> SplitName<'_> {
+        let (path, block) =
+            parse_block(split.label()).map_or((split.label(), None), |(path, bytes)| (path, Some(bytes)));
+        SplitName { path, version: split.tag().and_then(Version::parse), block }
+    }
+
+    /// The splits of a file, which is read as a whole if it has no `blocks`.
+    pub fn all(path: &str, version: Option<Version>, blocks: Vec<Range<u64>>) -> impl Iterator<Item = SplitId> {
+        let whole = blocks.is_empty().then_some(None);
+        blocks.into_iter().map(Some).chain(whole).map(move |block| SplitName { path, version, block }.id())
+    }
+
+    pub fn id(&self) -> SplitId {
+        let label = match self.block {
+            Some(Range { start: start @ 1.., end: OPEN_END }) => format!("{}#bytes={start}-", self.path),
+            Some(Range { start, end }) => format!("{}#bytes={start}-{end}", self.path),
+            None => self.path.into(),
+        };
+        match self.version {
+            Some(version) => SplitId::tagged(&version.tag(), &label),
+            None => SplitId(label),
+        }
+    }
+
+    /// Where its records start, unless it has all of the file.
+    pub fn bytes(&self) -> Option<Range<u64>> {
+        let (start, end) = self.version.map_or((0, None), |version| (version.start, version.end));
+        let bytes = self.block.clone().or((start > 0 || end.is_some()).then_some(start..OPEN_END))?;
+        Some(bytes.start..bytes.end.min(end.unwrap_or(OPEN_END)))
     }
 }
 
-pub fn parse_split_id(split: &SplitId) -> Option<(&str, Range<u64>)> {
-    let (file, bytes) = split.0.rsplit_once('#')?;
+/// Parts the name of a block into that of its file and its bytes.
+pub fn parse_block(name: &str) -> Option<(&str, Range<u64>)> {
+    let (file, bytes) = name.rsplit_once('#')?;
     let (start, end) = bytes.strip_prefix("bytes=")?.split_once('-')?;
     Some((file, start.parse().ok()?..if end.is_empty() { OPEN_END } else { end.parse().ok()? }))
-}
-
-/// The blocks that some splits name, in order for each file. A file that is named as a whole has none.
-pub fn by_file(splits: &[SplitId]) -> HashMap<&str, Vec<Range<u64>>> {
-    let mut files = HashMap::<_, Vec<_>>::new();
-    for split in splits {
-        let (file, bytes) = parse_split_id(split).map_or((&*split.0, None), |(file, bytes)| (file, Some(bytes)));
-        files.entry(file).or_default().extend(bytes);
-    }
-    files.values_mut().for_each(|blocks| blocks.sort_by_key(|block| block.start));
-    files
 }
 
 #[cfg(test)]
@@ -81,7 +106,7 @@ mod tests {
 
     #[test]
     fn known_blocks_are_kept_and_the_bytes_around_them_are_cut() {
-        let cut = |known: &[Range<u64>], length| BlockSize::Bytes(10).cut_around(known, length);
+        let cut = |known: &[Range<u64>], length| BlockSize::Bytes(10).cut_around(known, 0..length);
         assert_eq!(cut(&[], 30), [0..10, 10..20, 20..OPEN_END]);
         assert_eq!(cut(&[0..4, 19..23], 35), [0..4, 4..14, 14..19, 19..23, 23..33, 33..OPEN_END]);
         assert_eq!(cut(&[0..16, 16..32], 20), [0..16, 16..32]);

@@ -2,14 +2,19 @@
 
 mod block_index;
 mod blocks;
+mod doubts;
 mod follow;
+mod identity;
 mod input;
+mod namesakes;
 mod options;
 mod paths;
 mod reader;
 pub(crate) mod records;
 mod sink;
 mod source;
+mod split_reader;
+mod stamp;
 mod stdin;
 mod text_buffer;
 mod transport;

@@ -3,7 +3,7 @@
 use super::cannot;
 use crate::permanent;
 use millstream_runtime::Result;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -65,21 +65,48 @@ pub(super) fn utf8_name(path: &Path) -> Result<&str> {
 }
 
 /// The files at and below `paths`. Their names are canonical, so they do not depend on how a run spells them.
-pub(super) fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    Listing { is_live: false, files: Vec::new() }.of(paths)
+///
+/// A path may have no files left if it has held one of the `known` ones.
+pub(super) fn list_files(paths: &[PathBuf], known: &[&str]) -> Result<Vec<PathBuf>> {
+    let known = known.iter().map(Path::new).collect();
+    Listing { is_live: false, known, files: Vec::new() }.of(paths)
 }
 
 /// Like [`list_files`], where files come and go: a folder may be empty, and a pattern may match nothing.
 pub(super) fn list_present(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    Listing { is_live: true, files: Vec::new() }.of(paths)
+    Listing { is_live: true, known: BTreeSet::new(), files: Vec::new() }.of(paths)
 }
 
-struct Listing {
+/// The canonical form of as much of `path` as comes before any wildcard, although it may not exist.
+fn root_of(path: &Path) -> PathBuf {
+    let fixed = path.ancestors().find(|start| !is_pattern(start)).unwrap_or(path);
+    let resolve = |start: &Path| {
+        let (canonical, rest) = (Path::new(".").join(start).canonicalize().ok()?, fixed.strip_prefix(start).ok()?);
+        Some(canonical.components().chain(rest.components()).collect())
+    };
+    fixed.ancestors().find_map(resolve).unwrap_or_else(|| fixed.into())
+}
+
+/// The places at or below which the files of some paths are.
+pub(super) struct Roots(HashSet<PathBuf>);
+
+impl Roots {
+    pub fn of(paths: &[PathBuf]) -> Roots {
+        Roots(paths.iter().map(|path| root_of(path)).collect())
+    }
+
+    pub fn hold(&self, file: impl AsRef<Path>) -> bool {
+        file.as_ref().ancestors().any(|start| self.0.contains(start))
+    }
+}
+
+struct Listing<'a> {
     is_live: bool,
+    known: BTreeSet<&'a Path>,
     files: Vec<PathBuf>,
 }
 
-impl Listing {
+impl Listing<'_> {
     fn of(mut self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         if paths.is_empty() {
             return Err(permanent("it was given no file or folder to read".into()));
@@ -91,7 +118,7 @@ impl Listing {
                 continue;
             } else if is_pattern(path) {
                 // `**` may match a folder and also the files in it.
-                let mut matched = Listing { is_live: self.is_live, files: Vec::new() };
+                let mut matched = Listing { is_live: self.is_live, known: BTreeSet::new(), files: Vec::new() };
                 matched.visit_all(&matches(path)?)?;
                 let mut seen = HashSet::new();
                 self.files.extend(matched.files.into_iter().filter(|file| seen.insert(file.clone())));
@@ -99,14 +126,21 @@ impl Listing {
             } else if path.try_exists().map_err(cannot("read", path))? {
                 self.visit(path, &mut Vec::new())?;
                 format!("the folder {} has no files to read", path.display())
-            } else {
+            } else if self.is_live {
                 return Err(permanent(format!("{} does not exist", path.display())));
+            } else {
+                format!("{} does not exist", path.display())
             };
-            if self.files.len() == before && !self.is_live {
+            if self.files.len() == before && !self.is_live && !self.has_held_files(path) {
                 return Err(permanent(problem));
             }
         }
         Ok(self.files)
+    }
+
+    fn has_held_files(&self, path: &Path) -> bool {
+        let root = root_of(path);
+        self.known.range::<&Path, _>(&*root..).next().is_some_and(|file| file.starts_with(&root))
     }
 
     /// Resolves each folder once, and not again for each of its files.
@@ -158,14 +192,21 @@ fn is_hidden(name: &str) -> bool {
 }
 
 #[cfg(feature = "glob")]
+fn hidden_names(path: &Path) -> impl Iterator<Item = &str> {
+    let names = path.components().filter(|part| matches!(part, std::path::Component::Normal(_)));
+    names.filter_map(|name| name.as_os_str().to_str()).filter(|name| is_hidden(name))
+}
+
+#[cfg(feature = "glob")]
 fn matches(pattern: &Path) -> Result<Vec<PathBuf>> {
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     let found = glob::glob_with(utf8_name(pattern)?, options).map_err(|error| {
         permanent(format!("{} does not exist, and is no pattern: {}", pattern.display(), error.msg))
     })?;
     let mut found = found.collect::<Result<Vec<_>, _>>()?;
-    let hides = |path: &Path| path.file_name().and_then(|name| name.to_str()).is_some_and(is_hidden);
-    found.retain(|path| hides(pattern) || !hides(path));
+    // A wildcard matches no hidden name, unless it follows the mark of one.
+    let allowed = Vec::from_iter(hidden_names(pattern).filter_map(|name| glob::Pattern::new(name).ok()));
+    found.retain(|path| hidden_names(path).all(|name| allowed.iter().any(|part| part.matches(name))));
     Ok(found)
 }
 

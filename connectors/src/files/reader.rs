@@ -7,7 +7,7 @@ use super::transport::{Counted, Packing, PlainFile, Transport};
 use crate::formats::{Format, Layout};
 use crate::permanent;
 use millstream_runtime::source::Read;
-use millstream_runtime::{BoxError, Result};
+use millstream_runtime::{BoxError, Permanent, Result};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -30,21 +30,45 @@ struct Offsets {
     wanted_until: Arc<AtomicU64>,
 }
 
-fn open_records<F: Format>(path: &Path, reading: &Reading<F>, offsets: &Offsets) -> Result<Records<F>> {
+impl Default for Offsets {
+    fn default() -> Self {
+        Offsets { stored: Arc::default(), wanted_until: Arc::new(u64::MAX.into()) }
+    }
+}
+
+pub fn deleted(path: &Path) -> BoxError {
+    permanent(format!("{} was deleted before it had been read to its end", path.display()))
+}
+
+pub fn cut_or_replaced(path: impl std::fmt::Display, mark: Mark) -> String {
+    format!("{path} was cut or replaced after {} bytes of it had been read", mark.offset)
+}
+
+pub fn open_file(path: &Path) -> Result<File> {
+    File::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => deleted(path),
+        _ => super::cannot("read", path)(error),
+    })
+}
+
+/// Whether the file at `path` has what was read up to `mark`.
+pub fn fits<F: Format>(path: &Path, reading: &Reading<F>, mark: Mark) -> Result<bool> {
+    let resume = |mut records: Records<F>| records.resume(mark).map_err(|fault| fault.in_file(path.display(), 0));
+    match open_records(path, open_file(path)?, reading, &Offsets::default()).and_then(resume) {
+        Err(error) if error.is::<Permanent>() => Ok(false),
+        outcome => outcome,
+    }
+}
+
+fn open_records<F: Format>(path: &Path, file: File, reading: &Reading<F>, offsets: &Offsets) -> Result<Records<F>> {
     let Offsets { stored, wanted_until } = offsets;
     let open = || -> io::Result<Box<dyn Transport>> {
-        let file = File::open(path)?;
         Ok(match Packing::of_file(&file, F::IS_TEXT)? {
             Packing::Plain => Box::new(PlainFile::new(file, Arc::clone(wanted_until))),
             packing => Box::new(packing.unpack(Counted(file, Arc::clone(stored)), F::IS_TEXT)?),
         })
     };
-    let transport = open().map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => {
-            permanent(format!("{} was deleted before it had been read to its end", path.display()))
-        }
-        _ => Fault::Io { line: 1, error }.in_file(path.display(), 0),
-    })?;
+    let transport = open().map_err(|error| Fault::Io { line: 1, error }.in_file(path.display(), 0))?;
     let mut records = Records::new(reading, transport);
     records.read_header().map_err(|fault| fault.in_file(path.display(), 0))?;
     Ok(records)
@@ -73,19 +97,18 @@ pub struct FileReader<F> {
 
 impl<F: Format> FileReader<F> {
     pub fn open(
-        path: &Path,
+        (path, file): (&Path, File),
         block: Option<Block>,
         reading: &Reading<F>,
         mark: Option<Mark>,
         waker: &Waker,
     ) -> Result<Self> {
-        let offsets = Offsets { stored: Arc::default(), wanted_until: Arc::new(u64::MAX.into()) };
-        let mut records = open_records(path, reading, &offsets)?;
+        let offsets = Offsets::default();
+        let mut records = open_records(path, file, reading, &offsets)?;
         if let Some(mark) = mark
             && !records.resume(mark).map_err(|fault| fault.in_file(path.display(), 0))?
         {
-            let (path, offset) = (path.display(), mark.offset);
-            return Err(permanent(format!("{path} was cut or replaced after {offset} bytes of it had been read")));
+            return Err(permanent(cut_or_replaced(path.display(), mark)));
         }
         let (path, waker) = (path.to_owned(), waker.clone());
         let mut reader = FileReader { path, records, offsets, block, is_locating: false, lines_before: Some(0), waker };
@@ -96,11 +119,16 @@ impl<F: Format> FileReader<F> {
         Ok(reader)
     }
 
+    /// Whether reading can start in the middle of the file.
+    pub fn can_be_cut(&self) -> bool {
+        self.records.input.is_plain() && self.records.layout() != Layout::Document
+    }
+
     /// Sets where reading ends, and returns whether the block's records come after those of another.
     fn enter_block(&mut self) -> bool {
         let Some(Block { bytes, .. }) = &self.block else { return false };
         // What cannot be cut into blocks is all read with the first.
-        let can_be_cut = self.records.input.is_plain() && self.records.layout() != Layout::Document;
+        let can_be_cut = self.can_be_cut();
         self.records.until = match bytes.start {
             _ if can_be_cut => bytes.end,
             0 => u64::MAX,

@@ -2,20 +2,23 @@
 
 use super::Paths;
 use super::block_index::BlockIndex;
-use super::blocks::{self, BlockSize};
+use super::blocks::{self, BlockSize, SplitName};
+use super::identity::{self, Digests, Located, Version};
 use super::input::Mark;
-use super::paths::{is_pipe, list_files, list_present, utf8_name};
-use super::reader::{Block, FileReader};
+use super::paths::{Roots, is_pipe, list_files, list_present, utf8_name};
+use super::reader::{self, Block, FileReader};
 use super::records::Reading;
+use super::split_reader::{FilePosition, Kind, Reader};
 use super::stdin::PipeReader;
 use super::transport::Packing;
 use crate::formats::Format;
 use crate::{lock, permanent};
-use millstream_runtime::source::{Placement, Read, Source, SourceProperties, SplitId, SplitReader};
+use millstream_runtime::source::{ListContext, Placement, SavedSplit, Source, SourceProperties, SplitId};
 use millstream_runtime::time::seconds;
 use millstream_runtime::{Result, Span, StageContext};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -30,12 +33,19 @@ pub struct Files<F> {
     pub(super) reading: Reading<F>,
     block_size: Option<BlockSize>,
     watches_every: Option<Span>,
+    digests: Arc<Digests>,
 }
 
 impl<F: Format> Files<F> {
     /// Reads `paths` in a format of your choice.
     pub fn new(paths: impl Paths, format: F) -> Self {
-        Files { paths: paths.to_paths(), reading: Reading::new(format), block_size: None, watches_every: None }
+        Files {
+            paths: paths.to_paths(),
+            reading: Reading::new(format),
+            block_size: None,
+            watches_every: None,
+            digests: Arc::default(),
+        }
     }
 
     /// Lets all workers share each large file, in blocks of 512 KiB, or more in a file of over 1 GiB. On several workers,
@@ -49,7 +59,7 @@ impl<F: Format> Files<F> {
         Files { block_size: Some(BlockSize::Bytes(bytes.max(1))), ..self }
     }
 
-    /// Never ends, and looks each second for new files, each of which is read once to its end. They must be complete
+    /// Never ends, and looks each second for new files, each of which is read once to its end. They should be complete
     /// when they get their names; for files that grow, see [`follow`](Files::follow).
     pub fn watch(self) -> Self {
         self.watch_every(seconds(1))
@@ -72,38 +82,53 @@ impl<F: Format> Files<F> {
         }
     }
 
-    /// Lists each file as the blocks that `cut` gives for it, or as a whole if it gives none.
-    fn list(&self, cut: impl Fn(&str) -> std::io::Result<Vec<Range<u64>>>) -> Result<Vec<SplitId>> {
+    /// The pipes and the files. A path may have none left if one of the `known` splits was there.
+    fn list<'a>(&self, known: impl Iterator<Item = &'a SplitId>) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         let files = match self.watches_every {
             Some(interval) => {
                 interval.require_positive("the interval of `watch_every`").map_err(permanent)?;
                 list_present(&self.paths)?
             }
-            None => list_files(&self.paths)?,
-        };
-        let mut splits = Vec::new();
-        for file in files {
-            match utf8_name(&file).and_then(|name| Ok((name, cut(name).map_err(super::cannot("read", &file))?))) {
-                Ok((name, blocks)) if blocks.is_empty() => splits.push(SplitId(name.into())),
-                Ok((name, blocks)) => splits.extend(blocks.into_iter().map(|bytes| blocks::split_id(name, bytes))),
-                Err(_) if self.watches_every.is_some() && !file.exists() => {}
-                Err(error) => return Err(error),
+            None => {
+                let files = list_files(&self.paths, &Vec::from_iter(known.map(|split| SplitName::of(split).path)))?;
+                let mut seen = HashSet::new();
+                if let Some(twice) = files.iter().find(|&file| !seen.insert(file)) {
+                    return Err(permanent(format!("`{}` is among the inputs twice", twice.display())));
+                }
+                files
             }
+        };
+        let pipes = HashSet::<_>::from_iter(self.paths.iter().filter(|path| is_pipe(path)));
+        Ok(files.into_iter().partition(|file| pipes.contains(file)))
+    }
+
+    /// Lists each file by its path, as the blocks that `cut` gives for its length, or as a whole if it gives none.
+    fn list_by_path(&self, cut: impl Fn(BlockSize, &str, u64) -> Result<Vec<Range<u64>>>) -> Result<Vec<SplitId>> {
+        let (pipes, files) = self.list(std::iter::empty())?;
+        let mut splits = names_of(&pipes)?;
+        for file in files {
+            let name = utf8_name(&file)?;
+            let blocks = self.block_size.and_then(|size| Some(cut(size, name, file.metadata().ok()?.len())));
+            splits.extend(SplitName::all(name, None, blocks.transpose()?.unwrap_or_default()));
         }
         Ok(splits)
     }
 
-    /// The length of `file`, if it is at least `least(length)` and the file can be read from any offset.
-    fn length_to_cut(file: &str, least: impl Fn(u64) -> u64) -> std::io::Result<Option<u64>> {
-        if file == "-" {
-            return Ok(None);
-        }
-        let kind = std::fs::metadata(file)?;
-        let is_large = kind.is_file() && kind.len() >= least(kind.len());
-        Ok((is_large && Packing::of_file(&File::open(file)?, F::IS_TEXT)? == Packing::Plain).then_some(kind.len()))
+    /// The blocks of some bytes of `file`, or none if they are few or must be read from its start.
+    fn cut(size: BlockSize, file: &str, bytes: Range<u64>) -> Result<Vec<Range<u64>>> {
+        let is_large = bytes.end - bytes.start > size.in_file_of(bytes.end);
+        Ok(if is_large && Self::is_plain(file)? { size.cut_around(&[], bytes) } else { Vec::new() })
     }
 
-    fn index_of(&self, file: &Path, context: &StageContext) -> Arc<BlockIndex> {
+    /// A file that has just gone is left to its reader.
+    fn is_plain(file: &str) -> Result<bool> {
+        match File::open(file).and_then(|file| Packing::of_file(&file, F::IS_TEXT)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            packing => Ok(packing.map_err(super::cannot("read", Path::new(file)))? == Packing::Plain),
+        }
+    }
+
+    fn index_of(&self, file: &str, context: &StageContext) -> Arc<BlockIndex> {
         let indexes = context.shared::<Indexes>();
         let mut indexes = lock(&indexes.0);
         if self.watches_every.is_some() && indexes.len() == indexes.capacity() {
@@ -112,17 +137,50 @@ impl<F: Format> Files<F> {
         Arc::clone(indexes.entry(file.to_owned()).or_default())
     }
 
-    /// The file of a split, and its bytes if it is a block. A checkpoint may name blocks that this source would not cut.
-    fn parse<'a>(&self, split: &'a SplitId) -> (&'a Path, Option<Range<u64>>) {
-        let whole = Path::new(&split.0);
-        let block = blocks::parse_split_id(split).filter(|_| self.block_size.is_some() || !whole.exists());
-        block.map_or((whole, None), |(file, bytes)| (Path::new(file), Some(bytes)))
+    /// A checkpoint may name blocks that this source would not cut, and a file may have a name like that of a block.
+    fn parse<'a>(&self, split: &'a SplitId) -> SplitName<'a> {
+        let name = SplitName::of(split);
+        let is_whole = name.block.is_some() && self.block_size.is_none() && Path::new(split.label()).exists();
+        if is_whole { SplitName { path: split.label(), block: None, ..name } } else { name }
+    }
+
+    /// Finds and opens the file of a split. Gives none for a watched one that was replaced before any of it was read.
+    fn find(
+        &self,
+        name: &SplitName<'_>,
+        mark: Option<Mark>,
+        context: &StageContext,
+    ) -> Result<Option<(PathBuf, File)>> {
+        let path = Path::new(name.path);
+        let Some(version) = &name.version else { return Ok(Some((path.into(), reader::open_file(path)?))) };
+        match identity::locate(path, version, &self.paths, context)? {
+            Located::At(path, file) => Ok(Some((path, file))),
+            // Nothing else will read what has taken its place, and a mark shows whether that can be read on.
+            Located::Replaced(file) if self.watches_every.is_none() || mark.is_some() => Ok(Some((path.into(), file))),
+            Located::Replaced(_) if name.block.is_none() => {
+                context.warn(format_args!("{} was replaced or cut before it had been read", name.path));
+                Ok(None)
+            }
+            Located::Replaced(_) => Err(permanent(format!("{} was replaced or cut while it was read", name.path))),
+            Located::Gone => Err(reader::deleted(path)),
+        }
     }
 }
 
-/// The indexes of the files that this process reads in blocks.
+fn names_of(pipes: &[PathBuf]) -> Result<Vec<SplitId>> {
+    pipes.iter().map(|pipe| Ok(SplitId(utf8_name(pipe)?.into()))).collect()
+}
+
+/// Whether `offset` is between two bytes of one line.
+fn is_within_line(mut file: &File, offset: u64) -> io::Result<bool> {
+    let mut bytes = [0; 2];
+    file.seek(SeekFrom::Start(offset - 1)).and_then(|_| file.read_exact(&mut bytes))?;
+    Ok(!bytes.iter().any(|byte| b"\r\n".contains(byte)))
+}
+
+/// The indexes of the files that this process reads in blocks, by the names of their sequences.
 #[derive(Default)]
-struct Indexes(Mutex<HashMap<PathBuf, Arc<BlockIndex>>>);
+struct Indexes(Mutex<HashMap<String, Arc<BlockIndex>>>);
 
 impl<F: Format> Source for Files<F> {
     type Record = F::Record;
@@ -137,130 +195,73 @@ impl<F: Format> Source for Files<F> {
 
     /// Only a source that wraps this one calls it. Its checkpoints are not known here, so the cut must never change.
     fn splits(&self) -> Result<Vec<SplitId>> {
-        self.list(|file| {
-            let Some(size) = self.block_size else { return Ok(Vec::new()) };
-            Ok(Self::length_to_cut(file, |_| 0)?.map(|length| size.fixed_cut(length)).unwrap_or_default())
+        self.list_by_path(|size, file, length| {
+            Ok(if Self::is_plain(file)? { size.fixed_cut(length) } else { Vec::new() })
         })
     }
 
-    fn splits_keeping(&self, known: &[SplitId]) -> Result<Vec<SplitId>> {
-        let known = blocks::by_file(known);
-        self.list(|file| match (known.get(file), self.block_size) {
-            (Some(blocks), size) if !blocks.is_empty() => {
-                Ok(size.unwrap_or(BlockSize::ByLength).cut_around(blocks, std::fs::metadata(file)?.len()))
-            }
-            (None, Some(size)) => {
-                let length = Self::length_to_cut(file, |length| size.in_file_of(length).saturating_add(1))?;
-                Ok(length.map(|length| size.cut_around(&[], length)).unwrap_or_default())
-            }
-            _ => Ok(Vec::new()),
-        })
+    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+        if !context.is_remembered() {
+            return self.list_by_path(|size, file, length| Self::cut(size, file, 0..length));
+        }
+        let (pipes, files) = self.list(context.known().iter())?;
+        let cut = |file: &str, bytes| self.block_size.map_or(Ok(Vec::new()), |size| Self::cut(size, file, bytes));
+        let options = (self.watches_every.is_some(), self.block_size);
+        Ok([names_of(&pipes)?, identity::splits_of(&self.digests.of(files)?, context, options, cut)?].concat())
+    }
+
+    fn relocate(
+        &self,
+        saved: &[SavedSplit<FilePosition>],
+        context: &StageContext,
+    ) -> Result<Option<Vec<SavedSplit<FilePosition>>>> {
+        let (pipes, files) = self.list(saved.iter().map(|split| &split.id))?;
+        let pipes = names_of(&pipes)?;
+        let (pipes, saved): (Vec<_>, Vec<_>) = saved.iter().cloned().partition(|split| pipes.contains(&split.id));
+        let options = (self.watches_every.is_some(), &Roots::of(&self.paths));
+        let fits = |file: &Path, mark| reader::fits(file, &self.reading, mark);
+        Ok(Some([pipes, identity::relocate(&saved, &self.digests.of(files)?, options, fits, context)?].concat()))
     }
 
     fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {
-        blocks::parse_split_id(split).map(|(file, _)| file)
+        blocks::parse_block(&split.0).map(|(file, _)| file)
+    }
+
+    /// The versions of a file that is read as a whole have one home, so they are read in order.
+    fn home_of(&self, split: &SplitId) -> u64 {
+        SplitId(split.label().into()).stable_hash()
     }
 
     fn size_of(&self, split: &SplitId) -> u64 {
-        let (path, bytes) = self.parse(split);
-        let length = path.metadata().map_or(0, |file| file.len());
-        bytes.map_or(length, |bytes| length.min(bytes.end).saturating_sub(bytes.start))
+        let name = self.parse(split);
+        let length = Path::new(name.path).metadata().map_or(0, |file| file.len());
+        name.bytes().map_or(length, |bytes| length.min(bytes.end).saturating_sub(bytes.start))
     }
 
     fn open(&self, split: &SplitId, position: Option<FilePosition>, context: &StageContext) -> Result<Reader<F>> {
-        let (path, bytes) = self.parse(split);
-        if is_pipe(path) {
-            return PipeReader::open(path, &self.reading, context).map(|pipe| Reader(Kind::Pipe(pipe)));
+        let (name, mark) = (self.parse(split), position.and_then(|position| position.mark));
+        if name.version.is_none() && is_pipe(Path::new(name.path)) {
+            return PipeReader::open(Path::new(name.path), &self.reading, context).map(|pipe| Reader(Kind::Pipe(pipe)));
         }
+        let Some((path, file)) = self.find(&name, mark, context)? else { return Ok(Reader(Kind::Lost)) };
         let is_shared = context.subtask().count > context.process().count;
-        let block = bytes.map(|bytes| Block { bytes, index: self.index_of(path, context), is_shared });
-        let mark = position.and_then(|position| position.mark);
-        FileReader::open(path, block, &self.reading, mark, context.waker()).map(|file| Reader(Kind::File(file)))
-    }
-}
-
-/// Where the reading of a file goes on.
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
-pub struct FilePosition {
-    mark: Option<Mark>,
-}
-
-pub struct Reader<F>(Kind<F>);
-
-enum Kind<F> {
-    File(FileReader<F>),
-    Pipe(PipeReader<F>),
-}
-
-impl<F> Reader<F> {
-    fn file(&self) -> Option<&FileReader<F>> {
-        if let Kind::File(file) = &self.0 { Some(file) } else { None }
-    }
-}
-
-impl<F: Format> Reader<F> {
-    #[inline(always)]
-    fn read_quickly(&mut self) -> Option<F::Record> {
-        if let Kind::File(file) = &mut self.0 { file.read_quickly() } else { None }
-    }
-
-    #[inline(never)]
-    fn read_generally(&mut self) -> Result<Read<F::Record>> {
-        match &mut self.0 {
-            Kind::File(file) => file.read_generally(),
-            Kind::Pipe(pipe) => pipe.read(),
-        }
-    }
-}
-
-impl<F: Format> SplitReader for Reader<F> {
-    type Record = F::Record;
-    type Position = FilePosition;
-
-    fn read(&mut self) -> Result<Read<F::Record>> {
-        self.read_quickly().map_or_else(|| self.read_generally(), |record| Ok(Read::Record(record)))
-    }
-
-    /// A record of the fast path is not wrapped in results, each of which would copy it.
-    #[inline(always)]
-    fn read_many(&mut self, limit: usize, mut take: impl FnMut(F::Record) -> bool) -> Result<(usize, Read<()>)> {
-        for count in 0..limit {
-            let record = match self.read_quickly() {
-                Some(record) => record,
-                None => match self.read_generally()? {
-                    Read::Record(record) => record,
-                    Read::Pending => return Ok((count, Read::Pending)),
-                    Read::End => return Ok((count, Read::End)),
-                },
+        let index = || self.sequence_of(split).map_or_else(Arc::default, |file| self.index_of(file, context));
+        let block = name.bytes().map(|bytes| Block { bytes, index: index(), is_shared });
+        let start = block.as_ref().map(|block| block.bytes.start);
+        let grown_from =
+            name.version.map(|Version { start, .. }| start).filter(|&from| from > 0 && Some(from) == start);
+        let grown_from = grown_from.filter(|_| position.is_none());
+        let is_cut =
+            grown_from.map_or(Ok(false), |from| is_within_line(&file, from)).map_err(super::cannot("read", &path))?;
+        let reader = FileReader::open((&path, file), block, &self.reading, mark, context.waker())?;
+        if let Some(from) = grown_from.filter(|_| is_cut || !reader.can_be_cut()) {
+            let risk = match reader.can_be_cut() {
+                true => "which was within a line, so that line may have been read cut short",
+                false => "and cannot be read from its middle, so the rest may not have been read",
             };
-            if !take(record) {
-                return Ok((count + 1, Read::Record(())));
-            }
+            let help = "write it under a name that starts with `.`, and then rename it";
+            context.warn(format_args!("{} grew after it was found with {from} bytes, {risk}; {help}", path.display()));
         }
-        Ok((limit, Read::Record(())))
-    }
-
-    fn position(&self) -> FilePosition {
-        FilePosition { mark: self.file().and_then(FileReader::mark) }
-    }
-
-    fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
-        match (&mut self.0, blocks::parse_split_id(split)) {
-            (Kind::File(reader), Some((file, bytes))) => reader.go_on_with(Path::new(file), bytes),
-            _ => Ok(false),
-        }
-    }
-
-    // A file is pending only while it works its way to a record.
-    fn is_behind(&self) -> bool {
-        self.file().is_some()
-    }
-
-    fn reopens_cheaply(&self) -> bool {
-        self.file().is_some_and(FileReader::reopens_cheaply)
-    }
-
-    fn size_read(&self) -> u64 {
-        self.file().map_or(0, FileReader::size_read)
+        Ok(Reader(Kind::File(reader)))
     }
 }

@@ -18,6 +18,10 @@ pub struct Stored {
 }
 
 impl Stored {
+    pub(crate) fn is_finished(&self) -> bool {
+        self.checkpoint.is_finished
+    }
+
     /// Opens a savepoint's folder, the latest checkpoint of a checkpoint folder, or one manifest file in either.
     pub fn at_path(path: &Path) -> Result<Stored> {
         match (path.parent(), path.file_name().and_then(|name| name.to_str())) {

@@ -126,6 +126,7 @@ pub struct Edge {
     pub route: Route,
     /// How often they come.
     pub cadence: Cadence,
+    pub(crate) is_read_first: bool,
 }
 
 /// One stage of a plan.

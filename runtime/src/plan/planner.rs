@@ -47,7 +47,13 @@ impl Planner {
         let label = self.label(declaration, naming);
         let edge = |input: &super::Input| {
             let (from, port) = (*self.plan.ids.get(&input.origin.stage)?, input.origin.port);
-            Some(Edge { from, port, route: input.route, cadence: self.loops.cadence(from, port) })
+            Some(Edge {
+                from,
+                port,
+                route: input.route,
+                cadence: self.loops.cadence(from, port),
+                is_read_first: input.is_read_first,
+            })
         };
         let inputs: Vec<Edge> = declaration.inputs.iter().filter_map(edge).collect();
         if inputs.len() < declaration.inputs.len() {

@@ -20,8 +20,6 @@ pub(super) enum Work<Position> {
 pub(super) struct Finished {
     pub id: SplitId,
     pub watermark: Timestamp,
-    /// The listings in a row that have not had it.
-    pub unlisted: u32,
 }
 
 pub(super) struct Assignment<Position> {
@@ -31,7 +29,7 @@ pub(super) struct Assignment<Position> {
 
 impl<Position> Assignment<Position> {
     fn finish(&mut self, split: SavedSplit<Position>) {
-        self.finished.push(Finished { id: split.id, watermark: split.watermark, unlisted: 0 });
+        self.finished.push(Finished { id: split.id, watermark: split.watermark });
     }
 }
 
@@ -94,7 +92,7 @@ pub(super) fn deal<S: Source>(
         for (place, split) in resume(run, &mut saved).enumerate() {
             if split.has_ended {
                 ended.push(split);
-            } else if run.len() > 1 && split.position.is_empty() {
+            } else if run.len() > 1 && split.position.is_none() {
                 unread.extend(is_of_this_process().then_some((place, split)));
             } else if is_mine() {
                 own.push_back(Waiting { place, size: measure(&split.id), split });
@@ -115,7 +113,7 @@ pub(super) fn deal<S: Source>(
         }
         first_place += run.len();
     }
-    if let Some(lost) = saved.values().find(|split| !split.position.is_empty()) {
+    if let Some(lost) = saved.values().find(|split| split.position.is_some()) {
         let cause = format!("`{}` was partly read at the checkpoint, but is no longer among the inputs", lost.id);
         return Err(Permanent(cause.into()).into());
     }
@@ -157,7 +155,7 @@ pub(super) fn take_up<S: Source>(
     for split in saved.into_values() {
         if split.has_ended {
             assignment.finish(split);
-        } else if !split.position.is_empty() {
+        } else if split.position.is_some() {
             assignment.work.push(Work::Split { split, size: 0 });
         } else if let name = sequence_name(source, &split.id)
             && lost.insert(name.clone())

@@ -1,6 +1,6 @@
 //! A source whose type is hidden, at the cost of one dynamic call for each record.
 
-use super::{Read, Source, SourceProperties, SplitId, SplitReader};
+use super::{Read, SavedSplit, Source, SourceProperties, SplitId, SplitReader};
 use crate::checkpoint::codec::Encoded;
 use crate::{Result, StageContext};
 
@@ -25,6 +25,14 @@ impl<T: 'static> Source for BoxedSource<T> {
 
     fn begin(&self, is_new: bool, context: &StageContext) -> Result<Vec<(SplitId, Encoded)>> {
         self.0.begin(is_new, context)
+    }
+
+    fn relocate(
+        &self,
+        saved: &[SavedSplit<Encoded>],
+        context: &StageContext,
+    ) -> Result<Option<Vec<SavedSplit<Encoded>>>> {
+        self.0.relocate(saved, context)
     }
 
     fn open(&self, split: &SplitId, position: Option<Encoded>, context: &StageContext) -> Result<BoxedReader<T>> {
@@ -56,6 +64,17 @@ impl<S: Source> Source for Erased<S> {
     fn begin(&self, is_new: bool, context: &StageContext) -> Result<Vec<(SplitId, Encoded)>> {
         let positions = self.0.begin(is_new, context)?;
         Ok(positions.into_iter().map(|(split, position)| (split, Encoded::new(&position))).collect())
+    }
+
+    fn relocate(
+        &self,
+        saved: &[SavedSplit<Encoded>],
+        context: &StageContext,
+    ) -> Result<Option<Vec<SavedSplit<Encoded>>>> {
+        let decode =
+            |split: &SavedSplit<Encoded>| Ok(split.at(split.position.clone().map(Encoded::decode).transpose()?));
+        let found = self.0.relocate(&saved.iter().map(decode).collect::<Result<Vec<_>>>()?, context)?;
+        Ok(found.map(|found| found.iter().map(|split| split.at(split.position.as_ref().map(Encoded::new))).collect()))
     }
 
     fn open(&self, split: &SplitId, position: Option<Encoded>, context: &StageContext) -> Result<Self::Reader> {

@@ -1,7 +1,7 @@
 //! Turns the bad records of any source from errors into records. Every dead letter passes through here.
 
 use super::splits::Position;
-use super::{BadRecord, Read, Source, SourceProperties, SplitId, SplitReader, Timing, WatermarkPolicy};
+use super::{BadRecord, Read, SavedSplit, Source, SourceProperties, SplitId, SplitReader, Timing, WatermarkPolicy};
 use crate::{BoxError, Result, StageContext, Stamp, Timestamp};
 
 /// A source, its reader or its timing, for records of type `Result<T, BadRecord>`. `try_source` is built on it.
@@ -16,6 +16,14 @@ impl<S: Source> Source for DeadLetters<S> {
 
     fn begin(&self, is_new: bool, context: &StageContext) -> Result<Vec<(SplitId, Position<S>)>> {
         self.0.begin(is_new, context)
+    }
+
+    fn relocate(
+        &self,
+        saved: &[SavedSplit<Position<S>>],
+        context: &StageContext,
+    ) -> Result<Option<Vec<SavedSplit<Position<S>>>>> {
+        self.0.relocate(saved, context)
     }
 
     fn open(&self, split: &SplitId, position: Option<Position<S>>, context: &StageContext) -> Result<Self::Reader> {

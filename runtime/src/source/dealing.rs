@@ -1,6 +1,6 @@
 //! Which subtasks share a source's splits, and the one list that they deal from.
 
-use super::{Placement, Source, SplitId};
+use super::{ListContext, Placement, Source, SplitId};
 use crate::peers::Note;
 use crate::{Permanent, Result, StageContext, Subtask, lock};
 use std::collections::HashSet;
@@ -35,6 +35,15 @@ impl Dealing {
         Dealing { placement, process: process.index, hand, process_hand }
     }
 
+    /// Whether process 0 lists the splits for all processes.
+    pub fn has_one_listing(&self) -> bool {
+        self.placement == Placement::Shared
+    }
+
+    pub fn lists_here(&self) -> bool {
+        self.process == 0 || self.placement == Placement::EachProcess
+    }
+
     pub fn list<'a>(
         &self,
         source: &impl Source,
@@ -46,16 +55,20 @@ impl Dealing {
         if let Some(splits) = &*listing {
             return Ok(Arc::clone(splits));
         }
-        let is_shared = self.placement == Placement::Shared;
-        let splits = match is_shared && self.process > 0 {
-            true => lock(&execution.listings).remove(&context.stage()).ok_or("process 0 has listed no splits")?,
-            false => source.splits_keeping(&Vec::from_iter(saved.cloned()))?,
+        let splits = match self.lists_here() {
+            true => source.splits_keeping(ListContext {
+                known: &Vec::from_iter(saved.cloned()),
+                is_first: true,
+                is_remembered: context.attempt().checkpointing,
+                warn: &|text| context.warn(text),
+            })?,
+            false => lock(&execution.listings).remove(&context.stage()).ok_or("process 0 has listed no splits")?,
         };
         let mut seen = HashSet::new();
         if let Some(twice) = splits.iter().find(|&id| !seen.insert(id)) {
             return Err(Permanent(format!("`{twice}` is among the inputs twice").into()).into());
         }
-        if is_shared && self.process == 0 {
+        if self.has_one_listing() && self.process == 0 {
             execution.peers.tell_all(|| Note::Listing(context.stage(), splits.clone()));
         }
         Ok(Arc::clone(listing.insert(Arc::new(splits))))
@@ -64,7 +77,9 @@ impl Dealing {
     /// The name of a split in checkpoints, which tells it from its namesakes in other processes.
     pub fn saved_name(&self, split: &SplitId) -> SplitId {
         match self.placement {
-            Placement::EachProcess if self.process > 0 => SplitId(format!("{PROCESS_MARK}{}: {split}", self.process)),
+            Placement::EachProcess if self.process > 0 => {
+                SplitId(format!("{PROCESS_MARK}{}: {}", self.process, split.0))
+            }
             _ => split.clone(),
         }
     }

@@ -1,83 +1,130 @@
-//! Lists a source's splits again and again, off the worker's thread. Each subtask does so by itself.
+//! Lists a source's splits again and again, off the worker's thread, and hands each change to all its subtasks.
+//!
+//! One subtask lists for all, so that splits which appear together are found together. In a cluster it is in process 0,
+//! unless each process has splits of its own, and one subtask of each other process passes its changes on.
 
-use super::{Source, SplitId};
-use crate::{Errand, Result, Span, StageContext, Timestamp};
-use std::collections::HashSet;
-use std::sync::Arc;
+use super::dealing::Dealing;
+use super::group::Member;
+use super::known::{Change, Known};
+use super::{Source, SourceNote, SplitId};
+use crate::peers::Note;
+use crate::{Errand, Result, Span, StageContext, Timestamp, lock};
+use std::sync::{Arc, Mutex};
 
-/// A split that has ended is forgotten once so many listings in a row have not had it.
-pub(super) const LISTINGS_REMEMBERED: u32 = 1000;
-
-/// The names that the splits of all subtasks have had, for [`Source::splits_keeping`].
+/// Whether the first listing of the attempt has been made, and what it leaves for the subtask that makes the others.
 #[derive(Default)]
-struct Known {
-    /// The last listing, and then the names that it did not have.
-    names: Vec<SplitId>,
-    /// For each of the latter, the listings in a row that have not had it.
-    unlisted: Vec<u32>,
-}
+struct Start(Mutex<(bool, Known)>);
 
-impl Known {
-    /// Lists the splits, each once.
-    fn list(&mut self, source: &impl Source) -> Result<Vec<SplitId>> {
-        let listing = source.splits_keeping(&self.names)?;
-        if listing == self.names && self.unlisted.is_empty() {
-            return Ok(listing);
-        }
-        let mut seen = HashSet::new();
-        let distinct = Vec::from_iter(listing.iter().filter(|&id| seen.insert(id)).cloned());
-        let Known { names, unlisted } = std::mem::replace(self, Known { names: distinct.clone(), unlisted: vec![] });
-        let counts = std::iter::repeat_n(0, names.len() - unlisted.len()).chain(unlisted);
-        for (name, count) in names.into_iter().zip(counts) {
-            if count < LISTINGS_REMEMBERED && !seen.contains(&name) {
-                self.names.push(name);
-                self.unlisted.push(count + 1);
-            }
-        }
-        Ok(distinct)
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Duty {
+    List { tells_others: bool },
+    PassOn,
 }
 
 pub(super) struct Discovery {
-    interval: Span,
+    pub member: Member,
+    pub interval: Span,
     due: Timestamp,
-    /// A listing that is under way has it.
-    known: Known,
-    listing: Option<Errand<(Vec<SplitId>, Known)>>,
+    /// That of the process.
+    duty: Duty,
+    is_on_duty: bool,
+    start: Arc<Start>,
+    errand: Option<Errand<(Change, Vec<String>)>>,
 }
 
 impl Discovery {
-    pub fn new(interval: Span, now: Timestamp) -> Discovery {
-        Discovery { interval, due: next_multiple(interval, now), known: Known::default(), listing: None }
-    }
-
-    /// The first list of all splits, after a checkpoint that held `saved`.
-    pub fn start(&mut self, source: &impl Source, saved: Vec<SplitId>) -> Result<Vec<SplitId>> {
-        let mut seen = HashSet::new();
-        let names = saved.iter().filter(|&id| seen.insert(id)).cloned().collect();
-        self.known = Known { names, unlisted: Vec::new() };
-        self.known.list(source)
-    }
-
-    /// A new list of all splits, if one is ready.
-    pub fn poll(&mut self, source: &Arc<impl Source>, context: &StageContext) -> Result<Option<Vec<SplitId>>> {
-        if self.listing.is_none() && context.now() >= self.due {
-            let (source, mut known) = (Arc::clone(source), std::mem::take(&mut self.known));
-            self.listing = Some(context.in_background(move || Ok((known.list(&*source)?, known)))?);
+    pub fn join(interval: Span, dealing: &Dealing, context: &StageContext) -> Discovery {
+        let tells_others = dealing.has_one_listing();
+        Discovery {
+            member: Member::join(tells_others, context),
+            interval,
+            due: next_multiple(interval, context.now()),
+            duty: if dealing.lists_here() { Duty::List { tells_others } } else { Duty::PassOn },
+            is_on_duty: dealing.hand.is_some() && context.worker().place == 0,
+            start: context.shared(),
+            errand: None,
         }
-        let Some(listing) = self.listing.take_if(|listing| listing.is_done()) else { return Ok(None) };
-        self.due = next_multiple(self.interval, context.now());
-        let (listing, known) = listing.wait()?;
-        self.known = known;
-        Ok(Some(listing))
+    }
+
+    /// The first listing, after a checkpoint that held `saved`. The first subtask of a process to ask makes it.
+    pub fn start<'a>(
+        &mut self,
+        source: &impl Source,
+        saved: impl DoubleEndedIterator<Item = &'a SplitId>,
+        context: &StageContext,
+    ) -> Result<Arc<Change>> {
+        let (has_listed, known) = &mut *lock(&self.start.0);
+        if !*has_listed {
+            let found = match self.duty {
+                Duty::List { .. } => {
+                    *known = Known::new(saved);
+                    known.list(source)?
+                }
+                Duty::PassOn => pass_on(self.member.take_heard().ok_or("process 0 has listed no splits")?, source)?,
+            };
+            self.offer(found, context);
+            *has_listed = true;
+        }
+        Ok(self.member.take().unwrap_or_default())
+    }
+
+    /// The next change, if there is one.
+    pub fn poll(&mut self, source: &Arc<impl Source>, context: &StageContext) -> Result<Option<Arc<Change>>> {
+        if self.is_on_duty && self.errand.is_none() {
+            self.errand = self.start_errand(source, context)?;
+        }
+        if let Some(errand) = self.errand.take_if(|errand| errand.is_done()) {
+            self.due = next_multiple(self.interval, context.now());
+            match errand.wait()? {
+                (change, warnings) if change.is_empty() => warnings.iter().for_each(|text| context.warn(text)),
+                found => self.offer(found, context),
+            }
+        }
+        Ok(self.member.take())
+    }
+
+    fn start_errand(
+        &self,
+        source: &Arc<impl Source>,
+        context: &StageContext,
+    ) -> Result<Option<Errand<(Change, Vec<String>)>>> {
+        let errand = match self.duty {
+            Duty::List { .. } if context.now() >= self.due && self.member.may_offer() => {
+                let (source, start) = (Arc::clone(source), Arc::clone(&self.start));
+                Some(context.in_background(move || lock(&start.0).1.list(&*source)))
+            }
+            Duty::List { .. } => None,
+            Duty::PassOn => self.member.take_heard().map(|change| {
+                let source = Arc::clone(source);
+                context.in_background(move || pass_on(change, &*source))
+            }),
+        };
+        errand.transpose()
+    }
+
+    fn offer(&self, (change, warnings): (Change, Vec<String>), context: &StageContext) {
+        warnings.iter().for_each(|text| context.warn(text));
+        if self.duty == (Duty::List { tells_others: true }) {
+            context.execution().peers.tell_all(|| Note::Source(context.stage(), SourceNote::Changed(change.clone())));
+        }
+        self.member.offer(change);
     }
 
     pub fn next_alarm(&self) -> Option<Timestamp> {
-        self.listing.is_none().then_some(self.due - 1)
+        let lists = self.is_on_duty && self.duty != Duty::PassOn;
+        (lists && self.errand.is_none() && self.member.may_offer()).then_some(self.due - 1)
     }
 }
 
-/// All subtasks look at the same moments, so that splits which appear together start to hold time back together.
+/// A source may note in `splits` what it needs in `open`, so each process lists before it opens a new split.
+fn pass_on(change: Change, source: &impl Source) -> Result<(Change, Vec<String>)> {
+    if !change.appeared.is_empty() {
+        source.splits()?;
+    }
+    Ok((change, Vec::new()))
+}
+
+/// All sources look at the same moments, so that splits which appear together start to hold time back together.
 fn next_multiple(interval: Span, now: Timestamp) -> Timestamp {
     let interval = interval.as_millis().max(1);
     (now - now.rem_euclid(interval)).saturating_add(interval)

@@ -4,6 +4,9 @@
 //! watermarks, and so the same late records, in every run.
 
 use super::alignment::Member;
+use super::downstream::Downstream;
+use super::first_load::FirstLoad;
+use super::relocation::Relocation;
 use super::split::{Activity, SavedSplit, Stop};
 use super::splits::{Position, Splits};
 use super::throttle::Booking;
@@ -13,7 +16,7 @@ use crate::checkpoint::{Barrier, CheckpointId, Saved, Snapshot};
 use crate::context::SourceStart;
 use crate::metrics::{Reading, TimeOrigin};
 use crate::task::{Feed, FeedControl};
-use crate::{Attributes, Budget, LatencyMarker, Result, Signal, Span, StageContext, Status, Timestamp};
+use crate::{Attributes, Budget, LatencyMarker, Permanent, Result, Signal, Span, StageContext, Status, Timestamp};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -52,7 +55,11 @@ pub(crate) struct SourceFeed<S: Source, W> {
     output: VecDeque<Signal>,
     watermark: Timestamp,
     status: Status,
+    /// The watermark and status of this subtask's own splits, which may be ahead of those that it has emitted.
+    own: (Timestamp, Status),
+    downstream: Downstream,
     has_backlog: bool,
+    first_load: Option<FirstLoad>,
     marked_at: Timestamp,
 }
 
@@ -61,6 +68,7 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
         SourceFeed {
             marked_at: context.now(),
             splits: Splits::new(source, timing, &context),
+            downstream: Downstream::of(&context),
             context,
             restored: Vec::new(),
             phase: Phase::Reading,
@@ -72,7 +80,9 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
             output: [Signal::Attributes(Attributes { backlog: true })].into(),
             watermark: Timestamp::MIN,
             status: Status::Active,
+            own: (Timestamp::MIN, Status::Active),
             has_backlog: true,
+            first_load: None,
         }
     }
 
@@ -151,19 +161,46 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     }
 
     fn publish_progress(&mut self) {
-        let Some((watermark, status)) = self.splits.progress() else { return self.end() };
-        self.publish(watermark, status);
-        if self.has_backlog && self.splits.has_caught_up() {
-            self.has_backlog = false;
+        let Some(own) = self.splits.progress() else { return self.end() };
+        self.note_own(own);
+        if let Some((watermark, status)) = self.progress_to_emit(own) {
+            self.publish(watermark, status);
+        }
+        if self.has_backlog
+            && self.splits.has_caught_up()
+            && !self.first_load.as_mut().is_some_and(|load| load.goes_on(self.splits.all(), &self.context))
+        {
+            (self.has_backlog, self.first_load) = (false, None);
             self.output.push_back(Signal::Attributes(Attributes { backlog: false }));
+        }
+    }
+
+    fn note_own(&mut self, (watermark, status): (Timestamp, Status)) {
+        self.own = (self.own.0.max(watermark), status);
+        if let Some((group, _)) = &self.alignment {
+            group.publish(if status == Status::Active { watermark } else { Timestamp::MAX });
+        }
+    }
+
+    /// The subtasks of a source that discovers splits all emit the watermark of the slowest.
+    ///
+    /// A valve does not wait for an idle channel, so records that follow idleness can be overtaken by the watermarks of
+    /// other channels. These subtasks therefore turn idle only together, and only if that frees another source.
+    fn progress_to_emit(&self, own: (Timestamp, Status)) -> Option<(Timestamp, Status)> {
+        let Some(member) = self.splits.member() else { return Some(own) };
+        if self.splits.timing().policy().is_none() || self.downstream.assigns_timestamps {
+            member.report((Timestamp::MIN, Status::Idle));
+            return Some(own);
+        }
+        let may_idle = self.downstream.meets_another_source || self.context.subtask().count == 1;
+        match member.report(own) {
+            Some((watermark, status)) => Some((watermark, if may_idle { status } else { Status::Active })),
+            None => (own.1 == Status::Active).then_some((self.watermark, Status::Active)),
         }
     }
 
     /// A valve ignores the watermarks of an idle channel, so one goes after "active" and before "idle".
     fn publish(&mut self, watermark: Timestamp, status: Status) {
-        if let Some((group, _)) = &self.alignment {
-            group.publish(if status == Status::Active { watermark } else { Timestamp::MAX });
-        }
         if watermark > self.watermark {
             self.set_status(Status::Active);
             self.watermark = watermark;
@@ -182,9 +219,22 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
         if self.phase == Phase::Reading {
             self.phase = Phase::Ending;
             self.output.push_back(Signal::Ending);
+            self.splits.member().inspect(|member| member.leave());
+            self.note_own((Timestamp::MAX, Status::Active));
             self.publish(Timestamp::MAX, Status::Active);
             self.output.push_back(Signal::EndOfData);
         }
+    }
+
+    /// Every window of a finished job has fired, so nothing can be read after its last checkpoint.
+    fn require_unfinished(&self) -> Result {
+        let given = self.context.execution().settings.checkpoints.as_ref().and_then(|config| config.restore.as_ref());
+        if self.splits.properties.bounded || !given.is_some_and(|given| given.is_finished()) {
+            return Ok(());
+        }
+        let cause = "--restore names the last checkpoint of a finished job, after which this source would read nothing\n\
+                     help: restore a savepoint from before the end, or start afresh without --restore";
+        Err(Permanent(cause.into()).into())
     }
 
     fn next_marker(&self) -> Option<Timestamp> {
@@ -196,13 +246,25 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
     fn restore(&mut self, saved: &Saved) -> Result {
         let own = |split: SavedSplit<_>| Some(SavedSplit { id: self.splits.dealing.own_name(split.id)?, ..split });
         self.restored = saved.all::<Vec<SavedSplit<Position<S>>>>()?.into_iter().flatten().filter_map(own).collect();
-        Ok(())
+        self.require_unfinished()?;
+        if self.context.execution().is_finished {
+            return Ok(());
+        }
+        let Splits { source, dealing, .. } = &self.splits;
+        self.context.shared::<Relocation>().run(&**source, &self.restored, dealing, &self.context)
     }
 
     fn open(&mut self) -> Result {
-        let starts = self.splits.source.begin(self.restored.is_empty(), &self.context)?;
-        if self.restored.is_empty() {
-            let pinned = |(id, position)| SavedSplit { position: vec![position], ..SavedSplit::unread(id) };
+        self.require_unfinished()?;
+        let is_new = self.restored.is_empty();
+        if let Some(relocated) = self.context.shared::<Relocation>().result()? {
+            self.restored = relocated;
+        }
+        let is_unsure = is_new && self.downstream.is_loaded_first && !self.splits.properties.reports_backlog;
+        self.first_load = is_unsure.then(FirstLoad::default);
+        let starts = self.splits.source.begin(is_new, &self.context)?;
+        if is_new {
+            let pinned = |(id, position)| SavedSplit { position: Some(position), ..SavedSplit::unread(id) };
             self.restored.extend(starts.into_iter().map(pinned));
         }
         self.splits.assign(std::mem::take(&mut self.restored), &self.context)?;
@@ -253,7 +315,7 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
             TimeOrigin {
                 highest: self.splits.highest_watermark().and_then(TimeOrigin::finite),
                 splits: live.iter().take(MOST_SPLITS_SHOWN).map(|split| split.metrics()).collect(),
-                ..TimeOrigin::new(self.watermark, self.status == Status::Idle)
+                ..TimeOrigin::new(self.own.0, self.own.1 == Status::Idle)
             }
         });
         let records_behind = all.iter().filter_map(|split| split.lag()).reduce(u64::saturating_add);
@@ -288,7 +350,8 @@ impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
         let for_splits = || {
             // No split is looked for while a barrier waits for a reader.
             let discovery = self.splits.next_discovery().filter(|_| self.barrier.is_none());
-            earliest(self.splits.next_alarm(now), discovery)
+            let first_load = self.first_load.as_ref().and_then(|load| load.next_alarm(now));
+            earliest(earliest(self.splits.next_alarm(now), discovery), first_load)
         };
         earliest(waiting.map(|booking| booking.from - 1).or_else(for_splits), self.next_marker())
     }

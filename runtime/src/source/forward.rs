@@ -10,8 +10,8 @@ macro_rules! forward_source {
             self.0.splits()
         }
 
-        fn splits_keeping(&self, known: &[SplitId]) -> Result<Vec<SplitId>> {
-            self.0.splits_keeping(known)
+        fn splits_keeping(&self, context: crate::source::ListContext<'_>) -> Result<Vec<SplitId>> {
+            self.0.splits_keeping(context)
         }
 
         fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {

@@ -10,10 +10,17 @@ mod boxed;
 mod dead_letters;
 mod dealing;
 mod discovery;
+mod downstream;
 mod feed;
+mod first_load;
+mod group;
+mod known;
+mod list_context;
+mod notes;
 mod progress;
 mod properties;
 mod ranking;
+mod relocation;
 mod sequence;
 mod split;
 mod splits;
@@ -26,8 +33,11 @@ pub use bad_record::{BadRecord, RecordPlace};
 pub use boxed::BoxedSource;
 pub use dead_letters::DeadLetters;
 pub(crate) use feed::SourceFeed;
+pub use list_context::ListContext;
+pub(crate) use notes::SourceNote;
 pub use progress::Progress;
 pub use properties::{Placement, SourceProperties};
+pub use split::SavedSplit;
 pub(crate) use throttle::Throttle;
 pub use timing::{NoTiming, Timed, Timing};
 pub use watermarks::{OutOfOrder, WatermarkGenerator, WatermarkPolicy, Watermarks, monotonous, out_of_order};
@@ -35,6 +45,7 @@ pub use watermarks::{OutOfOrder, WatermarkGenerator, WatermarkPolicy, Watermarks
 use crate::time::{EventTime, TimeKind, Untimed};
 use crate::{Data, Result, StageContext, Timestamp};
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use timing::ByEventTime;
 
 /// Names a part of a source that is read in order, such as a file or a partition.
@@ -43,6 +54,22 @@ use timing::ByEventTime;
 pub struct SplitId(pub String);
 
 impl SplitId {
+    /// A name of which people see only the `label`. The `tag` tells it from others with that label, such as an earlier
+    /// file at the same path, and must hold no NUL.
+    pub fn tagged(tag: &str, label: &str) -> SplitId {
+        SplitId(format!("{tag}\0{label}"))
+    }
+
+    /// The tag of a name that has one.
+    pub fn tag(&self) -> Option<&str> {
+        self.0.split_once('\0').map(|(tag, _)| tag)
+    }
+
+    /// The name without any tag.
+    pub fn label(&self) -> &str {
+        self.0.split_once('\0').map_or(&self.0, |(_, label)| label)
+    }
+
     /// A hash of the name that is the same in every process and release.
     pub fn stable_hash(&self) -> u64 {
         xxhash_rust::xxh3::xxh3_64(self.0.as_bytes())
@@ -51,7 +78,7 @@ impl SplitId {
 
 impl std::fmt::Display for SplitId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(self.label())
     }
 }
 
@@ -86,16 +113,32 @@ pub trait Source: Send + Sync + 'static {
     /// Lists the splits, once for each attempt. They are dealt to the subtasks in turn. In a cluster, process 0 lists
     /// them for all, unless the source has a [`Placement`].
     ///
-    /// If the source [discovers](SourceProperties::discovers_every) splits, each subtask calls this by itself, and then
-    /// again at that interval on another thread. It takes the new splits that [`home_of`](Source::home_of) gives it.
-    /// A split that has left the list is still opened and read, so its reader decides whether that is an error.
+    /// If the source [discovers](SourceProperties::discovers_every) splits, it is called again at that interval on
+    /// another thread, and each new split goes to the subtask that [`home_of`](Source::home_of) gives it. The other
+    /// processes call it before they open new splits, and ignore the result. A split that has left the list is still
+    /// opened and read, so its reader decides whether that is an error.
     fn splits(&self) -> Result<Vec<SplitId>>;
 
-    /// Lists the splits in place of [`splits`](Source::splits), for a source that can cut its input in several ways.
-    /// `known` has the names in the checkpoint that was restored, and those of recent listings. Whatever they cover must
-    /// keep its name, or it would be read again.
-    fn splits_keeping(&self, _known: &[SplitId]) -> Result<Vec<SplitId>> {
-        self.splits()
+    /// Lists the splits in place of [`splits`](Source::splits), for a source that can cut or name its input in several
+    /// ways. Whatever the [known](ListContext::known) names cover must keep its name, or it would be read again.
+    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+        // A wrapper may have been put around a source that tagged its names.
+        let tagged = context.known().iter().filter(|id| id.tag().is_some());
+        let tagged = HashMap::<_, _>::from_iter(tagged.map(|id| (id.label(), id)));
+        Ok(self.splits()?.into_iter().map(|id| tagged.get(&*id.0).map_or(id, |&known| known.clone())).collect())
+    }
+
+    /// Compares the splits of a checkpoint with the input as it is now, and gives others in their place if it has moved.
+    /// A [`Permanent`](crate::Permanent) error refuses the restore.
+    ///
+    /// It runs once for each attempt, before [`begin`](Source::begin) and in the process that lists the splits. It must
+    /// change nothing outside, since `--check-restore` calls it too.
+    fn relocate(
+        &self,
+        _saved: &[SavedSplit<<Self::Reader as SplitReader>::Position>],
+        _context: &StageContext,
+    ) -> Result<Option<Vec<SavedSplit<<Self::Reader as SplitReader>::Position>>>> {
+        Ok(None)
     }
 
     /// The name of the *sequence* that `split` is a part of, such as the file of a block. The splits of a sequence end,
@@ -267,7 +310,7 @@ pub trait SplitReader: 'static {
     }
 
     /// Whether older records remain to be fetched, although `read` has just said [`Read::Pending`]. Such a split does
-    /// not count as quiet, so it does not turn idle.
+    /// not count as quiet, so it does not turn idle, and `load_first` waits for it.
     fn is_behind(&self) -> bool {
         false
     }

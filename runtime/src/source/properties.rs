@@ -38,6 +38,7 @@ pub struct SourceProperties {
     pub placement: Placement,
     pub(super) splits_end: bool,
     pub(super) reopens_splits: bool,
+    pub(super) reports_backlog: bool,
     run_end: RunEnd,
 }
 
@@ -53,6 +54,7 @@ impl SourceProperties {
             placement: Placement::Shared,
             splits_end: false,
             reopens_splits: false,
+            reports_backlog: false,
             run_end,
         }
     }
@@ -75,7 +77,7 @@ impl SourceProperties {
     }
 
     /// Says that splits may appear while the job runs, and how often to look for them; see [`Source::splits`]. Such a
-    /// source never ends, and a subtask that has no split is idle.
+    /// source never ends. Its subtasks share one watermark, which a split holds back from the moment it is listed.
     pub fn discovers_every(self, interval: Span) -> Self {
         SourceProperties { discovery: Some(interval), bounded: false, ..self }
     }
@@ -83,6 +85,13 @@ impl SourceProperties {
     /// Lets a subtask with very many splits drop their readers and open them again, as it does where splits end.
     pub fn reopens_splits(self) -> Self {
         SourceProperties { reopens_splits: true, ..self }
+    }
+
+    /// Says that a reader which has nothing to give has caught up, unless it says that it
+    /// [is behind](super::SplitReader::is_behind). `load_first` otherwise waits up to 10 seconds for a reader that has
+    /// never said so, while it has given no record or has work in the background.
+    pub fn reports_backlog(self) -> Self {
+        SourceProperties { reports_backlog: true, ..self }
     }
 
     /// Says which processes of a cluster read the source.

@@ -11,19 +11,44 @@ use crate::{Budget, Result, Stamp, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
-/// A split as a checkpoint holds it.
-#[derive(Serialize, Deserialize)]
-pub(super) struct SavedSplit<Position> {
+/// A split as a checkpoint holds it; see [`Source::relocate`](super::Source::relocate).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(bound(serialize = "Position: Serialize", deserialize = "Position: Deserialize<'de>"))]
+#[non_exhaustive]
+pub struct SavedSplit<Position> {
+    /// Its name.
     pub id: SplitId,
-    /// Empty if the split has not been opened or has ended.
-    pub position: Vec<Position>,
+    /// None if the split has not been opened or has ended.
+    #[serde(with = "as_list")]
+    pub position: Option<Position>,
+    /// How far its event time had got.
     pub watermark: Timestamp,
+    /// Whether it had been read to its end.
     pub has_ended: bool,
 }
 
 impl<Position> SavedSplit<Position> {
+    /// A split that has not been opened.
     pub fn unread(id: SplitId) -> Self {
-        SavedSplit { id, position: Vec::new(), watermark: Timestamp::MIN, has_ended: false }
+        SavedSplit { id, position: None, watermark: Timestamp::MIN, has_ended: false }
+    }
+
+    /// The same split at another position.
+    pub fn at<Other>(&self, position: Option<Other>) -> SavedSplit<Other> {
+        SavedSplit { id: self.id.clone(), position, watermark: self.watermark, has_ended: self.has_ended }
+    }
+}
+
+/// Checkpoints hold a position as a list of none or one.
+mod as_list {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<T: Serialize, S: Serializer>(position: &Option<T>, serializer: S) -> Result<S::Ok, S::Error> {
+        position.as_slice().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+        Ok(Vec::deserialize(deserializer)?.pop())
     }
 }
 
@@ -74,8 +99,12 @@ pub(super) struct Split<R: SplitReader, W> {
     pub is_closable: bool,
     /// The number of its last turn.
     pub last_turn: u64,
-    /// The listings in a row that have not had it.
-    pub unlisted: u32,
+    /// The last listing did not have it.
+    pub is_unlisted: bool,
+    /// It has given a record in this attempt.
+    pub has_given: bool,
+    /// Its reader has said in this attempt that it was behind.
+    pub was_behind: bool,
     size: u64,
     size_read: u64,
     pub sequence: Option<Box<Sequence<R::Position>>>,
@@ -85,14 +114,14 @@ pub(super) struct Split<R: SplitReader, W> {
 
 impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
     pub fn new(work: Work<R::Position>, timing: W) -> Self {
-        let (SavedSplit { id, mut position, watermark, .. }, size, sequence) = match work {
+        let (SavedSplit { id, position, watermark, .. }, size, sequence) = match work {
             Work::Split { split, size } => (split, size, None),
             Work::Sequence { name, sequence } => (SavedSplit::unread(name), 0, Some(Box::new(sequence))),
         };
         Split {
             id,
             reader: None,
-            position: position.pop(),
+            position,
             timing,
             watermark: sequence.as_ref().and_then(|sequence| sequence.next_watermark()).unwrap_or(watermark),
             activity: Activity::Unread,
@@ -102,7 +131,9 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             is_paused: false,
             is_closable: false,
             last_turn: 0,
-            unlisted: 0,
+            is_unlisted: false,
+            has_given: false,
+            was_behind: false,
             size,
             size_read: 0,
             awaits_claim: sequence.is_some(),
@@ -146,13 +177,13 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
 
     /// Becomes the next split of the sequence, if one is left, and returns the name that it had.
     pub fn claim_next(&mut self) -> Option<SplitId> {
-        let mut next = self.sequence.as_mut()?.claim()?;
+        let next = self.sequence.as_mut()?.claim()?;
         self.watermark = self.watermark.max(next.split.watermark);
         // Only a split whose place in time is unknown needs a short first turn.
         if !std::mem::take(&mut self.awaits_claim) || self.watermark > Timestamp::MIN {
             self.activity = Activity::Flowing;
         }
-        (self.position, self.size, self.size_read) = (next.split.position.pop(), next.size, 0);
+        (self.position, self.size, self.size_read) = (next.split.position, next.size, 0);
         Some(std::mem::replace(&mut self.id, next.split.id))
     }
 
@@ -200,7 +231,7 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             Activity::Quiet { since, is_idle: true, .. } => SplitState::Idle(since),
         };
         let watermark = TimeOrigin::finite(self.watermark);
-        SplitMetrics { id: self.id.0.clone(), watermark, state, records_behind: self.lag() }
+        SplitMetrics { id: self.id.to_string(), watermark, state, records_behind: self.lag() }
     }
 
     /// Reads at most `limit` records into `chain`, and returns how many.
@@ -230,7 +261,7 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             budget.give_back(slice - read);
         }
         if count > 0 {
-            self.activity = Activity::Flowing;
+            (self.activity, self.has_given) = (Activity::Flowing, true);
         }
         match stop {
             Stop::Interrupted | Stop::NextSplit => {}
@@ -257,7 +288,7 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
         self.update_watermark(now);
         self.was_current = !self.reader.as_ref().is_some_and(R::is_behind);
         if !self.was_current {
-            self.activity = Activity::Flowing;
+            (self.activity, self.was_behind) = (Activity::Flowing, true);
             return;
         }
         let (since, from) = match self.activity {

@@ -5,7 +5,9 @@
 
 use super::assignment::{self, Assignment, Finished};
 use super::dealing::Dealing;
-use super::discovery::{Discovery, LISTINGS_REMEMBERED};
+use super::discovery::Discovery;
+use super::group::Member;
+use super::known::Change;
 use super::progress::Share;
 use super::ranking::Ranking;
 use super::split::{Activity, SavedSplit, Split, Stop};
@@ -28,7 +30,7 @@ pub(super) type Position<S> = <<S as Source>::Reader as SplitReader>::Position;
 
 pub(super) struct Splits<S: Source, W> {
     pub source: Arc<S>,
-    properties: SourceProperties,
+    pub properties: SourceProperties,
     pub dealing: Dealing,
     timing: W,
     all: Vec<Split<S::Reader, W>>,
@@ -47,6 +49,8 @@ pub(super) struct Splits<S: Source, W> {
     last_holder: Cell<usize>,
     turns: u64,
     discovery: Option<Discovery>,
+    /// While splits that have left the listing are read on, when to look whether they are absent.
+    next_pruning: Option<Timestamp>,
     progress: Share,
 }
 
@@ -54,7 +58,8 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
     pub fn new(source: Arc<S>, timing: W, context: &StageContext) -> Self {
         let properties = source.properties();
         Splits {
-            discovery: properties.discovery.map(|interval| Discovery::new(interval, context.now())),
+            discovery: None,
+            next_pruning: None,
             progress: Share::new(context.execution().settings.progress.clone()),
             dealing: Dealing::new(properties.placement, context),
             properties,
@@ -86,15 +91,21 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     /// Takes this subtask's share of the source's splits, each where `saved` left it.
     pub fn assign(&mut self, mut saved: Vec<SavedSplit<Position<S>>>, context: &StageContext) -> Result {
+        self.discovery = self.properties.discovery.map(|interval| Discovery::join(interval, &self.dealing, context));
         let Some(hand) = self.dealing.hand else {
-            self.discovery = None;
+            self.discovery.take().iter().for_each(|discovery| discovery.member.leave());
             return Ok(());
         };
         if let Some(discovery) = &mut self.discovery {
-            let mut listing = discovery.start(&*self.source, saved.iter().map(|split| split.id.clone()).collect())?;
-            listing.retain(|id| self.is_home_of(id));
+            let first = discovery.start(&*self.source, saved.iter().map(|split| &split.id), context)?;
+            let listing = Vec::from_iter(first.appeared.iter().filter(|id| self.is_home_of(id)).cloned());
             saved.retain(|split| self.is_home_of(&split.id));
             self.add(assignment::take_up(&*self.source, &listing, saved, context));
+            let listed = HashSet::<_>::from_iter(&listing);
+            self.all
+                .iter_mut()
+                .for_each(|split| split.is_unlisted = !split.awaits_claim && !listed.contains(&split.id));
+            self.next_pruning = Some(context.now());
         } else {
             let dealt = assignment::deal(&*self.source, saved, (&self.dealing, hand), &mut self.progress, context)?;
             self.add(dealt);
@@ -106,7 +117,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
     fn add(&mut self, Assignment { work, finished }: Assignment<Position<S>>) {
         self.all.extend(work.into_iter().map(|work| Split::new(work, self.timing.clone())));
         self.finished.extend(finished);
-        self.highest_finished = self.finished.iter().map(|split| split.watermark).max();
+        self.highest_finished = self.finished.iter().map(|split| split.watermark).max().max(self.highest_finished);
         let indexes = 0..self.all.len();
         self.open = indexes.clone().filter(|&index| self.all[index].reader.is_some()).collect();
         self.dry.clear();
@@ -131,39 +142,42 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         self.ranking.update(index, |index| self.all[index].extremes(index));
     }
 
-    /// With event time, a sequence that is discovered has one home. A subtask that has not found it yet is idle, so
-    /// the watermarks of the others would pass the splits that it was to read.
     fn is_home_of(&self, split: &SplitId) -> bool {
-        let home = match self.timing.policy().and_then(|_| self.source.sequence_of(split)) {
-            Some(sequence) => self.source.home_of(&SplitId(sequence.to_owned())),
-            None => self.source.home_of(split),
-        };
-        self.dealing.hand.is_some_and(|hand| home % hand.count as u64 == hand.index as u64)
+        self.dealing.hand.is_some_and(|hand| self.source.home_of(split) % hand.count as u64 == hand.index as u64)
     }
 
-    /// Takes the splits that have appeared, and returns whether it has looked. It may renumber the splits.
+    /// This subtask among those of a source that discovers splits.
+    pub fn member(&self) -> Option<&Member> {
+        self.discovery.as_ref().map(|discovery| &discovery.member)
+    }
+
+    /// Takes the splits that have appeared, and returns whether anything may have changed. It may renumber the splits.
     pub fn discover(&mut self, context: &StageContext) -> Result<bool> {
         let Some(discovery) = &mut self.discovery else { return Ok(false) };
-        Ok(discovery.poll(&self.source, context)?.map(|listing| self.adopt(listing, context)).is_some())
+        let is_pruning_due = self.next_pruning.is_some_and(|time| time <= context.now());
+        let Some(change) = discovery.poll(&self.source, context)?.or_else(|| is_pruning_due.then(Arc::default)) else {
+            return Ok(false);
+        };
+        let next_pruning = context.now().saturating_add(discovery.interval.as_millis().max(1));
+        self.adopt(&change, context);
+        let is_read_on = |split: &Split<_, _>| split.is_unlisted && split.activity != Activity::Ended;
+        self.next_pruning = self.all.iter().any(is_read_on).then_some(next_pruning);
+        Ok(true)
     }
 
-    fn adopt(&mut self, mut listing: Vec<SplitId>, context: &StageContext) {
-        listing.retain(|id| self.is_home_of(id));
-        let mut new: HashSet<&SplitId> = listing.iter().collect();
-        let count = |unlisted: u32, is_listed| if is_listed { 0 } else { unlisted.saturating_add(1) };
-        self.finished.retain_mut(|split| {
-            split.unlisted = count(split.unlisted, new.remove(&split.id));
-            split.unlisted <= LISTINGS_REMEMBERED
-        });
+    fn adopt(&mut self, change: &Change, context: &StageContext) {
+        let mut new = HashSet::<_>::from_iter(change.appeared.iter().filter(|id| self.is_home_of(id)));
+        let [left, forgotten] = [&change.left, &change.forgotten].map(HashSet::<_>::from_iter);
         self.all.retain_mut(|split| {
-            split.unlisted = count(split.unlisted, new.remove(&split.id));
+            split.is_unlisted = !new.remove(&split.id) && (split.is_unlisted || left.contains(&split.id));
             split.sequence.iter().flat_map(|sequence| sequence.own_names()).for_each(|id| _ = new.remove(id));
-            match split.activity {
-                Activity::Ended => split.unlisted <= LISTINGS_REMEMBERED,
-                _ => split.unlisted == 0 || !split.is_absent(),
+            if split.activity == Activity::Ended {
+                self.finished.push(Finished { id: split.id.clone(), watermark: split.watermark });
             }
+            split.activity != Activity::Ended && !(split.is_unlisted && split.is_absent())
         });
-        let appeared = Vec::from_iter(listing.iter().filter(|id| new.contains(id)).cloned());
+        self.finished.retain(|split| new.remove(&split.id) || !forgotten.contains(&split.id));
+        let appeared = Vec::from_iter(change.appeared.iter().filter(|id| new.contains(id)).cloned());
         self.add(assignment::take_up(&*self.source, &appeared, Vec::new(), context));
     }
 
@@ -180,20 +194,19 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
     pub fn save(&self, snapshot: &mut Snapshot) -> Result {
         let reported: Vec<_> = self.all.iter().map(|split| split.reader.as_ref().map(SplitReader::position)).collect();
         let mut saved = Vec::with_capacity(self.all.len() + self.finished.len());
-        let mut save = |id, position: Option<_>, watermark, has_ended| {
-            let (id, position) = (self.dealing.saved_name(id), Vec::from_iter(position));
-            saved.push(SavedSplit { id, position, watermark, has_ended });
+        let mut save = |id, position, watermark, has_ended| {
+            saved.push(SavedSplit { id: self.dealing.saved_name(id), position, watermark, has_ended });
         };
+        self.finished.iter().for_each(|split| save(&split.id, None, split.watermark, true));
         for (split, reported) in self.all.iter().zip(&reported) {
             if !split.awaits_claim {
                 let position = reported.as_ref().or(split.position.as_ref());
                 save(&split.id, position, split.watermark, split.activity == Activity::Ended);
             }
             for own in split.sequence.iter().flat_map(|sequence| &sequence.own) {
-                save(&own.split.id, own.split.position.last(), own.split.watermark, false);
+                save(&own.split.id, own.split.position.as_ref(), own.split.watermark, false);
             }
         }
-        self.finished.iter().for_each(|split| save(&split.id, None, split.watermark, true));
         snapshot.save(&saved)
     }
 
@@ -293,7 +306,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         split.count_progress(&mut self.progress);
         let watermark = split.watermark;
         let Some(id) = split.claim_next() else { return Ok(false) };
-        self.finished.push(Finished { id, watermark, unlisted: 0 });
+        self.finished.push(Finished { id, watermark });
         let is_reused = match &mut split.reader {
             Some(reader) if split.position.is_none() => reader.go_on_with(&split.id)?,
             _ => false,

@@ -105,6 +105,7 @@ impl Member {
             }
             Note::Reached(milestone) => execution.note_arrival_of(from, milestone),
             Note::Slowest { group, watermark } => execution.alignment.note(&group, from, watermark),
+            Note::Source(stage, note) => note.deliver(from, stage, execution),
             Note::Start(_) | Note::End { .. } | Note::Failed(..) => return Err("it came out of turn".into()),
         }
         Ok(())
