@@ -83,6 +83,8 @@ struct Inner {
     meter: Meter,
     /// For what the subtask saves other than keyed state.
     round_trip: RefCell<RoundTrip>,
+    /// Each errand holds a clone until its result is taken.
+    errands: Arc<()>,
 }
 
 /// How far a source is with [`StageContext::checkpoint_before_reading`].
@@ -101,7 +103,7 @@ impl StageContext {
         let is_single = side == Side::Main && worker.execution.plan.stage(stage).is_single;
         let subtask = if is_single { Subtask { index: 0, count: 1 } } else { worker.subtask };
         let is_dormant = is_single && worker.subtask.index > 0;
-        let (awaits_snapshot, start, meter, round_trip) = Default::default();
+        let (awaits_snapshot, start, meter, round_trip, errands) = Default::default();
         StageContext(Rc::new(Inner {
             worker,
             stage,
@@ -112,6 +114,7 @@ impl StageContext {
             side,
             meter,
             round_trip,
+            errands,
         }))
     }
 
@@ -313,6 +316,14 @@ impl StageContext {
 
     pub(crate) fn round_trip(&self) -> &RefCell<RoundTrip> {
         &self.0.round_trip
+    }
+
+    pub(crate) fn count_errand(&self) -> Arc<()> {
+        Arc::clone(&self.0.errands)
+    }
+
+    pub(crate) fn has_errands(&self) -> bool {
+        Arc::strong_count(&self.0.errands) > 1
     }
 
     pub(crate) fn source_start(&self) -> &Cell<SourceStart> {
