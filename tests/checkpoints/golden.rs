@@ -13,6 +13,7 @@ mod job;
 mod joins;
 mod keyed;
 mod lateness;
+mod live_files;
 mod log;
 mod records;
 mod windows;

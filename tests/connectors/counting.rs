@@ -2,7 +2,7 @@
 
 use millstream::prelude::*;
 use millstream::runtime::StageContext;
-use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};
+use millstream::runtime::source::{ListContext, Read, SourceProperties, SplitId, SplitReader};
 use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Debug, Default)]
@@ -56,8 +56,8 @@ impl<S: Source> Source for Counting<S> {
         self.inner.splits()
     }
 
-    fn splits_keeping(&self, known: &[SplitId]) -> Result<Vec<SplitId>> {
-        self.inner.splits_keeping(known)
+    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+        self.inner.splits_keeping(context)
     }
 
     fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {

@@ -4,6 +4,7 @@ mod block_index;
 mod blocks;
 mod doubts;
 mod follow;
+mod hole;
 mod identity;
 mod input;
 mod namesakes;

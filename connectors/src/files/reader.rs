@@ -9,7 +9,7 @@ use crate::permanent;
 use millstream_runtime::source::Read;
 use millstream_runtime::{BoxError, Permanent, Result};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read as _, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -49,6 +49,13 @@ pub fn open_file(path: &Path) -> Result<File> {
         io::ErrorKind::NotFound => deleted(path),
         _ => super::cannot("read", path)(error),
     })
+}
+
+/// Whether `offset` is between two bytes of one line.
+pub fn is_within_line(mut file: &File, offset: u64) -> io::Result<bool> {
+    let mut bytes = [0; 2];
+    file.seek(SeekFrom::Start(offset - 1)).and_then(|_| file.read_exact(&mut bytes))?;
+    Ok(!bytes.iter().any(|byte| b"\r\n".contains(byte)))
 }
 
 /// Whether the file at `path` has what was read up to `mark`.

@@ -6,7 +6,7 @@ use super::blocks::{self, BlockSize, SplitName};
 use super::identity::{self, Digests, Located, Version};
 use super::input::Mark;
 use super::paths::{Roots, is_pipe, list_files, list_present, utf8_name};
-use super::reader::{self, Block, FileReader};
+use super::reader::{self, Block, FileReader, is_within_line};
 use super::records::Reading;
 use super::split_reader::{FilePosition, Kind, Reader};
 use super::stdin::PipeReader;
@@ -18,7 +18,7 @@ use millstream_runtime::time::seconds;
 use millstream_runtime::{Result, Span, StageContext};
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -169,13 +169,6 @@ impl<F: Format> Files<F> {
 
 fn names_of(pipes: &[PathBuf]) -> Result<Vec<SplitId>> {
     pipes.iter().map(|pipe| Ok(SplitId(utf8_name(pipe)?.into()))).collect()
-}
-
-/// Whether `offset` is between two bytes of one line.
-fn is_within_line(mut file: &File, offset: u64) -> io::Result<bool> {
-    let mut bytes = [0; 2];
-    file.seek(SeekFrom::Start(offset - 1)).and_then(|_| file.read_exact(&mut bytes))?;
-    Ok(!bytes.iter().any(|byte| b"\r\n".contains(byte)))
 }
 
 /// The indexes of the files that this process reads in blocks, by the names of their sequences.

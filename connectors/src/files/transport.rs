@@ -71,7 +71,11 @@ pub enum Packing {
     Plain,
     Gzip,
     Zstd,
-    Utf16 { is_big_endian: bool },
+    Utf16 {
+        is_big_endian: bool,
+    },
+    /// Text after zeros, as a writer leaves who goes on at the old offset of a file that has been truncated.
+    AfterHole,
     Unreadable(&'static str),
 }
 
@@ -89,6 +93,7 @@ impl Packing {
                 Packing::Unreadable("it is compressed with neither gzip nor zstd; unpack it first")
             }
             [b'P', b'A', b'R', b'1', 0x15, ..] => Packing::Unreadable("it is a Parquet file"),
+            [0, 0, 0, 0, ..] => Packing::AfterHole,
             [0, 0, ..] | [_, _, 0, 0, ..] => Packing::Unreadable("it is UTF-32 or binary; save it as UTF-8"),
             [0xFF, 0xFE, ..] | [_, 0] | [_, 0, _, 0, ..] => Packing::Utf16 { is_big_endian: false },
             [0xFE, 0xFF, ..] | [0, _] | [0, _, 0, ..] => Packing::Utf16 { is_big_endian: true },
@@ -124,6 +129,7 @@ impl Packing {
         let _ = (is_text, depth);
         match self {
             Packing::Plain => Ok(stored),
+            Packing::AfterHole => Ok(Box::new(super::hole::AfterHole::new(stored))),
             Packing::Unreadable(cause) => refusal(cause),
             #[cfg(feature = "compression")]
             Packing::Gzip | Packing::Zstd => {

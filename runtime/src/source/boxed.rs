@@ -72,7 +72,7 @@ impl<S: Source> Source for Erased<S> {
         context: &StageContext,
     ) -> Result<Option<Vec<SavedSplit<Encoded>>>> {
         let decode =
-            |split: &SavedSplit<Encoded>| Ok(split.at(split.position.clone().map(Encoded::decode).transpose()?));
+            |split: &SavedSplit<Encoded>| Ok(split.at(split.position.as_ref().map(Encoded::decode).transpose()?));
         let found = self.0.relocate(&saved.iter().map(decode).collect::<Result<Vec<_>>>()?, context)?;
         Ok(found.map(|found| found.iter().map(|split| split.at(split.position.as_ref().map(Encoded::new))).collect()))
     }

@@ -294,6 +294,10 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
         if self.context.execution().is_finished {
             return Ok(());
         }
+        // The input of a source that cannot replay is new in each run, although the run before has seen its end.
+        if !self.splits.can_replay() && !self.splits.properties.bounded {
+            self.restored.iter_mut().for_each(|split| split.has_ended = false);
+        }
         let Splits { source, dealing, .. } = &self.splits;
         self.context.shared::<Relocation>().run(&**source, &self.restored, dealing, &self.context)
     }

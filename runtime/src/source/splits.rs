@@ -207,7 +207,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
                 save(&own.split.id, own.split.position.as_ref(), own.split.watermark, false);
             }
         }
-        snapshot.save(&saved)
+        snapshot.save_as::<Vec<SavedSplit<Position<S>>>>(&saved)
     }
 
     /// Lets the splits that were dry be asked again.

@@ -3,7 +3,7 @@
 use super::case::*;
 use crate::support::{Head, Tape};
 use millstream::prelude::*;
-use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};
+use millstream::runtime::source::{ListContext, Read, SourceProperties, SplitId, SplitReader};
 use millstream_runtime::StageContext;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ struct Portable<S> {
     is_transparent: bool,
 }
 
-const FOLDER: &str = "<folder>/";
+pub const FOLDER: &str = "<folder>/";
 
 impl<S> Portable<S> {
     fn new(scene: &Scene, name: &str, text: String, open: impl FnOnce(std::path::PathBuf) -> S) -> Portable<S> {
@@ -45,11 +45,12 @@ impl<S: Source> Source for Portable<S> {
         Ok(renamed(&self.files.splits()?, &self.folder, FOLDER))
     }
 
-    fn splits_keeping(&self, known: &[SplitId]) -> Result<Vec<SplitId>> {
+    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
         if !self.is_transparent {
             return self.splits();
         }
-        Ok(renamed(&self.files.splits_keeping(&renamed(known, FOLDER, &self.folder))?, &self.folder, FOLDER))
+        let known = renamed(context.known(), FOLDER, &self.folder);
+        Ok(renamed(&self.files.splits_keeping(context.with_known(&known))?, &self.folder, FOLDER))
     }
 
     fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {
@@ -68,12 +69,12 @@ impl<S: Source> Source for Portable<S> {
     }
 }
 
-fn renamed(splits: &[SplitId], from: &str, to: &str) -> Vec<SplitId> {
+pub fn renamed(splits: &[SplitId], from: &str, to: &str) -> Vec<SplitId> {
     splits.iter().map(|split| SplitId(split.0.replace(from, to))).collect()
 }
 
 /// The position of a followed file holds its path.
-fn with_replaced<T: Serialize + DeserializeOwned>(position: &T, from: &str, to: &str) -> T {
+pub fn with_replaced<T: Serialize + DeserializeOwned>(position: &T, from: &str, to: &str) -> T {
     let [from, to] = [from, to].map(|text| serde_json::json!(text).to_string().trim_matches('"').to_owned());
     serde_json::from_str(&serde_json::to_string(position).unwrap().replace(&from, &to)).unwrap()
 }

@@ -1,9 +1,10 @@
 //! How far each file of a log has been read, and which file that now is.
 
 use super::growing;
-use super::logs::{Member, Stamp};
+use super::logs::Member;
 use crate::files::cannot;
 use crate::files::input::{Input, Mark};
+use crate::files::stamp::Stamp;
 use millstream_runtime::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -42,6 +43,20 @@ impl Cursor {
             if is_compressed { Ok(None) } else { input.skip_to(end).map(|_| Some(input.mark())) }
         })?;
         Ok(Cursor { mark: mark.flatten(), left: Left::Nothing, ..Cursor::at_start(member) })
+    }
+
+    /// Whether it has passed any bytes. One that has not fits every file.
+    pub(super) fn has_read(&self) -> bool {
+        self.mark.is_none_or(|mark| mark.offset > 0 || mark.is_in_refused_line)
+    }
+
+    pub(super) fn lines(&self) -> u64 {
+        self.mark.map_or(0, |mark| mark.lines)
+    }
+
+    /// What to say if its file is nowhere, and had records left.
+    pub(super) fn gap(&self) -> String {
+        format!("{} was deleted, cut or replaced after line {}, before its end had been read", self.path, self.lines())
     }
 
     /// Whether `path` starts with what has been read.

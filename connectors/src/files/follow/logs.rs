@@ -1,17 +1,53 @@
 //! Which files belong to a log, and in what order.
 
+use super::names::{Rotation, Shape, name_of, split_name, without_compression};
 use crate::files::cannot;
 use crate::files::paths::names_in;
+use crate::files::stamp::{SHORTEST_TICK, Stamp};
 use crate::lock;
 use millstream_runtime::{Result, Timestamp};
-use serde::{Deserialize, Serialize};
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Instant, UNIX_EPOCH};
+
+/// A name that is written to, and how the files that are rotated out of it are called.
+#[derive(Clone)]
+pub struct Log {
+    pub path: PathBuf,
+    pub rotation: Rotation,
+    /// Those of the names outside `rotation` that files of this log have been found under.
+    shapes: Vec<Shape>,
+}
+
+impl Log {
+    pub fn new(path: &Path, rotation: &Rotation) -> Log {
+        Log { path: path.to_owned(), rotation: rotation.clone(), shapes: Vec::new() }
+    }
+
+    pub fn name(&self) -> &str {
+        name_of(&self.path)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// Takes the file called `name` for one of its own, and from now on all that are named like it.
+    pub fn adopt(&mut self, name: &str) {
+        if !self.has_name(name) {
+            self.shapes.push(Shape::of(name));
+        }
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        name == self.name() || self.rotation.log_name(name) == self.name() || self.shapes.contains(&Shape::of(name))
+    }
+}
 
 /// One file of a log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,28 +56,15 @@ pub struct Member {
     pub stamp: Stamp,
 }
 
-fn without_compression(name: &str) -> &str {
-    name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(name)
-}
-
-/// Parts `app.log.2.gz` or `app.log-20250301` into `app.log` and its suffix.
-fn split_name(name: &str) -> (&str, &str) {
-    let name = without_compression(name);
-    let starts_suffix = |&(at, mark): &(usize, &str)| {
-        let (stem, suffix) = (&name[..at], &name[at + 1..]);
-        let is_count_or_date = suffix.starts_with(|c: char| c.is_ascii_digit())
-            && suffix.bytes().all(|byte| byte.is_ascii_digit() || b"-_.".contains(&byte));
-        !stem.is_empty() && (is_count_or_date || suffix == "old") && (mark == "." || stem.contains('.'))
-    };
-    name.match_indices(['.', '-']).find(starts_suffix).map_or((name, ""), |(at, _)| (&name[..at], &name[at + 1..]))
-}
-
-fn name_of(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
-}
-
-pub fn log_of(file: &Path) -> PathBuf {
-    file.with_file_name(split_name(name_of(file)).0)
+impl Member {
+    /// Gives none if there is no such file.
+    pub fn at(path: PathBuf) -> Result<Option<Member>> {
+        match path.metadata() {
+            Ok(file) if file.is_file() => Ok(Some(Member { stamp: Stamp::of(&file), path })),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(cannot("read", &path)(error)),
+            _ => Ok(None),
+        }
+    }
 }
 
 /// The rotated names in a folder, by log.
@@ -56,6 +79,8 @@ struct Listed {
     /// The last poll for which the stamp was compared.
     checked_for: Option<Timestamp>,
     logs: HashMap<String, Vec<String>>,
+    names: Vec<String>,
+    by_shape: OnceCell<HashMap<Shape, Vec<String>>>,
 }
 
 impl Listed {
@@ -64,19 +89,31 @@ impl Listed {
         self.stamp == stamp && (self.is_final || (self.looks_final && !is_fresh))
     }
 
-    fn rotated_names(&self, log: &Path) -> Vec<String> {
-        self.logs.get(name_of(log)).cloned().unwrap_or_default()
+    fn rotated_names(&self, log: &Log) -> Vec<String> {
+        let group = || {
+            let mut by_shape = HashMap::<_, Vec<_>>::new();
+            for name in &self.names {
+                by_shape.entry(Shape::of(name)).or_default().push(name.clone());
+            }
+            by_shape
+        };
+        let adopted = log.shapes.iter().filter_map(|shape| self.by_shape.get_or_init(group).get(shape));
+        self.logs.get(log.name()).into_iter().chain(adopted).flatten().cloned().collect()
     }
 
-    fn new(folder: &Path, stamp: Stamp, before: Option<&Listed>, now: Instant) -> Result<Listed> {
+    fn new(log: &Log, stamp: Stamp, before: Option<&Listed>, now: Instant) -> Result<Listed> {
         let since = before.filter(|before| before.stamp == stamp).map_or(now, |before| before.since);
         let checked_for = before.and_then(|before| before.checked_for);
         let looks_final = !UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(stamp.modified) < SHORTEST_TICK);
-        let mut logs = HashMap::<String, Vec<String>>::new();
-        for name in names_in(folder)?.into_iter().filter(|name| split_name(name).0 != name) {
-            logs.entry(split_name(&name).0.into()).or_default().push(name);
+        let (mut logs, names) = (HashMap::<String, Vec<String>>::new(), names_in(log.folder())?);
+        for name in &names {
+            let owner = log.rotation.log_name(name);
+            if owner != *name {
+                logs.entry(owner).or_default().push(name.clone());
+            }
         }
-        Ok(Listed { stamp, since, looks_final, is_final: now - since >= stamp.tick(), checked_for, logs })
+        let is_final = now - since >= stamp.tick();
+        Ok(Listed { stamp, since, looks_final, is_final, checked_for, logs, names, by_shape: OnceCell::new() })
     }
 }
 
@@ -86,22 +123,30 @@ pub struct Folders(Mutex<HashMap<PathBuf, Listed>>);
 
 impl Folders {
     /// The files of `log`, oldest first. Unless `is_fresh`, a rotated one that has only just appeared may be missing.
-    pub fn members(&self, log: &Path, is_fresh: bool) -> Result<Vec<Member>> {
+    pub fn members(&self, log: &Log, is_fresh: bool) -> Result<Vec<Member>> {
         Self::members_among(log, self.rotated_names(log, is_fresh)?)
     }
 
     /// Like [`Folders::members`], but the folder is looked at only once for all the logs that ask at `poll`.
-    pub fn members_at(&self, log: &Path, poll: Timestamp) -> Result<Vec<Member>> {
-        let folder = log.parent().unwrap_or(log);
+    pub fn members_at(&self, log: &Log, poll: Timestamp) -> Result<Vec<Member>> {
         let checked = lock(&self.0)
-            .get_mut(folder)
+            .get_mut(log.folder())
             .and_then(|listed| (listed.checked_for.replace(poll) == Some(poll)).then(|| listed.rotated_names(log)));
         Self::members_among(log, checked.map_or_else(|| self.rotated_names(log, false), Ok)?)
     }
 
-    fn members_among(log: &Path, mut names: Vec<String>) -> Result<Vec<Member>> {
-        names.push(name_of(log).into());
+    /// The names in the folder of `log` that are not its own, as of the last call of [`Folders::members`].
+    pub fn other_names(&self, log: &Log, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        let folders = lock(&self.0);
+        let names = folders.get(log.folder()).map_or(&[][..], |listed| &listed.names);
+        names.iter().filter(|name| is_wanted(name) && !log.has_name(name)).cloned().collect()
+    }
+
+    fn members_among(log: &Log, mut names: Vec<String>) -> Result<Vec<Member>> {
+        names.push(log.name().into());
         names.sort_unstable();
+        names.dedup();
+        let log = &log.path;
         // While a file is being compressed, both exist.
         let is_unfinished = |name: &&String| {
             let plain = without_compression(name);
@@ -111,20 +156,16 @@ impl Folders {
         };
         let mut members = Vec::new();
         for path in names.iter().filter(|name| !is_unfinished(name)).map(|name| log.with_file_name(name)) {
-            match path.metadata() {
-                Ok(file) if file.is_file() => members.push(Member { stamp: Stamp::of(&file), path }),
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(cannot("read", &path)(error)),
-                _ => {}
-            }
+            members.extend(Member::at(path)?);
         }
         // Counts rise with age, and dates fall.
         let count = |member: &Member| split_name(name_of(&member.path)).1.parse::<u16>().ok();
-        members.sort_by_cached_key(|m| (m.path == log, m.stamp.modified, Reverse(count(m)), m.path.clone()));
+        members.sort_by_cached_key(|m| (m.path == *log, m.stamp.modified, Reverse(count(m)), m.path.clone()));
         Ok(members)
     }
 
-    fn rotated_names(&self, log: &Path, is_fresh: bool) -> Result<Vec<String>> {
-        let (folder, mut folders) = (log.parent().unwrap_or(log), lock(&self.0));
+    fn rotated_names(&self, log: &Log, is_fresh: bool) -> Result<Vec<String>> {
+        let (folder, mut folders) = (log.folder(), lock(&self.0));
         // Opening a folder makes a network file system ask its server.
         let opened = is_fresh.then(|| File::open(folder).and_then(|folder| folder.metadata()).ok()).flatten();
         let Some(stamp) = opened.or_else(|| folder.metadata().ok()).map(|folder| Stamp::of(&folder)) else {
@@ -133,7 +174,7 @@ impl Folders {
         };
         let before = folders.get(folder);
         if !before.is_some_and(|listed| listed.serves(stamp, is_fresh)) {
-            let listed = Listed::new(folder, stamp, before, Instant::now())?;
+            let listed = Listed::new(log, stamp, before, Instant::now())?;
             folders.insert(folder.to_owned(), listed);
         }
         Ok(folders[folder].rotated_names(log))
@@ -143,12 +184,17 @@ impl Folders {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::time::Duration;
+
+    fn log_in(folder: &Path) -> Log {
+        Log::new(&folder.join("a.log"), &Rotation::default())
+    }
 
     #[cfg(unix)]
     #[test]
     fn a_folder_is_looked_at_once_for_each_poll() {
         let (folder, folders) = (tempfile::tempdir().unwrap(), Folders::default());
-        let files_at = |poll| folders.members_at(&folder.path().join("a.log"), poll).unwrap().len();
+        let files_at = |poll| folders.members_at(&log_in(folder.path()), poll).unwrap().len();
         assert_eq!([1, 2].map(files_at), [0, 0]);
         std::fs::write(folder.path().join("a.log.1"), "").unwrap();
         File::open(&folder).and_then(|folder| folder.set_modified(UNIX_EPOCH)).unwrap();
@@ -163,24 +209,12 @@ mod tests {
             let mut listings = 0;
             for now in (0..5000).map(|millis| start + Duration::from_millis(millis)) {
                 if !listed.as_ref().is_some_and(|listed| listed.serves(stamp, true)) {
-                    listed = Some(Listed::new(folder.path(), stamp, listed.as_ref(), now).unwrap());
+                    listed = Some(Listed::new(&log_in(folder.path()), stamp, listed.as_ref(), now).unwrap());
                     listings += 1;
                 }
             }
             assert_eq!(listings, tick + 1);
             assert!(!listed.unwrap().serves(Stamp { length: 1, ..stamp }, false));
-        }
-    }
-
-    #[test]
-    fn rotated_names_belong_to_their_log_and_numbered_ones_do_not() {
-        for name in
-            ["app.log", "app.log.1", "app.log.12.gz", "app.log-20250301.zst", "app.log.2025-03-01", "app.log.old"]
-        {
-            assert_eq!(split_name(name).0, "app.log");
-        }
-        for name in ["part-0001", "app-1.log", "2025-03-01.csv", "v1.2.csv"] {
-            assert_eq!(split_name(name).0, name);
         }
     }
 }

@@ -1,19 +1,22 @@
 //! Reads the files of one log, oldest first, and waits for more.
 
-use super::Settings;
 use super::cursor::{self, Cursor, Left};
 use super::growing::{self, Handle, REWRITTEN};
-use super::logs::{Folders, Member, Stamp};
+use super::logs::{Folders, Log, Member};
+use super::names::is_numbered_form;
 use super::renames::Renames;
+use super::{Settings, adoption};
 use crate::files::paths::list_present;
+use crate::files::reader::is_within_line;
 use crate::files::records::{Fault, Next, Records};
+use crate::files::stamp::Stamp;
 use crate::formats::Format;
 use crate::permanent;
 use millstream_runtime::source::{Read, SplitReader};
 use millstream_runtime::{Result, StageContext, Timestamp};
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -55,7 +58,7 @@ impl<F> Open<F> {
 }
 
 pub struct LogReader<F> {
-    log: PathBuf,
+    log: Log,
     is_named: bool,
     settings: Arc<Settings<F>>,
     context: StageContext,
@@ -74,7 +77,7 @@ pub struct LogReader<F> {
 
 impl<F: Format> LogReader<F> {
     pub(super) fn open(
-        log: &Path,
+        log: Log,
         is_named: bool,
         settings: Arc<Settings<F>>,
         cursors: Option<Vec<Cursor>>,
@@ -83,11 +86,14 @@ impl<F: Format> LogReader<F> {
         let folders = context.shared::<Folders>();
         let cursors = match cursors {
             Some(cursors) => cursors,
-            None if is_named => start_of_named::<F>(log, context)?
-                .ok_or_else(|| permanent(format!("{} does not exist", log.display())))?,
+            None if is_named => start_of_named::<F>(&log, context)?
+                .ok_or_else(|| permanent(format!("{} does not exist", log.path.display())))?,
             None => Vec::new(),
         };
-        let (log, context, open, unfinished, rests_until) = (log.to_owned(), context.clone(), None, None, None);
+        if is_named && context.attempt().restored_from.is_some() && !cursors.iter().any(Cursor::has_read) {
+            warn_of_numbered_forms(&log, &folders, context)?;
+        }
+        let (context, open, unfinished, rests_until) = (context.clone(), None, None, None);
         Ok(LogReader {
             log,
             is_named,
@@ -143,15 +149,15 @@ impl<F: Format> LogReader<F> {
             }
             _ => self.close(),
         }
-        // A cursor that has read nothing would fit any file.
-        self.cursors.retain(|cursor| {
-            let has_read = cursor.mark.is_none_or(|mark| mark.offset > 0 || mark.is_in_refused_line);
-            has_read || stamps.contains(&cursor.stamp)
-        });
+        self.cursors.retain(|cursor| cursor.has_read() || stamps.contains(&cursor.stamp));
         let pairs = cursor::pair(&members, &self.cursors, F::IS_TEXT)?;
         let found = HashSet::<_>::from_iter(pairs.iter().flatten().copied());
         let lost = Vec::from_iter((0..self.cursors.len()).filter(|index| !found.contains(index)));
         if !lost.is_empty() && !is_fresh {
+            return self.look(true);
+        }
+        // Most files that leave a folder's logs have been deleted, and each search goes through the folder.
+        if (self.is_named || !members.is_empty()) && self.adopt_any(&lost)? {
             return self.look(true);
         }
         let next = self.choose(&members, &pairs)?;
@@ -179,6 +185,18 @@ impl<F: Format> LogReader<F> {
         Ok(self.open.is_some())
     }
 
+    /// Returns whether the file of a `lost` cursor has been found under a name that is new to the log.
+    fn adopt_any(&mut self, lost: &[usize]) -> Result<bool> {
+        for cursor in lost.iter().map(|&index| &self.cursors[index]) {
+            if let Some(found) = adoption::find(cursor, &self.log, &self.folders, &self.settings)? {
+                let passed = adoption::adopt::<F>(&found, cursor, &mut self.log, &self.folders)?;
+                self.cursors.extend(passed);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The index of the oldest member that has something to read.
     fn choose(&self, members: &[Member], pairs: &[Option<usize>]) -> Result<Option<usize>> {
         for (at, (member, pair)) in members.iter().zip(pairs).enumerate() {
@@ -187,9 +205,9 @@ impl<F: Format> LogReader<F> {
                 Some(index) => has_work(&self.cursors[*index], member, members),
                 // One byte does not show how a file is encoded.
                 None if member.stamp.length < 2 - u64::from(is_sealed(member, members)) => false,
-                None if member.path == self.log => true,
+                None if member.path == self.log.path => true,
                 // A copy is made before its original is cut, and waits for that.
-                None => !Cursor::at_end(member, F::IS_TEXT)?.fits(&self.log, F::IS_TEXT)?,
+                None => !Cursor::at_end(member, F::IS_TEXT)?.fits(&self.log.path, F::IS_TEXT)?,
             };
             if has_work {
                 return Ok(Some(at));
@@ -209,6 +227,18 @@ impl<F: Format> LogReader<F> {
             handle.is_sealed.fetch_or(is_sealed, Relaxed);
             let mut records = Records::new(&self.settings.files.reading, bytes);
             let is_same = stamp.number == member.stamp.number && records.resume(cursor.mark.unwrap_or_default())?;
+            if let Some(mark) = cursor.mark.filter(|mark| is_same && mark.offset > 0 && !mark.is_in_refused_line)
+                && records.input.is_plain()
+                && stamp.length > mark.offset
+                && is_within_line(&handle.file, mark.offset)?
+            {
+                self.context.warn(format_args!(
+                    "{} has grown within a line that was taken for finished, since the file seemed to be rotated out \
+                     of {}; if it is a log by itself, say so with `rotated_from`",
+                    member.path.display(),
+                    self.log.name()
+                ));
+            }
             let (cursor, counted) = (Cursor { stamp, ..cursor }, self.context.shared());
             Ok(is_same.then_some(Open { cursor, records, handle, is_dry: false, looks_since_leaving: 0, counted }))
         };
@@ -230,14 +260,16 @@ impl<F: Format> LogReader<F> {
 
     /// Forgets a file that is no longer in the log, unless that loses or repeats records.
     fn give_up(&self, cursor: &Cursor) -> Result {
-        let (path, lines) = (&cursor.path, cursor.mark.map_or(0, |mark| mark.lines));
+        let (path, lines) = (&cursor.path, cursor.lines());
         let problem = match (self.new_name_of(cursor)?, cursor.left) {
             (Some(name), _) => {
-                format!("{path} was renamed to {}, so its first {lines} lines are read again", name.display())
+                let name = name.display();
+                format!(
+                    "{path} was renamed to {name}, which `rotated_from` does not put into the same log, so its first \
+                     {lines} lines are read again"
+                )
             }
-            (None, Left::Records) => {
-                format!("{path} was deleted, cut or replaced after line {lines}, before its end had been read")
-            }
+            (None, Left::Records) => cursor.gap(),
             (None, Left::UnfinishedLine) => {
                 self.context.warn(format_args!("{path} was deleted or cut before line {} was finished", lines + 1));
                 return Ok(());
@@ -278,9 +310,9 @@ impl<F: Format> LogReader<F> {
 }
 
 /// Whoever names a file does not ask for what was rotated out of it before. Gives none if the file does not exist.
-pub(super) fn start_of_named<F: Format>(log: &Path, context: &StageContext) -> Result<Option<Vec<Cursor>>> {
+pub(super) fn start_of_named<F: Format>(log: &Log, context: &StageContext) -> Result<Option<Vec<Cursor>>> {
     let members = context.shared::<Folders>().members(log, false)?;
-    let Some((_, rotated)) = members.split_last().filter(|(live, _)| live.path == log) else { return Ok(None) };
+    let Some((_, rotated)) = members.split_last().filter(|(live, _)| live.path == log.path) else { return Ok(None) };
     // Until this start is saved, a restart would leave out whatever is rotated meanwhile too.
     context.checkpoint_before_reading();
     let attempt = context.attempt();
@@ -290,6 +322,17 @@ pub(super) fn start_of_named<F: Format>(log: &Path, context: &StageContext) -> R
             .warn(format_args!("the last run read nothing and took no checkpoint, so this one starts after {newest}"));
     }
     rotated.iter().map(|member| Cursor::at_end(member, F::IS_TEXT)).collect::<Result<_>>().map(Some)
+}
+
+/// A log of which nothing had been read leaves no trace of where it was rotated to.
+fn warn_of_numbered_forms(log: &Log, folders: &Folders, context: &StageContext) -> Result {
+    folders.members(log, false)?;
+    let is_doubtful = |name: &str| log.rotation.is_usual() && is_numbered_form(name, log.name());
+    if let Some(name) = folders.other_names(log, is_doubtful).last() {
+        let log = log.path.display();
+        context.warn(format_args!("{name} is not read; if it was rotated out of {log}, say so with `rotated_from`"));
+    }
+    Ok(())
 }
 
 /// Whether the writer has moved on from `member` to a later file.

@@ -1,6 +1,6 @@
 //! Finds a followed file again by its number, after it has left its log.
 
-use super::logs::Stamp;
+use crate::files::stamp::Stamp;
 use crate::lock;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
