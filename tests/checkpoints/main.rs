@@ -1,5 +1,6 @@
 //! Checkpoints, recovery, upgrades and the simulator.
 
+mod equal_keys;
 mod files;
 mod golden;
 mod induced;
@@ -8,7 +9,10 @@ mod launcher;
 #[cfg(unix)]
 mod processes;
 mod recovery;
+mod round_trips;
+mod savepoints;
 mod simulated;
 mod storage;
 mod support;
+mod takeover;
 mod upgrades;

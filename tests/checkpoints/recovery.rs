@@ -183,6 +183,10 @@ fn the_checkpoint_shrinks_back_once_one_use_keys_have_expired() {
             .window_join(input.key_by(|r| r.0), tumbling(millis(60)))
             .inner(|_, _| ())
             .sink(sink.clone());
+        let (even, odd) = (input.key_by(|r| r.0 * 2), input.key_by(|r| r.0 * 2 + 1));
+        even.interval_join(odd, Span::ZERO..=millis(60)).left_outer(|_, _| ()).sink(sink.clone());
+        even.interval_join(odd, Span::ZERO..=millis(60)).right_outer(|_, _| ()).sink(sink.clone());
+        even.interval_join(odd, Span::ZERO..=millis(60)).full_outer(|_, _| ()).sink(sink.clone());
     });
     sink.allow(u64::MAX);
     rig.config().retained = 1;
@@ -195,7 +199,7 @@ fn the_checkpoint_shrinks_back_once_one_use_keys_have_expired() {
     let one_key = stored_after(Vec::new());
     assert!(stored_after((1..KEYS).map(|key| (key, 0)).collect()) > 100 * one_key);
     assert!(stored_after(vec![(0, 1000)]) < one_key + 100);
-    assert_eq!(run.stats().iter().map(|stats| stats.keys).sum::<u64>(), 5);
+    assert_eq!(run.stats().iter().map(|stats| stats.keys).sum::<u64>(), 11);
 }
 
 #[test]

@@ -34,6 +34,16 @@ struct Visit {
     details: BTreeMap<String, Value>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+struct Price {
+    #[serde(deserialize_with = "euros_to_cents")]
+    cents: u64,
+}
+
+fn euros_to_cents<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    Ok(u64::deserialize(deserializer)? * 100)
+}
+
 fn visit(time: i64) -> Visit {
     let user = fastrand::Rng::with_seed(time as u64).u64(0..500);
     Visit { time, user, details: [("page".into(), json!(user % 7))].into() }
@@ -177,6 +187,18 @@ pub fn named(name: &str, folder: &Path) -> Job {
         "components" => components(output, gate),
         "shared_file" => shared_file(&folder.join("input.csv"), output),
         "routes" => routes(output),
+        "watched" => stream!({
+            let input = files::jsonl::<i64>(folder.join("input")).watch_every(millis(5));
+            source(input.watermarks(|time| *time, monotonous()))
+                .key_by(|_| 0u8)
+                .window(tumbling(millis(100)))
+                .aggregate(count())
+                .map(|result| result.value)
+                .sink(files::jsonl_dir(output));
+        }),
+        "prices" => stream!({
+            source(iter((0..100).map(|_| Price { cents: 150 }))).rebalance().sink(for_each(drop));
+        }),
         "aligned" => aligned(output, gate),
         "stalled" => stream!({
             source(numbers()).map(|n| (n, "x".repeat(4000))).key_by(|pair| pair.0).sink(Stalled(output.clone()));

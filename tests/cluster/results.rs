@@ -102,3 +102,28 @@ fn processes_that_do_not_share_the_checkpoint_folder_are_refused() {
     all_end([0, 1].map(|index| site.member(&hosts, index, &flags(index))), 1, "must share the checkpoint folder");
     assert!(site.rows().is_empty());
 }
+
+#[test]
+fn files_that_one_process_has_found_hold_time_back_in_all_also_after_their_folder_has_moved() {
+    let site = Site::new("watched");
+    std::fs::create_dir(site.path("input")).unwrap();
+    for (day, workers) in [(0, &[1, 2, 1][..]), (1, &[2, 2])] {
+        let mut processes = site.start(workers, &site.checkpointing());
+        site.await_checkpoints(&mut processes[0], 2);
+        std::fs::create_dir(site.path("staged")).unwrap();
+        for hour in day * 24..(day + 1) * 24 {
+            let times = String::from_iter((hour * 100..(hour + 1) * 100).map(|time| format!("{time}\n")));
+            std::fs::write(site.path(&format!("staged/{hour}")), times).unwrap();
+        }
+        std::fs::rename(site.path("staged"), site.path("input/new")).unwrap();
+        until("the windows", || site.rows().len() >= (day + 1) * 24 - 1);
+        drop(processes);
+        std::fs::rename(site.path("input/new"), site.path(&format!("input/{day}"))).unwrap();
+    }
+    assert_eq!(site.rows(), ["100"; 47]);
+}
+
+#[test]
+fn a_record_that_would_arrive_changed_is_refused() {
+    all_end(Site::new("prices").start(&[1, 1], ""), 1, "150 reads back as 15000");
+}

@@ -68,3 +68,36 @@ fn compressed_csv_on_standard_input_is_printed_with_one_header() {
     printed.sort_by_key(|line| (line.len(), *line));
     assert!(printed.into_iter().eq(rows(',', '.').lines()));
 }
+
+#[cfg(unix)]
+#[test]
+fn what_a_stopped_job_has_taken_from_standard_input_counts_and_the_rest_is_whole() {
+    const LINES: usize = 200_000;
+    if let Some(ending) = std::env::var_os("CONSOLE_TEST_ENDING") {
+        let (folder, out) = (tempfile::tempdir().unwrap(), Collected::new());
+        let job = stream!({
+            source(files::jsonl::<usize>("-")).rebalance().sink(collect(&out));
+        });
+        let mut options = workers(2).with_checkpoint_dir(folder.path());
+        options.max_rate = Some(100_000);
+        let running = job.spawn(&options);
+        crate::eventually(|| out.len() > 100);
+        if ending == "drain" { running.drain() } else { running.stop() }
+        running.wait().unwrap();
+        let mut numbers = out.take_sorted();
+        let rest = std::io::stdin().lines().map(|line| line.unwrap().parse::<usize>().unwrap());
+        assert!(numbers.len() < LINES);
+        numbers.extend(rest);
+        assert!(numbers.into_iter().eq(0..LINES));
+        return;
+    }
+    for ending in ["stop", "drain"] {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", std::thread::current().name().unwrap()]).env("CONSOLE_TEST_ENDING", ending);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let lines = String::from_iter((0..LINES).map(|n| format!("{n}\n")));
+        let written = child.stdin.take().unwrap().write_all(lines.as_bytes());
+        let said = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+        assert!(written.is_ok() && said.contains("1 passed"), "{said}");
+    }
+}

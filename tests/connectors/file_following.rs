@@ -5,10 +5,11 @@ use millstream::prelude::*;
 use millstream::runtime::checkpoint::{Fault, MemoryStorage, Operation};
 use millstream_runtime::host::SteppedJob;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, UNIX_EPOCH};
 use tempfile::TempDir;
 
 pub fn append(path: &Path, text: &str) {
@@ -173,7 +174,7 @@ fn a_half_read_file_that_is_deleted_while_the_job_is_down_is_an_error_unless_gap
     assert!((1..100).contains(&logs.out.take().len()));
     fs::remove_file(logs.path("app.log")).unwrap();
     append(&logs.path("app.log"), "new\n");
-    let error = logs.start(2).settle().unwrap_err();
+    let error = SteppedJob::new(logs.job.pipeline().unwrap(), &logs.rig.settings).err().unwrap();
     assert!(
         error.to_string().contains("app.log was deleted, cut or replaced after line") && !error.is_transient(),
         "{error}"
@@ -330,4 +331,122 @@ fn a_log_that_has_long_been_quiet_is_read_on_when_it_grows_or_is_rotated() {
     fs::rename(&log, logs.path("app.log.1")).unwrap();
     append(&log, "4\n");
     assert_eq!(news_and_silence(), "3 4");
+}
+
+/// Gives a file a time of its own, since the file system's clock is slower than the test.
+fn date(path: &Path, seconds: u64) {
+    let time = UNIX_EPOCH + Duration::from_secs(seconds);
+    File::options().append(true).open(path).and_then(|file| file.set_modified(time)).unwrap();
+}
+
+#[test]
+fn a_log_that_is_rotated_twice_to_names_of_any_style_gives_each_line_once() {
+    for style in ["app-2025-03-01-#.log", "app.#.log", "app_2025030#.log.gz", "app.log.bak#", "old-app-#"] {
+        for is_down in [false, true] {
+            let name = |number: u64| style.replace('#', &number.to_string());
+            let mut logs = Logs::new("app.log", &[("app.log", "a\n"), (&name(1), "old\n"), ("app-eu.log", "a\nx\n")]);
+            date(&logs.path(&name(1)), 1);
+            let mut run = logs.start(2);
+            assert_eq!(logs.news(&mut run), "a");
+            let mut running = Some(run);
+            running.take_if(|_| is_down).into_iter().for_each(stop);
+            append(&logs.path("app.log"), "b\n");
+            for (number, next) in [(2, "c\n"), (3, "d\n")] {
+                let (live, rotated) = (logs.path("app.log"), logs.path(&name(number)));
+                match style.ends_with(".gz") {
+                    true => fs::write(rotated, gzip(&fs::read(&live).unwrap())).and_then(|()| fs::remove_file(&live)),
+                    false => fs::rename(&live, rotated),
+                }
+                .unwrap();
+                append(&live, next);
+            }
+            let mut run = running.unwrap_or_else(|| logs.start(3));
+            assert_eq!(logs.news(&mut run), "b c d", "{style} {is_down}");
+            stop(run);
+            fs::remove_file(logs.path(&name(2))).unwrap();
+            append(&logs.path("app.log"), "e\n");
+            let mut run = logs.start(1);
+            assert_eq!(logs.news(&mut run), "e", "{style} {is_down}");
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_renamed_within_a_followed_folder_while_the_job_is_down_is_read_on() {
+    let mut logs = Logs::new("", &[("app.log", "a\n")]);
+    let mut run = logs.start(2);
+    assert_eq!(logs.news(&mut run), "a");
+    stop(run);
+    append(&logs.path("app.log"), "b\n");
+    fs::rename(logs.path("app.log"), logs.path("app-2025-03-01-1.log")).unwrap();
+    append(&logs.path("app.log"), "c\n");
+    let mut run = logs.start(3);
+    logs.rig.tick(&mut run).unwrap();
+    assert_eq!(logs.out.take_sorted(), ["b", "c"]);
+}
+
+#[test]
+fn a_rotation_that_has_left_no_trace_is_reported_and_a_rule_settles_it() {
+    let mut logs = Logs::new("app.log", &[("app.log", "")]);
+    let mut run = logs.start(1);
+    logs.news(&mut run);
+    stop(run);
+    append(&logs.path("app.log"), "a\n");
+    fs::rename(logs.path("app.log"), logs.path("app-1.log")).unwrap();
+    append(&logs.path("app.log"), "b\n");
+    let mut run = logs.start(1);
+    assert_eq!(logs.news(&mut run), "b");
+    assert!(logs.rig.said().contains("app-1.log is not read; if it was rotated out of"));
+    stop(run);
+    let input = files::lines(logs.path("app.log")).follow();
+    logs.job = stream!({
+        source(input.rotated_from(|name| name.starts_with("app-").then(|| "app.log".into())))
+            .uid("logs")
+            .sink(collect(&logs.out));
+    });
+    let mut run = logs.start(1);
+    assert_eq!(logs.news(&mut run), "a");
+}
+
+#[test]
+fn numbered_files_that_all_grow_are_reported_and_a_rule_settles_it() {
+    for (names, has_rule, expected) in [
+        (["worker.0", "worker.1"], false, "disk | hello| is full"),
+        (["worker.0", "worker.1"], true, "hello|disk is full"),
+        (["host-10.0.0.1", "host-10.0.0.2"], false, "hello|disk is full"),
+    ] {
+        let mut logs = Logs::new("", &[(names[0], "disk"), (names[1], "hello\n")]);
+        date(&logs.path(names[0]), 1);
+        let input = files::lines(logs.path("")).follow();
+        let input = if has_rule { input.rotated_from(|_| None) } else { input };
+        logs.job = stream!({
+            source(input).sink(collect(&logs.out));
+        });
+        let mut run = logs.start(1);
+        let first = logs.news(&mut run);
+        append(&logs.path(names[0]), " is full\n");
+        assert_eq!(format!("{first}|{}", logs.news(&mut run)), expected.replace(" | ", " "));
+        assert_eq!(logs.rig.said().contains("say so with `rotated_from`"), first != "hello");
+    }
+}
+
+#[test]
+fn a_writer_that_goes_on_at_its_old_offset_after_a_truncation_loses_nothing() {
+    let mut logs = Logs::new("app.log", &[("app.log", "one\ntwo\n")]);
+    let mut writer = File::options().write(true).open(logs.path("app.log")).unwrap();
+    writer.seek(std::io::SeekFrom::End(0)).unwrap();
+    let mut run = logs.start(1);
+    assert_eq!(logs.news(&mut run), "one two");
+    for (copy, line) in [("app.log-1", "three"), ("app.log-2", "four")] {
+        writeln!(writer, "before {line}").unwrap();
+        fs::copy(logs.path("app.log"), logs.path(copy)).and_then(|_| writer.set_len(0)).unwrap();
+        writeln!(writer, "{line}").unwrap();
+        assert_eq!(logs.news(&mut run), format!("before {line} {line}"));
+        stop(run);
+        run = logs.start(2);
+    }
+    assert_eq!(logs.news(&mut run), "");
+    fs::write(logs.path("zeros"), [0; 100]).unwrap();
+    let error = crate::support::read(files::lines(logs.path("zeros")), 1).unwrap_err();
+    assert!(error.to_string().contains("nothing but zero bytes"), "{error}");
 }

@@ -11,8 +11,11 @@ mod discovery;
 mod file_blocks;
 mod file_following;
 mod file_forms;
+mod file_identity;
 mod file_sink;
 mod file_sources;
+mod live_folders;
+mod load_first;
 mod many_splits;
 mod support;
 

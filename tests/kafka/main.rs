@@ -1,5 +1,6 @@
 //! The Kafka source and sink over real sockets. The protocol of exactly-once output is tested beside its code.
 
+mod released;
 #[path = "../services/mod.rs"]
 mod services;
 mod sink;

@@ -2,6 +2,7 @@
 
 mod connections;
 mod recovery;
+mod released;
 mod rows;
 #[path = "../services/mod.rs"]
 mod services;
