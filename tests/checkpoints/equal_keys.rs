@@ -47,7 +47,13 @@ fn nan(payload: u64) -> f64 {
 
 fn counting(tape: &Tape<f64>, out: &Collected<u64>) -> Job {
     stream!({
-        source(tape.clone()).uid("in").key_by(|x| Float(*x)).fold(0, |n, _| *n += 1).uid("n").map(|(_, n)| n).sink(collect(out));
+        source(tape.clone())
+            .uid("in")
+            .key_by(|x| Float(*x))
+            .fold(0, |n, _| *n += 1)
+            .uid("n")
+            .map(|(_, n)| n)
+            .sink(collect(out));
     })
 }
 
@@ -79,7 +85,10 @@ fn other_such_keys_are_one_key_or_are_refused() {
     for options in all_ways() {
         let out = Collected::new();
         let job = stream!({
-            source(iter(["Oslo", "OSLO", "oslo"].map(String::from))).key_by(|city| Caseless(city.clone())).dedup().sink(collect(&out));
+            source(iter(["Oslo", "OSLO", "oslo"].map(String::from)))
+                .key_by(|city| Caseless(city.clone()))
+                .dedup()
+                .sink(collect(&out));
         });
         match job.run(&options) {
             Ok(_) => assert_eq!((out.len(), options.batch), (1, false)),

@@ -198,7 +198,7 @@ fn the_checkpoint_shrinks_back_once_one_use_keys_have_expired() {
     };
     let one_key = stored_after(Vec::new());
     assert!(stored_after((1..KEYS).map(|key| (key, 0)).collect()) > 100 * one_key);
-    assert!(stored_after(vec![(0, 1000)]) < one_key + 100);
+    assert!(stored_after(vec![(0, 1000)]) < one_key + one_key / 10);
     assert_eq!(run.stats().iter().map(|stats| stats.keys).sum::<u64>(), 11);
 }
 

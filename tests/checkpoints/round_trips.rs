@@ -34,7 +34,11 @@ fn saving<S: Data + Clone + Default>(rig: &mut Rig, stops: bool, state_of: fn(u3
             .sink(for_each(drop));
     });
     let mut run = rig.start(&job, 2).unwrap();
-    if stops { run.control().stop() } else { run.request_checkpoint() }
+    if stops {
+        run.control().stop()
+    } else {
+        run.request_checkpoint()
+    }
     run.settle().map(|()| rig.take_log()).map_err(|error| error.to_string())
 }
 
@@ -68,6 +72,7 @@ fn a_field_that_is_never_written_is_reported_and_sets_and_aliases_are_not() {
         seen: HashSet<u32>,
         counts: HashMap<u32, f64>,
         #[serde(default, skip_serializing)]
+        #[allow(dead_code, reason = "it is never written")]
         secret: u8,
     }
     let profile = |key| Profile { seen: (0..key % 9).collect(), counts: [(1, f64::NAN), (2, -0.0)].into(), secret: 1 };

@@ -9,7 +9,6 @@ use millstream::simulator::Output;
 use millstream_runtime::checkpoint::Stored;
 use millstream_runtime::host::check_restore;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 fn copying(tape: &Tape<u32>, output: &Path) -> Job {
     stream!({
@@ -45,24 +44,25 @@ fn the_check_refuses_a_checkpoint_whose_uncommitted_parts_are_elsewhere_and_chan
     run.kill();
     let job = copying(&tape, new.path());
     let refusal = check_restore(job.pipeline().unwrap(), &rig.settings).unwrap().verdict().unwrap_err().to_string();
-    assert_has(&refusal, ".pending");
-    assert_has(rig.start(&job, 2).err().unwrap(), ".pending");
+    assert_has(&refusal, "holds output that may not be committed");
+    assert_has(rig.start(&job, 2).err().unwrap(), "holds output that may not be committed");
     assert_eq!(std::fs::read_dir(new.path()).unwrap().count(), 0);
 }
 
 #[test]
 fn a_savepoint_that_fills_the_disk_is_deleted_and_the_job_can_resume() {
-    static IS_FULL: AtomicBool = AtomicBool::new(true);
     let (mut rig, tape, output) = (Rig::new(), Tape::new(0..100), Output::default());
-    rig.use_storage(rig.storage.with_faults(|operation, name| {
-        (operation == Operation::Publish && name.contains("savepoint") && IS_FULL.load(Relaxed)).then_some(Fault::Refused)
-    }));
+    // Only a savepoint's manifest has the number 1, once the run has claimed the folder.
     let job = counter(&tape, &output);
+    rig.start(&job, 2).unwrap().kill();
+    let is_savepoint = |operation, name: &str| operation == Operation::Publish && name == "manifest-0000000001";
+    rig.use_storage(
+        rig.storage.with_faults(move |operation, name| is_savepoint(operation, name).then_some(Fault::Refused)),
+    );
     let mut run = rig.start(&job, 2).unwrap();
     run.control().stop();
     assert_has(run.settle().unwrap_err(), "can resume, but has no savepoint");
     assert!(!rig.storage.files().keys().any(|name| name.contains("savepoint")));
-    IS_FULL.store(false, Relaxed);
     tape.end();
     end(rig.start(&job, 1).unwrap());
     assert_eq!(output.committed().len(), 100);

@@ -8,7 +8,12 @@ use millstream::{ErrorKind, OnSignal};
 
 fn keeping<S: Data + Clone + Default>(tape: &Tape<u32>) -> Job {
     stream!({
-        source(tape.clone()).uid("in").key_by(|key| *key).map_with_state(S::default(), |_, _| ()).uid("state").sink(for_each(drop));
+        source(tape.clone())
+            .uid("in")
+            .key_by(|key| *key)
+            .map_with_state(S::default(), |_, _| ())
+            .uid("state")
+            .sink(for_each(drop));
     })
 }
 

@@ -70,7 +70,11 @@ fn every_send_that_succeeded_counts_after_a_stop_or_a_drain() {
         let running = job.spawn(&workers(parallelism).with_checkpoint_dir(folder.path()));
         (0..100_000).for_each(|n| sender.send(n).unwrap());
         let racing = std::thread::spawn(move || (0..).take_while(|&n| sender.send(n).is_ok()).count());
-        if drains { running.drain() } else { running.stop() }
+        if drains {
+            running.drain()
+        } else {
+            running.stop()
+        }
         running.wait().unwrap();
         assert_eq!(out.len(), 100_000 + racing.join().unwrap());
     }

@@ -82,7 +82,11 @@ fn what_a_stopped_job_has_taken_from_standard_input_counts_and_the_rest_is_whole
         options.max_rate = Some(100_000);
         let running = job.spawn(&options);
         crate::eventually(|| out.len() > 100);
-        if ending == "drain" { running.drain() } else { running.stop() }
+        if ending == "drain" {
+            running.drain()
+        } else {
+            running.stop()
+        }
         running.wait().unwrap();
         let mut numbers = out.take_sorted();
         let rest = std::io::stdin().lines().map(|line| line.unwrap().parse::<usize>().unwrap());

@@ -174,7 +174,7 @@ fn a_half_read_file_that_is_deleted_while_the_job_is_down_is_an_error_unless_gap
     assert!((1..100).contains(&logs.out.take().len()));
     fs::remove_file(logs.path("app.log")).unwrap();
     append(&logs.path("app.log"), "new\n");
-    let error = SteppedJob::new(logs.job.pipeline().unwrap(), &logs.rig.settings).err().unwrap();
+    let error = logs.rig.try_start(&logs.job, 2).err().unwrap();
     assert!(
         error.to_string().contains("app.log was deleted, cut or replaced after line") && !error.is_transient(),
         "{error}"
@@ -411,7 +411,7 @@ fn a_rotation_that_has_left_no_trace_is_reported_and_a_rule_settles_it() {
 #[test]
 fn numbered_files_that_all_grow_are_reported_and_a_rule_settles_it() {
     for (names, has_rule, expected) in [
-        (["worker.0", "worker.1"], false, "disk | hello| is full"),
+        (["worker.0", "worker.1"], false, "disk hello| is full"),
         (["worker.0", "worker.1"], true, "hello|disk is full"),
         (["host-10.0.0.1", "host-10.0.0.2"], false, "hello|disk is full"),
     ] {
@@ -425,7 +425,7 @@ fn numbered_files_that_all_grow_are_reported_and_a_rule_settles_it() {
         let mut run = logs.start(1);
         let first = logs.news(&mut run);
         append(&logs.path(names[0]), " is full\n");
-        assert_eq!(format!("{first}|{}", logs.news(&mut run)), expected.replace(" | ", " "));
+        assert_eq!(format!("{first}|{}", logs.news(&mut run)), expected);
         assert_eq!(logs.rig.said().contains("say so with `rotated_from`"), first != "hello");
     }
 }

@@ -121,7 +121,7 @@ fn a_half_read_file_that_has_gone_is_refused_by_the_check_as_by_the_start() {
         fs::rename(site.path("in/a"), site.path("away")).unwrap();
         let refusal = site.refusal("in", mode).unwrap();
         assert_eq!(refusal.matches("in/a").count(), 1, "{refusal}");
-        let error = SteppedJob::new(job.pipeline().unwrap(), &site.rig.settings).err().unwrap();
+        let error = site.rig.try_start(&job, 2).err().unwrap();
         assert!(error.to_string().contains("in/a") && !error.is_transient(), "{error}");
         fs::rename(site.path("away"), site.path("in/b")).unwrap();
         let mut run = site.rig.start(&job, 2);

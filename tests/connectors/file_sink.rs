@@ -64,8 +64,11 @@ fn a_part_is_hidden_until_its_time_is_up_and_is_dropped_if_the_job_is_cancelled(
     sender.send(1).unwrap();
     eventually(|| names(folder).len() == 1);
     assert!(names(folder)[0].starts_with('.'));
-    clock.advance(hours(1));
-    eventually(|| parts(folder) == [[1]]);
+    // The part's time starts with its record, which may not have arrived yet.
+    eventually(|| {
+        clock.advance(hours(1));
+        parts(folder) == [[1]]
+    });
 
     sender.send(2).unwrap();
     let hidden = folder.join(&names(folder)[0]);

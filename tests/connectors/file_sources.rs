@@ -132,7 +132,7 @@ fn a_half_read_file_may_grow_but_not_change_or_go() {
         assert!((2..1000).contains(&out.len()));
         let file = folder.path().join("a");
         content.map_or_else(|| fs::remove_file(&file), |content| fs::write(&file, content)).unwrap();
-        let result = rig.start(&job, 1).settle();
+        let result = rig.try_start(&job, 1).and_then(|mut run| run.settle());
         match expected {
             Some(expected) => assert!(result.unwrap_err().to_string().contains(expected)),
             None => assert_eq!((result.is_ok(), out.take()), (true, Vec::from_iter(0..=1000))),

@@ -23,11 +23,17 @@ fn move_in(folder: &Path) {
 
 fn hourly_counts(folder: &Path, follows: bool, read: &Collected<i64>, counts: &Collected<u64>) -> Job {
     let input = files::jsonl::<i64>(folder);
-    let input = if follows { input.follow().poll_every(millis(5)).boxed() } else { input.watch_every(millis(5)).boxed() };
+    let input =
+        if follows { input.follow().poll_every(millis(5)).boxed() } else { input.watch_every(millis(5)).boxed() };
     stream!({
         let times = source(input.watermarks(|time| *time, out_of_order(minutes(10))));
         times.sink(collect(read));
-        times.key_by(|time| time % 7).window(tumbling(hours(1))).aggregate(count()).map(|r| r.value).sink(collect(counts));
+        times
+            .key_by(|time| time % 7)
+            .window(tumbling(hours(1)))
+            .aggregate(count())
+            .map(|r| r.value)
+            .sink(collect(counts));
     })
 }
 

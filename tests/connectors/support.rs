@@ -82,8 +82,12 @@ pub fn stepped(batch_records: usize) -> Rig {
 
 impl Rig {
     pub fn start(&mut self, job: &Job, parallelism: usize) -> SteppedJob {
+        self.try_start(job, parallelism).unwrap()
+    }
+
+    pub fn try_start(&mut self, job: &Job, parallelism: usize) -> Result<SteppedJob, JobError> {
         self.settings.parallelism = parallelism;
-        SteppedJob::new(job.pipeline().unwrap(), &self.settings).unwrap()
+        SteppedJob::new(job.pipeline()?, &self.settings)
     }
 
     /// Stops the job with a savepoint after some steps, unless it has ended by then.

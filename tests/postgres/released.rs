@@ -1,8 +1,8 @@
 //! What release 0.1 left when it had stopped after ten numbers: `release-0.1/savepoint`, which holds them as a batch,
 //! and `database.sql`, which has their rows and the markers.
 
-use crate::services::postgres::Postgres;
 use crate::services::checkpointing;
+use crate::services::postgres::Postgres;
 use crate::{Number, assert_each_once};
 use millstream::connectors::postgres;
 use millstream::prelude::*;
