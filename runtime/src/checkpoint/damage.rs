@@ -7,7 +7,7 @@ use crate::{BoxError, Permanent};
 
 /// Checkpoints share files, so the one before a damaged checkpoint is often damaged too.
 pub(super) fn with_way_out(error: BoxError, file: KeyFileName, storage: &dyn Storage) -> BoxError {
-    if !error.downcast_ref::<Permanent>().is_some_and(|damage| !damage.0.is::<Unavailable>()) {
+    if error.downcast_ref::<Permanent>().is_none_or(|damage| damage.0.is::<Unavailable>()) {
         return error;
     }
     let is_sound = |manifest: &Manifest| {

@@ -111,7 +111,7 @@ mod tests {
         file.write_all(&Vec::from_iter((0..100_000u32).flat_map(u32::to_le_bytes))).unwrap();
         let content = |length| Content::of(&file, length).unwrap();
         let digests = [65_536, 400_000, 400_001].map(|length| content(length).map(|content| content.digest));
-        assert_eq!(digests, [Some(0), Some(0), None]);
+        assert_eq!(digests, [Some(12_162_467_394_319_753_201), Some(8_489_538_866_490_438_950), None]);
         let version = Version::parse("1.2.3.4.a.6.7.8").unwrap();
         assert_eq!((version.content.length, version.start, version.end), (10, 7, Some(8)));
         assert_eq!(version.tag(), "1.2.3.4.a.6.7.8");
