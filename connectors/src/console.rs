@@ -88,6 +88,7 @@ impl<T, E: Encoder<T>> Sink<T> for Console<E> {
             spare: Some(Vec::new()),
             blocks,
             printed,
+            context: context.clone(),
         })
     }
 }
@@ -102,6 +103,7 @@ pub struct ConsoleWriter<E> {
     spare: Option<Vec<u8>>,
     blocks: Sender<Vec<u8>>,
     printed: Receiver<io::Result<Vec<u8>>>,
+    context: StageContext,
 }
 
 impl<E> ConsoleWriter<E> {
@@ -137,6 +139,9 @@ impl<T, E: Encoder<T>> SinkWriter<T> for ConsoleWriter<E> {
             }
         }
         formats::append(&mut self.encoder, &record, false, &mut self.lines)?;
+        if let Some(warning) = self.encoder.take_warning() {
+            warning.give(self.name, &self.context);
+        }
         if self.lines.len() >= BLOCK_BYTES { self.hand_over() } else { Ok(()) }
     }
 

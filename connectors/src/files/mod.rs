@@ -4,6 +4,8 @@ mod block_index;
 mod blocks;
 mod doubts;
 mod follow;
+#[cfg(feature = "compression")]
+mod gzip;
 mod identity;
 mod input;
 mod namesakes;

@@ -12,13 +12,21 @@ impl<F: Format> Files<F> {
 
     /// Refuses text that is neither UTF-8 nor UTF-16, where it would be taken for Windows-1252.
     pub fn unicode_only(mut self) -> Self {
-        self.reading.charset = Some(Charset::Utf8);
+        self.reading.charset = Ok(Some(Charset::Utf8));
         self
     }
 
     /// Reads text as Windows-1252 even where it could be UTF-8.
     pub fn windows_1252(mut self) -> Self {
-        self.reading.charset = Some(Charset::Windows1252);
+        self.reading.charset = Ok(Some(Charset::Windows1252));
+        self
+    }
+
+    /// Reads text in the encoding that has this label in the WHATWG Encoding Standard, such as `windows-1251`,
+    /// `iso-8859-2` or `shift_jis`.
+    #[cfg(feature = "encodings")]
+    pub fn encoding(mut self, label: &str) -> Self {
+        self.reading.charset = Charset::named(label).map(Some);
         self
     }
 }
@@ -43,5 +51,7 @@ impl<T: serde::de::DeserializeOwned + 'static> Files<Json<T>> {
 
 impl<T: serde::de::DeserializeOwned + 'static> Files<Csv<T>> {
     format_options!(Csv: delimiter(delimiter: u8), decimal_comma(), decimal_point(), skip_lines(count: usize), no_header());
+    format_options!(Csv: no_quoting(), doubled_quotes(), backslash_escapes(), comment(mark: u8), keep_empty_rows());
+    format_options!(Csv: missing(words: impl IntoIterator<Item: Into<String>>), ignore_other_columns());
     format_options!(Csv: columns(names: impl IntoIterator<Item: Into<String>>));
 }

@@ -7,14 +7,13 @@ use super::transport::{Counted, Packing, PlainFile, Transport};
 use crate::formats::{Format, Layout};
 use crate::permanent;
 use millstream_runtime::source::Read;
-use millstream_runtime::{BoxError, Permanent, Result};
+use millstream_runtime::{BoxError, Permanent, Result, StageContext};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::task::Waker;
 
 /// A packed file is opened again by unpacking it from its start, which is quick only so far.
 const CHEAP_TO_UNPACK: u64 = 256 << 10;
@@ -92,7 +91,7 @@ pub struct FileReader<F> {
     is_locating: bool,
     /// The lines before that record, from which `records` counts. They are counted only when an error needs them.
     lines_before: Option<u64>,
-    waker: Waker,
+    context: StageContext,
 }
 
 impl<F: Format> FileReader<F> {
@@ -101,7 +100,7 @@ impl<F: Format> FileReader<F> {
         block: Option<Block>,
         reading: &Reading<F>,
         mark: Option<Mark>,
-        waker: &Waker,
+        context: &StageContext,
     ) -> Result<Self> {
         let offsets = Offsets::default();
         let mut records = open_records(path, file, reading, &offsets)?;
@@ -110,8 +109,8 @@ impl<F: Format> FileReader<F> {
         {
             return Err(permanent(cut_or_replaced(path.display(), mark)));
         }
-        let (path, waker) = (path.to_owned(), waker.clone());
-        let mut reader = FileReader { path, records, offsets, block, is_locating: false, lines_before: Some(0), waker };
+        let (path, context) = (path.to_owned(), context.clone());
+        let mut reader = FileReader { path, records, offsets, block, is_locating: false, lines_before: Some(0), context };
         if reader.enter_block() {
             (reader.is_locating, reader.lines_before) = (mark.is_none(), None);
         }
@@ -168,14 +167,19 @@ impl<F: Format> FileReader<F> {
 
     pub fn read_generally(&mut self) -> Result<Read<F::Record>> {
         if !self.is_locating || self.locate()? {
-            match self.records.next_generally() {
+            let next = self.records.next_generally();
+            if !self.records.warnings.is_empty() {
+                let lines_before = self.lines_before()?;
+                self.records.give_warnings(self.path.display(), lines_before, &self.context);
+            }
+            match next {
                 Ok(Next::Record(record)) => return Ok(Read::Record(record)),
                 Ok(Next::End) => return Ok(Read::End),
                 Ok(Next::Busy | Next::Pending) => {}
                 Err(fault) => return Err(self.located(*fault)),
             }
         }
-        self.waker.wake_by_ref();
+        self.context.waker().wake_by_ref();
         Ok(Read::Pending)
     }
 
@@ -196,6 +200,8 @@ impl<F: Format> FileReader<F> {
             self.records.until = until;
         }
         (self.is_locating, self.records.input.lines) = (false, 0);
+        // The rows on the way belong to other blocks, whose readers warn of them.
+        self.records.warnings.clear();
         Ok(true)
     }
 
@@ -267,14 +273,16 @@ impl<F: Format> FileReader<F> {
 
     #[cold]
     fn located(&mut self, fault: Fault) -> BoxError {
+        self.lines_before().map_or_else(|error| error, |lines| fault.in_file(self.path.display(), lines))
+    }
+
+    fn lines_before(&mut self) -> Result<u64> {
         if let (None, Some(block)) = (self.lines_before, &self.block) {
             let input = &self.records.input;
-            match block.index.lines_before(&self.path, input.offset) {
-                Ok(lines) => self.lines_before = Some(lines.saturating_sub(input.lines)),
-                Err(error) => return super::cannot("read", &self.path)(error),
-            }
+            let lines = block.index.lines_before(&self.path, input.offset).map_err(super::cannot("read", &self.path))?;
+            self.lines_before = Some(lines.saturating_sub(input.lines));
         }
-        fault.in_file(self.path.display(), self.lines_before.unwrap_or(0))
+        Ok(self.lines_before.unwrap_or(0))
     }
 
     pub fn mark(&self) -> Option<Mark> {

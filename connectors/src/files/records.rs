@@ -2,9 +2,9 @@
 
 use super::input::{BLOCK_BYTES, Filled, Input, Mark};
 use super::transport::Transport;
-use crate::formats::{BYTE_ORDER_MARK, Charset, Content, Extent, Format, Frame, Layout, MAX_RECORD_BYTES, count_lines};
+use crate::formats::{BYTE_ORDER_MARK, Charset, Content, Extent, Format, Frame, Layout, MAX_RECORD_BYTES, Warning, count_lines};
 use crate::permanent;
-use millstream_runtime::BoxError;
+use millstream_runtime::{BoxError, StageContext};
 use millstream_runtime::source::{BadRecord, RecordPlace};
 use std::io;
 
@@ -18,12 +18,13 @@ const MOST_SKIPPED_AT_ONCE: u64 = 8 << 20;
 pub struct Reading<F> {
     pub format: F,
     pub max_record_bytes: usize,
-    pub charset: Option<Charset>,
+    /// None if each file is to show it. The error is for an encoding that cannot be read.
+    pub charset: Result<Option<Charset>, String>,
 }
 
 impl<F> Reading<F> {
     pub fn new(format: F) -> Self {
-        Reading { format, max_record_bytes: MAX_RECORD_BYTES, charset: None }
+        Reading { format, max_record_bytes: MAX_RECORD_BYTES, charset: Ok(None) }
     }
 }
 
@@ -86,7 +87,9 @@ pub struct Records<F> {
     limit: usize,
     /// Empty until the header has been read.
     charset: Option<Charset>,
-    stated_charset: Option<Charset>,
+    stated_charset: Result<Option<Charset>, String>,
+    /// Those that have not been given yet, with their lines. A format has a bounded number.
+    pub warnings: Vec<(u64, Warning)>,
     pub input: Input,
     /// A record that starts at this offset or later is another reader's.
     pub until: u64,
@@ -95,7 +98,7 @@ pub struct Records<F> {
 impl<F: Format> Records<F> {
     pub fn new(reading: &Reading<F>, transport: Box<dyn Transport>) -> Self {
         let Reading { format, max_record_bytes: limit, charset: stated_charset } = reading.clone();
-        Records { format, limit, charset: None, stated_charset, input: Input::new(transport), until: u64::MAX }
+        Records { format, limit, charset: None, stated_charset, warnings: Vec::new(), input: Input::new(transport), until: u64::MAX }
     }
 
     pub fn layout(&self) -> Layout {
@@ -106,6 +109,7 @@ impl<F: Format> Records<F> {
     pub fn read_header(&mut self) -> Result<bool, Box<Fault>> {
         let mut wanted = BLOCK_BYTES;
         while self.charset.is_none() {
+            let stated_charset = self.stated_charset.clone().map_err(|cause| Fault::Stream { line: 1, cause })?;
             let filled = self.input.fill(wanted)?;
             let (unread, is_whole) = (self.input.unread(), self.input.has_ended);
             let mark = if F::IS_TEXT && unread.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
@@ -114,7 +118,7 @@ impl<F: Format> Records<F> {
             let (start, is_whole) = (&unread[..unread.len().min(wanted)], is_whole && unread.len() <= wanted);
             let finished = memchr::memrchr2(b'\n', b'\r', start).map_or(0, |last| last + 1);
             let start = if is_whole || is_full { start } else { &start[..finished] };
-            let charset = self.stated_charset.unwrap_or_else(|| Charset::of_file(start));
+            let charset = stated_charset.unwrap_or_else(|| Charset::of_file(start));
             let start = start.get(mark..).unwrap_or_default();
             let refusal =
                 |offset: usize, cause| Box::new(Fault::Stream { line: count_lines(&start[..offset]) + 1, cause });
@@ -213,7 +217,9 @@ impl<F: Format> Records<F> {
             match frame {
                 Frame::Record(extent) if extent.content <= self.limit && extent.length > 0 => {
                     let bytes = &self.input.unread()[..extent.content];
-                    return match decode(&mut self.format, Content { bytes, charset }) {
+                    let record = decode(&mut self.format, Content { bytes, charset });
+                    self.collect_warnings();
+                    return match record {
                         Ok(record) => {
                             self.input.advance(extent.length, extent.lines);
                             Ok(Next::Record(record))
@@ -222,11 +228,29 @@ impl<F: Format> Records<F> {
                     };
                 }
                 other => {
+                    if let Frame::Skip(extent) = other {
+                        self.format.note_skipped(Content { bytes: &self.input.unread()[..extent.content], charset });
+                        self.collect_warnings();
+                    }
                     if !self.pass(other)? {
                         return Ok(Next::Pending);
                     }
                 }
             }
+        }
+    }
+
+    #[inline]
+    fn collect_warnings(&mut self) {
+        while let Some(warning) = self.format.take_warning() {
+            self.warnings.push((self.input.lines + 1, warning));
+        }
+    }
+
+    #[inline]
+    pub fn give_warnings(&mut self, file: impl std::fmt::Display, lines_before: u64, context: &StageContext) {
+        for (line, warning) in self.warnings.drain(..) {
+            warning.give(format_args!("{file}:{}", lines_before + line), context);
         }
     }
 

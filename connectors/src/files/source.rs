@@ -253,7 +253,7 @@ impl<F: Format> Source for Files<F> {
         let grown_from = grown_from.filter(|_| position.is_none());
         let is_cut =
             grown_from.map_or(Ok(false), |from| is_within_line(&file, from)).map_err(super::cannot("read", &path))?;
-        let reader = FileReader::open((&path, file), block, &self.reading, mark, context.waker())?;
+        let reader = FileReader::open((&path, file), block, &self.reading, mark, context)?;
         if let Some(from) = grown_from.filter(|_| is_cut || !reader.can_be_cut()) {
             let risk = match reader.can_be_cut() {
                 true => "which was within a line, so that line may have been read cut short",

@@ -166,6 +166,7 @@ impl<F: Format> SplitReader for PipeReader<F> {
 
     fn read(&mut self) -> Result<Read<F::Record>> {
         let next = self.records.next();
+        self.records.give_warnings(&self.name, 0, &self.context);
         self.is_dry = matches!(next, Ok(Next::Pending));
         match next.map_err(|fault| *fault) {
             Ok(Next::Record(record)) => return Ok(Read::Record(record)),

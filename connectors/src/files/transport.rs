@@ -22,6 +22,10 @@ impl Transport for Box<dyn Read + Send> {}
 /// A read that reaches the end of a block takes so many bytes more, which most often finish its last record.
 const READ_PAST_BYTES: u64 = 2048;
 
+/// The most that `zstd --long` writes. A frame takes only as much memory as its own window.
+#[cfg(feature = "compression")]
+const ZSTD_WINDOW_LOG: u32 = if usize::BITS < 64 { 30 } else { 31 };
+
 /// A file that is neither compressed nor UTF-16.
 pub struct PlainFile {
     file: File,
@@ -129,8 +133,12 @@ impl Packing {
             Packing::Gzip | Packing::Zstd => {
                 let unpacked: Box<dyn Read + Send> = match self {
                     _ if depth > 2 => return refusal("it is compressed over and over"),
-                    Packing::Gzip => Box::new(Explained(flate2::read::MultiGzDecoder::new(stored), "gzip")),
-                    _ => Box::new(Explained(zstd::Decoder::new(stored)?, "zstd")),
+                    Packing::Gzip => Box::new(Explained(super::gzip::Members::new(stored), "gzip")),
+                    _ => {
+                        let mut decoder = zstd::Decoder::new(stored)?;
+                        decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+                        Box::new(Explained(decoder, "zstd"))
+                    }
                 };
                 let (packing, unpacked) = peek(unpacked, is_text)?;
                 packing.unpack_within(Box::new(unpacked), is_text, depth + 1)

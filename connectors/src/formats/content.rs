@@ -14,10 +14,24 @@ pub(crate) enum Charset {
     Either,
     /// Every record is Windows-1252.
     Windows1252,
+    /// Every record is in this encoding, in which the line endings and the quote are those of ASCII.
+    #[cfg(feature = "encodings")]
+    Named(&'static encoding_rs::Encoding),
 }
 
 #[cfg(feature = "files")]
 impl Charset {
+    #[cfg(feature = "encodings")]
+    pub fn named(label: &str) -> Result<Charset, String> {
+        match encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()) {
+            Some(encoding) if encoding == encoding_rs::UTF_8 => Ok(Charset::Utf8),
+            Some(encoding) if encoding.is_ascii_compatible() => Ok(Charset::Named(encoding)),
+            Some(encoding) if encoding == encoding_rs::ISO_2022_JP => Err("ISO-2022-JP cannot be read; convert it to UTF-8".into()),
+            Some(_) => Err("UTF-16 cannot be named as the encoding; a file in it is read with no option".into()),
+            None => Err(format!("the encoding {label:?} is not known; use a label such as `windows-1251` or `shift_jis`")),
+        }
+    }
+
     /// A file that has shown itself to be UTF-8 is damaged where it is not.
     pub fn of_file(start: &[u8]) -> Charset {
         let (wide, invalid) = wide_and_invalid(start);
@@ -56,13 +70,13 @@ impl<'a> Content<'a> {
         Content { bytes: &self.bytes[range], ..self }
     }
 
-    /// The text, without a byte-order mark. It is borrowed unless a file is in Windows-1252.
+    /// The text, without a byte-order mark. It is borrowed unless it is in another encoding than UTF-8.
     #[inline]
     pub fn text(self) -> Result<Cow<'a, str>, String> {
         // Files that have been concatenated keep their marks.
         let bytes = self.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.bytes);
         match str::from_utf8(bytes) {
-            Ok(text) if self.charset != Charset::Windows1252 => Ok(Cow::Borrowed(text)),
+            Ok(text) if matches!(self.charset, Charset::Utf8 | Charset::Either) => Ok(Cow::Borrowed(text)),
             other => legacy_text(bytes, self.charset, other.map_or_else(|error| error.valid_up_to(), str::len)),
         }
     }
@@ -77,6 +91,11 @@ fn legacy_text(bytes: &[u8], charset: Charset, valid: usize) -> Result<Cow<'_, s
             wide < invalid
         }
         Charset::Windows1252 => true,
+        #[cfg(feature = "encodings")]
+        Charset::Named(encoding) => {
+            let text = encoding.decode_without_bom_handling_and_without_replacement(bytes);
+            return text.ok_or_else(|| format!("the record is not {}", encoding.name()));
+        }
     };
     #[cfg(feature = "encodings")]
     if is_legacy {
@@ -85,7 +104,7 @@ fn legacy_text(bytes: &[u8], charset: Charset, valid: usize) -> Result<Cow<'_, s
         if !text.contains(|c| ('\u{80}'..='\u{9F}').contains(&c)) {
             return Ok(text);
         }
-        return Err("the text is neither UTF-8 nor Windows-1252; save the file as UTF-8".into());
+        return Err("the text is neither UTF-8 nor Windows-1252; save the file as UTF-8, or see `encoding`".into());
     }
     let hint = if is_legacy { "; Windows-1252 needs the feature `encodings`" } else { "" };
     Err(format!("byte {} of the record is not UTF-8{hint}", valid + 1))

@@ -16,16 +16,23 @@ mod content;
 #[cfg(feature = "files")]
 mod csv;
 mod digits;
+#[cfg(feature = "encodings")]
+mod encoded;
 mod fields;
 mod frame;
 mod json;
 mod scan;
 mod text;
+mod warning;
 
 pub(crate) use content::BYTE_ORDER_MARK;
 pub use content::Content;
 #[cfg(feature = "files")]
 pub use csv::{Csv, ToCsv};
+#[cfg(feature = "encodings")]
+pub use encoded::Encoded;
+#[doc(hidden)]
+pub use warning::Warning;
 pub use frame::{BadHeader, Extent, Frame};
 pub use json::{Json, ToJson};
 pub use text::{Bytes, Text, ToBytes, ToText};
@@ -77,6 +84,17 @@ pub trait Format: Clone + Send + Sync + 'static {
         Frame::line_unless_blank(unread, is_last)
     }
 
+    /// Is shown what `frame` has passed over, which it may warn of.
+    #[doc(hidden)]
+    fn note_skipped(&mut self, _content: Content<'_>) {}
+
+    /// A warning about what was last decoded or passed over. `decode_next` takes no record that would have one.
+    #[doc(hidden)]
+    #[inline]
+    fn take_warning(&mut self) -> Option<Warning> {
+        None
+    }
+
     /// How the records of the stream whose header was read are set apart.
     fn layout(&self) -> Layout {
         Layout::Lines
@@ -120,6 +138,13 @@ pub trait Encoder<T>: Clone + Send + Sync + 'static {
     #[inline]
     fn write_record(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result {
         write_line(bytes, |bytes| self.encode(record, bytes))
+    }
+
+    /// A warning about the record that was last written.
+    #[doc(hidden)]
+    #[inline]
+    fn take_warning(&mut self) -> Option<Warning> {
+        None
     }
 }
 

@@ -142,6 +142,10 @@ impl<F: Format, Shape: Unpack<F>> SplitReader for PartitionReader<F, Shape> {
                         size if size > limit => Err(format!("it has {size} bytes, and `max_record_bytes` is {limit}")),
                         _ => Shape::unpack(&mut self.format, &message),
                     };
+                    while let Some(warning) = self.format.take_warning() {
+                        let place = format_args!("Kafka partition {}, offset {}", cursor.partition, message.offset());
+                        warning.give(place, &cursor.context);
+                    }
                     return record.map(Read::Record).map_err(|cause| {
                         let (partition, offset) = (cursor.partition.to_string(), message.offset().cast_unsigned());
                         let kept = &bytes[..bytes.len().min(limit)];

@@ -31,13 +31,13 @@ pub type IsoTime = Time<Strict>;
 pub struct Time<Rules>(Instant, PhantomData<Rules>);
 
 impl<Rules> Time<Rules> {
-    fn at(instant: jiff::Timestamp) -> Self {
-        Time(instant.into(), PhantomData)
+    fn at(instant: Instant) -> Self {
+        Time(instant, PhantomData)
     }
 
     /// The instant at `millis` since the epoch, if it is within the years -9999 to 9999.
     pub fn from_millis(millis: Timestamp) -> Option<Self> {
-        jiff::Timestamp::from_millisecond(millis).ok().map(Time::at)
+        Instant::since_epoch(i128::from(millis) * 1_000_000).map(Time::at)
     }
 
     /// Milliseconds since the epoch, rounded down, so that an instant never moves into a later window.
@@ -66,6 +66,9 @@ impl<Rules: TimeRules> FromStr for Time<Rules> {
 
     #[inline]
     fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(format) = Rules::FORMAT {
+            return parse::in_format(format, Rules::ZONE, text).map(Time::at);
+        }
         match rfc3339::parse(text, matches!(Rules::ZONE, Some("UTC"))) {
             Some(instant) => Ok(Time(instant, PhantomData)),
             None => parse::any_spelling::<Rules>(text).map(Time::at),
@@ -113,7 +116,7 @@ impl<Rules: TimeRules> de::Visitor<'_> for Spelling<Rules> {
     }
 
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self::Value, E> {
-        let instant = Rules::EPOCH_UNIT.and_then(|unit| parse::since_epoch(i128::from(number) * unit.nanos()));
+        let instant = Rules::EPOCH_UNIT.and_then(|unit| Instant::since_epoch(i128::from(number) * unit.nanos()));
         instant.map_or_else(|| self.visit_str(&number.to_string()), |instant| Ok(Time::at(instant)))
     }
 
@@ -206,6 +209,47 @@ mod tests {
         ] {
             assert!(found.as_ref().is_err_and(|error| error.contains(expected)), "{found:?}");
         }
+    }
+
+    #[test]
+    fn the_year_9999_is_read_to_its_end() {
+        for text in ["9999-12-31T00:00:00Z", "9999-12-31T23:59:59Z", "9999-12-31T23:59:59.999999999Z"] {
+            assert_eq!(text.parse::<IsoTime>().unwrap().to_string(), text);
+        }
+        const LAST: Timestamp = 253_402_300_799_000;
+        assert_eq!(read::<Utc>("9999-12-31 23:59:59"), Ok(LAST));
+        assert_eq!(read::<Central>("31.12.9999 23:59:59"), Ok(LAST - 3_600_000));
+        assert_eq!(read::<EpochSeconds>("253402300799"), Ok(LAST));
+        assert_eq!(IsoTime::from_millis(LAST).map(|time| time.as_millis()), Some(LAST));
+        assert_eq!(IsoTime::from_millis(LAST + 1000), None);
+        assert!(read::<Strict>("9999-12-31T23:59:59-05:00").unwrap_err().contains("beyond the year 9999"));
+    }
+
+    #[test]
+    fn a_format_of_the_users_own_is_the_only_spelling_but_the_written_one() {
+        macro_rules! rules {
+            ($name:ident, $format:literal, $zone:expr) => {
+                struct $name;
+
+                impl TimeRules for $name {
+                    const FORMAT: Option<&str> = Some($format);
+                    const ZONE: Option<&str> = $zone;
+                }
+            };
+        }
+        rules!(Apache, "%d/%b/%Y:%H:%M:%S %z", None);
+        rules!(Compact, "%Y%m%d", Some("UTC"));
+        rules!(Swapped, "%Y-%d-%m %H:%M:%S", Some("UTC"));
+        rules!(Zoneless, "%Y%m%d", None);
+        rules!(Yearless, "%b %d %H:%M:%S", Some("UTC"));
+        assert_eq!(read::<Apache>("10/Oct/2000:13:55:36 -0700"), Ok(971_211_336_000));
+        assert_eq!(read::<Apache>("2000-10-10T20:55:36Z"), Ok(971_211_336_000));
+        assert_eq!(read::<Apache>("9999-12-31T23:59:59Z"), Ok(253_402_300_799_000));
+        assert_eq!(read::<Compact>("19700102"), Ok(86_400_000));
+        assert_eq!(read::<Swapped>("1970-02-01 00:00:00"), Ok(86_400_000));
+        assert!(read::<Swapped>("1970-01-13 00:00:00").unwrap_err().contains("`%Y-%d-%m %H:%M:%S`"));
+        assert!(read::<Zoneless>("19700102").unwrap_err().contains("has no time zone"));
+        assert!(read::<Yearless>("Oct 10 13:55:36").unwrap_err().contains("year"));
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! All the spellings of a time that are read.
 
-use super::{DateOrder, EpochUnit, TimeRules};
+use super::{DateOrder, EpochUnit, Instant, Strict, TimeRules, rfc3339};
 use crate::formats::excerpt;
 use jiff::Timestamp;
-use jiff::civil::{Date, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 const PLAIN_DATES: &[&str] =
     &["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d %b %Y", "%d-%b-%Y", "%B %d, %Y", "%b %d, %Y", "%a, %d %b %Y"];
@@ -14,22 +14,39 @@ const MONTH_FIRST: &[&str] = &["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"];
 const CLOCKS: &[&str] = &["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 
 #[cold]
-pub fn any_spelling<Rules: TimeRules>(text: &str) -> Result<Timestamp, String> {
-    text.parse().or_else(|_| other_spelling::<Rules>(text.trim()))
+pub fn any_spelling<Rules: TimeRules>(text: &str) -> Result<Instant, String> {
+    text.parse::<Timestamp>().map(Instant::from).or_else(|_| other_spelling::<Rules>(text.trim()))
 }
 
-fn other_spelling<Rules: TimeRules>(text: &str) -> Result<Timestamp, String> {
+/// Reads a time in the user's `format`, or else as it is written to checkpoints and sinks.
+pub fn in_format(format: &str, zone: Option<&str>, text: &str) -> Result<Instant, String> {
+    let misfit = |error| format!("{} is not a time of the format `{format}`: {error}", excerpt(text));
+    let parts = match BrokenDownTime::parse(format, text.trim()) {
+        Ok(parts) => parts,
+        Err(error) => {
+            let written = || any_spelling::<Strict>(text).ok().filter(|instant| instant.to_string() == text);
+            return rfc3339::parse(text, false).or_else(written).ok_or_else(|| misfit(error));
+        }
+    };
+    if let Some(instant) = parts.timestamp() {
+        return Ok(instant.into());
+    }
+    let local = parts.to_datetime().map_err(misfit)?;
+    instant_of(text, local, parts.offset(), parts.iana_time_zone().or(zone))
+}
+
+fn other_spelling<Rules: TimeRules>(text: &str) -> Result<Instant, String> {
     let problem = |what: &str| format!("{} {what}", excerpt(text));
     if let Some(nanos) = nanos_of_number(text, Rules::EPOCH_UNIT.unwrap_or(EpochUnit::Nanos)) {
         return match Rules::EPOCH_UNIT {
-            Some(_) => since_epoch(nanos).ok_or_else(|| problem("is beyond the year 9999; is the unit right?")),
+            Some(_) => Instant::since_epoch(nanos).ok_or_else(|| problem("is beyond the year 9999; is the unit right?")),
             None => Err(problem(
                 "is a number of no stated unit; make the field `Time<EpochSeconds>`, `Time<EpochMillis>` or the like",
             )),
         };
     }
-    if let Ok(instant) = text.parse() {
-        return Ok(instant);
+    if let Ok(instant) = text.parse::<Timestamp>() {
+        return Ok(instant.into());
     }
     let ordered = if Rules::DATE_ORDER == Some(DateOrder::MonthFirst) { MONTH_FIRST } else { DAY_FIRST };
     let date = date_of(text, PLAIN_DATES).or_else(|| Rules::DATE_ORDER.and_then(|_| date_of(text, ordered)));
@@ -43,8 +60,14 @@ fn other_spelling<Rules: TimeRules>(text: &str) -> Result<Timestamp, String> {
         ));
     }
     let parts = date.and_then(|(date, rest)| clock_of(rest).map(|(time, offset)| (date.to_datetime(time), offset)));
-    let (civil, offset) = parts.ok_or_else(|| problem("is not a time such as 2015-09-12T00:46:58Z"))?;
-    let zone = match (offset, Rules::ZONE) {
+    let (local, offset) = parts
+        .ok_or_else(|| problem("is not a time such as 2015-09-12T00:46:58Z; for another spelling, see `TimeRules::FORMAT`"))?;
+    instant_of(text, local, offset, Rules::ZONE)
+}
+
+fn instant_of(text: &str, local: DateTime, offset: Option<Offset>, zone: Option<&str>) -> Result<Instant, String> {
+    let problem = |what: &str| format!("{} {what}", excerpt(text));
+    let zone = match (offset, zone) {
         (Some(offset), _) => TimeZone::fixed(offset),
         (None, Some("UTC")) => TimeZone::UTC,
         (None, Some(name)) => TimeZone::get(name)
@@ -54,13 +77,10 @@ fn other_spelling<Rules: TimeRules>(text: &str) -> Result<Timestamp, String> {
             return Err(problem("has no time zone; make the field `Time<Utc>`, or name a zone with `TimeRules`"));
         }
     };
-    let instant = zone.to_ambiguous_timestamp(civil).unambiguous();
-    instant.map_err(|_| problem("is skipped or repeated when the clocks change, so it needs an offset"))
-}
-
-pub fn since_epoch(nanos: i128) -> Option<Timestamp> {
-    let second = i64::try_from(nanos.div_euclid(1_000_000_000)).ok()?;
-    Timestamp::new(second, nanos.rem_euclid(1_000_000_000) as i32).ok()
+    let AmbiguousOffset::Unambiguous { offset } = zone.to_ambiguous_timestamp(local).offset() else {
+        return Err(problem("is skipped or repeated when the clocks change, so it needs an offset"));
+    };
+    Instant::of_local(local, offset).ok_or_else(|| problem("is out of range: in UTC it is beyond the year 9999"))
 }
 
 fn nanos_of_number(text: &str, unit: EpochUnit) -> Option<i128> {

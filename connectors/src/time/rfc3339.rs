@@ -116,10 +116,10 @@ mod tests {
             let mut text = text;
             damage.into_iter().for_each(|(at, other)| text.replace_range(at..=at, &other));
             if let Some(instant) = parse(&text, false) {
-                prop_assert_eq!(Ok(instant), any_spelling::<Strict>(&text).map(Instant::from));
+                prop_assert_eq!(Ok(instant), any_spelling::<Strict>(&text));
             }
             if let Some(instant) = parse(&text, true) {
-                prop_assert_eq!(Ok(instant), any_spelling::<Utc>(&text).map(Instant::from));
+                prop_assert_eq!(Ok(instant), any_spelling::<Utc>(&text));
             }
         }
     }

@@ -9,6 +9,9 @@ pub trait TimeRules {
     const DATE_ORDER: Option<DateOrder> = None;
     /// What a number counts since 1970.
     const EPOCH_UNIT: Option<EpochUnit> = None;
+    /// The spelling in the directives of `strftime`, such as `%d/%b/%Y:%H:%M:%S %z`. Besides it, only RFC 3339 with an
+    /// offset is read, since that is how a time is written.
+    const FORMAT: Option<&str> = None;
 }
 
 /// The order of a date that ends in its year.
@@ -72,12 +75,14 @@ rules! {
     DayFirst<Others> {
         const ZONE: Option<&str> = Others::ZONE;
         const DATE_ORDER: Option<DateOrder> = Some(DateOrder::DayFirst);
+        const FORMAT: Option<&str> = Others::FORMAT;
         const EPOCH_UNIT: Option<EpochUnit> = Others::EPOCH_UNIT;
     }
     /// `01/02/2024` is in January, and the rest is as `Others` say.
     MonthFirst<Others> {
         const ZONE: Option<&str> = Others::ZONE;
         const DATE_ORDER: Option<DateOrder> = Some(DateOrder::MonthFirst);
+        const FORMAT: Option<&str> = Others::FORMAT;
         const EPOCH_UNIT: Option<EpochUnit> = Others::EPOCH_UNIT;
     }
 }

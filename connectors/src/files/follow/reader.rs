@@ -327,6 +327,7 @@ impl<F: Format> SplitReader for LogReader<F> {
         for _ in 0..16 {
             if let Some(open) = &mut self.open {
                 let next = open.records.next();
+                open.records.give_warnings(&open.cursor.path, 0, &self.context);
                 open.is_dry = matches!(next, Ok(Next::Pending | Next::End))
                     || (open.is_dry && next.as_ref().is_err_and(|f| f.is_io()));
                 match next {

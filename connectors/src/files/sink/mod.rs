@@ -69,6 +69,21 @@ impl<P> PartFiles<ToCsv, P> {
         PartFiles { encoder: self.encoder.allow_formulas(), ..self }
     }
 
+    /// See [`ToCsv::no_quoting`].
+    pub fn no_quoting(self) -> Self {
+        PartFiles { encoder: self.encoder.no_quoting(), ..self }
+    }
+
+    /// See [`ToCsv::backslash_escapes`].
+    pub fn backslash_escapes(self) -> Self {
+        PartFiles { encoder: self.encoder.backslash_escapes(), ..self }
+    }
+
+    /// See [`ToCsv::missing`].
+    pub fn missing(self, word: impl Into<String>) -> Self {
+        PartFiles { encoder: self.encoder.missing(word), ..self }
+    }
+
     /// See [`ToCsv::columns`].
     pub fn columns(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         PartFiles { encoder: self.encoder.columns(names), ..self }

@@ -2,9 +2,10 @@
 
 use super::ledger::sync_folder;
 use crate::files::cannot;
-use crate::formats::excerpt;
+use crate::formats::{Warning, excerpt};
 use crate::permanent;
 use millstream_runtime::Result;
+use std::collections::HashMap;
 use std::fmt::{Display, Write};
 use std::path::Path;
 use std::{fs, io};
@@ -13,6 +14,8 @@ use xxhash_rust::xxh3::xxh3_64;
 /// File systems take names of 255 bytes, and paths of 1,024 or more.
 const LONGEST_NAME: usize = 200;
 const LONGEST_PATH: usize = 800;
+/// So many folders are compared for their case.
+const MOST_COMPARED: usize = 100_000;
 
 pub trait Partitioner<T>: Clone + Send + Sync + 'static {
     const HAS_FOLDERS: bool;
@@ -60,7 +63,7 @@ fn safe_name(name: &str) -> String {
     for (at, character) in name.char_indices() {
         let is_unsafe = character.is_ascii_control()
             || "%\\:*?\"<>|".contains(character)
-            || (at == 0 && "._".contains(character))
+            || (at == 0 && ("._".contains(character) || is_device(name)))
             || (at + 1 == name.len() && ". ".contains(character));
         if is_unsafe { safe += &format!("%{:02X}", u32::from(character)) } else { safe.push(character) }
     }
@@ -68,6 +71,33 @@ fn safe_name(name: &str) -> String {
         safe = format!("{}%-{:016x}", &safe[..safe.floor_char_boundary(LONGEST_NAME)], xxh3_64(name.as_bytes()));
     }
     if safe.is_empty() { "%".into() } else { safe }
+}
+
+/// Windows takes such a name for a device, in any case and with any extension.
+fn is_device(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or(name).trim_end_matches(' ').to_ascii_uppercase();
+    let port = stem.strip_prefix("COM").or(stem.strip_prefix("LPT"));
+    ["CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"].contains(&stem.as_str())
+        || port.is_some_and(|port| port.chars().count() == 1 && "0123456789¹²³".contains(port))
+}
+
+/// Finds folders whose names differ only in case, and which so are one folder on macOS and Windows.
+#[derive(Default)]
+pub struct FolderCases {
+    /// The hash of each spelling, by that of its lower case.
+    seen: HashMap<u64, u64>,
+}
+
+impl FolderCases {
+    pub fn check(&mut self, folder: &str) -> Option<Warning> {
+        if self.seen.len() >= MOST_COMPARED {
+            self.seen.clear();
+        }
+        let spelling = xxh3_64(folder.as_bytes());
+        let first = *self.seen.entry(xxh3_64(folder.to_lowercase().as_bytes())).or_insert(spelling);
+        let problem = "differs from another only in case, so they share a folder on macOS and Windows";
+        (first != spelling).then(|| Warning::new("case", format!("the partition {} {problem}", excerpt(folder))))
+    }
 }
 
 /// Makes a folder within `output`, and refuses to go through a link.
@@ -84,4 +114,18 @@ pub fn create_below(output: &Path, folder: &str) -> Result {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_devices_of_windows_are_escaped_and_their_namesakes_are_not() {
+        let safe = ["CON", "nul", "Aux.txt", "a/com1", "LPT9 .x"].map(|name| safe_folder(name).unwrap());
+        assert_eq!(safe, ["%43ON", "%6Eul", "%41ux.txt", "a/%63om1", "%4CPT9 .x"]);
+        for name in ["CONGO", "com", "com10", "city=CON", "x.nul"] {
+            assert_eq!(safe_folder(name).unwrap(), name);
+        }
+    }
 }

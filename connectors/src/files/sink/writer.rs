@@ -3,10 +3,10 @@
 use super::PartFiles;
 use super::chores::Chores;
 use super::ledger::{Ledger, Part, owner_of};
-use super::partition::{Partitioner, safe_folder};
+use super::partition::{FolderCases, Partitioner, safe_folder};
 use super::staging::Staging;
 use crate::files::cannot;
-use crate::formats::{self, Encoder};
+use crate::formats::{self, Encoder, Warning};
 use millstream_runtime::sink::{Boundary, SinkWriter};
 use millstream_runtime::time::minutes;
 use millstream_runtime::{Result, Span, StageContext, Timestamp};
@@ -16,7 +16,7 @@ use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 const BLOCK_BYTES: usize = 64 << 10;
@@ -24,8 +24,8 @@ const BLOCK_BYTES: usize = 64 << 10;
 const MOST_BUFFERED_BYTES: usize = 8 << 20;
 /// A part is synced in the background after so many bytes, so that little is left to wait for when it ends.
 const SYNC_BYTES: u64 = 4 << 20;
-/// All parts are ended once so many folders have one.
-const MOST_OPEN_PARTS: usize = 4096;
+/// An open part takes a few hundred bytes. Once so many folders have one, the newest sixteenth are ended.
+const MOST_OPEN_PARTS: usize = 100_000;
 
 /// The parts of one writer at one checkpoint.
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,6 +39,8 @@ struct OpenPart<E> {
     /// Its `bytes` are those that have reached the file.
     part: Part,
     path: PathBuf,
+    /// How many parts were started before it.
+    number: u64,
     encoder: E,
     buffer: Vec<u8>,
     is_synced: bool,
@@ -115,10 +117,13 @@ impl<E: Clone, P> PartWriter<E, P> {
     #[cold]
     fn start_part(&mut self, has_folder: bool) -> Result {
         if self.open.len() >= MOST_OPEN_PARTS {
-            self.roll(|_, _| true)?;
+            self.make_room()?;
         }
         let name = format!("part-{}-{:06}.{}", self.name, self.started, self.extension);
         let folder = if has_folder { safe_folder(&self.spelling)? } else { String::new() };
+        if let Some(warning) = crate::lock(&self.context.shared::<Mutex<FolderCases>>()).check(&folder) {
+            warning.give(self.options.folder.display(), &self.context);
+        }
         let part = Part { name, folder, generation: self.context.attempt().generation, bytes: 0, is_complete: false };
         let path = match (&self.ledger, &mut self.staging) {
             (Some(ledger), _) => ledger.hidden_path(&part),
@@ -132,6 +137,7 @@ impl<E: Clone, P> PartWriter<E, P> {
         let open = OpenPart {
             part,
             path,
+            number: self.started - 1,
             encoder: self.options.encoder.clone(),
             buffer: Vec::new(),
             is_synced: true,
@@ -139,6 +145,18 @@ impl<E: Clone, P> PartWriter<E, P> {
         };
         self.open.insert(self.spelling.clone(), open);
         Ok(())
+    }
+
+    /// Ending the oldest parts would end every part after one record when the folders come in turn.
+    fn make_room(&mut self) -> Result {
+        let cause = format!(
+            "a worker writes to more than {MOST_OPEN_PARTS} folders at once, so some get many small parts; use \
+             `key_by` on the folder before the sink, or fewer folders"
+        );
+        Warning::new("folders", cause).give(self.options.folder.display(), &self.context);
+        let mut numbers = Vec::from_iter(self.open.values().map(|open| open.number));
+        let first_ended = *numbers.select_nth_unstable(MOST_OPEN_PARTS - MOST_OPEN_PARTS / 16).1;
+        self.roll(|_, open| open.number >= first_ended)
     }
 
     /// Starts to make the chosen parts durable as far as they go.
@@ -210,6 +228,9 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
         };
         let before = open.buffer.len();
         formats::append(&mut open.encoder, &record, before == 0 && open.part.bytes == 0, &mut open.buffer)?;
+        if let Some(warning) = open.encoder.take_warning() {
+            warning.give(self.options.folder.display(), &self.context);
+        }
         self.buffered += open.buffer.len() - before;
         if open.part.bytes + open.buffer.len() as u64 >= self.options.roll_at_bytes {
             let full = self.spelling.clone();

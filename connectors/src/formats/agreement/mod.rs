@@ -144,7 +144,7 @@ fn story<F: Format<Record: Record>>(format: F, bytes: &[u8], choice: u8) -> Vec<
                 (format!("{error:?}"), error.is::<millstream_runtime::source::BadRecord>())
             }
         };
-        story.push(format!("{event}, then {:?}", records.input.mark()));
+        story.push(format!("{event}, with {:?}, then {:?}", records.warnings, records.input.mark()));
         if !goes_on {
             break;
         }
@@ -160,7 +160,8 @@ fn writers_agree(record: &impl Serialize) {
     if write_quickly(record, &mut quick) {
         assert_eq!(String::from_utf8(quick).ok(), serde_json::to_string(record).ok());
     }
-    for mut csv in [ToCsv::default(), ToCsv::default().delimiter(b'.'), ToCsv::default().columns(["a", "b"])] {
+    let csv = ToCsv::default;
+    for mut csv in [csv(), csv().delimiter(b'.').backslash_escapes(), csv().columns(["a", "b"]), csv().no_quoting().missing("1")] {
         let (mut general, mut quick) = (Vec::new(), Vec::new());
         // The first call fixes the columns, which the fast path needs.
         let general = csv.encode_generally(record, &mut general).map(|()| general).map_err(|error| error.to_string());
@@ -187,6 +188,13 @@ fn csv_as<T: Record>(bytes: &[u8], choice: u8) {
         2 => format.delimiter(b' '),
         3 => format.decimal_comma(),
         4 => format.delimiter(b'1'),
+        _ => format,
+    };
+    let format = match choice >> 5 {
+        0 => format.no_quoting(),
+        1 => format.backslash_escapes(),
+        2 => format.comment(b'a').keep_empty_rows(),
+        3 => format.missing(["1", "NA"]),
         _ => format,
     };
     same(format.clone(), format.without_fast_path(), bytes, choice);

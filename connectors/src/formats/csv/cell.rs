@@ -1,21 +1,28 @@
 //! Shows one cell to serde. The field's type decides what the text means: `NA` is missing in an `Option`, and is
 //! Namibia in a `String`.
 
-use super::numbers::Decimal;
+use super::numbers::{Decimal, is_grouped, whole_digits};
 use super::record::Error;
+use super::values::Values;
 use crate::formats::excerpt;
+use crate::formats::json::whole::WholeNumbers;
 use serde::de::value::StrDeserializer;
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
 use std::borrow::Cow;
 use std::str::FromStr;
 
 #[derive(Clone, Copy)]
-pub struct Cell<'a>(pub &'a str, pub Decimal);
+pub struct Cell<'a> {
+    pub text: &'a str,
+    pub column: usize,
+    pub values: &'a Values,
+}
 
 impl<'a> Cell<'a> {
     #[inline(always)]
-    fn is_missing(self) -> bool {
-        match self.0.as_bytes() {
+    pub fn is_missing(self) -> bool {
+        match self.text.as_bytes() {
+            _ if self.values.missing.is_some() => self.spells_missing(),
             [b'-'..=b'9', ..] => false,
             [] | b"NA" => true,
             _ => self.spells_missing(),
@@ -23,74 +30,113 @@ impl<'a> Cell<'a> {
     }
 
     fn spells_missing(self) -> bool {
-        let text = self.0.trim();
-        ["", "NA", "N/A", "#N/A", "NaN", "null", "\\N"].iter().any(|missing| text.eq_ignore_ascii_case(missing))
+        let text = self.text.trim();
+        match &self.values.missing {
+            Some(words) => words.iter().any(|word| word.trim() == text),
+            None => ["", "NA", "N/A", "#N/A", "NaN", "null", "\\N"].iter().any(|word| text.eq_ignore_ascii_case(word)),
+        }
+    }
+
+    /// Like `is_missing`, for a field that might also take the word as text.
+    #[inline(always)]
+    pub fn reads_as_missing(self) -> bool {
+        if !self.is_missing() {
+            return false;
+        }
+        if self.text.bytes().any(|byte| byte.is_ascii_graphic()) {
+            self.values.note_word(self.column);
+            return self.values.column_as_text != Some(self.column);
+        }
+        true
+    }
+
+    /// The user's word for a missing value may be a number, such as `-999`.
+    #[inline(always)]
+    fn is_stated_missing(self) -> bool {
+        self.values.missing.is_some() && self.spells_missing()
     }
 
     #[inline]
     fn number(self) -> Result<Cow<'a, str>, Error> {
-        let text = self.0.trim();
-        let Some(number) = self.1.normalize(text) else {
-            let problem = "could have a decimal mark or a mark between thousands";
-            return Err(Error::custom(format!("{} {problem}; see `decimal_comma` and `decimal_point`", excerpt(text))));
-        };
+        let number = self.values.decimal.normalize(self.text.trim()).ok_or_else(|| self.has_unclear_mark())?;
         Ok(if number.starts_with('−') { number.replacen('−', "-", 1).into() } else { number })
     }
 
     #[inline]
-    fn float<F: FromStr + Copy + Into<f64>>(self) -> Result<F, Error> {
-        let plain = (self.1 == Decimal::Plain).then(|| self.0.parse().ok()).flatten();
+    pub fn float<F: FromStr + Copy + Into<f64>>(self) -> Result<F, Error> {
+        let is_plain = self.values.decimal == Decimal::Plain && !self.is_stated_missing();
+        let plain = is_plain.then(|| self.text.parse().ok()).flatten();
         plain.filter(|&number: &F| !number.into().is_nan()).map_or_else(|| self.spelled_float(), Ok)
     }
 
-    /// A NaN would spread through every sum and comparison that it reaches.
+    /// A NaN would spread through every sum and comparison that it reaches, so it is a number only where the user's
+    /// words for a missing value leave it out.
     #[inline(never)]
     fn spelled_float<F: FromStr + Copy + Into<f64>>(self) -> Result<F, Error> {
-        let number = self.number()?.parse().ok().filter(|&number: &F| !number.into().is_nan());
-        number.ok_or_else(|| self.is_not("a number such as -1234.5"))
+        let is_value = |&number: &F| !self.is_stated_missing() && (self.values.missing.is_some() || !number.into().is_nan());
+        self.number()?.parse().ok().filter(is_value).ok_or_else(|| self.is_not("a number such as -1234.5"))
     }
 
     #[inline(always)]
-    fn integer<I: FromStr + TryFrom<i64>>(self, what: &str) -> Result<I, Error> {
-        match plain_integer(self.0).map(I::try_from) {
-            Some(Ok(number)) => Ok(number),
+    pub fn integer<I: FromStr + TryFrom<i64>>(self, what: &str) -> Result<I, Error> {
+        match plain_integer(self.text).map(I::try_from) {
+            Some(Ok(number)) if !self.is_stated_missing() => Ok(number),
             _ => self.spelled_integer(what),
         }
     }
 
     #[cold]
     fn spelled_integer<I: FromStr>(self, what: &str) -> Result<I, Error> {
-        // Data frames write `3.0` in a column of integers that has gaps. `3.000` may mean three thousand.
+        // Data frames write `3.0` in a column of integers that has gaps, and R writes `1e+05`.
         let text = self.number()?;
-        text.strip_suffix(".0").or(text.strip_suffix(".00")).unwrap_or(&text).parse().map_err(|_| self.is_not(what))
+        let number = text.parse().ok().or_else(|| whole_digits(&text)?.parse().ok());
+        if number.is_some() && self.values.decimal == Decimal::Plain && is_grouped(&text, '.') {
+            return Err(self.has_unclear_mark());
+        }
+        number.filter(|_| !self.is_stated_missing()).ok_or_else(|| self.is_not(what))
+    }
+
+    pub fn truth(self) -> Result<bool, Error> {
+        let is_among = |words: [&str; 4]| words.iter().any(|word| self.text.trim().eq_ignore_ascii_case(word));
+        match (is_among(["true", "1", "yes", "t"]), is_among(["false", "0", "no", "f"])) {
+            (false, false) => Err(self.is_not("true or false")),
+            (is_true, _) => Ok(is_true),
+        }
     }
 
     /// With no type to go by, only text that is written as JSON would write it is a number or a truth value.
     #[inline(never)]
     fn untyped<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let text = self.1.normalize(self.0).unwrap_or_default();
-        match (self.0, text.parse::<serde_json::Number>()) {
+        let text = self.values.decimal.normalize(self.text).unwrap_or_default();
+        match (self.text, text.parse::<serde_json::Number>()) {
+            _ if self.reads_as_missing() => visitor.visit_none(),
             ("true" | "false", _) => self.deserialize_bool(visitor),
-            (_, Ok(number)) if number.is_f64() && !text.contains('.') => visitor.visit_str(self.0),
+            (_, Ok(number)) if number.is_f64() && !text.contains('.') => visitor.visit_str(self.text),
             (_, Ok(number)) => number.deserialize_any(visitor).map_err(Error::custom),
-            _ if self.is_missing() => visitor.visit_none(),
-            _ => visitor.visit_str(self.0),
+            _ => visitor.visit_str(self.text),
         }
     }
 
     /// A list or a struct within a record is written as JSON.
-    fn json(self) -> Result<serde_json::Value, Error> {
-        serde_json::from_str(self.0).map_err(|_| self.is_not("JSON"))
+    fn json(self) -> Result<WholeNumbers<serde_json::Value>, Error> {
+        serde_json::from_str(self.text).map(WholeNumbers).map_err(|_| self.is_not("JSON"))
+    }
+
+    #[cold]
+    fn has_unclear_mark(self) -> Error {
+        let problem = "could have a decimal mark or a mark between thousands";
+        Error::custom(format!("{} {problem}; see `decimal_comma` and `decimal_point`", excerpt(self.text.trim())))
     }
 
     fn is_not(self, what: &str) -> Error {
-        let is_numeric = self.0.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || "+-.,'".contains(c));
-        let hint = match self.0.trim().contains([',', ' ', '\'', '\u{A0}', '\u{202F}']) {
+        let is_numeric = self.text.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || "+-.,'".contains(c));
+        let hint = match self.text.trim().contains([',', ' ', '\'', '\u{A0}', '\u{202F}']) {
             _ if self.is_missing() => "; make the field an `Option` if it may be missing",
+            _ if self.text.trim().is_empty() => "; see `missing`",
             true if is_numeric => "; see `decimal_comma` and `decimal_point`",
             _ => "",
         };
-        Error::custom(format!("{} is not {what}{hint}", excerpt(self.0)))
+        Error::custom(format!("{} is not {what}{hint}", excerpt(self.text)))
     }
 }
 
@@ -137,7 +183,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     #[inline(always)]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if starts_like_date(self.0) { visitor.visit_str(self.0) } else { self.untyped(visitor) }
+        if starts_like_date(self.text) && !self.is_stated_missing() { visitor.visit_str(self.text) } else { self.untyped(visitor) }
     }
 
     integers! {
@@ -158,30 +204,26 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let is_among = |words: [&str; 4]| words.iter().any(|word| self.0.trim().eq_ignore_ascii_case(word));
-        match (is_among(["true", "1", "yes", "t"]), is_among(["false", "0", "no", "f"])) {
-            (false, false) => Err(self.is_not("true or false")),
-            (is_true, _) => visitor.visit_bool(is_true),
-        }
+        visitor.visit_bool(self.truth()?)
     }
 
     #[inline]
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_str(self.0)
+        visitor.visit_str(self.text)
     }
 
     #[inline]
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_str(self.0)
+        visitor.visit_str(self.text)
     }
 
     fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_str(self.0)
+        visitor.visit_str(self.text)
     }
 
     #[inline(always)]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.is_missing() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.reads_as_missing() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     #[inline]
@@ -190,7 +232,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_enum(StrDeserializer::new(self.0.trim()))
+        visitor.visit_enum(StrDeserializer::new(self.text.trim()))
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -249,7 +291,7 @@ mod tests {
         #[test]
         fn each_shortcut_gives_what_the_general_code_gives(text in cells()) {
             for decimal in [Decimal::Plain, Decimal::Point, Decimal::Comma, Decimal::LikelyPoint, Decimal::LikelyComma] {
-                let cell = Cell(&text, decimal);
+                let cell = Cell { text: &text, column: 0, values: &Values::new(decimal, None) };
                 prop_assert_eq!(cell.is_missing(), cell.spells_missing());
                 prop_assert_eq!(shown(cell.integer::<u8>("")), shown(cell.spelled_integer::<u8>("")));
                 prop_assert_eq!(shown(cell.integer::<i16>("")), shown(cell.spelled_integer::<i16>("")));

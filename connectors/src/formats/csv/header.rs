@@ -3,7 +3,9 @@
 use super::Settings;
 use super::numbers::Decimal;
 use super::record::{Error, Header, Record, plain_name};
-use super::rows::{Dialect, Rows};
+use super::dialect::Dialect;
+use super::rows::Rows;
+use super::values::Values;
 use crate::formats::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Frame, count_lines, excerpt};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, Visitor};
 use std::ops::Range;
@@ -42,7 +44,7 @@ impl Candidate {
 /// The header of input that has none.
 pub fn implied<T: DeserializeOwned>(settings: &Settings, delimiter: u8) -> Header {
     let decimal = settings.decimal.unwrap_or_else(|| Decimal::infer(delimiter, [].into_iter()));
-    Header::new(None, settings.columns.iter().flatten().map(String::as_str), decimal, fields_of::<T>())
+    Header::new(None, settings.columns.iter().flatten().map(String::as_str), Values::new(decimal, settings.missing.clone()), fields_of::<T>())
 }
 
 pub fn is_repeated(row: &[u8], header: &[u8]) -> bool {
@@ -71,7 +73,7 @@ pub fn find<T: DeserializeOwned>(
     let sample = |dialect, from, count| candidates(start, from, is_whole, dialect, count);
     let mut best: Option<((usize, usize), Dialect, Vec<Candidate>, usize)> = None;
     for delimiter in delimiters {
-        let dialect = Dialect { delimiter, is_spaced: true };
+        let dialect = Dialect { delimiter, is_spaced: true, ..settings.dialect() };
         let rows = sample(dialect, from, ROWS_SEARCHED);
         let Some((index, named)) = likeliest_header(&rows, fields, settings) else { continue };
         let width = rows[index].cells.len();
@@ -93,7 +95,7 @@ pub fn find<T: DeserializeOwned>(
     }
     let Some(((named, _), mut dialect, rows, index)) = best else {
         // Whatever is there is framed as rows, each of which is blank or bad.
-        let dialect = Dialect { delimiter: settings.delimiter.unwrap_or(b','), is_spaced: false };
+        let dialect = settings.dialect();
         let header = implied::<T>(settings, dialect.delimiter);
         return Ok(is_whole.then_some(Found { dialect, header, row: Vec::new(), length: from }));
     };
@@ -106,15 +108,16 @@ pub fn find<T: DeserializeOwned>(
         let rows = sample(dialect, length, if dialect.delimiter == b';' { ROWS_SAMPLED } else { 0 });
         Decimal::infer(dialect.delimiter, rows.iter().flat_map(|row| &row.cells).map(String::as_str))
     });
+    let values = Values::new(decimal, settings.missing.clone());
     if !has_header {
-        let header = Header::new(None, settings.columns.iter().flatten().map(String::as_str), decimal, fields);
+        let header = Header::new(None, settings.columns.iter().flatten().map(String::as_str), values, fields);
         return Ok(Some(Found { dialect, header, row: Vec::new(), length }));
     }
     if named == 0 && !fields.is_empty() && !is_whole && rows.len() < ROWS_SEARCHED / 3 {
         return Ok(None);
     }
     let line = count_lines(&bytes[..chosen.content.start]) + 1;
-    let header = Header::new(Some(line), chosen.cells.iter().map(String::as_str), decimal, fields);
+    let header = Header::new(Some(line), chosen.cells.iter().map(String::as_str), values, fields);
     let refusal = |row: &Candidate, cause: String| Err(BadHeader { offset: row.content.start, cause });
     if let Some(problem) = header.problem() {
         return refusal(chosen, problem.into());
@@ -142,6 +145,7 @@ pub fn find<T: DeserializeOwned>(
 
 /// The first rows that are not blank. A line with a stray quote, as a title may have, is one cell.
 fn candidates(start: Content, mut at: usize, is_whole: bool, dialect: Dialect, count: usize) -> Vec<Candidate> {
+    let dialect = Dialect { keeps_empty_rows: false, ..dialect };
     let (bytes, mut parser, mut rows) = (start.bytes(), Rows::new(dialect), Vec::new());
     while at < bytes.len() && rows.len() < count {
         let (extent, is_row) = match dialect.frame(&bytes[at..], is_whole) {

@@ -55,12 +55,28 @@ impl Decimal {
     }
 }
 
+/// The digits of a whole number that is written with a point or an exponent, such as `3.0` or `1e+05`.
+pub fn whole_digits(number: &str) -> Option<String> {
+    /// No integer type has more digits.
+    const MOST_DIGITS: usize = 40;
+    let sign = &number[..number.len() - unsigned(number).len()];
+    let (mantissa, exponent) = unsigned(number).split_once(['e', 'E']).unwrap_or((unsigned(number), "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = [whole, fraction].concat();
+    if whole.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let point = whole.len().checked_add_signed(exponent.parse().ok()?).filter(|&point| point <= MOST_DIGITS)?;
+    let (kept, dropped) = digits.split_at(point.min(digits.len()));
+    dropped.bytes().all(|digit| digit == b'0').then(|| format!("{sign}0{kept:0<point$}"))
+}
+
 fn unsigned(number: &str) -> &str {
     number.strip_prefix(['-', '+']).unwrap_or(number)
 }
 
 /// Whether `text` is a whole number with `mark` between its thousands.
-fn is_grouped(text: &str, mark: char) -> bool {
+pub fn is_grouped(text: &str, mark: char) -> bool {
     let is_digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
     unsigned(text).split_once(mark).is_some_and(|(first, rest)| {
         let starts_well = (1..=3).contains(&first.len()) && is_digits(first) && !first.starts_with('0');

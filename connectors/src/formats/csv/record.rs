@@ -1,9 +1,11 @@
 //! Shows a row to serde: as a struct or a map by the header's names, or as a tuple in order.
 
 use super::cell::Cell;
-use super::numbers::Decimal;
+use super::flatten::{FieldType, Typed};
+use super::keys::Keys;
 use super::rows::Row;
-use super::spelling;
+use super::trial::{self, Trial};
+use super::values::Values;
 use crate::formats::shortened;
 use serde::de::value::{SeqDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
@@ -50,20 +52,22 @@ pub struct Header {
     names: Vec<String>,
     /// The column of each field of the record's struct that has one.
     fields: Result<Vec<(&'static str, usize)>, String>,
-    /// The names as the record spells them, if it is read as a map. The first good row settles them.
-    keys: OnceLock<Vec<String>>,
-    decimal: Decimal,
+    /// What the record makes of the columns, if it is read as a map. The first good row settles that.
+    pub keys: OnceLock<Keys>,
+    /// What the keys have to warn of has not all been said.
+    pub watches_keys: bool,
+    pub values: Values,
 }
 
 impl Header {
     pub fn new<'a>(
         line: Option<u64>,
         names: impl Iterator<Item = &'a str>,
-        decimal: Decimal,
+        values: Values,
         fields: &[&'static str],
     ) -> Header {
         let names = names.map(|name| name.trim().into()).collect();
-        let header = Header { line, names, fields: Ok(Vec::new()), keys: OnceLock::new(), decimal };
+        let header = Header { line, names, fields: Ok(Vec::new()), keys: OnceLock::new(), watches_keys: true, values };
         if header.names.is_empty() { header } else { Header { fields: header.columns_of(fields), ..header } }
     }
 
@@ -111,9 +115,23 @@ impl Header {
         Ok(found)
     }
 
+    /// The cells of `row` that have a column.
+    pub fn cells<'a>(&'a self, row: &Row<'a>) -> Vec<Cell<'a>> {
+        Vec::from_iter((0..self.names.len().min(row.width())).map(|column| self.cell(row, column)))
+    }
+
+    #[inline(always)]
+    fn cell<'a>(&'a self, row: &Row<'a>, column: usize) -> Cell<'a> {
+        Cell { text: row.cell(column), column, values: &self.values }
+    }
+
+    pub fn column_name(&self, column: usize) -> String {
+        self.names.get(column).map_or_else(|| format!("column {}", column + 1), |name| format!("column `{name}`"))
+    }
+
     #[cold]
     fn in_column(&self, column: usize, error: Error) -> Error {
-        Error::Other(format!("column `{}`: {error}", self.names[column]))
+        Error::Other(format!("{}: {error}", self.column_name(column)))
     }
 
     fn that(&self, problem: &str) -> String {
@@ -122,50 +140,74 @@ impl Header {
     }
 }
 
+type FindKeys = fn(&[String], &[Cell], Trial) -> Keys;
+
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
     header: &'a Header,
     row: &'a Row<'a>,
-    /// [`spelling::settle`] for the type that is being decoded.
-    settle: fn(&mut [String], &[Cell]) -> bool,
+    trial: Trial,
 }
 
 impl<'a> Record<'a> {
     #[inline(always)]
     pub fn decode<T: DeserializeOwned>(header: &'a Header, row: &'a Row<'a>) -> Result<T, String> {
-        let record = Record { header, row, settle: spelling::settle::<T> };
+        let record = Record { header, row, trial: trial::run::<T> };
         header.check_width(row).and_then(|()| T::deserialize(record)).map_err(|error| error.to_string())
     }
 
-    fn keys(&self) -> Cow<'a, [String]> {
+    fn keys(&self, find: FindKeys) -> Cow<'a, Keys> {
         if let Some(keys) = self.header.keys.get() {
-            return keys.into();
+            return Cow::Borrowed(keys);
         }
-        let mut keys = self.header.names.clone();
-        let cells = Vec::from_iter((0..keys.len().min(self.row.width())).map(|column| self.cell(column)));
-        if (self.settle)(&mut keys, &cells) { self.header.keys.get_or_init(|| keys).into() } else { keys.into() }
+        let keys = find(&self.header.names, &self.header.cells(self.row), self.trial);
+        if keys.is_settled { Cow::Borrowed(self.header.keys.get_or_init(|| keys)) } else { Cow::Owned(keys) }
     }
 
-    fn as_map<'de, V: Visitor<'de>>(&self, keys: &[String], visitor: V) -> Result<V::Value, Error> {
-        if keys.is_empty() {
+    fn as_map<'de, V: Visitor<'de>>(&self, find: FindKeys, visitor: V) -> Result<V::Value, Error> {
+        let header = self.header;
+        if header.names.is_empty() {
             return self.deserialize_seq(visitor);
         }
-        let names = keys.iter().map(String::as_str).zip(0..self.row.width());
-        self.by_name(names.filter(|(name, _)| !name.is_empty()), visitor)
+        let keys = self.keys(find);
+        if let Some(name) = &keys.repeated {
+            let problem = header.that(&format!("has more than one column `{name}`"));
+            return Err(Error::Other(format!("{problem}; name them with `skip_lines` and `columns`")));
+        }
+        if header.watches_keys && (keys.doubt.is_some() || !keys.lenient.is_empty()) {
+            header.values.note_doubt();
+        }
+        let names = keys.names.iter().map(String::as_str).zip(0..self.row.width());
+        let type_of = |column| if header.values.ignores_types { FieldType::Other } else { keys.type_of(column) };
+        self.by_name(names.filter(|(name, _)| !name.is_empty()), |column| Typed(self.cell(column), type_of(column)), visitor)
+            .map_err(|error| self.with_column(error, &keys))
+    }
+
+    /// serde checks a field under `flatten` after the row has ended, and so cannot say which column it has.
+    #[cold]
+    fn with_column(&self, error: Error, keys: &Keys) -> Error {
+        if !matches!(&error, Error::Other(cause) if cause.starts_with("invalid type")) {
+            return error;
+        }
+        // A missing value is left out, since its field may be optional.
+        let is_strict = |cell: &Cell| !cell.is_missing() && !keys.lenient.contains(&cell.column);
+        let misfit = |cell: Cell| Some(self.header.in_column(cell.column, keys.type_of(cell.column).check(cell).err()?));
+        self.header.cells(self.row).into_iter().filter(is_strict).find_map(misfit).unwrap_or(error)
     }
 
     #[inline(always)]
     fn cell(&self, column: usize) -> Cell<'a> {
-        Cell(self.row.cell(column), self.header.decimal)
+        self.header.cell(self.row, column)
     }
 
     #[inline]
-    fn by_name<'de, 'name, V: Visitor<'de>>(
+    fn by_name<'de, 'name, V: Visitor<'de>, D: Deserializer<'de, Error = Error>>(
         &self,
         columns: impl Iterator<Item = (&'name str, usize)>,
+        value_of: impl Fn(usize) -> D,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let cells = Named { columns, current: 0, record: self };
+        let cells = Named { columns, current: 0, value_of, header: self.header };
         visitor.visit_map(cells).map_err(|error| match error {
             Error::MissingColumn(name) => Error::Other(self.header.that(&format!("has no column `{name}`"))),
             other => other,
@@ -177,11 +219,11 @@ impl<'de> Deserializer<'de> for Record<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.as_map(&self.header.names, visitor)
+        self.as_map(Keys::as_written, visitor)
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.as_map(&self.keys(), visitor)
+        self.as_map(Keys::of_map, visitor)
     }
 
     #[inline]
@@ -194,7 +236,8 @@ impl<'de> Deserializer<'de> for Record<'_> {
         if self.header.names.is_empty() {
             return self.deserialize_seq(visitor);
         }
-        self.by_name(self.header.fields.as_ref().map_err(Error::custom)?.iter().copied(), visitor)
+        let fields = self.header.fields.as_ref().map_err(Error::custom)?;
+        self.by_name(fields.iter().copied(), #[inline(always)] |column| self.cell(column), visitor)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -226,13 +269,14 @@ impl<'de> Deserializer<'de> for Record<'_> {
     }
 }
 
-struct Named<'a, C> {
+struct Named<'a, C, F> {
     columns: C,
     current: usize,
-    record: &'a Record<'a>,
+    value_of: F,
+    header: &'a Header,
 }
 
-impl<'de, 'name, C: Iterator<Item = (&'name str, usize)>> MapAccess<'de> for Named<'_, C> {
+impl<'de, 'name, C, F, D> MapAccess<'de> for Named<'_, C, F> where C: Iterator<Item = (&'name str, usize)>, F: Fn(usize) -> D, D: Deserializer<'de, Error = Error> {
     type Error = Error;
 
     #[inline(always)]
@@ -245,13 +289,13 @@ impl<'de, 'name, C: Iterator<Item = (&'name str, usize)>> MapAccess<'de> for Nam
     // serde's own version is not always inlined.
     #[inline(always)]
     fn next_value<V: de::Deserialize<'de>>(&mut self) -> Result<V, Error> {
-        V::deserialize(self.record.cell(self.current))
-            .map_err(|error| self.record.header.in_column(self.current, error))
+        V::deserialize((self.value_of)(self.current))
+            .map_err(|error| self.header.in_column(self.current, error))
     }
 
     #[inline(always)]
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
-        seed.deserialize(self.record.cell(self.current))
-            .map_err(|error| self.record.header.in_column(self.current, error))
+        seed.deserialize((self.value_of)(self.current))
+            .map_err(|error| self.header.in_column(self.current, error))
     }
 }

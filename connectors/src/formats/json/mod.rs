@@ -1,15 +1,20 @@
 //! JSON: a value for each message or line, or the elements of an array.
 
+mod errors;
 mod keys;
+mod not_finite;
 mod parser;
 pub(super) mod syntax;
+pub(super) mod whole;
 pub(super) mod writer;
 
 pub use writer::ToJson;
 
 use super::backoff::Backoff;
-use super::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Format, Frame, Layout, shortened};
+use super::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Format, Frame, Layout};
+use errors::explain;
 use millstream_runtime::Result;
+use whole::WholeNumbers;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use std::marker::PhantomData;
 
@@ -102,7 +107,7 @@ impl<T: DeserializeOwned + 'static> Json<T> {
         let content = match if unread[0] == b']' { Ok(Some(0)) } else { value_length(unread) } {
             Ok(Some(length)) => length,
             Ok(None) => return cut_short(),
-            Err(error) => return Frame::Broken(explain(&error)),
+            Err(error) => return Frame::Broken(explain(&error, unread)),
         };
         let separator = after_space(unread, content);
         let after = after_space(unread, separator + 1);
@@ -129,7 +134,7 @@ impl<T: DeserializeOwned + 'static> Json<T> {
             Ok(Some(length)) => Frame::Record(Extent::new(unread, length, length)),
             Ok(None) if is_last => Frame::Broken("the JSON object is not closed".into()),
             Ok(None) => Frame::Incomplete,
-            Err(error) => Frame::Broken(explain(&error)),
+            Err(error) => Frame::Broken(explain(&error, unread)),
         }
     }
 }
@@ -151,7 +156,10 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
         if is_deeper_than(self.max_depth, content.bytes()) {
             return Err(format!("the record is nested more than {} deep; see `max_depth`", self.max_depth));
         }
-        serde_json::from_str(&text?).map_err(|error| explain(&error))
+        let text = text?;
+        let mut general = serde_json::Deserializer::from_str(&text);
+        let record = T::deserialize(WholeNumbers(&mut general)).and_then(|record| general.end().map(|()| record));
+        record.map_err(|error| explain(&error, text.as_bytes()))
     }
 
     #[inline(always)]
@@ -242,17 +250,4 @@ fn is_deeper_than(limit: usize, json: &[u8]) -> bool {
         }
         depth > limit
     })
-}
-
-#[cold]
-fn explain(error: &serde_json::Error) -> String {
-    // serde_json was given one record, so its line numbers count from there.
-    let message = error.to_string();
-    let cause = shortened(message.rsplit_once(" at line ").map_or(&message, |(cause, _)| cause), 300);
-    match error.line() {
-        0 => cause,
-        1 if error.is_eof() => format!("{cause} (column {}); the record is cut short", error.column()),
-        1 => format!("{cause} (column {})", error.column()),
-        line => format!("{cause} (line {line} of the record, column {})", error.column()),
-    }
 }

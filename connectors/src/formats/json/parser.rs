@@ -1,10 +1,11 @@
 //! The fast path for reading JSON: a serde `Deserializer` for a value on one line.
 //!
-//! It makes the same calls to a visitor as serde_json would, or gives up. Every error gives up, even one that the
+//! It makes the same calls to a visitor as serde_json would within [`WholeNumbers`], or gives up. Every error gives up, even one that the
 //! record's type catches, so all that is reported or recovered from comes from serde_json.
 
 use super::keys::{Key, Keys, Member, Place, Slot};
 use super::syntax::{self, after_blanks, after_word, byte_at};
+use super::whole::WholeNumbers;
 use crate::formats::digits::number_at;
 use crate::formats::fields::{Field, Resolver, resolver_of};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Error as _, Visitor};
@@ -224,7 +225,7 @@ macro_rules! integers {
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
             match self.integer() {
                 Some(integer) => self.visit_integer(integer, visitor),
-                None => self.delegate(|general| general.$method(visitor)),
+                None => self.delegate(|general| WholeNumbers(general).$method(visitor)),
             }
         }
     )+};
@@ -341,7 +342,7 @@ impl<'de> Deserializer<'de> for &mut Parser<'de, '_> {
         visitor: V,
     ) -> Result<V::Value> {
         if self.peek() == b'[' {
-            return self.delegate(|general| general.deserialize_struct(name, fields, visitor));
+            return self.delegate(|general| WholeNumbers(general).deserialize_struct(name, fields, visitor));
         }
         self.deserialize_map(visitor)
     }

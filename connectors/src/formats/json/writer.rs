@@ -2,15 +2,22 @@
 //!
 //! It ends every value with a comma, which a closing bracket then replaces. That spares a test and a write for each.
 
+use super::not_finite::{Handler, NotFinite};
 use super::syntax::next_stop;
 use crate::formats::digits::write_digits;
 use crate::formats::scan::string_stops;
-use crate::formats::{Encoder, write_line};
+use crate::formats::{Encoder, Warning, write_line};
 use millstream_runtime::Result;
 use serde::ser::{self, Impossible, Serialize, Serializer};
+use std::cell::Cell;
 use std::fmt;
 
-/// Writes a record as JSON on one line.
+thread_local! {
+    /// A number that was written as `null`, and has not been warned of. [`ToJson`] has no room for it.
+    static LOST_NUMBER: Cell<Option<&'static str>> = const { Cell::new(None) };
+}
+
+/// Writes a record as JSON on one line. A number that is not finite becomes `null`, with a warning.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ToJson;
 
@@ -20,7 +27,7 @@ impl<T: Serialize> Encoder<T> for ToJson {
 
     #[inline]
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result {
-        if write_quickly(record, bytes) { Ok(()) } else { write_generally(record, bytes) }
+        if write_quickly(record, bytes) { Ok(()) } else { write_generally(record, bytes, note_lost) }
     }
 
     #[inline]
@@ -30,8 +37,19 @@ impl<T: Serialize> Encoder<T> for ToJson {
             bytes.push(b'\n');
             return Ok(());
         }
-        write_line(bytes, |bytes| write_generally(record, bytes))
+        write_line(bytes, |bytes| write_generally(record, bytes, note_lost))
     }
+
+    #[inline]
+    fn take_warning(&mut self) -> Option<Warning> {
+        let problem = "is written as `null`, since the numbers of JSON are finite; map it to `None` or to text";
+        LOST_NUMBER.take().map(|name| Warning::new("not finite", format!("the number `{name}` {problem}")))
+    }
+}
+
+fn note_lost(name: &'static str) -> bool {
+    LOST_NUMBER.set(Some(name));
+    false
 }
 
 /// Returns whether it has written the record. If not, `bytes` are as they were.
@@ -44,8 +62,8 @@ pub(in crate::formats) fn write_quickly(record: &impl Serialize, bytes: &mut Vec
 }
 
 #[cold]
-fn write_generally(record: &impl Serialize, bytes: &mut Vec<u8>) -> Result {
-    serde_json::to_writer(bytes, record)
+pub(in crate::formats) fn write_generally(record: &impl Serialize, bytes: &mut Vec<u8>, handler: Handler) -> Result {
+    serde_json::to_writer(bytes, &NotFinite(record, handler))
         .map_err(|error| crate::permanent(format!("a record cannot be written as JSON: {error}")))
 }
 
@@ -186,8 +204,10 @@ impl<'a> Serializer for Value<'a> {
         |bytes, number| integer(bytes, false, number.into()));
     scalars!(serialize_i64(i64): |bytes, number| integer(bytes, number < 0, number.unsigned_abs()));
     scalars!(serialize_u64(u64): |bytes, number| integer(bytes, false, number));
-    scalars!(serialize_i128(i128), serialize_u128(u128), serialize_f32(f32), serialize_f64(f64), serialize_char(char):
+    scalars!(serialize_i128(i128), serialize_u128(u128), serialize_char(char):
         |bytes, value| delegate(bytes, &value, b','));
+    scalars!(serialize_f32(f32), serialize_f64(f64):
+        |bytes, number| if number.is_finite() { delegate(bytes, &number, b',') } else { Err(fmt::Error) });
     scalars!(serialize_bytes(&[u8]): |bytes, list| delegate(bytes, list, b','));
     scalars!(serialize_str(&str): |bytes, text| string(bytes, text, b','));
 
