@@ -6,6 +6,7 @@ mod doubts;
 mod follow;
 #[cfg(feature = "compression")]
 mod gzip;
+mod hole;
 mod identity;
 mod input;
 mod namesakes;

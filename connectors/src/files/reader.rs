@@ -9,7 +9,7 @@ use crate::permanent;
 use millstream_runtime::source::Read;
 use millstream_runtime::{BoxError, Permanent, Result, StageContext};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read as _, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -48,6 +48,13 @@ pub fn open_file(path: &Path) -> Result<File> {
         io::ErrorKind::NotFound => deleted(path),
         _ => super::cannot("read", path)(error),
     })
+}
+
+/// Whether `offset` is between two bytes of one line.
+pub fn is_within_line(mut file: &File, offset: u64) -> io::Result<bool> {
+    let mut bytes = [0; 2];
+    file.seek(SeekFrom::Start(offset - 1)).and_then(|_| file.read_exact(&mut bytes))?;
+    Ok(!bytes.iter().any(|byte| b"\r\n".contains(byte)))
 }
 
 /// Whether the file at `path` has what was read up to `mark`.
@@ -110,7 +117,8 @@ impl<F: Format> FileReader<F> {
             return Err(permanent(cut_or_replaced(path.display(), mark)));
         }
         let (path, context) = (path.to_owned(), context.clone());
-        let mut reader = FileReader { path, records, offsets, block, is_locating: false, lines_before: Some(0), context };
+        let mut reader =
+            FileReader { path, records, offsets, block, is_locating: false, lines_before: Some(0), context };
         if reader.enter_block() {
             (reader.is_locating, reader.lines_before) = (mark.is_none(), None);
         }
@@ -279,7 +287,8 @@ impl<F: Format> FileReader<F> {
     fn lines_before(&mut self) -> Result<u64> {
         if let (None, Some(block)) = (self.lines_before, &self.block) {
             let input = &self.records.input;
-            let lines = block.index.lines_before(&self.path, input.offset).map_err(super::cannot("read", &self.path))?;
+            let lines =
+                block.index.lines_before(&self.path, input.offset).map_err(super::cannot("read", &self.path))?;
             self.lines_before = Some(lines.saturating_sub(input.lines));
         }
         Ok(self.lines_before.unwrap_or(0))

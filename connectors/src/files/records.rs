@@ -2,10 +2,12 @@
 
 use super::input::{BLOCK_BYTES, Filled, Input, Mark};
 use super::transport::Transport;
-use crate::formats::{BYTE_ORDER_MARK, Charset, Content, Extent, Format, Frame, Layout, MAX_RECORD_BYTES, Warning, count_lines};
+use crate::formats::{
+    BYTE_ORDER_MARK, Charset, Content, Extent, Format, Frame, Layout, MAX_RECORD_BYTES, Warning, count_lines,
+};
 use crate::permanent;
-use millstream_runtime::{BoxError, StageContext};
 use millstream_runtime::source::{BadRecord, RecordPlace};
+use millstream_runtime::{BoxError, StageContext};
 use std::io;
 
 /// A dead letter holds so much of a record that is too large.
@@ -98,7 +100,15 @@ pub struct Records<F> {
 impl<F: Format> Records<F> {
     pub fn new(reading: &Reading<F>, transport: Box<dyn Transport>) -> Self {
         let Reading { format, max_record_bytes: limit, charset: stated_charset } = reading.clone();
-        Records { format, limit, charset: None, stated_charset, warnings: Vec::new(), input: Input::new(transport), until: u64::MAX }
+        Records {
+            format,
+            limit,
+            charset: None,
+            stated_charset,
+            warnings: Vec::new(),
+            input: Input::new(transport),
+            until: u64::MAX,
+        }
     }
 
     pub fn layout(&self) -> Layout {

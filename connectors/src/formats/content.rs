@@ -26,9 +26,13 @@ impl Charset {
         match encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()) {
             Some(encoding) if encoding == encoding_rs::UTF_8 => Ok(Charset::Utf8),
             Some(encoding) if encoding.is_ascii_compatible() => Ok(Charset::Named(encoding)),
-            Some(encoding) if encoding == encoding_rs::ISO_2022_JP => Err("ISO-2022-JP cannot be read; convert it to UTF-8".into()),
+            Some(encoding) if encoding == encoding_rs::ISO_2022_JP => {
+                Err("ISO-2022-JP cannot be read; convert it to UTF-8".into())
+            }
             Some(_) => Err("UTF-16 cannot be named as the encoding; a file in it is read with no option".into()),
-            None => Err(format!("the encoding {label:?} is not known; use a label such as `windows-1251` or `shift_jis`")),
+            None => {
+                Err(format!("the encoding {label:?} is not known; use a label such as `windows-1251` or `shift_jis`"))
+            }
         }
     }
 

@@ -31,11 +31,11 @@ pub use content::Content;
 pub use csv::{Csv, ToCsv};
 #[cfg(feature = "encodings")]
 pub use encoded::Encoded;
-#[doc(hidden)]
-pub use warning::Warning;
 pub use frame::{BadHeader, Extent, Frame};
 pub use json::{Json, ToJson};
 pub use text::{Bytes, Text, ToBytes, ToText};
+#[doc(hidden)]
+pub use warning::Warning;
 #[cfg(feature = "files")]
 pub(crate) use {content::Charset, frame::count_lines};
 

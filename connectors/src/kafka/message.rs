@@ -148,11 +148,17 @@ impl Item for Packed {
 )]
 pub trait Pack<T, E>: Send + Sync + 'static {
     fn pack(encoder: &mut E, record: T) -> Result<Packed>;
+
+    fn take_warning(encoder: &mut E) -> Option<crate::formats::Warning>;
 }
 
 impl<T, E: Encoder<T>> Pack<T, E> for Values {
     fn pack(encoder: &mut E, record: T) -> Result<Packed> {
         Messages::pack(encoder, Message::new(record))
+    }
+
+    fn take_warning(encoder: &mut E) -> Option<crate::formats::Warning> {
+        encoder.take_warning()
     }
 }
 
@@ -172,5 +178,9 @@ impl<T, E: Encoder<T>> Pack<Message<T>, E> for Messages {
             headers: message.headers.into_iter().map(|(name, value)| (name, value.map(ByteBuf::from))).collect(),
             timestamp: message.timestamp,
         })
+    }
+
+    fn take_warning(encoder: &mut E) -> Option<crate::formats::Warning> {
+        encoder.take_warning()
     }
 }

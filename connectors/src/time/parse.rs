@@ -39,7 +39,9 @@ fn other_spelling<Rules: TimeRules>(text: &str) -> Result<Instant, String> {
     let problem = |what: &str| format!("{} {what}", excerpt(text));
     if let Some(nanos) = nanos_of_number(text, Rules::EPOCH_UNIT.unwrap_or(EpochUnit::Nanos)) {
         return match Rules::EPOCH_UNIT {
-            Some(_) => Instant::since_epoch(nanos).ok_or_else(|| problem("is beyond the year 9999; is the unit right?")),
+            Some(_) => {
+                Instant::since_epoch(nanos).ok_or_else(|| problem("is beyond the year 9999; is the unit right?"))
+            }
             None => Err(problem(
                 "is a number of no stated unit; make the field `Time<EpochSeconds>`, `Time<EpochMillis>` or the like",
             )),
@@ -60,8 +62,9 @@ fn other_spelling<Rules: TimeRules>(text: &str) -> Result<Instant, String> {
         ));
     }
     let parts = date.and_then(|(date, rest)| clock_of(rest).map(|(time, offset)| (date.to_datetime(time), offset)));
-    let (local, offset) = parts
-        .ok_or_else(|| problem("is not a time such as 2015-09-12T00:46:58Z; for another spelling, see `TimeRules::FORMAT`"))?;
+    let (local, offset) = parts.ok_or_else(|| {
+        problem("is not a time such as 2015-09-12T00:46:58Z; for another spelling, see `TimeRules::FORMAT`")
+    })?;
     instant_of(text, local, offset, Rules::ZONE)
 }
 

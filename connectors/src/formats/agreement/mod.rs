@@ -161,7 +161,9 @@ fn writers_agree(record: &impl Serialize) {
         assert_eq!(String::from_utf8(quick).ok(), serde_json::to_string(record).ok());
     }
     let csv = ToCsv::default;
-    for mut csv in [csv(), csv().delimiter(b'.').backslash_escapes(), csv().columns(["a", "b"]), csv().no_quoting().missing("1")] {
+    for mut csv in
+        [csv(), csv().delimiter(b'.').backslash_escapes(), csv().columns(["a", "b"]), csv().no_quoting().missing("1")]
+    {
         let (mut general, mut quick) = (Vec::new(), Vec::new());
         // The first call fixes the columns, which the fast path needs.
         let general = csv.encode_generally(record, &mut general).map(|()| general).map_err(|error| error.to_string());

@@ -73,7 +73,8 @@ impl<'a> Cell<'a> {
     /// words for a missing value leave it out.
     #[inline(never)]
     fn spelled_float<F: FromStr + Copy + Into<f64>>(self) -> Result<F, Error> {
-        let is_value = |&number: &F| !self.is_stated_missing() && (self.values.missing.is_some() || !number.into().is_nan());
+        let is_value =
+            |&number: &F| !self.is_stated_missing() && (self.values.missing.is_some() || !number.into().is_nan());
         self.number()?.parse().ok().filter(is_value).ok_or_else(|| self.is_not("a number such as -1234.5"))
     }
 
@@ -183,7 +184,11 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     #[inline(always)]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if starts_like_date(self.text) && !self.is_stated_missing() { visitor.visit_str(self.text) } else { self.untyped(visitor) }
+        if starts_like_date(self.text) && !self.is_stated_missing() {
+            visitor.visit_str(self.text)
+        } else {
+            self.untyped(visitor)
+        }
     }
 
     integers! {

@@ -35,7 +35,11 @@ pub fn is_valid_delimiter(delimiter: u8) -> bool {
 }
 
 pub fn check_delimiter(delimiter: u8) -> Result<(), String> {
-    if is_valid_delimiter(delimiter) { Ok(()) } else { Err(format!("{:?} cannot be the delimiter", char::from(delimiter))) }
+    if is_valid_delimiter(delimiter) {
+        Ok(())
+    } else {
+        Err(format!("{:?} cannot be the delimiter", char::from(delimiter)))
+    }
 }
 
 impl Dialect {
@@ -91,7 +95,8 @@ impl Dialect {
             Ok(end) => end,
             Err(BadQuote::Unclosed) if !is_last => return Frame::Incomplete,
             Err(fault) => {
-                return Extent::line(unread, is_last).map_or(Frame::Incomplete, |line| Frame::Bad(line, fault.cause().into()));
+                return Extent::line(unread, is_last)
+                    .map_or(Frame::Incomplete, |line| Frame::Bad(line, fault.cause().into()));
             }
         };
         let Some(line) = Extent::ending_at(unread, end, is_last) else { return Frame::Incomplete };

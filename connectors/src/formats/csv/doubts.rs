@@ -62,7 +62,10 @@ impl Doubts {
             header.values.column_as_text = None;
             if is_text {
                 let (column, word) = (header.column_name(column), excerpt(row.cell(column)));
-                self.warn(Doubt::MissingWord, format!("{column}: {word} is read as missing, but could be text; see `missing`"));
+                self.warn(
+                    Doubt::MissingWord,
+                    format!("{column}: {word} is read as missing, but could be text; see `missing`"),
+                );
                 header.values.stop_checking();
             }
         }

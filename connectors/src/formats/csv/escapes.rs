@@ -15,7 +15,9 @@ impl BadQuote {
     pub fn cause(self) -> &'static str {
         match self {
             BadQuote::Unclosed => "a quote is not closed; see `no_quoting` and `backslash_escapes`",
-            BadQuote::TextFollows => "a quote is not closed at the end of its cell; see `no_quoting` and `backslash_escapes`",
+            BadQuote::TextFollows => {
+                "a quote is not closed at the end of its cell; see `no_quoting` and `backslash_escapes`"
+            }
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Finds a file's header below any title, and with it the delimiter and the way that numbers are written.
 
 use super::Settings;
+use super::dialect::Dialect;
 use super::numbers::Decimal;
 use super::record::{Error, Header, Record, plain_name};
-use super::dialect::Dialect;
 use super::rows::Rows;
 use super::values::Values;
 use crate::formats::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Frame, count_lines, excerpt};
@@ -44,7 +44,12 @@ impl Candidate {
 /// The header of input that has none.
 pub fn implied<T: DeserializeOwned>(settings: &Settings, delimiter: u8) -> Header {
     let decimal = settings.decimal.unwrap_or_else(|| Decimal::infer(delimiter, [].into_iter()));
-    Header::new(None, settings.columns.iter().flatten().map(String::as_str), Values::new(decimal, settings.missing.clone()), fields_of::<T>())
+    Header::new(
+        None,
+        settings.columns.iter().flatten().map(String::as_str),
+        Values::new(decimal, settings.missing.clone()),
+        fields_of::<T>(),
+    )
 }
 
 pub fn is_repeated(row: &[u8], header: &[u8]) -> bool {

@@ -33,7 +33,8 @@ pub struct Keys {
 impl Keys {
     /// For a record that has asked for any value, and so takes the names as they are.
     pub fn as_written(names: &[String], cells: &[Cell], trial: Trial) -> Keys {
-        let mut search = Search { keys: Keys { names: names.into(), is_settled: true, ..Keys::default() }, cells, trial };
+        let mut search =
+            Search { keys: Keys { names: names.into(), is_settled: true, ..Keys::default() }, cells, trial };
         search.find_repeated();
         search.keys
     }
@@ -119,7 +120,9 @@ impl Search<'_> {
     fn name_required_field(&mut self, renamed: &mut Vec<usize>) -> bool {
         for error in self.try_out(&[], None).errors {
             let Refusal::MissingField(field) = error else { continue };
-            let fits = |column: &usize| !renamed.contains(column) && plain_name(&self.keys.names[*column]) == plain_name(field);
+            let fits = |column: &usize| {
+                !renamed.contains(column) && plain_name(&self.keys.names[*column]) == plain_name(field)
+            };
             if let Some(column) = (0..self.cells.len()).find(fits) {
                 (self.keys.names[column], self.keys.types[column]) = (field.into(), FieldType::Unused);
                 renamed.push(column);
@@ -141,7 +144,8 @@ impl Search<'_> {
                 _ => (FieldType::Other, false),
             };
             let is_optional = || is_lenient || !offer(Offer::SomeMarker).expectations().is_empty();
-            self.keys.types[column] = if field == FieldType::Text && is_optional() { FieldType::OptionalText } else { field };
+            self.keys.types[column] =
+                if field == FieldType::Text && is_optional() { FieldType::OptionalText } else { field };
             self.keys.lenient.extend(is_lenient.then_some(column));
             has_found = true;
         }
@@ -174,7 +178,8 @@ impl Search<'_> {
     /// A map takes a name twice, and a field refuses to.
     fn doubt_beside_map(&self) -> Option<String> {
         let written = BTreeSet::from_iter(&self.keys.names);
-        let others = BTreeSet::from_iter(written.iter().flat_map(|name| spellings(name)).filter(|name| !written.contains(name)));
+        let others =
+            BTreeSet::from_iter(written.iter().flat_map(|name| spellings(name)).filter(|name| !written.contains(name)));
         let twice = Vec::from_iter(others.iter().flat_map(|name| [(name.as_str(), Offer::Nothing); 2]));
         self.try_out(&twice, None).errors.into_iter().find_map(|error| {
             let Refusal::RepeatedField(field) = error else { return None };

@@ -246,7 +246,8 @@ impl<T: DeserializeOwned + 'static> Format for Csv<T> {
             && let Ok(text) = content.text()
             && self.rows.parse(&text).is_ok_and(|row| Record::decode::<T>(header, &row).is_ok())
         {
-            self.doubts.warn(Doubt::EmptyRow, "a row of empty cells is skipped, but could be a record; see `keep_empty_rows`");
+            self.doubts
+                .warn(Doubt::EmptyRow, "a row of empty cells is skipped, but could be a record; see `keep_empty_rows`");
         }
     }
 

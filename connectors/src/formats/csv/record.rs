@@ -179,8 +179,12 @@ impl<'a> Record<'a> {
         }
         let names = keys.names.iter().map(String::as_str).zip(0..self.row.width());
         let type_of = |column| if header.values.ignores_types { FieldType::Other } else { keys.type_of(column) };
-        self.by_name(names.filter(|(name, _)| !name.is_empty()), |column| Typed(self.cell(column), type_of(column)), visitor)
-            .map_err(|error| self.with_column(error, &keys))
+        self.by_name(
+            names.filter(|(name, _)| !name.is_empty()),
+            |column| Typed(self.cell(column), type_of(column)),
+            visitor,
+        )
+        .map_err(|error| self.with_column(error, &keys))
     }
 
     /// serde checks a field under `flatten` after the row has ended, and so cannot say which column it has.
@@ -191,7 +195,8 @@ impl<'a> Record<'a> {
         }
         // A missing value is left out, since its field may be optional.
         let is_strict = |cell: &Cell| !cell.is_missing() && !keys.lenient.contains(&cell.column);
-        let misfit = |cell: Cell| Some(self.header.in_column(cell.column, keys.type_of(cell.column).check(cell).err()?));
+        let misfit =
+            |cell: Cell| Some(self.header.in_column(cell.column, keys.type_of(cell.column).check(cell).err()?));
         self.header.cells(self.row).into_iter().filter(is_strict).find_map(misfit).unwrap_or(error)
     }
 
@@ -237,7 +242,12 @@ impl<'de> Deserializer<'de> for Record<'_> {
             return self.deserialize_seq(visitor);
         }
         let fields = self.header.fields.as_ref().map_err(Error::custom)?;
-        self.by_name(fields.iter().copied(), #[inline(always)] |column| self.cell(column), visitor)
+        self.by_name(
+            fields.iter().copied(),
+            #[inline(always)]
+            |column| self.cell(column),
+            visitor,
+        )
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -276,7 +286,12 @@ struct Named<'a, C, F> {
     header: &'a Header,
 }
 
-impl<'de, 'name, C, F, D> MapAccess<'de> for Named<'_, C, F> where C: Iterator<Item = (&'name str, usize)>, F: Fn(usize) -> D, D: Deserializer<'de, Error = Error> {
+impl<'de, 'name, C, F, D> MapAccess<'de> for Named<'_, C, F>
+where
+    C: Iterator<Item = (&'name str, usize)>,
+    F: Fn(usize) -> D,
+    D: Deserializer<'de, Error = Error>,
+{
     type Error = Error;
 
     #[inline(always)]
@@ -289,13 +304,11 @@ impl<'de, 'name, C, F, D> MapAccess<'de> for Named<'_, C, F> where C: Iterator<I
     // serde's own version is not always inlined.
     #[inline(always)]
     fn next_value<V: de::Deserialize<'de>>(&mut self) -> Result<V, Error> {
-        V::deserialize((self.value_of)(self.current))
-            .map_err(|error| self.header.in_column(self.current, error))
+        V::deserialize((self.value_of)(self.current)).map_err(|error| self.header.in_column(self.current, error))
     }
 
     #[inline(always)]
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
-        seed.deserialize((self.value_of)(self.current))
-            .map_err(|error| self.header.in_column(self.current, error))
+        seed.deserialize((self.value_of)(self.current)).map_err(|error| self.header.in_column(self.current, error))
     }
 }

@@ -68,7 +68,8 @@ impl Rows {
     #[inline(always)]
     pub fn split(&mut self, text: &str) -> Option<(Found, usize)> {
         let bytes = text.as_bytes();
-        let split = self.dialect.suits_fast_path(bytes).then(|| split_row(bytes, self.dialect.delimiter, &mut self.ends))??;
+        let split =
+            self.dialect.suits_fast_path(bytes).then(|| split_row(bytes, self.dialect.delimiter, &mut self.ends))??;
         self.dialect.agrees_with(split.0, bytes).then_some(split)
     }
 
@@ -104,7 +105,8 @@ impl Rows {
         let Dialect { delimiter, is_spaced, quote_style, .. } = self.dialect;
         check_delimiter(delimiter)?;
         if quote_style != QuoteStyle::Doubled {
-            escapes::parse(self.dialect, row.as_bytes(), &mut self.cells, &mut self.ends).map_err(|fault| fault.cause())?;
+            escapes::parse(self.dialect, row.as_bytes(), &mut self.cells, &mut self.ends)
+                .map_err(|fault| fault.cause())?;
             let text = str::from_utf8(&self.cells).map_err(|error| error.to_string())?;
             return Ok(Row { text, ends: &self.ends, cells: Cells::Joined });
         }

@@ -2,8 +2,8 @@
 //!
 //! serde drops the error of an `Option` under `flatten`. Making the error is the only trace that it leaves.
 
-use super::flatten::{FieldType, Typed};
 use super::cell::Cell;
+use super::flatten::{FieldType, Typed};
 use serde::de::value::{BytesDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Expected, MapAccess, Unexpected, Visitor};
 use std::cell::RefCell;

@@ -29,7 +29,14 @@ pub struct ToCsv {
 
 impl Default for ToCsv {
     fn default() -> ToCsv {
-        ToCsv { delimiter: b',', guards_formulas: true, quote_style: QuoteStyle::Doubled, missing: String::new(), columns: None, json: Vec::new() }
+        ToCsv {
+            delimiter: b',',
+            guards_formulas: true,
+            quote_style: QuoteStyle::Doubled,
+            missing: String::new(),
+            columns: None,
+            json: Vec::new(),
+        }
     }
 }
 
@@ -67,7 +74,10 @@ impl ToCsv {
     /// The fast path, for a record whose fields are the columns in their order. If it gives up, a part may be written.
     #[inline]
     fn write_row_quickly(&self, bytes: &mut Vec<u8>) -> Option<()> {
-        let (columns, start) = (self.columns.as_ref().filter(|_| is_valid_delimiter(self.delimiter) && self.has_valid_word())?, bytes.len());
+        let (columns, start) = (
+            self.columns.as_ref().filter(|_| is_valid_delimiter(self.delimiter) && self.has_valid_word())?,
+            bytes.len(),
+        );
         let (json, mut at) = (str::from_utf8(&self.json).ok()?, 0);
         for (index, column) in columns.iter().enumerate() {
             let name = json.get(at..)?.strip_prefix(if index == 0 { "{\"" } else { ",\"" })?;
@@ -115,8 +125,9 @@ impl ToCsv {
             let is_named = |(name, _): &&Cell| name.as_ref().is_some_and(|name| name.0 == **column);
             let in_place = cells.get(index).filter(|cell| cell.0.is_none() || is_named(cell));
             let Some((_, value)) = in_place.or_else(|| cells.iter().find(is_named)) else {
- bytes.extend_from_slice(self.missing.as_bytes());
- continue; };
+                bytes.extend_from_slice(self.missing.as_bytes());
+                continue;
+            };
             written += 1;
             self.write_value(value.get(), index, bytes)?;
         }
@@ -131,7 +142,9 @@ impl ToCsv {
             if self.quote_style != QuoteStyle::Unquoted {
                 bytes.splice(start..start, *b"\"\"");
             } else if bytes.len() == start {
-                return Err(permanent("with `no_quoting`, an empty record would be a blank line; see `missing`".into()));
+                return Err(permanent(
+                    "with `no_quoting`, an empty record would be a blank line; see `missing`".into(),
+                ));
             }
         }
         Ok(())
@@ -160,7 +173,8 @@ impl ToCsv {
             return Err(permanent(format!("the value {} would be read as missing; see `missing`", excerpt(text))));
         }
         // A reader may skip a row that starts like a comment, and does skip one that repeats the header.
-        let is_skippable = || text.starts_with('#') || self.columns.iter().flatten().next().is_some_and(|name| name == text);
+        let is_skippable =
+            || text.starts_with('#') || self.columns.iter().flatten().next().is_some_and(|name| name == text);
         self.write_cell(text, column == 0 && is_skippable(), bytes)
     }
 
@@ -177,8 +191,9 @@ impl ToCsv {
         }
         let escape = if self.quote_style == QuoteStyle::Backslash { b'\\' } else { b'"' };
         // A spreadsheet may part a row at another delimiter than ours.
-        let is_special =
-            |byte: u8| byte == self.delimiter || byte == escape || matches!(byte, b',' | b';' | b'\t' | b'"' | b'\r' | b'\n');
+        let is_special = |byte: u8| {
+            byte == self.delimiter || byte == escape || matches!(byte, b',' | b';' | b'\t' | b'"' | b'\r' | b'\n')
+        };
         let starts_unseen = text.starts_with([' ', '\u{FEFF}']) || (!text.is_empty() && is_blank(text.as_bytes()));
         if !(is_guarded || wants_quotes || starts_unseen || text.bytes().any(is_special)) {
             bytes.extend_from_slice(text.as_bytes());

@@ -12,7 +12,8 @@ const MOST_SUSPECTS: usize = 3;
 pub fn explain(error: &Error, json: &[u8]) -> String {
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-    let line_start: usize = json.split_inclusive(|&byte| byte == b'\n').take(error.line().saturating_sub(1)).map(<[u8]>::len).sum();
+    let line_start: usize =
+        json.split_inclusive(|&byte| byte == b'\n').take(error.line().saturating_sub(1)).map(<[u8]>::len).sum();
     // serde_json names the last byte that it has looked at.
     let end = json.len().min(line_start + error.column());
     let last = end.saturating_sub(1);
@@ -23,7 +24,9 @@ pub fn explain(error: &Error, json: &[u8]) -> String {
     };
     let field = if field.is_empty() { field } else { format!("field `{}`: ", shortened(&field, 200)) };
     let cause = match not_finite_at(json, last) {
-        Some(word) if error.is_syntax() => format!("`{word}` is not JSON, whose numbers are finite; write `null` for it"),
+        Some(word) if error.is_syntax() => {
+            format!("`{word}` is not JSON, whose numbers are finite; write `null` for it")
+        }
         _ if cause == "trailing characters" && matches!(json.get(last), Some(b'{' | b'[')) => {
             "there is more than one value; put a line break between records".into()
         }
@@ -40,7 +43,8 @@ pub fn explain(error: &Error, json: &[u8]) -> String {
 
 /// The word that Python and JavaScript write for a number that is not finite.
 fn not_finite_at(json: &[u8], at: usize) -> Option<&'static str> {
-    let is_there = |word: &&str| json[at.saturating_sub(usize::from(word.starts_with('-')))..].starts_with(word.as_bytes());
+    let is_there =
+        |word: &&str| json[at.saturating_sub(usize::from(word.starts_with('-')))..].starts_with(word.as_bytes());
     ["NaN", "-Infinity", "Infinity"].into_iter().find(is_there)
 }
 
@@ -99,7 +103,9 @@ fn find_quoted(cause: &str, value: &Value, path: &str, found: &mut Vec<String>) 
         Value::Null => names(&"null"),
         Value::Bool(value) => names(&Unexpected::Bool(*value)),
         Value::Number(number) => cause.contains(&format!(" `{number}`, expected")),
-        Value::String(text) => cause.contains(&format!("{text:?}")) || cause.starts_with(&format!("unknown variant `{text}`")),
+        Value::String(text) => {
+            cause.contains(&format!("{text:?}")) || cause.starts_with(&format!("unknown variant `{text}`"))
+        }
         Value::Array(_) => names(&Unexpected::Seq),
         Value::Object(_) => names(&Unexpected::Map),
     };

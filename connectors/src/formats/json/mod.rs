@@ -14,9 +14,9 @@ use super::backoff::Backoff;
 use super::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Format, Frame, Layout};
 use errors::explain;
 use millstream_runtime::Result;
-use whole::WholeNumbers;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use std::marker::PhantomData;
+use whole::WholeNumbers;
 
 /// serde_json goes no deeper, to spare the stack.
 const DEEPEST: usize = 127;
