@@ -11,8 +11,10 @@ mod discovery;
 mod file_blocks;
 mod file_following;
 mod file_forms;
+mod file_round_trips;
 mod file_sink;
 mod file_sources;
+mod file_values;
 mod many_splits;
 mod support;
 
