@@ -66,7 +66,11 @@ fn rows_that_quotes_may_have_merged_are_warned_of_and_an_option_parts_them() {
     let names = Vec::from_iter(quietly(items().no_quoting(), text).into_iter().filter_map(|item| item.name));
     assert_eq!(names, ["\"Untitled", "Plain", "Single 12\"", "\"\""]);
     assert_eq!(quietly(items(), "id,name,qty\n1,\"two\nlines\",5\n"), [item(1, Some("two\nlines"), Some(5))]);
-    refuses(items(), "id\tname\n1\t\"Weird\" Al\n", "in:2: a quote is not closed at the end of its cell; see `no_quoting`");
+    refuses(
+        items(),
+        "id\tname\n1\t\"Weird\" Al\n",
+        "in:2: a quote is not closed at the end of its cell; see `no_quoting`",
+    );
 }
 
 #[test]
@@ -124,7 +128,9 @@ fn a_warning_names_its_line_once_in_blocks_in_several_files_and_in_a_followed_fi
 
 #[test]
 fn a_whole_number_is_read_however_it_is_spelled_and_a_fraction_is_not() {
-    for (spelled, number) in [("3.0", 3), ("1e+05", 100_000), ("-1.5E3", -1500), ("2500e-2", 25), ("7.0000", 7), ("-0.0", 0)] {
+    for (spelled, number) in
+        [("3.0", 3), ("1e+05", 100_000), ("-1.5E3", -1500), ("2500e-2", 25), ("7.0000", 7), ("-0.0", 0)]
+    {
         let expected = [item(1, None, Some(number))];
         assert_eq!(quietly(items(), format!("id,qty\n1,{spelled}\n")), expected);
         assert_eq!(quietly(Json::<Item>::default(), format!("{{\"id\":1,\"qty\":{spelled}}}\n")), expected);
@@ -181,8 +187,12 @@ struct Flattened<Rest> {
 
 #[test]
 fn a_cell_under_flatten_is_read_as_its_field_wants() {
-    let found = quietly(Csv::<Flattened<BTreeMap<String, String>>>::default(), "key,zip,note\n1,89073,\n2,01234,true\n");
-    assert_eq!(json!([found[0].rest, found[1].rest]), json!([{"zip": "89073", "note": ""}, {"zip": "01234", "note": "true"}]));
+    let found =
+        quietly(Csv::<Flattened<BTreeMap<String, String>>>::default(), "key,zip,note\n1,89073,\n2,01234,true\n");
+    assert_eq!(
+        json!([found[0].rest, found[1].rest]),
+        json!([{"zip": "89073", "note": ""}, {"zip": "01234", "note": "true"}])
+    );
     let flattened = Csv::<Flattened<Item>>::default;
     let found = quietly(flattened(), "Key,QTY,Name,ID\n1,1e3,12,007\n2,NA,,3.0\n");
     assert_eq!([&found[0].rest, &found[1].rest], [&item(7, Some("12"), Some(1000)), &item(3, None, None)]);
@@ -215,12 +225,33 @@ fn an_optional_field_under_flatten_is_not_none_in_silence() {
     let flattened = Csv::<Flattened<Item>>::default;
     warning_once(flattened(), text, "in:2: no field takes the columns \"Quantity\"");
     assert_eq!(quietly(flattened().ignore_other_columns(), text).len(), 2);
-    warning_once(Csv::<WithMap>::default(), "User ID,b\n1,x\n", "`User ID` goes to the map under `flatten`, so the field `user_id`");
+    warning_once(
+        Csv::<WithMap>::default(),
+        "User ID,b\n1,x\n",
+        "`User ID` goes to the map under `flatten`, so the field `user_id`",
+    );
     assert_eq!(quietly(Csv::<WithMap>::default(), "user_id,b\n1,x\n")[0].user_id, Some(1));
 
     let text = "key,ID,name\n1,1,12\n2,,\n3,x,a\n4,y,a\n";
-    let found = warning_once(Csv::<Flattened<Option<Item>>>::default(), text, "in:4: an `Option` under `flatten` is `None`");
-    assert_eq!(Vec::from_iter(found.into_iter().map(|found| found.rest)), [Some(item(1, Some("12"), None)), None, None, None]);
+    let found =
+        warning_once(Csv::<Flattened<Option<Item>>>::default(), text, "in:4: an `Option` under `flatten` is `None`");
+    assert_eq!(
+        Vec::from_iter(found.into_iter().map(|found| found.rest)),
+        [Some(item(1, Some("12"), None)), None, None, None]
+    );
+}
+
+#[test]
+fn an_optional_struct_under_flatten_in_json_is_not_none_in_silence() {
+    let format = Json::<Flattened<Option<Item>>>::default;
+    let good = "{\"key\":1}\n".repeat(150) + "{\"key\":1,\"id\":1,\"other\":2}\n{\"key\":1,\"id\":null}\n";
+    assert_eq!(quietly(format(), &good).iter().filter(|found| found.rest.is_some()).count(), 1);
+    let bad = good.clone() + &"{\"key\":1,\"id\":\"x\"}\n".repeat(2);
+    warning_once(
+        format(),
+        &bad,
+        "in:153: fields `id`: an `Option` under `flatten` is `None`, since string \"x\" is not u64",
+    );
 }
 
 #[test]
@@ -251,7 +282,11 @@ fn a_named_encoding_is_read_in_files_blocks_and_messages() {
 fn padded_gzip_and_zstd_with_a_long_window_are_read() {
     let padded = [gzip(b"a\n"), vec![0; 3], gzip(b"b\n"), vec![0; 100_000]].concat();
     assert_eq!(quietly(Text::default(), &padded), ["a", "b"]);
-    refuses(Text::default(), [&padded[..], b"this is no gzip member"].concat(), "the gzip data is cut short or damaged");
+    refuses(
+        Text::default(),
+        [&padded[..], b"this is no gzip member"].concat(),
+        "the gzip data is cut short or damaged",
+    );
     let mut long = zstd::Encoder::new(Vec::new(), 1).unwrap();
     long.window_log(28).unwrap();
     long.write_all(b"a\n").unwrap();

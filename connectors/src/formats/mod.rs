@@ -23,6 +23,7 @@ mod frame;
 mod json;
 mod scan;
 mod text;
+mod trial;
 mod warning;
 
 pub(crate) use content::BYTE_ORDER_MARK;

@@ -102,7 +102,6 @@ fn the_fast_path_takes_the_json_that_people_have() {
         "{\"other\":{\"list\":[1,{},null]},\"b\":1757000000000000000,\"c\":null,\"a\":\"é\"} \n",
     ];
     assert_eq!(taken(Json::<Flat>::default(), &lines.concat()), 3);
-    assert_eq!(taken(Json::<Flattened>::default(), &lines.concat()), 3);
     assert_eq!(taken(Json::<Value>::default(), &lines.concat()), 3);
     assert_eq!(taken(Json::<Nested>::default(), "{\"a\":{\"b\":[\"a\",{\"b\":1}]},\"c\":[1,\"x\"]}\n{}\n"), 2);
     assert_eq!(taken(Json::<Choice>::default(), "{\"d\":{\"a\":\"x\"}}\n{\"c\":[1,true]}\n\"a\"\n"), 3);
@@ -111,17 +110,34 @@ fn the_fast_path_takes_the_json_that_people_have() {
 }
 
 #[test]
+fn the_fast_path_takes_flattened_json_once_the_first_records_have_dropped_no_error() {
+    let stream: Box<dyn Read + Send> = Box::new(io::Cursor::new("{\"a\":\"x\",\"b\":1}\n".repeat(150)));
+    let mut records = Records::new(&Reading::new(Json::<Flattened>::default()), Box::new(stream));
+    assert!((0..100).all(|_| matches!(records.next(), Ok(Next::Record(_)))));
+    assert_eq!(std::iter::from_fn(|| records.next_quickly()).count(), 50);
+}
+
+#[test]
+fn the_fast_path_leaves_only_the_first_missing_word_of_a_column() {
+    let stream: Box<dyn Read + Send> = Box::new(io::Cursor::new(format!("a,b,c\n{}", "x,1,NA\n".repeat(5))));
+    let mut records = Records::new(&Reading::new(Csv::<Flat>::default()), Box::new(stream));
+    assert!(matches!(records.next(), Ok(Next::Record(_))));
+    assert_eq!(std::iter::from_fn(|| records.next_quickly()).count(), 4);
+}
+
+#[test]
 fn the_fast_path_takes_the_csv_that_people_have() {
-    let wide = format!("{}a,b\n{}x,1\n{1}y,2\n", "other,".repeat(500), ",".repeat(500));
+    let others = String::from_iter((0..500).map(|column| format!("other{column},")));
+    let wide = format!("{others}a,b\n{}x,1\n{0}y,2\n", ",".repeat(500));
     for text in [
         "a,b\nx,1\ny,2\n",
-        "B;other;A;c\r\n1;;x;1,5\r\n2;;é;NA\r\n",
+        "B;other;A;c\r\n1;NA;x;1,5\r\n2;;é;\r\n",
         "\"a\"\t\"b\"\n\"x\ty\"\t\"1\"\n\"say \"\"y\"\"\nand z\"\t2\n",
         "a, b\nx, 1\ny, 2\n",
         &wide,
     ] {
         assert_eq!(taken(Csv::<Flat>::default(), text), 2, "{text}");
-        assert_eq!(taken(Csv::<Flattened>::default(), &text.to_lowercase()), 2, "{text}");
+        assert_eq!(taken(Csv::<Flattened>::default().missing(["", "na"]), &text.to_lowercase()), 2, "{text}");
         assert_eq!(taken(Csv::<Flat>::default().without_fast_path(), text), 0);
     }
 }

@@ -1,5 +1,6 @@
 //! Decodes a row on the general path, and warns where it could have been read in another way.
 
+use super::keys::try_row;
 use super::record::{Header, Record};
 use super::rows::Row;
 use crate::formats::{Warning, excerpt};
@@ -77,10 +78,9 @@ impl Doubts {
             self.warn(Doubt::UnusedColumn, cause);
         }
         if self.is_open(Doubt::DroppedError)
-            && let Some(error) = keys.dropped_error(&header.cells(row), super::trial::run::<T>)
+            && let Some(error) = keys.dropped_error(&header.cells(row), try_row::<T>)
         {
-            let advice = "to refuse such a row, flatten the struct itself, and make its fields optional";
-            self.warn(Doubt::DroppedError, format!("an `Option` under `flatten` is `None`, since {error}; {advice}"));
+            self.warn(Doubt::DroppedError, error.as_dropped());
         }
         header.watches_keys = !keys.lenient.is_empty() && self.is_open(Doubt::DroppedError);
     }

@@ -4,15 +4,25 @@
 //! So it is asked by trial: a name is one of its own if a marker that is offered under it is refused.
 
 use super::cell::Cell;
-use super::flatten::FieldType;
+use super::flatten::{FieldType, Typed};
 use super::record::plain_name;
 use super::spelling::spellings;
-use super::trial::{Offer, Outcome, Refusal, Trial};
 use crate::formats::shortened;
+use crate::formats::trial::{self, Outcome, Refusal};
+use serde::de::DeserializeOwned;
 use std::collections::BTreeSet;
 
 /// Only a map takes this name.
 const NO_FIELD: &str = "\0";
+
+type Offer<'a> = trial::Offer<Typed<'a>>;
+
+/// [`try_row`] for the type that is being decoded.
+pub type Trial = fn(&[(&str, Offer)]) -> Outcome;
+
+pub fn try_row<T: DeserializeOwned>(entries: &[(&str, Offer)]) -> Outcome {
+    trial::run::<T, _>(entries)
+}
 
 #[derive(Clone, Default)]
 pub struct Keys {
@@ -66,7 +76,7 @@ impl Keys {
 
     fn entries<'a>(&'a self, cells: &'a [Cell], except: Option<usize>) -> impl Iterator<Item = (&'a str, Offer<'a>)> {
         let columns = (0..cells.len()).filter(move |&column| Some(column) != except && !self.names[column].is_empty());
-        columns.map(|column| (self.names[column].as_str(), Offer::Cell(cells[column], self.type_of(column))))
+        columns.map(|column| (self.names[column].as_str(), Offer::Value(Typed(cells[column], self.type_of(column)))))
     }
 }
 
@@ -140,6 +150,10 @@ impl Search<'_> {
             let outcome = offer(Offer::Marker);
             let (field, is_lenient) = match outcome.expectations()[..] {
                 [] => continue,
+                // An untagged enum chooses its variant by what the cell looks like.
+                _ if matches!(&outcome.failure, Some(Refusal::Other(cause)) if cause.contains("untagged")) => {
+                    (FieldType::Other, false)
+                }
                 [expected] => (FieldType::expecting(expected), !matches!(outcome.failure, Some(Refusal::Marker(_)))),
                 _ => (FieldType::Other, false),
             };

@@ -12,7 +12,6 @@ mod record;
 mod rows;
 mod spelling;
 mod split;
-mod trial;
 mod values;
 mod write;
 

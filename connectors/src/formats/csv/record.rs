@@ -2,9 +2,8 @@
 
 use super::cell::Cell;
 use super::flatten::{FieldType, Typed};
-use super::keys::Keys;
+use super::keys::{Keys, Trial, try_row};
 use super::rows::Row;
-use super::trial::{self, Trial};
 use super::values::Values;
 use crate::formats::shortened;
 use serde::de::value::{SeqDeserializer, StrDeserializer};
@@ -152,7 +151,7 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     #[inline(always)]
     pub fn decode<T: DeserializeOwned>(header: &'a Header, row: &'a Row<'a>) -> Result<T, String> {
-        let record = Record { header, row, trial: trial::run::<T> };
+        let record = Record { header, row, trial: try_row::<T> };
         header.check_width(row).and_then(|()| T::deserialize(record)).map_err(|error| error.to_string())
     }
 

@@ -1,5 +1,6 @@
 //! JSON: a value for each message or line, or the elements of an array.
 
+mod audit;
 mod errors;
 mod keys;
 mod not_finite;
@@ -11,7 +12,8 @@ pub(super) mod writer;
 pub use writer::ToJson;
 
 use super::backoff::Backoff;
-use super::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Format, Frame, Layout};
+use super::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Format, Frame, Layout, Warning};
+use audit::Audit;
 use errors::explain;
 use millstream_runtime::Result;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -37,6 +39,7 @@ pub struct Json<T> {
     fast_path: Backoff,
     /// Made at the first record.
     memory: Option<Box<parser::Memory>>,
+    audit: Audit,
     records: PhantomData<fn() -> T>,
 }
 
@@ -59,6 +62,7 @@ impl<T> Default for Json<T> {
             max_depth: DEEPEST,
             fast_path: Backoff::default(),
             memory: None,
+            audit: Audit::default(),
             records: PhantomData,
         }
     }
@@ -66,7 +70,7 @@ impl<T> Default for Json<T> {
 
 impl<T> Clone for Json<T> {
     fn clone(&self) -> Self {
-        Json { fast_path: self.fast_path.fresh(), memory: None, ..*self }
+        Json { fast_path: self.fast_path.fresh(), memory: None, audit: Audit::default(), ..*self }
     }
 }
 
@@ -81,6 +85,13 @@ impl<T: DeserializeOwned + 'static> Json<T> {
                 Some((record, ending(syntax::after_blanks(text.as_bytes(), end))?))
             },
         )
+    }
+
+    #[inline]
+    fn audit(&mut self, json: &str) {
+        if self.audit.is_due::<T>() {
+            self.audit.check::<T>(json);
+        }
     }
 
     /// Tells an array of records from lines whose records are arrays. `start` begins with a bracket.
@@ -149,6 +160,7 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
         if let Ok(text) = &text {
             let is_all = |end| text.as_bytes().get(end..)?.iter().all(|byte| b" \t\r\n".contains(byte)).then_some(());
             if let Some((record, ())) = self.parse(text, is_all) {
+                self.audit(text);
                 return Ok(record);
             }
         }
@@ -159,14 +171,16 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
         let text = text?;
         let mut general = serde_json::Deserializer::from_str(&text);
         let record = T::deserialize(WholeNumbers(&mut general)).and_then(|record| general.end().map(|()| record));
-        record.map_err(|error| explain(&error, text.as_bytes()))
+        let record = record.map_err(|error| explain(&error, text.as_bytes()))?;
+        self.audit(&text);
+        Ok(record)
     }
 
     #[inline(always)]
     fn decode_next<'a>(&mut self, unread: impl FnOnce() -> &'a str) -> Option<(T, Extent)> {
         let text = (self.shape == Shape::Lines).then(unread)?;
         let bytes = text.as_bytes();
-        if !bytes.first()?.is_ascii_graphic() {
+        if !bytes.first()?.is_ascii_graphic() || self.audit.is_due::<T>() {
             return None;
         }
         self.parse(text, |end| {
@@ -202,6 +216,11 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
             Shape::Array => Self::frame_element(unread, is_last),
             Shape::Indented => Self::frame_indented(unread, is_last),
         }
+    }
+
+    #[inline]
+    fn take_warning(&mut self) -> Option<Warning> {
+        self.audit.warning.take()
     }
 
     fn layout(&self) -> Layout {

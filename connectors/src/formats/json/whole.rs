@@ -7,6 +7,7 @@ use std::fmt;
 const FIRST_INEXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// Wraps a deserializer, and in turn each of serde's helpers that leads to a nested value.
+#[derive(Clone, Copy)]
 pub struct WholeNumbers<T>(pub T);
 
 /// The visitor of an integer.
