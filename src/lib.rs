@@ -36,7 +36,7 @@
 //! | `cli` | Flags and `MILLSTREAM_*` variables for [`Job::main`], and clap 4's `Args` for [`Options`] |
 //! | `compact-str` | `CompactString`, a string that needs no allocation up to 24 bytes |
 //! | `files` | The module `files`, CSV, and the spill files of `--batch` |
-//! | `compression`, `encodings`, `glob` | Files in gzip or zstd, in UTF-16 or Windows-1252, and named by patterns |
+//! | `compression`, `encodings`, `glob` | Files in gzip or zstd, in other encodings than UTF-8, and named by patterns |
 //! | `time` | The module `time`, with `IsoTime` |
 //! | `signals` | A savepoint on SIGTERM and Ctrl-C |
 //! | `dashboard` | `--ui` |
