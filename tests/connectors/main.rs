@@ -11,10 +11,15 @@ mod discovery;
 mod file_blocks;
 mod file_following;
 mod file_forms;
+mod file_identity;
 mod file_round_trips;
 mod file_sink;
+mod file_sink;
+mod file_sources;
 mod file_sources;
 mod file_values;
+mod live_folders;
+mod load_first;
 mod many_splits;
 mod support;
 
