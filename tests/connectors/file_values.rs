@@ -144,6 +144,9 @@ fn a_whole_number_is_read_however_it_is_spelled_and_a_fraction_is_not() {
     assert_eq!(quietly(items().decimal_point(), "id,qty\n1,3.000\n"), [item(1, None, Some(3))]);
     assert_eq!(quietly(items(), "id\n9007199254740993.0\n")[0].id, 9_007_199_254_740_993);
     refuses(Json::<Item>::default(), "{\"id\":9007199254740993.0}", "field `id`");
+    let flattened = Json::<Flattened<Item>>::default;
+    assert_eq!(quietly(flattened(), r#"{"key":1,"id":2.0,"qty":-1e2}"#)[0].rest, item(2, None, Some(-100)));
+    refuses(flattened(), r#"{"key":1,"id":2.0,"qty":0.5}"#, "in:1: field `qty`: invalid type: floating point `0.5`");
     assert_eq!(quietly(Csv::<(Vec<u8>,)>::default(), "list\n[1.0]\n"), [(vec![1],)]);
 }
 

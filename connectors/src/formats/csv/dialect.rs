@@ -46,10 +46,9 @@ impl Dialect {
     /// Whether the fast path reads this dialect, and this row's start, as the general one does.
     #[inline]
     pub fn suits_fast_path(self, unread: &[u8]) -> bool {
-        is_valid_delimiter(self.delimiter)
-            && !(self.is_spaced && self.delimiter == b' ')
-            && !unread.starts_with(BYTE_ORDER_MARK)
-            && !self.is_comment(unread)
+        let has_unclear_spaces = self.is_spaced && self.delimiter == b' ';
+        let starts_unusually = unread.starts_with(BYTE_ORDER_MARK) || self.is_comment(unread);
+        is_valid_delimiter(self.delimiter) && !has_unclear_spaces && !starts_unusually
     }
 
     /// Whether a row that the fast path has found by the rules of RFC 4180 is the same in this dialect.

@@ -10,8 +10,7 @@ const MOST_SUSPECTS: usize = 3;
 /// `json` is what serde_json was given.
 #[cold]
 pub fn explain(error: &Error, json: &[u8]) -> String {
-    let message = error.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+    let cause = &cause_of(error);
     let line_start: usize =
         json.split_inclusive(|&byte| byte == b'\n').take(error.line().saturating_sub(1)).map(<[u8]>::len).sum();
     // serde_json names the last byte that it has looked at.
@@ -39,6 +38,13 @@ pub fn explain(error: &Error, json: &[u8]) -> String {
         1 => format!("{field}{cause} (column {})", error.column()),
         line => format!("{field}{cause} (line {line} of the record, column {})", error.column()),
     }
+}
+
+/// The message without its place.
+pub fn cause_of(error: &Error) -> String {
+    let message = error.to_string();
+    let place = format!(" at line {} column {}", error.line(), error.column());
+    message.strip_suffix(&place).unwrap_or(&message).into()
 }
 
 /// The word that Python and JavaScript write for a number that is not finite.

@@ -169,9 +169,7 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
             return Err(format!("the record is nested more than {} deep; see `max_depth`", self.max_depth));
         }
         let text = text?;
-        let mut general = serde_json::Deserializer::from_str(&text);
-        let record = T::deserialize(WholeNumbers(&mut general)).and_then(|record| general.end().map(|()| record));
-        let record = record.map_err(|error| explain(&error, text.as_bytes()))?;
+        let record = decode_generally(&text)?;
         self.audit(&text);
         Ok(record)
     }
@@ -226,6 +224,32 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
     fn layout(&self) -> Layout {
         if self.shape == Shape::Lines { Layout::Lines } else { Layout::Document }
     }
+}
+
+fn decode_generally<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    /// Each different number costs one more pass over the record.
+    const MOST_RESPELLED: usize = 32;
+    let decode = |json: &str| {
+        let mut general = serde_json::Deserializer::from_str(json);
+        T::deserialize(WholeNumbers(&mut general)).and_then(|record| general.end().map(|()| record))
+    };
+    let first_error = match decode(json) {
+        Ok(record) => return Ok(record),
+        Err(error) => error,
+    };
+    let mut respelled = whole::respelled(json, &first_error);
+    for _ in 0..MOST_RESPELLED {
+        let Some(json) = respelled else { break };
+        respelled = match decode(&json) {
+            Ok(record) => return Ok(record),
+            Err(error) => match whole::respelled(&json, &error) {
+                // The column would be one of the new text, so it is left out.
+                None => return Err(explain(&serde::de::Error::custom(errors::cause_of(&error)), json.as_bytes())),
+                next => next,
+            },
+        };
+    }
+    Err(explain(&first_error, json.as_bytes()))
 }
 
 fn after_space(bytes: &[u8], from: usize) -> usize {

@@ -1,6 +1,7 @@
 //! Lets an integer field take a whole number that is written with a point or an exponent, such as `3.0` or `1e5`.
 
 use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor};
+use serde_json::Value;
 use std::fmt;
 
 /// From here on, an `f64` may be a rounded form of what was written.
@@ -9,6 +10,36 @@ const FIRST_INEXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 /// Wraps a deserializer, and in turn each of serde's helpers that leads to a nested value.
 #[derive(Clone, Copy)]
 pub struct WholeNumbers<T>(pub T);
+
+fn is_exact_integer(number: f64) -> bool {
+    number.fract() == 0.0 && number.abs() < FIRST_INEXACT
+}
+
+/// The record with the whole number that `error` is about written as an integer, if it is about one.
+///
+/// serde stores the fields under `flatten` or a tag before it knows their types, where [`WholeNumbers`] cannot reach.
+#[cold]
+pub fn respelled(json: &str, error: &serde_json::Error) -> Option<String> {
+    let message = error.to_string();
+    let (number, _) = message.strip_prefix("invalid type: floating point `")?.split_once('`')?;
+    let number = number.parse().ok().filter(|&number| is_exact_integer(number))?;
+    let mut record = serde_json::from_str(json).ok()?;
+    respell(&mut record, number).then(|| record.to_string())
+}
+
+/// Returns whether the number was found.
+fn respell(value: &mut Value, number: f64) -> bool {
+    let in_any = |is_found, value| respell(value, number) | is_found;
+    match value {
+        Value::Number(found) if found.is_f64() && found.as_f64() == Some(number) => {
+            *found = (number as i64).into();
+            true
+        }
+        Value::Array(items) => items.iter_mut().fold(false, in_any),
+        Value::Object(members) => members.values_mut().fold(false, in_any),
+        _ => false,
+    }
+}
 
 /// The visitor of an integer.
 struct Integer<V>(V);
@@ -29,7 +60,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Integer<V> {
     }
 
     fn visit_f64<E: Error>(self, number: f64) -> Result<V::Value, E> {
-        if number.fract() != 0.0 || number.abs() >= FIRST_INEXACT {
+        if !is_exact_integer(number) {
             self.0.visit_f64(number)
         } else if number < 0.0 {
             self.0.visit_i64(number as i64)
