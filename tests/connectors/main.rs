@@ -14,8 +14,6 @@ mod file_forms;
 mod file_identity;
 mod file_round_trips;
 mod file_sink;
-mod file_sink;
-mod file_sources;
 mod file_sources;
 mod file_values;
 mod live_folders;
