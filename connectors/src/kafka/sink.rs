@@ -105,9 +105,13 @@ impl<T: 'static, E: Clone + Send + Sync + 'static, Shape: Pack<T, E>> Sink<T> fo
     fn open(&self, context: &StageContext) -> Result<Self::Writer> {
         let limit = self.cluster.settings.get("message.max.bytes").and_then(|bytes| bytes.reveal().parse().ok());
         let (limit, mut encoder) = (limit.unwrap_or(MAX_MESSAGE_BYTES), self.encoder.clone());
+        let (name, own_context) = (self.description(), context.clone());
         // Once a checkpoint holds a message that cannot be sent, no change to the pipeline gets rid of it.
         let encode = move |record| {
             let message = Shape::pack(&mut encoder, record)?;
+            if let Some(warning) = Shape::take_warning(&mut encoder) {
+                warning.give(&name, &own_context);
+            }
             match message.size() + FRAMING_BYTES.0 + FRAMING_BYTES.1 * message.headers.len() {
                 size if size > limit => {
                     Err(permanent(format!("a message has {size} bytes, and `message.max.bytes` is {limit}")))

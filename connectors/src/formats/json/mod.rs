@@ -1,17 +1,24 @@
 //! JSON: a value for each message or line, or the elements of an array.
 
+mod audit;
+mod errors;
 mod keys;
+mod not_finite;
 mod parser;
 pub(super) mod syntax;
+pub(super) mod whole;
 pub(super) mod writer;
 
 pub use writer::ToJson;
 
 use super::backoff::Backoff;
-use super::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Format, Frame, Layout, shortened};
+use super::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Format, Frame, Layout, Warning};
+use audit::Audit;
+use errors::explain;
 use millstream_runtime::Result;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use std::marker::PhantomData;
+use whole::WholeNumbers;
 
 /// serde_json goes no deeper, to spare the stack.
 const DEEPEST: usize = 127;
@@ -32,6 +39,7 @@ pub struct Json<T> {
     fast_path: Backoff,
     /// Made at the first record.
     memory: Option<Box<parser::Memory>>,
+    audit: Audit,
     records: PhantomData<fn() -> T>,
 }
 
@@ -54,6 +62,7 @@ impl<T> Default for Json<T> {
             max_depth: DEEPEST,
             fast_path: Backoff::default(),
             memory: None,
+            audit: Audit::default(),
             records: PhantomData,
         }
     }
@@ -61,7 +70,7 @@ impl<T> Default for Json<T> {
 
 impl<T> Clone for Json<T> {
     fn clone(&self) -> Self {
-        Json { fast_path: self.fast_path.fresh(), memory: None, ..*self }
+        Json { fast_path: self.fast_path.fresh(), memory: None, audit: Audit::default(), ..*self }
     }
 }
 
@@ -76,6 +85,13 @@ impl<T: DeserializeOwned + 'static> Json<T> {
                 Some((record, ending(syntax::after_blanks(text.as_bytes(), end))?))
             },
         )
+    }
+
+    #[inline]
+    fn audit(&mut self, json: &str) {
+        if self.audit.is_due::<T>() {
+            self.audit.check::<T>(json);
+        }
     }
 
     /// Tells an array of records from lines whose records are arrays. `start` begins with a bracket.
@@ -102,7 +118,7 @@ impl<T: DeserializeOwned + 'static> Json<T> {
         let content = match if unread[0] == b']' { Ok(Some(0)) } else { value_length(unread) } {
             Ok(Some(length)) => length,
             Ok(None) => return cut_short(),
-            Err(error) => return Frame::Broken(explain(&error)),
+            Err(error) => return Frame::Broken(explain(&error, unread)),
         };
         let separator = after_space(unread, content);
         let after = after_space(unread, separator + 1);
@@ -129,7 +145,7 @@ impl<T: DeserializeOwned + 'static> Json<T> {
             Ok(Some(length)) => Frame::Record(Extent::new(unread, length, length)),
             Ok(None) if is_last => Frame::Broken("the JSON object is not closed".into()),
             Ok(None) => Frame::Incomplete,
-            Err(error) => Frame::Broken(explain(&error)),
+            Err(error) => Frame::Broken(explain(&error, unread)),
         }
     }
 }
@@ -144,6 +160,7 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
         if let Ok(text) = &text {
             let is_all = |end| text.as_bytes().get(end..)?.iter().all(|byte| b" \t\r\n".contains(byte)).then_some(());
             if let Some((record, ())) = self.parse(text, is_all) {
+                self.audit(text);
                 return Ok(record);
             }
         }
@@ -151,14 +168,17 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
         if is_deeper_than(self.max_depth, content.bytes()) {
             return Err(format!("the record is nested more than {} deep; see `max_depth`", self.max_depth));
         }
-        serde_json::from_str(&text?).map_err(|error| explain(&error))
+        let text = text?;
+        let record = decode_generally(&text)?;
+        self.audit(&text);
+        Ok(record)
     }
 
     #[inline(always)]
     fn decode_next<'a>(&mut self, unread: impl FnOnce() -> &'a str) -> Option<(T, Extent)> {
         let text = (self.shape == Shape::Lines).then(unread)?;
         let bytes = text.as_bytes();
-        if !bytes.first()?.is_ascii_graphic() {
+        if !bytes.first()?.is_ascii_graphic() || self.audit.is_due::<T>() {
             return None;
         }
         self.parse(text, |end| {
@@ -196,9 +216,40 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
         }
     }
 
+    #[inline]
+    fn take_warning(&mut self) -> Option<Warning> {
+        self.audit.warning.take()
+    }
+
     fn layout(&self) -> Layout {
         if self.shape == Shape::Lines { Layout::Lines } else { Layout::Document }
     }
+}
+
+fn decode_generally<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    /// Each different number costs one more pass over the record.
+    const MOST_RESPELLED: usize = 32;
+    let decode = |json: &str| {
+        let mut general = serde_json::Deserializer::from_str(json);
+        T::deserialize(WholeNumbers(&mut general)).and_then(|record| general.end().map(|()| record))
+    };
+    let first_error = match decode(json) {
+        Ok(record) => return Ok(record),
+        Err(error) => error,
+    };
+    let mut respelled = whole::respelled(json, &first_error);
+    for _ in 0..MOST_RESPELLED {
+        let Some(json) = respelled else { break };
+        respelled = match decode(&json) {
+            Ok(record) => return Ok(record),
+            Err(error) => match whole::respelled(&json, &error) {
+                // The column would be one of the new text, so it is left out.
+                None => return Err(explain(&serde::de::Error::custom(errors::cause_of(&error)), json.as_bytes())),
+                next => next,
+            },
+        };
+    }
+    Err(explain(&first_error, json.as_bytes()))
 }
 
 fn after_space(bytes: &[u8], from: usize) -> usize {
@@ -242,17 +293,4 @@ fn is_deeper_than(limit: usize, json: &[u8]) -> bool {
         }
         depth > limit
     })
-}
-
-#[cold]
-fn explain(error: &serde_json::Error) -> String {
-    // serde_json was given one record, so its line numbers count from there.
-    let message = error.to_string();
-    let cause = shortened(message.rsplit_once(" at line ").map_or(&message, |(cause, _)| cause), 300);
-    match error.line() {
-        0 => cause,
-        1 if error.is_eof() => format!("{cause} (column {}); the record is cut short", error.column()),
-        1 => format!("{cause} (column {})", error.column()),
-        line => format!("{cause} (line {line} of the record, column {})", error.column()),
-    }
 }
