@@ -8,7 +8,7 @@ use millstream::Result;
 use millstream::prelude::*;
 use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};
 use millstream::runtime::{Event, Observer, StageContext};
-use millstream_runtime::checkpoint::codec;
+use millstream_core::codec;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::io::Write;

@@ -9,7 +9,8 @@ use clap::Parser;
 use latency::{EVENTS, Schedule, WORKERS, key_of};
 use millstream::prelude::*;
 use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};
-use millstream_runtime::{StageContext, lock};
+use millstream_runtime::StageContext;
+use millstream_core::lock;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
@@ -76,7 +77,7 @@ fn main() -> Result {
     // There is a list for each half of the keys, which one worker owns.
     let lists = Arc::new([(); WORKERS].map(|()| Box::new(Mutex::new(latency::room_for_latencies()))));
     let (schedule, noted) = (Schedule::starting_soon(), Arc::clone(&lists));
-    let owner = |event| millstream_runtime::exchange::KeyGroup::of(&key_of(event)).owner(WORKERS);
+    let owner = |event| millstream_core::key_groups::KeyGroup::of(&key_of(event)).owner(WORKERS);
     let job = stream!({
         source(Scheduled(schedule))
             .key_by(|event| key_of(*event))

@@ -1,7 +1,8 @@
 //! The flags for checkpoints, recovery and upgrades.
 
-use millstream_runtime::checkpoint::{Alignment, Checkpointing, LocalStorage, MemoryStorage, Storage, Stored};
-use millstream_runtime::{Result, Span};
+use millstream_engine::checkpoint::{Alignment, Checkpointing, Stored};
+use millstream_io::storage::{LocalStorage, MemoryStorage, Storage};
+use millstream_core::{Result, Span};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

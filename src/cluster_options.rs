@@ -1,7 +1,9 @@
 //! The flags that make a job one process of several.
 
-use millstream_runtime::host::{self, Control, Outcome, Pipeline};
-use millstream_runtime::{Result, Settings, Span};
+use millstream_engine::{host, Settings};
+use millstream_engine::control::Control;
+use millstream_engine::host::{Outcome, Pipeline};
+use millstream_core::{Result, Span};
 use std::path::PathBuf;
 
 /// How this process joins others that run the same job. It needs the feature `cluster`.

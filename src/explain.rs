@@ -1,7 +1,7 @@
 //! What `--explain` prints.
 
 use crate::Explain;
-use millstream_runtime::plan::{Edge, Plan, StageId};
+use millstream_core::plan::{Edge, Plan, StageId};
 use serde_json::{Value, json};
 
 pub(crate) fn render(plan: &Plan, parallelism: usize, format: Explain) -> String {

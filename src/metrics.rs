@@ -5,9 +5,6 @@
 
 #[cfg(feature = "dashboard")]
 pub use millstream_monitor::to_prometheus;
-pub use millstream_runtime::metrics::{
-    BackPressure, Bottleneck, Buckets, CheckpointMetrics, Counter, CustomMetric, CustomValue, Diagnosis, DiagnosisKind,
-    Failure, Gauge, Histogram, JobMetrics, Level, Metrics, Samples, SplitMetrics, SplitState, StageInfo, StageInput,
-    SubtaskMetrics, TaskMetrics, TaskPressure, TimeOrigin,
-};
-pub use millstream_runtime::plan::Route;
+pub use millstream_core::metrics::{BackPressure, Bottleneck, Buckets, CheckpointMetrics, Counter, CustomMetric, CustomValue, Diagnosis, DiagnosisKind, Failure, Gauge, Histogram, JobMetrics, Level, Samples, SplitMetrics, SplitState, StageInfo, StageInput, SubtaskMetrics, TaskMetrics, TaskPressure, TimeOrigin};
+pub use millstream_engine::metrics::Metrics;
+pub use millstream_core::plan::Route;

@@ -1,8 +1,9 @@
 //! The flags for looking into a running job.
 
-use millstream_runtime::metrics::{BackPressure, Metrics};
-use millstream_runtime::time::{millis, seconds};
-use millstream_runtime::{Result, Span};
+use millstream_core::metrics::BackPressure;
+use millstream_engine::metrics::Metrics;
+use millstream_core::time::{millis, seconds};
+use millstream_core::{Result, Span};
 use std::fmt;
 use std::sync::Arc;
 

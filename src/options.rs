@@ -1,7 +1,8 @@
 //! The flags of every job.
 
 use crate::{CheckpointOptions, ClusterOptions, MonitorOptions};
-use millstream_runtime::{Clock, Observer, Result, Settings};
+use millstream_core::{Clock, Result};
+use millstream_engine::{Observer, Settings};
 
 /// How to run a job. Flatten it into your own clap parser, or set its fields.
 #[derive(Clone, Debug, Default)]

@@ -40,7 +40,7 @@ pub use millstream_operators::window::{Window, WindowResult, dynamic_session, gl
 pub use millstream_operators::{Either, Stream};
 #[doc(no_inline)]
 pub use millstream_operators::{source, try_source};
-pub use millstream_runtime::source::{Source, monotonous, out_of_order};
-pub use millstream_runtime::time::{EventTime, Untimed, days, hours, millis, minutes, seconds};
-pub use millstream_runtime::{Result, Span, Timestamp};
+pub use millstream_io::source::{Source, monotonous, out_of_order};
+pub use millstream_core::time::{EventTime, Untimed, days, hours, millis, minutes, seconds};
+pub use millstream_core::{Result, Span, Timestamp};
 pub use std::process::ExitCode;

@@ -9,4 +9,4 @@ pub use millstream_operators::wiring::{
 };
 pub use millstream_runtime::assembly::{Assembly, Node, Stage, deepest};
 pub use millstream_runtime::chain::{Both, Chains, Port, Ports, Void, cut};
-pub use millstream_runtime::plan::Planner;
+pub use millstream_core::plan::Planner;

@@ -1,8 +1,8 @@
 //! The progress bar of a bounded job.
 
 use millstream_connectors::status_line;
-use millstream_runtime::plan::{Plan, Role};
-use millstream_runtime::source::Progress;
+use millstream_core::plan::{Plan, Role};
+use millstream_core::progress::Progress;
 use std::io::IsTerminal;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;

@@ -10,10 +10,9 @@
 
 // Whatever is listed here is promised for good. The rest of the runtime's crate may change in any release.
 
-pub use millstream_runtime::{
-    Attributes, Budget, Clock, Data, Errand, Event, IntoTimestamp, Key, KeySelector, LatencyMarker, ManualClock,
-    Observer, Permanent, Signal, Span, StageContext, Stamp, Status, Subtask, TimeDomain, Timestamp,
-};
+pub use millstream_core::{Attributes, Clock, Data, IntoTimestamp, Key, KeySelector, LatencyMarker, ManualClock, Permanent, Signal, Span, Stamp, Status, Subtask, TimeDomain, Timestamp};
+pub use millstream_runtime::{Budget, Errand, StageContext};
+pub use millstream_engine::{Event, Observer};
 
 /// A declared stage.
 pub mod assembly {
@@ -22,37 +21,37 @@ pub mod assembly {
 
 /// What a stage implements, and the stages after it that it pushes to.
 pub mod chain {
-    pub use millstream_runtime::chain::{Chain, Chains, Flow, Flush, Lifecycle, Operator, Port, Ports, StageStats};
+    pub use millstream_runtime::chain::{Chain, Chains, Flow, Flush, Lifecycle, Operator, Port, Ports};
+    pub use millstream_core::metrics::StageStats;
 }
 
 /// Where checkpoints are kept, and what stages and sinks see of them.
 pub mod checkpoint {
-    pub use millstream_runtime::checkpoint::{
-        Attempt, Barrier, CheckpointId, FORMAT_VERSION, Fate, Fault, LocalStorage, MemoryStorage, Operation,
-        RestoreReport, Saved, Snapshot, StateFate, Storage, Upload,
-    };
+    pub use millstream_core::checkpoint::{Attempt, Barrier, CheckpointId};
+    pub use millstream_engine::checkpoint::{FORMAT_VERSION, Fate, RestoreReport, StateFate};
+    pub use millstream_io::storage::{Fault, LocalStorage, MemoryStorage, Operation, Storage, Upload};
+    pub use millstream_runtime::snapshot::{Saved, Snapshot};
 }
 
 /// What a stage says about itself.
 pub mod plan {
-    pub use millstream_runtime::plan::{Declaration, StageLabel, StateSpec};
+    pub use millstream_core::plan::{Declaration, StageLabel, StateSpec};
 }
 
 /// What a sink implements.
 pub mod sink {
-    pub use millstream_runtime::sink::{Boundary, BoxedSink, Guarantee, Sink, SinkProperties, SinkWriter};
+    pub use millstream_io::sink::{Boundary, BoxedSink, Sink, SinkWriter};
+    pub use millstream_core::plan::{Guarantee, SinkProperties};
 }
 
 /// What a source implements, and how it gets event time.
 pub mod source {
-    pub use millstream_runtime::source::{
-        BadRecord, BoxedSource, IntoSource, ListContext, OutOfOrder, Placement, Read, RecordPlace, SavedSplit, Source,
-        SourceProperties, SplitId, SplitReader, Timed, WatermarkGenerator, Watermarked, Watermarks, monotonous,
-        out_of_order,
-    };
+    pub use millstream_core::{BadRecord, RecordPlace};
+    pub use millstream_io::source::{BoxedSource, IntoSource, ListContext, OutOfOrder, Read, SavedSplit, Source, SplitId, SplitReader, Timed, WatermarkGenerator, Watermarked, Watermarks, monotonous, out_of_order};
+    pub use millstream_core::plan::{Placement, SourceProperties};
 }
 
 /// Lengths of time, and whether a stream has event time.
 pub mod time {
-    pub use millstream_runtime::time::{EventTime, TimeKind, Untimed, days, hours, millis, minutes, seconds};
+    pub use millstream_core::time::{EventTime, TimeKind, Untimed, days, hours, millis, minutes, seconds};
 }

@@ -1,7 +1,7 @@
 //! Turns SIGTERM and Ctrl-C into requests to the jobs that are running.
 
-use millstream_runtime::host::Control;
-use millstream_runtime::lock;
+use millstream_engine::control::Control;
+use millstream_core::lock;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 

@@ -10,7 +10,8 @@ mod golden;
 
 use millstream::ErrorKind;
 use millstream::prelude::*;
-use millstream_runtime::checkpoint::{MemoryStorage, Stored};
+use millstream_io::storage::MemoryStorage;
+use millstream_engine::checkpoint::Stored;
 use std::sync::{Arc, LazyLock};
 
 const HEADER: usize = 12;
@@ -37,11 +38,11 @@ fn restore(job: &Job, name: &str, bytes: Vec<u8>) {
     storage.overwrite(name, bytes);
     let Ok(stored) = Stored::latest(Arc::new(storage)) else { return };
     let _ = (stored.to_string(), stored.verify());
-    let mut settings = millstream_runtime::Settings::default();
-    let checkpoints = millstream_runtime::checkpoint::Checkpointing::new(Arc::new(MemoryStorage::default()));
+    let mut settings = millstream_engine::Settings::default();
+    let checkpoints = millstream_engine::checkpoint::Checkpointing::new(Arc::new(MemoryStorage::default()));
     settings.checkpoints.insert(checkpoints).restore = Some(stored);
     // The fuzzer's panic hook ends the process, so a panic that the runtime catches is found too.
-    match millstream_runtime::host::check_restore(job.pipeline().unwrap(), &settings) {
+    match millstream_engine::host::check_restore(job.pipeline().unwrap(), &settings) {
         Ok(report) => drop(report.to_string()),
         Err(error) => assert_eq!(error.kind(), ErrorKind::Refused),
     }

@@ -1,52 +1,26 @@
 //! The task runtime of millstream. Only what the crate `millstream` exports of it is promised to stay.
 //!
-//! A job is a [`plan`] of stages. Each worker puts its own subtask of every stage together ([`assembly`]) into tasks:
-//! a mailbox, a feed and one [`chain`] of operators behind a step that never blocks. A [`host`] drives the workers.
+//! Each worker puts its own subtask of every stage together ([`assembly`]) into tasks. A [`task`] is a mailbox, an
+//! [`input`] and one [`chain`] of operators, behind a step that never blocks. An [`exchange`] carries records between
+//! tasks. The engine steps the tasks, and gives them what they need through a [`context`].
 
 pub mod assembly;
-mod budget;
 pub mod chain;
-pub mod checkpoint;
-mod clock;
-mod context;
-mod data;
+pub mod context;
 mod debug;
-mod element;
-mod errand;
-mod error;
-mod event;
 pub mod exchange;
-mod execution;
-pub mod host;
 pub mod input;
-mod layout;
-pub mod metrics;
-mod peers;
-pub mod plan;
-mod prefetch;
+pub mod instruments;
 mod replicated;
+pub mod report;
+pub mod restored;
 mod sealed;
-mod settings;
-pub mod sink;
-pub mod source;
-pub mod state;
-mod task;
-pub mod time;
+pub mod snapshot;
+pub mod task;
+#[cfg(test)]
+mod tests;
 pub mod timers;
 
-pub use budget::{Budget, RoomWatch};
-pub use clock::{Clock, ManualClock};
-pub use context::{StageContext, Subtask};
-pub use data::{Data, Key, KeySelector};
-pub use element::{Attributes, Element, LatencyMarker, Signal, Stamp, Status};
-pub use errand::Errand;
-pub use error::{BoxError, CannotReplay, ErrorKind, JobError, Permanent, Result};
-pub use event::{Event, Observer};
+pub use chain::{Budget, RoomWatch};
+pub use context::{Errand, StageContext};
 pub use replicated::{Replica, Replicated};
-pub use settings::Settings;
-pub use time::{IntoTimestamp, Span, TimeDomain, Timestamp};
-
-/// Locks a mutex whose data a panic cannot leave half changed. The panic itself already fails the job.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

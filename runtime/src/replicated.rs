@@ -2,12 +2,10 @@
 //!
 //! Each process has a copy. Changes go through the leader, which passes them on in the order in which it applied them.
 
-use crate::checkpoint::codec;
-use crate::peers::{Note, Peers};
-use crate::plan::StageId;
-use crate::{Data, Result, StageContext, lock};
-use serde_bytes::ByteBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use crate::StageContext;
+use crate::context::{Publisher, Subscriber, Subscription};
+use millstream_core::{Data, Result, lock};
+use std::sync::{Mutex, MutexGuard};
 
 /// A value whose copies stay equal, because they are given the same changes in the same order.
 pub trait Replica: Default + Send + 'static {
@@ -19,40 +17,39 @@ pub trait Replica: Default + Send + 'static {
 }
 
 /// A subtask's hold on a [`Replica`], from [`StageContext::replicated`].
-pub struct Replicated<R> {
-    copy: Arc<Mutex<R>>,
-    context: StageContext,
+pub struct Replicated<R: Replica>(Subscription<LocalCopy<R>>);
+
+#[derive(Default)]
+struct LocalCopy<R>(Mutex<R>);
+
+impl<R: Replica> Subscriber for LocalCopy<R> {
+    const TOPIC: &'static str = "replica";
+    type Message = R::Change;
+
+    fn receive(&self, _: usize, change: R::Change, publisher: &Publisher<R::Change>) {
+        let mut copy = lock(&self.0);
+        if publisher.is_leader() {
+            publisher.send_to_all(&change);
+        }
+        copy.apply(change);
+    }
 }
 
 impl<R: Replica> Replicated<R> {
     /// This process's copy. Change it directly only to set it up, in the same way in every process.
     pub fn lock(&self) -> MutexGuard<'_, R> {
-        lock(&self.copy)
+        lock(&(*self.0).0)
     }
 
     /// Has every copy changed, after this subtask's earlier changes. In a cluster, that may be after the call returns.
     /// The copy must not be locked, and the stage must be running.
     pub fn submit(&self, change: R::Change) -> Result {
-        let (execution, stage, mut bytes) = (self.context.execution(), self.context.stage(), Vec::new());
-        codec::encode_into(&change, &mut bytes)?;
-        if execution.layout.leads() {
-            return self.copy.take(stage, bytes.into(), &execution.peers);
+        let publisher = &self.0.publisher;
+        if publisher.is_leader() {
+            self.0.receive(0, change, publisher);
+        } else {
+            publisher.send_to_leader(&change);
         }
-        execution.peers.tell_leader(Note::Proposal(stage, bytes.into()));
-        Ok(())
-    }
-}
-
-pub(crate) trait AnyReplica: Send + Sync {
-    /// Applies a change, and passes it on to `followers`.
-    fn take(&self, stage: StageId, change: ByteBuf, followers: &Peers) -> Result;
-}
-
-impl<R: Replica> AnyReplica for Mutex<R> {
-    fn take(&self, stage: StageId, bytes: ByteBuf, followers: &Peers) -> Result {
-        let (change, mut copy) = (codec::decode(&bytes)?, lock(self));
-        followers.tell_all(|| Note::Change(stage, bytes));
-        copy.apply(change);
         Ok(())
     }
 }
@@ -61,8 +58,6 @@ impl StageContext {
     /// The one [`Replica`] of this stage in this attempt. Ask for it while the stage is being attached.
     #[doc(hidden)]
     pub fn replicated<R: Replica>(&self) -> Replicated<R> {
-        let copy = self.shared::<Mutex<R>>();
-        lock(&self.execution().replicas).insert(self.stage(), copy.clone());
-        Replicated { copy, context: self.clone() }
+        Replicated(self.subscribe())
     }
 }

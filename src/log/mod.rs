@@ -3,8 +3,8 @@
 #[cfg_attr(not(feature = "tracing"), path = "no_subscriber.rs")]
 mod subscriber;
 
-use millstream_runtime::metrics::Metrics;
-use millstream_runtime::{Event, Observer};
+use millstream_engine::metrics::Metrics;
+use millstream_engine::{Event, Observer};
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use subscriber::Subscriber;

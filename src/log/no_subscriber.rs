@@ -1,6 +1,6 @@
 //! Without the feature `tracing` there is never a subscriber.
 
-use millstream_runtime::Event;
+use millstream_engine::Event;
 
 #[derive(Clone)]
 pub(super) enum Subscriber {}

@@ -1,6 +1,6 @@
 //! The program's `tracing` subscriber.
 
-use millstream_runtime::Event;
+use millstream_engine::Event;
 use tracing::subscriber::NoSubscriber;
 use tracing::{Dispatch, dispatcher};
 

@@ -1,7 +1,7 @@
 //! Decides what goes wrong when one simulated process reaches outside, to storage or to a sink.
 
 use fastrand::Rng;
-use millstream_runtime::checkpoint::Fault;
+use millstream_io::storage::Fault;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;

@@ -13,8 +13,7 @@ pub use output::{Output, OutputSink};
 pub use world::Totals;
 
 use crate::{Job, Result};
-use millstream_runtime::Data;
-use millstream_runtime::checkpoint::codec;
+use millstream_core::{Data, codec};
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::ops::Range;

@@ -3,10 +3,11 @@
 //! It does not turn away a run that has been taken over, so the runtime's own fencing is what is tested.
 
 use super::chaos::{Chaos, INJECTED};
-use millstream_runtime::checkpoint::Fault;
-use millstream_runtime::lock;
-use millstream_runtime::sink::{Boundary, Guarantee, Sink, SinkProperties, SinkWriter};
-use millstream_runtime::{Permanent, Result, StageContext, Timestamp};
+use millstream_io::storage::Fault;
+use millstream_core::{lock, Permanent, Result, Timestamp};
+use millstream_io::sink::{Boundary, Sink, SinkWriter};
+use millstream_core::plan::{Guarantee, SinkProperties};
+use millstream_runtime::StageContext;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;

@@ -2,11 +2,11 @@
 
 use super::chaos::{Chaos, one_in};
 use fastrand::Rng;
-use millstream_runtime::Settings;
-use millstream_runtime::checkpoint::{Alignment, Checkpointing};
-use millstream_runtime::host::SteppedJob;
-use millstream_runtime::lock;
-use millstream_runtime::time::{Span, days, millis};
+use millstream_engine::Settings;
+use millstream_engine::checkpoint::{Alignment, Checkpointing};
+use millstream_engine::host::SteppedJob;
+use millstream_core::lock;
+use millstream_core::time::{Span, days, millis};
 use std::sync::{Arc, Mutex};
 
 /// Stands for "never". A process that waits this long is hung.

@@ -5,11 +5,12 @@ use super::process::{FOR_EVER, Process, REFERENCE_BATCH, any_magnitude, draw_set
 use super::{Output, Simulator};
 use crate::Job;
 use fastrand::Rng;
-use millstream_runtime::checkpoint::{Checkpointing, MemoryStorage, Storage, Stored};
-use millstream_runtime::host::{Outcome, SteppedJob};
-use millstream_runtime::lock;
-use millstream_runtime::time::millis;
-use millstream_runtime::{ErrorKind, Event, JobError, ManualClock, Observer, Settings};
+use millstream_engine::checkpoint::{Checkpointing, Stored};
+use millstream_io::storage::{MemoryStorage, Storage};
+use millstream_engine::host::{Outcome, SteppedJob};
+use millstream_core::{lock, ErrorKind, JobError, ManualClock};
+use millstream_core::time::millis;
+use millstream_engine::{Event, Observer, Settings};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 

@@ -2,10 +2,10 @@
 
 use super::input::Inlet;
 use super::output::{Log, Probe};
-use millstream_runtime::Data;
+use millstream_core::Data;
 use millstream_runtime::assembly::{Assembly, Node, Stage};
 use millstream_runtime::chain::{Both, Chains, Link, Port, Ports, Void};
-use millstream_runtime::plan::{Declaration, Origin, Planner};
+use millstream_core::plan::{Declaration, Origin, Planner};
 
 /// A list of input ports.
 pub trait Inlets: Ports + Sized {

@@ -4,8 +4,7 @@ use super::Driver;
 use millstream_runtime::assembly::{Assembly, Stage};
 use millstream_runtime::chain::{Chains, Port, Void};
 use millstream_runtime::exchange::Injector;
-use millstream_runtime::lock;
-use millstream_runtime::{Data, Element, Signal, Stamp, Status, Timestamp};
+use millstream_core::{lock, Data, Element, Signal, Stamp, Status, Timestamp};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 

@@ -3,8 +3,7 @@
 use super::Driver;
 use crate::JobError;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator};
-use millstream_runtime::lock;
-use millstream_runtime::{Result, Signal, Stamp, Status, Timestamp};
+use millstream_core::{lock, Result, Signal, Stamp, Status, Timestamp};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 

@@ -5,9 +5,9 @@ use super::{Driver, Input, Output};
 use millstream_operators::Stream;
 use millstream_operators::fragment::{Four, KeyedStream, NoStream, Three, Two, WithTime};
 use millstream_operators::wiring::{OneStream, Shape};
-use millstream_runtime::Data;
+use millstream_core::Data;
 use millstream_runtime::exchange::Forward;
-use millstream_runtime::time::TimeKind;
+use millstream_core::time::TimeKind;
 
 type InletsOf<S> = <<S as Shape>::Ports as Inlets>::List;
 type LogsOf<S> = <<S as Shape>::Ports as Probes>::Logs;

@@ -1,9 +1,9 @@
 //! Finds what is wrong with event time, from a job's figures alone.
 
 use super::{stall, words};
-use millstream_runtime::Span;
-use millstream_runtime::metrics::{Diagnosis, DiagnosisKind, JobMetrics};
-use millstream_runtime::time::{days, hours};
+use millstream_core::Span;
+use millstream_core::metrics::{Diagnosis, DiagnosisKind, JobMetrics};
+use millstream_core::time::{days, hours};
 use std::collections::{BTreeSet, HashSet, VecDeque};
 
 /// Fewer late records than this say nothing about the stream.

@@ -1,8 +1,8 @@
 //! Follows a watermark that does not move upstream, to what holds it.
 
 use super::words::{counted, length, time};
-use millstream_runtime::metrics::{Diagnosis, DiagnosisKind, JobMetrics, SplitState, SubtaskMetrics, TimeOrigin};
-use millstream_runtime::{Span, Timestamp};
+use millstream_core::metrics::{Diagnosis, DiagnosisKind, JobMetrics, SplitState, SubtaskMetrics, TimeOrigin};
+use millstream_core::{Span, Timestamp};
 use std::collections::BTreeSet;
 
 /// A split of a source, or a subtask of `assign_timestamps`.

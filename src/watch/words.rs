@@ -1,6 +1,6 @@
 //! Times, lengths and counts as a diagnosis says them.
 
-use millstream_runtime::Timestamp;
+use millstream_core::Timestamp;
 
 const DAY: i64 = 86_400_000;
 

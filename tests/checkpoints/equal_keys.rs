@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use millstream::prelude::*;
-use millstream_runtime::checkpoint::Stored;
+use millstream_engine::checkpoint::Stored;
 use serde::{Deserialize, Serialize};
 use std::hash::{Hash, Hasher};
 use std::path::Path;

@@ -3,7 +3,8 @@
 
 use crate::support::*;
 use millstream::prelude::*;
-use millstream_runtime::checkpoint::{FORMAT_VERSION, LocalStorage, Stored};
+use millstream_engine::checkpoint::{FORMAT_VERSION, Stored};
+use millstream_io::storage::LocalStorage;
 use std::path::Path;
 
 mod bounded;

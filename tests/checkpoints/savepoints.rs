@@ -6,8 +6,8 @@ use crate::support::*;
 use millstream::prelude::*;
 use millstream::runtime::checkpoint::{Fault, Operation};
 use millstream::simulator::Output;
-use millstream_runtime::checkpoint::Stored;
-use millstream_runtime::host::check_restore;
+use millstream_engine::checkpoint::Stored;
+use millstream_engine::host::check_restore;
 use std::path::Path;
 
 fn copying(tape: &Tape<u32>, output: &Path) -> Job {

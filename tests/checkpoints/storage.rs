@@ -105,7 +105,7 @@ fn a_newer_format_is_refused_and_lost_manifests_are_no_fresh_start() {
 fn the_checkpoint_before_a_damaged_one_can_be_restored_on_purpose() {
     let (mut rig, tape, output, job) = prepared();
     rig.storage.overwrite("manifest-0000000003", b"junk".into());
-    let older = millstream_runtime::checkpoint::Stored::named(Arc::new(rig.storage.clone()), "manifest-0000000002");
+    let older = millstream_engine::checkpoint::Stored::named(Arc::new(rig.storage.clone()), "manifest-0000000002");
     rig.config().restore = Some(older.unwrap());
     assert_has(rig.refusal(&job), "--allow-repeated-output");
     rig.config().allow_repeated_output = true;
@@ -203,7 +203,7 @@ fn a_takeover_between_any_two_operations_of_another_run_loses_and_repeats_nothin
         rig.use_storage(rig.storage.with_faults(move |_, _| {
             if own.fetch_add(1, Relaxed) == moment {
                 let (job, settings) = &*rival.lock().unwrap();
-                let mut rival = millstream_runtime::host::SteppedJob::new(job.pipeline().unwrap(), settings).unwrap();
+                let mut rival = millstream_engine::host::SteppedJob::new(job.pipeline().unwrap(), settings).unwrap();
                 for _ in 0..moment % 3 {
                     rival.settle().unwrap();
                     rival.request_checkpoint();

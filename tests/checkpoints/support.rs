@@ -4,9 +4,12 @@ use millstream::prelude::*;
 use millstream::runtime::sink::{Guarantee, Sink, SinkProperties, SinkWriter};
 use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};
 use millstream::{JobError, Result};
-use millstream_runtime::checkpoint::{Checkpointing, MemoryStorage, Storage, Stored};
-use millstream_runtime::host::{Outcome, SteppedJob};
-use millstream_runtime::{Event, ManualClock, Observer, Settings, StageContext};
+use millstream_engine::checkpoint::{Checkpointing, Stored};
+use millstream_io::storage::{MemoryStorage, Storage};
+use millstream_engine::host::{Outcome, SteppedJob};
+use millstream_engine::{Event, Observer, Settings};
+use millstream_core::ManualClock;
+use millstream_runtime::StageContext;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 

@@ -7,7 +7,7 @@ use millstream::prelude::*;
 use millstream::runtime::checkpoint::Fate;
 use millstream::runtime::{Data, Key};
 use millstream::simulator::Output;
-use millstream_runtime::host::check_restore;
+use millstream_engine::host::check_restore;
 use serde::{Deserialize, Serialize};
 
 /// The state of a key in one version of the job.
@@ -203,7 +203,7 @@ fn another_aggregate_is_refused_unless_it_repeats_the_description() {
 #[cfg(feature = "compact-str")]
 fn a_job_can_change_between_string_and_compact_string() {
     use millstream::CompactString;
-    use millstream_runtime::exchange::KeyGroup;
+    use millstream_core::key_groups::KeyGroup;
 
     fn texts() -> impl Iterator<Item = String> + Clone {
         (0..40).map(|length| "é".repeat(length / 2) + &"x".repeat(length % 2))

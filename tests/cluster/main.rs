@@ -11,7 +11,7 @@ mod results;
 #[path = "../services/mod.rs"]
 mod services;
 
-use millstream_runtime::checkpoint::Stored;
+use millstream_engine::checkpoint::Stored;
 use services::process::{JobProcess, serve_if_child};
 use services::{loopback_hosts, plain, until};
 use std::path::{Path, PathBuf};

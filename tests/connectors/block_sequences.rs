@@ -5,7 +5,7 @@ use crate::support::{folder_of, read_in_order, stepped, stop};
 use millstream::prelude::*;
 use millstream::runtime::StageContext;
 use millstream::runtime::source::{BoxedSource, OutOfOrder, SourceProperties, SplitId, SplitReader, Watermarks};
-use millstream_runtime::host::SteppedJob;
+use millstream_engine::host::SteppedJob;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use std::collections::{BTreeMap, BTreeSet};

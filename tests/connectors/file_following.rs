@@ -3,7 +3,7 @@
 use crate::support::{Rig, folder_of, gzip, stepped, stop};
 use millstream::prelude::*;
 use millstream::runtime::checkpoint::{Fault, MemoryStorage, Operation};
-use millstream_runtime::host::SteppedJob;
+use millstream_engine::host::SteppedJob;
 use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};

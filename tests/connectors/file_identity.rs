@@ -3,7 +3,7 @@
 use crate::file_following::append;
 use crate::support::{Rig, folder_of, read, stepped, stop};
 use millstream::prelude::*;
-use millstream_runtime::host::{SteppedJob, check_restore};
+use millstream_engine::host::{SteppedJob, check_restore};
 use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
@@ -200,7 +200,7 @@ fn a_finished_job_is_not_restored_with_a_source_that_now_watches() {
     site.rig.finish(&job, 1);
     let storage = site.rig.settings.checkpoints.take().unwrap().storage;
     site.rig = stepped(1);
-    let finished = millstream_runtime::checkpoint::Stored::latest(storage).unwrap();
+    let finished = millstream_engine::checkpoint::Stored::latest(storage).unwrap();
     site.rig.settings.checkpoints.as_mut().unwrap().restore = Some(finished);
     assert!(site.refusal("in", Mode::Watch).unwrap().contains("the last checkpoint of a finished job"));
     let error = site.start("in", Mode::Watch, 2).settle().unwrap_err();

@@ -1,9 +1,10 @@
 //! A loop whose rounds double in size, through channels that hold one record, with one slow worker.
 
 use millstream::prelude::*;
-use millstream_runtime::Settings;
-use millstream_runtime::checkpoint::{Checkpointing, MemoryStorage};
-use millstream_runtime::host::SteppedJob;
+use millstream_engine::Settings;
+use millstream_engine::checkpoint::Checkpointing;
+use millstream_io::storage::MemoryStorage;
+use millstream_engine::host::SteppedJob;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 

@@ -43,9 +43,9 @@ leaves_nothing! {
     processing_time_windows: |keys| keys.window(tumbling(millis(10)).processing_time()).aggregate(count());
     windows_whose_timeout_cancels_their_end: |keys| keys.window(tumbling(millis(10))).trigger(with_timeout(on_event_time(), seconds(1))).aggregate(count());
     interval_joins: |keys| keys.interval_join(keys, -millis(5)..=millis(5)).inner(|_, _| ());
-    left_outer_joins: |keys| keys.interval_join(keys.filter(|_| false), -millis(5)..=millis(5)).left_outer(|_, _| ());
-    right_outer_joins: |keys| keys.filter(|_| false).interval_join(keys, -millis(5)..=millis(5)).right_outer(|_, _| ());
-    full_outer_joins: |keys| keys.filter(|key| key % 2 == 0).interval_join(keys.filter(|key| key % 2 == 1), -millis(5)..=millis(5)).full_outer(|_, _| ());
+    left_outer_joins: |keys| keys.interval_join(keys.filter(|_| false).key_by(|key| *key), -millis(5)..=millis(5)).left_outer(|_, _| ());
+    right_outer_joins: |keys| keys.filter(|_| false).key_by(|key| *key).interval_join(keys, -millis(5)..=millis(5)).right_outer(|_, _| ());
+    full_outer_joins: |keys| keys.filter(|key| key % 2 == 0).key_by(|key| *key).interval_join(keys.filter(|key| key % 2 == 1).key_by(|key| *key), -millis(5)..=millis(5)).full_outer(|_, _| ());
     window_joins: |keys| keys.window_join(keys, tumbling(millis(10))).inner(|_, _| ());
     cogroups: |keys| keys.window_join(keys, session(millis(10))).co_group(|_, _| ());
     as_of_joins: |keys| keys.as_of_join(keys.expire_after(minutes(1)), |_, _| ());

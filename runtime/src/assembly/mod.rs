@@ -5,12 +5,11 @@
 mod node;
 mod tasks;
 
-pub(crate) use node::Naming;
 pub use node::{Node, Part};
 pub use tasks::{Assembly, TaskBuilder};
 
 use crate::chain::{Chains, Ports};
-use crate::plan::Planner;
+use millstream_core::plan::Planner;
 
 /// A part of a job with the inputs `I` and the outputs `O`: one stage, a fragment or the whole job.
 ///

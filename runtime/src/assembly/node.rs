@@ -1,24 +1,11 @@
 //! A stage together with what the plan needs to know about it.
 
+use millstream_core::plan::Naming;
 use super::{Assembly, Stage};
 use crate::chain::{Chains, Ports};
-use crate::plan::{Declaration, Planner};
+use millstream_core::plan::{Declaration, Planner};
 use std::marker::PhantomData;
 use std::sync::Arc;
-
-/// What the user calls a stage or a fragment application.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Naming {
-    pub uid: Option<String>,
-    pub name: Option<String>,
-    pub code: &'static str,
-}
-
-impl Naming {
-    pub fn shown(&self) -> Option<&str> {
-        self.name.as_deref().or(self.uid.as_deref())
-    }
-}
 
 /// A stage of the plan whose operator is built by the group around it, because it shares memory with another.
 #[derive(Clone)]

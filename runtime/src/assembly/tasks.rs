@@ -2,37 +2,41 @@
 
 use crate::chain::{Choice, Link, Operator, Port, Push, Void};
 use crate::context::WorkerContext;
-use crate::exchange::{Injector, Lanes, Remote, Router, Spent, Writer};
+use crate::exchange::{Injector, Lanes, Router, Spent, Writer};
 use crate::input::{Gate, GateInput, InputMode, InputProcessor, Inputs};
-use crate::metrics::Side;
-use crate::plan::{Route, StageId, StageKey};
-use crate::source::{Source, SourceFeed, Timing};
-use crate::task::{Body, Task};
-use crate::{Data, StageContext};
+use crate::instruments::Side;
+use millstream_core::plan::{Route, StageId, StageKey};
+#[cfg(feature = "cluster")]
+use crate::exchange::Remote;
+use crate::task::{Body, Feed, Task};
+use millstream_core::Data;
+use crate::StageContext;
 use std::rc::Rc;
-use std::sync::Arc;
 
 /// One worker's tasks, while they are being built.
 pub struct Assembly {
     worker: Rc<WorkerContext>,
     stage: StageId,
     tasks: Vec<Task>,
-    remote: Remote,
+    /// The channels of the tasks to other processes.
+    #[cfg(feature = "cluster")]
+    pub remote: Remote,
 }
 
 impl Assembly {
-    pub(crate) fn new(worker: Rc<WorkerContext>) -> Assembly {
-        Assembly { worker, stage: StageId(0), tasks: Vec::new(), remote: Remote::default() }
+    /// Starts with no task.
+    pub fn new(worker: Rc<WorkerContext>) -> Assembly {
+        Assembly { worker, stage: StageId(0), tasks: Vec::new(), #[cfg(feature = "cluster")] remote: Remote::default() }
     }
 
     pub(super) fn enter(&mut self, key: StageKey) {
-        self.stage = self.worker.execution.plan.id_of(key);
+        self.stage = self.worker.job.plan.id_of(key);
     }
 
-    /// The tasks, each before those that it feeds, and their lanes to other processes.
-    pub(crate) fn into_tasks(mut self) -> (Vec<Task>, Remote) {
+    /// The tasks, each before those that it feeds.
+    pub fn into_tasks(mut self) -> Vec<Task> {
         self.tasks.reverse();
-        (self.tasks, self.remote)
+        self.tasks
     }
 
     /// A context for an operator of the stage that is being attached.
@@ -58,11 +62,9 @@ impl Assembly {
         Link::new(context, operator, crate::chain::Both(next, Void))
     }
 
-    /// Makes a task that reads `source` into `chain`.
-    pub fn source<S: Source>(&mut self, source: Arc<S>, timing: impl Timing<S::Record>, chain: impl Push<S::Record>) {
-        let context = self.context();
-        let feed = SourceFeed::new(source, timing, context.clone());
-        self.tasks.push(Task::new(&self.worker, context, Body::new(feed, chain)));
+    /// Makes a task that pumps `input`, a subtask of the stage of `context`, into `chain`.
+    pub fn add_task<T: 'static, C: Push<T>>(&mut self, context: StageContext, input: impl Feed<T, C> + 'static, chain: C) {
+        self.tasks.push(Task::new(context, Body::new(input, chain)));
     }
 
     /// Puts an exchange in front of `chain`, unless one worker runs everything.
@@ -78,7 +80,7 @@ impl Assembly {
         spent: Option<Spent<T>>,
     ) -> impl Push<T> + use<T, R, C> {
         // Records that a checkpoint caught in flight need a gate to wait in.
-        if self.worker.subtask.count == 1 && !self.worker.execution.restored.has_in_flight(self.stage) {
+        if self.worker.subtask.count == 1 && !self.worker.job.restored.has_in_flight(self.stage) {
             return Choice::First(chain);
         }
         let mut task = self.task(chain);
@@ -119,13 +121,15 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
         spent: Option<Spent<T>>,
     ) -> impl Push<T> + use<T, R, W, In, C> {
         let context = self.assembly.exchange_context();
-        let Assembly { worker, stage, remote, .. } = &mut *self.assembly;
-        let execution = &worker.execution;
+        let (worker, stage) = (context.worker(), context.stage());
         let is_forward = R::ROUTE == Route::Forward;
-        let lanes = execution.shared(*stage, self.inputs.len(), || Lanes::<T>::new(execution, is_forward));
-        let (inbound, mut outbound) = (lanes.inbound(worker.place), lanes.outbound(worker.place));
-        if cfg!(feature = "remote") && !is_forward && context.process().count > 1 {
-            remote.extend(context.clone(), &inbound, &mut outbound);
+        let lanes = worker.job.shared(Some(stage), self.inputs.len(), || Lanes::<T>::new(&worker.job, is_forward));
+        let (inbound, outbound) = (lanes.inbound(worker.place), lanes.outbound(worker.place));
+        #[cfg(feature = "cluster")]
+        let mut outbound = outbound;
+        #[cfg(feature = "cluster")]
+        if !is_forward && context.process().count > 1 {
+            self.assembly.remote.extend(context.clone(), &inbound, &mut outbound);
         }
         let mut gate = Gate::new(inbound);
         gate.spent = spent.filter(|_| context.process().count == 1);
@@ -149,6 +153,6 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
     pub fn finish(self) {
         let TaskBuilder { assembly, chain, inputs } = self;
         let feed = InputProcessor::new(inputs, assembly.exchange_context());
-        assembly.tasks.push(Task::new(&assembly.worker, assembly.exchange_context(), Body::new(feed, chain)));
+        assembly.add_task(assembly.exchange_context(), feed, chain);
     }
 }

@@ -1,7 +1,8 @@
 //! Chains that hold no operator of their own: fan-out, a choice made at job start, and the cut of a long chain.
 
 use super::{Both, Chain, Flush, Order, Push, Run, Visitor};
-use crate::{RoomWatch, Signal, Stamp, Timestamp};
+use crate::RoomWatch;
+use millstream_core::{Signal, Stamp, Timestamp};
 use std::marker::PhantomData;
 
 /// The methods of [`Chain`] other than the count, each handed to the inner chain by the macro `$to`.

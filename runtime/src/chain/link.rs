@@ -1,8 +1,10 @@
 //! Joins an operator to the chains after it, and keeps order while it is paused.
 
 use super::run::Counted;
-use super::{Chain, Chains, Flow, Flush, Operator, Order, Ports, Push, Run, Visitor, earliest};
-use crate::{Element, Result, RoomWatch, Signal, StageContext, Stamp, Timestamp};
+use super::{Chain, Chains, Flow, Flush, Operator, Order, Ports, Push, Run, Visitor};
+use millstream_core::time::earliest;
+use millstream_core::{Element, Result, Signal, Stamp, Timestamp};
+use crate::{RoomWatch, StageContext};
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 

@@ -3,20 +3,23 @@
 //! Only the task's own thread touches a chain. Records and signals may be pushed at any time and keep their order.
 //! [`Chain::has_room`] is what bounds memory: whoever pushes in a loop asks it each time round.
 
+mod budget;
 mod fork;
 mod link;
 mod operator;
 mod ports;
 mod run;
 
+pub use budget::{Budget, RoomWatch};
 pub use fork::{Choice, Cut, Possibility, Possible, Tee, cut};
 pub use link::Link;
-pub use operator::{Flow, Flush, Lifecycle, Operator, StageStats, each_record};
+pub use operator::{Flow, Flush, Lifecycle, Operator, each_record};
 pub use ports::{Both, Chains, Port, Ports, Void};
 pub use run::{Filtered, Run};
 pub(crate) use run::{Slice, push_timed};
 
-use crate::{RoomWatch, Signal, StageContext, Stamp, Timestamp};
+use crate::StageContext;
+use millstream_core::{Signal, Stamp, Timestamp};
 
 /// The direction of a walk over a chain. Each is the exact reverse of the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,8 +108,3 @@ pub trait Push<T>: Chain {
     }
 }
 
-/// The earlier of two optional times.
-#[inline]
-pub fn earliest(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
-    a.into_iter().chain(b).min()
-}

@@ -1,9 +1,12 @@
 //! What a stage implements to run inside a chain.
 
+use millstream_core::metrics::StageStats;
 use super::{Chain, Chains, Ports, Run};
-use crate::checkpoint::{CheckpointId, Saved, Saving, Snapshot};
-use crate::metrics::Reading;
-use crate::{Result, RoomWatch, Signal, StageContext, Stamp, Timestamp};
+use millstream_core::checkpoint::CheckpointId;
+use crate::snapshot::{Saved, Saving, Snapshot};
+use millstream_core::metrics::Reading;
+use millstream_core::{Result, Signal, Stamp, Timestamp};
+use crate::{RoomWatch, StageContext};
 use std::mem::ManuallyDrop;
 use std::task::Poll;
 
@@ -30,32 +33,6 @@ pub enum Flush {
     Idle,
     /// The worker is busy, but the output has waited long enough.
     Deadline,
-}
-
-/// What an operator holds and has dropped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub struct StageStats {
-    /// Keys that have state or timers.
-    pub keys: u64,
-    /// Event-time timers that have not fired.
-    pub event_timers: u64,
-    /// Processing-time timers that have not fired.
-    pub processing_timers: u64,
-    /// Records dropped because they came behind the watermark.
-    pub late_records: u64,
-    /// Records too far ahead of the clock to move the watermark.
-    pub future_records: u64,
-}
-
-impl std::ops::AddAssign for StageStats {
-    fn add_assign(&mut self, other: StageStats) {
-        self.keys += other.keys;
-        self.event_timers += other.event_timers;
-        self.processing_timers += other.processing_timers;
-        self.late_records += other.late_records;
-        self.future_records += other.future_records;
-    }
 }
 
 /// The calls that an operator gets outside the flow of records, all on its task's thread.

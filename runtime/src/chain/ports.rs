@@ -1,8 +1,9 @@
 //! Type-level lists, for stages with any number of inputs and outputs.
 
-use super::{Chain, Flush, Order, Push, Visitor, earliest};
+use super::{Chain, Flush, Order, Push, Visitor};
+use millstream_core::time::earliest;
 use crate::sealed::Sealed;
-use crate::{Signal, Stamp, Timestamp};
+use millstream_core::{Signal, Stamp, Timestamp};
 use std::convert::Infallible;
 use std::marker::PhantomData;
 

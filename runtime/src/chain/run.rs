@@ -3,7 +3,8 @@
 //! Stateless operators wrap a run and hand it on. The loop over its records is then compiled inside the first operator
 //! that has state, which checks its mode once for all of them and can keep what it changes in registers.
 
-use crate::{StageContext, Stamp};
+use crate::StageContext;
+use millstream_core::Stamp;
 
 /// Records that are made as they are taken.
 pub trait Run<T> {

@@ -5,8 +5,8 @@
 //!
 //! There are as many lanes as senders times receivers, so a lane owns nothing here but one counter.
 
-use crate::checkpoint::Barrier;
-use crate::{Signal, Stamp, lock};
+use millstream_core::checkpoint::Barrier;
+use millstream_core::{Signal, Stamp, lock};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -17,7 +17,7 @@ const LOOK_BACK: usize = 8;
 /// Emptied buffers keep room for this many messages.
 const KEPT_CAPACITY: usize = 64;
 
-pub(crate) enum Message<T> {
+pub enum Message<T> {
     Records { records: std::vec::IntoIter<(T, Stamp)>, weight: usize },
     Signal(Signal),
     Barrier(Barrier),
@@ -56,7 +56,7 @@ impl<T> Default for Sent<T> {
 }
 
 /// The receiver's buffers, which it swaps with those of the inbox, so that it holds the lock for a constant time.
-pub(crate) struct Parcels<T> {
+pub struct Parcels<T> {
     sent: Sent<T>,
     shared: Vec<Rc<Message<T>>>,
 }
@@ -67,7 +67,7 @@ impl<T> Default for Parcels<T> {
     }
 }
 
-pub(crate) struct Inbox<T> {
+pub struct Inbox<T> {
     sent: Mutex<Sent<T>>,
     /// [Spent](super::Spent) records, with the channel whose sender is to drop them.
     spent: Mutex<Vec<(usize, Vec<T>)>>,
@@ -165,7 +165,7 @@ impl<T> Inbox<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::WakeFlag;
+    use millstream_core::WakeFlag;
 
     #[test]
     fn a_sender_without_credit_is_woken_by_the_refund_that_restores_it() {

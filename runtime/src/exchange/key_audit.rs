@@ -3,8 +3,10 @@
 //! Keys are shared out and sorted by their serde form, so such keys would count as several. The subtasks of a process
 //! compare a sample of their keys: the first ones, and a few of the rest.
 
-use super::key_groups::hash_of;
-use crate::{Key, Permanent, Result, StageContext, lock};
+use millstream_core::walk::weigh;
+use millstream_core::key_groups::hash_of;
+use millstream_core::{Key, Permanent, Result, lock};
+use crate::StageContext;
 use std::collections::HashMap;
 use std::sync::Mutex;
 
@@ -23,13 +25,13 @@ pub struct KeyAudit {
 }
 
 impl KeyAudit {
-    pub(crate) fn new(context: &StageContext) -> KeyAudit {
+    pub fn new(context: &StageContext) -> KeyAudit {
         KeyAudit { context: context.clone(), credit: FIRST_KEYS * RECORDS_PER_KEY }
     }
 
     /// How many of the next `records` are to have their keys checked.
     #[inline]
-    pub(crate) fn wanted_of(&mut self, records: usize) -> usize {
+    pub fn wanted_of(&mut self, records: usize) -> usize {
         self.credit += records;
         let wanted = records.min(self.credit / RECORDS_PER_KEY);
         self.credit -= wanted * RECORDS_PER_KEY;
@@ -37,12 +39,12 @@ impl KeyAudit {
     }
 
     #[inline(never)]
-    pub(crate) fn check<K: Key>(&self, key: &K) -> Result {
+    pub fn check<K: Key>(&self, key: &K) -> Result {
         let (seen, hash) = (self.context.shared::<Mutex<HashMap<K, u64>>>(), hash_of(key));
         let mut seen = lock(&seen);
         match seen.get(key) {
             Some(&other) if other != hash => return Err(unequal_forms(std::any::type_name::<K>()).into()),
-            None if seen.len() < MOST_KEYS_KEPT && super::weigh(key) <= LARGEST_KEY_BYTES => {
+            None if seen.len() < MOST_KEYS_KEPT && weigh(key) <= LARGEST_KEY_BYTES => {
                 seen.insert(key.clone(), hash);
             }
             _ => {}

@@ -3,9 +3,10 @@
 //! A lane between processes is an ordinary lane at each end, so writers and gates do not know of it. What is queued at
 //! the sending end stays charged until the receiving end says that it has been processed.
 
-use super::{Inbox, Message, Outbound, Parcels, wire};
-use crate::checkpoint::codec::{self, RoundTrip, Trip};
-use crate::{Data, Permanent, Result, StageContext, Stamp};
+use super::{Inbox, Message, Outbound, Parcels};
+use millstream_core::{wire, codec, Data, Permanent, Result, Stamp};
+use millstream_core::codec::{RoundTrip, Trip};
+use crate::StageContext;
 use std::any::type_name;
 use std::sync::Arc;
 use std::task::Waker;
@@ -162,7 +163,7 @@ fn unfit<T>(verb: &str, error: codec::Error) -> Permanent {
 }
 
 #[derive(Default)]
-pub(crate) struct Remote {
+pub struct Remote {
     exchanges: Vec<(StageContext, Box<dyn Exchange>)>,
     frame: Vec<u8>,
 }
@@ -170,7 +171,7 @@ pub(crate) struct Remote {
 impl Remote {
     /// Widens an exchange's lanes from the workers of this process to those of the job.
     pub fn extend<T: Data>(&mut self, context: StageContext, inbound: &Arc<Inbox<T>>, outbound: &mut Outbound<T>) {
-        let (layout, credit) = (&context.execution().layout, inbound.credit().saturating_mul(CREDIT_FACTOR));
+        let (layout, credit) = (&context.layout(), inbound.credit().saturating_mul(CREDIT_FACTOR));
         let (own, sender) = (layout.own_workers(), Arc::<[Waker]>::from([context.waker().clone()]));
         let cross = || Crossing {
             outbound: Inbox::new(credit, outbound.sender, Arc::clone(&sender), Waker::noop().clone()),

@@ -1,8 +1,10 @@
 //! The ways to spread records over subtasks.
 
-use super::{KeyAudit, KeyGroup, locate_texts};
-use crate::plan::Route;
-use crate::{KeySelector, Result, Subtask, prefetch};
+use super::KeyAudit;
+use millstream_core::key_groups::KeyGroup;
+use millstream_core::walk::locate_texts;
+use millstream_core::plan::Route;
+use millstream_core::{KeySelector, Result, Subtask, prefetch};
 
 /// Picks the subtasks that get each record.
 pub trait Router<T>: Clone + Send + 'static {

@@ -1,10 +1,12 @@
 //! The last operator before an exchange: batches records by receiver, and sends signals and barriers in band.
 
-use super::{KeyAudit, Message, Outbound, Router, locate_texts, weigh};
+use super::{KeyAudit, Message, Outbound, Router};
+use millstream_core::walk::{locate_texts, weigh};
 use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator};
-use crate::checkpoint::Snapshot;
-use crate::plan::Route;
-use crate::{Data, Result, Signal, StageContext, Stamp, Subtask, prefetch};
+use crate::snapshot::Snapshot;
+use millstream_core::plan::Route;
+use millstream_core::{Data, Result, Signal, Stamp, Subtask, prefetch};
+use crate::StageContext;
 use std::mem::needs_drop;
 
 /// Small enough that a batch is still in the cache when it is read.
@@ -288,7 +290,7 @@ mod tests {
     fn in_a_backlog_records_wait_through_more_deadlines_but_never_for_an_idle_worker() {
         let (mut writer, lanes) = writer(1 << 20);
         let mut flushes_until_sent = |backlog, cause| {
-            writer.signal(Signal::Attributes(crate::Attributes { backlog }), &mut Void).unwrap();
+            writer.signal(Signal::Attributes(millstream_core::Attributes::new(backlog)), &mut Void).unwrap();
             drain(&lanes[0]);
             (0..2).for_each(|record| drop(writer.record(record, Stamp::NONE, &mut Void)));
             (1..99).find(|_| writer.flush(cause, &mut Void).is_ok() && drain(&lanes[0]) == ["[0]"])

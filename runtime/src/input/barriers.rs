@@ -1,6 +1,6 @@
 //! Tracks which input channels have delivered the barrier of the checkpoint under way.
 
-use crate::checkpoint::{Barrier, CheckpointId, Handling};
+use millstream_core::checkpoint::{Barrier, CheckpointId, Handling};
 
 pub(super) struct BarrierTracker {
     current: Option<Barrier>,
@@ -66,7 +66,7 @@ mod tests {
     use super::*;
 
     fn barrier(id: u64, handling: Handling) -> Barrier {
-        Barrier { id: CheckpointId(id), handling, is_last: false, started_at: 0 }
+        Barrier::new(CheckpointId(id), handling, false, 0)
     }
 
     #[test]

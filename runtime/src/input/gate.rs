@@ -3,9 +3,12 @@
 
 use super::queues::Queues;
 use crate::chain::Push;
-use crate::checkpoint::{Barrier, CheckpointId, Snapshot, codec};
-use crate::exchange::{Inbox, Message, Parcels, Router, Spent, locate_texts};
-use crate::{Budget, Data, Result, Signal, Stamp, Subtask, prefetch};
+use millstream_core::checkpoint::{Barrier, CheckpointId};
+use crate::snapshot::Snapshot;
+use millstream_core::{codec, Data, Result, Signal, Stamp, Subtask, prefetch};
+use crate::exchange::{Inbox, Message, Parcels, Router, Spent};
+use millstream_core::walk::locate_texts;
+use crate::Budget;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::vec::IntoIter;

@@ -1,7 +1,7 @@
 //! Merges the signals of all channels of all inputs into the one sequence that a task's chain sees.
 
 use super::{Valve, WatermarkMode};
-use crate::{Attributes, Signal, Status, Timestamp};
+use millstream_core::{Attributes, Signal, Status, Timestamp};
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -110,7 +110,6 @@ impl SignalMerge {
                 }
             }
             (Signal::Watermark(_) | Signal::Status(_) | Signal::Ending | Signal::Alarm(_), _) => {}
-            (Signal::Latency(_), _) => output.push_back(signal),
             (Signal::Attributes(attributes), _) => self.set_backlog(channel, attributes.backlog),
             (Signal::EndOfData, _) => {
                 self.ended.set(channel, true);
@@ -119,6 +118,8 @@ impl SignalMerge {
                     self.output.push_back(Signal::EndOfData);
                 }
             }
+            // Latency markers need no merging.
+            _ => output.push_back(signal),
         }
     }
 
@@ -139,7 +140,7 @@ impl SignalMerge {
         self.caught_up.set(channel, !has_backlog);
         let backlog = has_backlog || (self.has_backlog && !self.caught_up.is_complete());
         if std::mem::replace(&mut self.has_backlog, backlog) != backlog {
-            self.output.push_back(Signal::Attributes(Attributes { backlog }));
+            self.output.push_back(Signal::Attributes(Attributes::new(backlog)));
         }
     }
 }
@@ -212,7 +213,7 @@ mod tests {
 
     #[test]
     fn a_backlog_lasts_until_every_channel_has_caught_up() {
-        let backlog = |backlog| Signal::Attributes(Attributes { backlog });
+        let backlog = |backlog| Signal::Attributes(Attributes::new(backlog));
         let signals = [(0, backlog(true)), (0, backlog(false)), (1, backlog(true))];
         assert_eq!(merged([OwnValve, OwnValve], &signals), [backlog(true)]);
         let signals = [(0, backlog(true)), (0, backlog(false)), (1, EndOfData)];

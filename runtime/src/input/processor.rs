@@ -5,9 +5,12 @@ use super::barriers::BarrierTracker;
 use super::gate::{AnyGate, Delivery};
 use super::merge::SignalMerge;
 use crate::chain::{Lifecycle, Push};
-use crate::checkpoint::{Barrier, CheckpointId, Handling, Report, Saved, Snapshot};
+use millstream_core::checkpoint::{Barrier, CheckpointId, Handling};
+use crate::report::Report;
+use crate::snapshot::{Saved, Snapshot};
 use crate::task::{Feed, FeedControl};
-use crate::{Result, Signal, StageContext, Timestamp};
+use millstream_core::{Result, Signal, Timestamp};
+use crate::StageContext;
 use std::marker::PhantomData;
 
 /// The gates of a task whose chain `C` takes records of type `In`.
@@ -99,7 +102,7 @@ impl<C> InputProcessor<C> {
         let waits = |channel| !self.mode_of(channel).is_read_first || self.barriers.has_arrived(channel);
         if (0..self.channel_count).all(waits) {
             let reason = format!("{} is still loading its first input", self.context.label());
-            self.context.execution().reports.send(Report::Declined { id: barrier.id, reason });
+            self.context.reports().send(Report::Declined { id: barrier.id, reason });
             self.settle(barrier.id);
         }
     }

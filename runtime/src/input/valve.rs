@@ -3,7 +3,7 @@
 //! Only the task's own thread calls the valve, and records never pass through it. Its watermark never goes back.
 
 use super::minimum::Minimum;
-use crate::{Signal, Status, Timestamp};
+use millstream_core::{Signal, Status, Timestamp};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Standing {

@@ -1,12 +1,12 @@
 //! The typed part of a task: a feed and the chain that it pushes into.
 
 use crate::chain::{Chain, Lifecycle, Push};
-use crate::checkpoint::{Barrier, CheckpointId};
-use crate::{Result, Timestamp};
+use millstream_core::checkpoint::{Barrier, CheckpointId};
+use millstream_core::{Result, Timestamp};
 use std::marker::PhantomData;
 
 /// The side of a feed that does not depend on its chain.
-pub(crate) trait FeedControl: Lifecycle {
+pub trait FeedControl: Lifecycle {
     /// Looks at what other threads have sent.
     fn receive(&mut self) {}
 
@@ -35,7 +35,7 @@ pub(crate) trait FeedControl: Lifecycle {
 }
 
 /// Where a task's input comes from: a source, or gates.
-pub(crate) trait Feed<T, C>: FeedControl {
+pub trait Feed<T, C>: FeedControl {
     /// Pushes input while the chain has room and the budget lasts, and returns whether anything moved.
     fn pump(&mut self, chain: &mut C) -> Result<bool>;
 }

@@ -1,6 +1,6 @@
 //! Carries mail from any thread to the one thread that runs a task. Looking into an empty mailbox is one load.
 
-use crate::lock;
+use millstream_core::lock;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -11,14 +11,14 @@ const CAPACITY: usize = 1024;
 
 /// Urgent mail is taken first. Mail of one priority is taken in the order in which it was posted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Priority {
+pub enum Priority {
     Urgent,
     Normal,
 }
 
 /// Why mail was not taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
+pub enum Refusal {
     Full,
     /// The mailbox hands out what it has, and takes nothing new.
     Quiesced,
@@ -40,7 +40,7 @@ struct Shared<M> {
 }
 
 /// The posting side of a mailbox.
-pub(crate) struct Address<M>(Arc<Shared<M>>);
+pub struct Address<M>(Arc<Shared<M>>);
 
 impl<M> Address<M> {
     pub fn post(&self, priority: Priority, mail: M) -> Result<(), Refusal> {
@@ -92,7 +92,7 @@ impl<M> Mailbox<M> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::WakeFlag;
+    use millstream_core::WakeFlag;
     use Priority::{Normal, Urgent};
 
     fn drain(mailbox: &mut Mailbox<usize>) -> Vec<usize> {

@@ -3,32 +3,38 @@
 //! One thread runs mail, timers and records in turn, so operators need no locks. Reading the feed is the default
 //! action: it happens when no mail waits.
 
+mod adaptive_budget;
+mod async_snapshot;
 mod body;
 mod mailbox;
-mod pace;
-mod sweep;
-mod watch;
+mod metrics;
 
-pub(crate) use body::{Body, Feed, FeedControl};
-pub(crate) use mailbox::{Address, Priority};
+pub(crate) use body::Body;
+pub use body::{Feed, FeedControl};
+pub use mailbox::{Address, Priority};
 
-use crate::chain::{Flush, Lifecycle, Order, StageStats, earliest};
-use crate::checkpoint::{Barrier, CheckpointId, Report, Snapshot, Unavailable};
+use crate::snapshot::Saved;
+use crate::chain::{Flush, Lifecycle, Order};
+use millstream_core::metrics::StageStats;
+use millstream_core::time::{earliest, millis};
+use millstream_core::checkpoint::{Barrier, CheckpointId, Unavailable};
+use crate::report::Report;
+use crate::snapshot::Snapshot;
 use crate::context::WorkerContext;
-use crate::metrics::Stopwatch;
-use crate::plan::StageId;
-use crate::time::millis;
-use crate::{ErrorKind, Result, Signal, StageContext, Timestamp};
+use crate::instruments::Stopwatch;
+use millstream_core::plan::StageId;
+use millstream_core::{ErrorKind, Result, Signal, Timestamp};
+use crate::StageContext;
 use body::AnyBody;
 use mailbox::Mailbox;
-use pace::Pace;
+use adaptive_budget::Pace;
 use std::rc::Rc;
-use sweep::Sweep;
-use watch::Watch;
+use async_snapshot::Sweep;
+use metrics::Watch;
 
 /// What a task is told from outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) enum Mail {
+pub enum Mail {
     /// Sources emit this barrier.
     Checkpoint(Barrier),
     Completed(CheckpointId),
@@ -54,7 +60,7 @@ enum Phase {
     Done,
 }
 
-pub(crate) struct Task {
+pub struct Task {
     worker: Rc<WorkerContext>,
     /// That of the feed.
     context: StageContext,
@@ -79,9 +85,9 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    pub fn new(worker: &Rc<WorkerContext>, context: StageContext, body: impl AnyBody + 'static) -> Task {
+    pub(crate) fn new(context: StageContext, body: impl AnyBody + 'static) -> Task {
+        let worker = &Rc::clone(context.worker());
         let mailbox = Mailbox::new(worker.waker().clone());
-        worker.execution.register_task(mailbox.address());
         Task {
             worker: Rc::clone(worker),
             watch: Watch::new(&context),
@@ -90,17 +96,23 @@ impl Task {
             mailbox,
             phase: Phase::Running,
             suspended_by: None,
-            sweep: Sweep::new(worker.execution.settings.batch_records),
+            sweep: Sweep::new(worker.job.settings.batch_records),
             has_moved_since_flush: false,
             owes_input_a_turn: false,
             opened: 0,
             blocked_since: None,
             blocked_millis: 0,
             wake_up: None,
-            pace: Pace::new(worker.execution.settings.batch_records),
+            pace: Pace::new(worker.job.settings.batch_records),
         }
     }
 
+    /// Where other threads post mail to it.
+    pub fn address(&self) -> Address<Mail> {
+        self.mailbox.address()
+    }
+
+    /// Whether it only waits to be closed.
     pub fn is_done(&self) -> bool {
         self.phase == Phase::Done
     }
@@ -108,7 +120,7 @@ impl Task {
     /// State that cannot be read refuses the job: another attempt would fare no better, unless the storage was away.
     pub fn restore(&mut self) {
         self.call_each(Order::HeadFirst, |context, operator| {
-            let saved = context.execution().restored.saved_for(context);
+            let saved = Saved::of(context);
             if let Some(Err(error)) = saved.map(|saved| operator.restore(&saved)) {
                 let kind = if error.is::<Unavailable>() { ErrorKind::Failed } else { ErrorKind::Refused };
                 context
@@ -278,7 +290,7 @@ impl Task {
         }
         if self.phase == Phase::Running && self.body.feed().has_ended() && self.body.chain().has_room() {
             self.phase = Phase::Ended;
-            self.worker.execution.reports.send(Report::TaskEnded);
+            self.worker.job.reports.send(Report::TaskEnded);
         }
         moved
     }
@@ -305,8 +317,8 @@ impl Task {
         self.sweep.begin();
         self.suspended_by = barrier.is_last.then_some(barrier.id);
         // After a failure some operator may have been skipped, or have lost a record.
-        if !self.worker.execution.has_failed() {
-            self.worker.execution.reports.send(Report::Snapshotted { id: barrier.id, parts });
+        if !self.worker.job.has_failed() {
+            self.worker.job.reports.send(Report::Snapshotted { id: barrier.id, parts });
         }
     }
 
@@ -318,7 +330,7 @@ impl Task {
     /// Calls each operator until the job has failed.
     fn call_each(&mut self, order: Order, mut call: impl FnMut(&StageContext, &mut dyn Lifecycle) -> Result) {
         self.visit(order, |context, operator| {
-            if !context.execution().has_failed() {
+            if !context.is_failing() {
                 context.guard(|| context.timing(|| call(context, operator)));
             }
         });

@@ -1,7 +1,7 @@
 //! The timers of a key that has several in one time domain.
 
 use super::TimerTag;
-use crate::Timestamp;
+use millstream_core::Timestamp;
 use std::collections::BTreeSet;
 
 /// Up to this many timers are searched for a tag one by one.

@@ -7,10 +7,10 @@ mod many;
 mod queue;
 mod set;
 
-pub(crate) use queue::TimerQueue;
+pub use queue::TimerQueue;
 pub use set::{TimerSet, TimerTag, Timers};
 
-use crate::{TimeDomain, Timestamp};
+use millstream_core::{TimeDomain, Timestamp};
 
 /// A timer that has fired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@
 //! Pushing is constant time, and an entry moves down at most once for each level. Entries pushed behind the current
 //! time go to an ordinary heap. The windows of many keys end together, so one such crowd is kept as a plain list.
 
-use crate::Timestamp;
+use millstream_core::Timestamp;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -36,7 +36,7 @@ struct Bucket {
     lowest: Rank,
 }
 
-pub(crate) trait Refresh: FnMut(Timestamp, u32) -> Option<Timestamp> {}
+pub trait Refresh: FnMut(Timestamp, u32) -> Option<Timestamp> {}
 
 impl<F: FnMut(Timestamp, u32) -> Option<Timestamp>> Refresh for F {}
 
@@ -48,7 +48,7 @@ struct Crowd {
 }
 
 #[derive(Default)]
-pub(crate) struct TimerQueue {
+pub struct TimerQueue {
     // Invariant: `current` is not after `run`, which is not after any entry of a bucket or of `waiting`. Every entry
     // of `behind` is before `run`.
     current: Rank,

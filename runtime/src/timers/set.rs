@@ -1,8 +1,8 @@
 //! The timers of one key. One timer in each domain needs no allocation.
 
 use super::many::Many;
-use crate::time::pick;
-use crate::{Data, TimeDomain, Timestamp};
+use millstream_core::time::pick;
+use millstream_core::{Data, TimeDomain, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Tells a key's timers apart: the window that a timer belongs to, or an enum of your own.
@@ -177,19 +177,19 @@ impl<Tag: TimerTag> TimerSet<Tag> {
 
     /// Whether there is one timer, and it needs no new queue entry.
     #[inline(always)]
-    pub(crate) fn is_one_and_queued(&self) -> bool {
+    pub fn is_one_and_queued(&self) -> bool {
         matches!(self.0, Members::Queued { .. })
     }
 
     #[inline(always)]
-    pub(crate) fn note_queued(&mut self) {
+    pub fn note_queued(&mut self) {
         if let Members::One { tag, at } = &self.0 {
             self.0 = Members::Queued { tag: tag.clone(), at: *at };
         }
     }
 
     #[inline(always)]
-    pub(crate) fn pop_earliest(&mut self) -> Option<(Timestamp, Tag)> {
+    pub fn pop_earliest(&mut self) -> Option<(Timestamp, Tag)> {
         match std::mem::replace(&mut self.0, Members::None) {
             Members::None => None,
             Members::One { at, tag } | Members::Queued { at, tag } => Some((at, tag)),

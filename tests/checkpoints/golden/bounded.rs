@@ -5,7 +5,7 @@ use crate::support::{Head, Tape};
 use millstream::prelude::*;
 use millstream::runtime::source::{SourceProperties, SplitId};
 use millstream_runtime::StageContext;
-use millstream_runtime::host::SteppedJob;
+use millstream_engine::host::SteppedJob;
 use std::cell::Cell;
 
 /// A tape that is known to end.

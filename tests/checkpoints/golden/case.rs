@@ -7,10 +7,10 @@
 use super::log::Log;
 use crate::support::*;
 use millstream::prelude::*;
-use millstream_runtime::Event;
-use millstream_runtime::checkpoint::{Alignment, FORMAT_VERSION, Stored};
-use millstream_runtime::host::SteppedJob;
-use millstream_runtime::source::IntoSource;
+use millstream_engine::Event;
+use millstream_engine::checkpoint::{Alignment, FORMAT_VERSION, Stored};
+use millstream_engine::host::SteppedJob;
+use millstream_io::source::IntoSource;
 use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;

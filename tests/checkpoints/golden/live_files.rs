@@ -8,7 +8,7 @@ use crate::support::*;
 use millstream::prelude::*;
 use millstream::runtime::StageContext;
 use millstream::runtime::source::{ListContext, Read, SavedSplit, SourceProperties, SplitId, SplitReader};
-use millstream_runtime::checkpoint::Stored;
+use millstream_engine::checkpoint::Stored;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;

@@ -41,7 +41,7 @@ fn the_record_types_of_the_library_restore() {
 #[test]
 fn calls_under_way_and_kept_failures_restore() {
     check("map-async", |scene| {
-        let (log, clock) = (&scene.log, millstream_runtime::Clock::from(scene.rig.clock.clone()));
+        let (log, clock) = (&scene.log, millstream_core::Clock::from(scene.rig.clock.clone()));
         // The value 5 is tried again after the checkpoint, and later rows wait behind it.
         let call = move |row: Row| {
             let result: Result<i32> = match row.2 {

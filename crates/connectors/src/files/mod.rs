@@ -1,0 +1,72 @@
+//! Sources that read files, and a sink that writes a folder of them.
+
+mod block_index;
+mod blocks;
+mod doubts;
+mod follow;
+#[cfg(feature = "compression")]
+mod gzip;
+mod hole;
+mod identity;
+mod input;
+mod namesakes;
+mod options;
+mod paths;
+mod pipe;
+mod reader;
+pub(crate) mod records;
+mod sink;
+mod source;
+mod split_reader;
+mod stamp;
+mod stdin;
+mod text_buffer;
+mod transport;
+#[cfg(feature = "encodings")]
+mod utf16;
+
+pub use follow::Followed;
+pub use paths::Paths;
+pub use sink::{ByFunction, PartFiles, Unpartitioned};
+pub use source::Files;
+pub use stdin::{Stdin, stdin};
+
+use crate::formats::{Csv, Json, Text, ToCsv, ToJson, ToText};
+use millstream_core::BoxError;
+use serde::de::DeserializeOwned;
+use std::path::Path;
+
+/// Reads a JSON value from each line of some files and folders.
+pub fn jsonl<T: DeserializeOwned + 'static>(paths: impl Paths) -> Files<Json<T>> {
+    Files::new(paths, Json::default())
+}
+
+/// Reads a record from each row of some CSV files and folders; see [`Csv`].
+pub fn csv<T: DeserializeOwned + 'static>(paths: impl Paths) -> Files<Csv<T>> {
+    Files::new(paths, Csv::default())
+}
+
+/// Reads the lines of some files and folders that are not blank.
+pub fn lines(paths: impl Paths) -> Files<Text> {
+    Files::new(paths, Text::default())
+}
+
+/// Writes JSON Lines to new files in `folder`, exactly once; see [`PartFiles`].
+pub fn jsonl_dir(folder: impl AsRef<Path>) -> PartFiles {
+    PartFiles::new(folder, ToJson)
+}
+
+/// Writes CSV to new files in `folder`, exactly once; see [`PartFiles`] and [`ToCsv`].
+pub fn csv_dir(folder: impl AsRef<Path>) -> PartFiles<ToCsv> {
+    PartFiles::new(folder, ToCsv::default())
+}
+
+/// Writes a line of text for each record to new files in `folder`, exactly once; see [`PartFiles`].
+pub fn lines_dir(folder: impl AsRef<Path>) -> PartFiles<ToText> {
+    PartFiles::new(folder, ToText)
+}
+
+/// Says what could not be done to which path, as in "cannot read x.csv: permission denied".
+fn cannot<'a>(verb: &'a str, path: &'a Path) -> impl Fn(std::io::Error) -> BoxError + 'a {
+    move |error| format!("cannot {verb} {}: {error}", path.display()).into()
+}

@@ -1,0 +1,107 @@
+//! What the runtime reads a split of [`Files`](super::Files) with, be it a file or a pipe.
+
+use super::blocks::SplitName;
+use super::input::Mark;
+use super::reader::FileReader;
+use super::stdin::PipeReader;
+use crate::formats::Format;
+use millstream_core::Result;
+use millstream_io::source::{Read, SplitId, SplitReader};
+use std::path::Path;
+
+/// Where the reading of a file goes on.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct FilePosition {
+    pub(super) mark: Option<Mark>,
+}
+
+pub struct Reader<F>(pub(super) Kind<F>);
+
+pub(super) enum Kind<F> {
+    File(FileReader<F>),
+    Pipe(PipeReader<F>),
+    /// The file was replaced before it was opened.
+    Lost,
+}
+
+impl<F> Reader<F> {
+    fn file(&self) -> Option<&FileReader<F>> {
+        if let Kind::File(file) = &self.0 { Some(file) } else { None }
+    }
+}
+
+impl<F: Format> Reader<F> {
+    #[inline(always)]
+    fn read_quickly(&mut self) -> Option<F::Record> {
+        if let Kind::File(file) = &mut self.0 { file.read_quickly() } else { None }
+    }
+
+    #[inline(never)]
+    fn read_generally(&mut self) -> Result<Read<F::Record>> {
+        match &mut self.0 {
+            Kind::File(file) => file.read_generally(),
+            Kind::Pipe(pipe) => pipe.read(),
+            Kind::Lost => Ok(Read::End),
+        }
+    }
+}
+
+impl<F: Format> SplitReader for Reader<F> {
+    type Record = F::Record;
+    type Position = FilePosition;
+
+    fn read(&mut self) -> Result<Read<F::Record>> {
+        self.read_quickly().map_or_else(|| self.read_generally(), |record| Ok(Read::Record(record)))
+    }
+
+    /// A record of the fast path is not wrapped in results, each of which would copy it.
+    #[inline(always)]
+    fn read_many(&mut self, limit: usize, mut take: impl FnMut(F::Record) -> bool) -> Result<(usize, Read<()>)> {
+        for count in 0..limit {
+            let record = match self.read_quickly() {
+                Some(record) => record,
+                None => match self.read_generally()? {
+                    Read::Record(record) => record,
+                    Read::Pending => return Ok((count, Read::Pending)),
+                    Read::End => return Ok((count, Read::End)),
+                },
+            };
+            if !take(record) {
+                return Ok((count + 1, Read::Record(())));
+            }
+        }
+        Ok((limit, Read::Record(())))
+    }
+
+    fn position(&self) -> FilePosition {
+        FilePosition { mark: self.file().and_then(FileReader::mark) }
+    }
+
+    fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
+        let name = SplitName::of(split);
+        match (&mut self.0, name.bytes()) {
+            (Kind::File(reader), Some(bytes)) => reader.go_on_with(Path::new(name.path), bytes),
+            _ => Ok(false),
+        }
+    }
+
+    // A file is pending only while it works its way to a record.
+    fn is_behind(&self) -> bool {
+        self.file().is_some()
+    }
+
+    fn stop_accepting(&mut self) -> bool {
+        match &mut self.0 {
+            Kind::Pipe(pipe) => pipe.stop_accepting(),
+            _ => false,
+        }
+    }
+
+    fn reopens_cheaply(&self) -> bool {
+        self.file().is_some_and(FileReader::reopens_cheaply)
+    }
+
+    fn size_read(&self) -> u64 {
+        self.file().map_or(0, FileReader::size_read)
+    }
+}

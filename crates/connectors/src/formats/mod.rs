@@ -1,0 +1,179 @@
+//! How bytes become records and records become bytes, whatever carries them.
+//!
+//! | Data | Is read by | Is written by |
+//! |---|---|---|
+//! | JSON | [`Json`] | [`ToJson`] |
+//! | CSV | [`Csv`] | [`ToCsv`] |
+//! | Text | [`Text`] | [`ToText`] |
+//! | Bytes | [`Bytes`] | [`ToBytes`] |
+//! | Your own | a [`Format`] | an [`Encoder`] |
+
+#[cfg(all(feature = "files", any(test, fuzzing)))]
+#[doc(hidden)]
+pub mod agreement;
+mod backoff;
+mod content;
+#[cfg(feature = "files")]
+mod csv;
+mod digits;
+#[cfg(feature = "encodings")]
+mod encoded;
+mod fields;
+mod frame;
+mod json;
+mod scan;
+mod text;
+mod trial;
+mod warning;
+
+pub(crate) use content::BYTE_ORDER_MARK;
+pub use content::Content;
+#[cfg(feature = "files")]
+pub use csv::{Csv, ToCsv};
+#[cfg(feature = "encodings")]
+pub use encoded::Encoded;
+pub use frame::{BadHeader, Extent, Frame};
+pub use json::{Json, ToJson};
+pub use text::{Bytes, Text, ToBytes, ToText};
+#[doc(hidden)]
+pub use warning::Warning;
+#[cfg(feature = "files")]
+pub(crate) use {content::Charset, frame::count_lines};
+
+use millstream_core::Result;
+
+/// The size above which a source refuses a record, unless it is told another.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+
+/// Reads records from messages or from a stream of bytes. Only [`decode`](Format::decode) is required, which gives a
+/// record for each message, or for each line that is not blank.
+///
+/// Each file or partition gets a clone of its own, which may keep what it learns from the header.
+pub trait Format: Clone + Send + Sync + 'static {
+    /// The type of the records.
+    type Record: 'static;
+    /// What people call the format.
+    const NAME: &'static str;
+    /// Whether a stream is text, whose byte-order mark is dropped and whose UTF-16 is turned into UTF-8.
+    const IS_TEXT: bool = true;
+
+    /// Makes one record, or says what is wrong with it.
+    fn decode(&mut self, content: Content<'_>) -> Result<Self::Record, String>;
+
+    /// Makes a record of a whole message, such as the value of a Kafka record. No header is read for messages.
+    fn decode_message(&mut self, message: &[u8]) -> Result<Self::Record, String> {
+        self.decode(Content::new(message))
+    }
+
+    /// Frames and decodes the next record of a stream in one pass, or gives none, which leaves it to `frame` and
+    /// `decode`. The answer must be theirs. `unread` gives the whole lines of UTF-8 that come next, which may be none.
+    #[doc(hidden)]
+    #[inline]
+    fn decode_next<'a>(&mut self, _unread: impl FnOnce() -> &'a str) -> Option<(Self::Record, Extent)> {
+        None
+    }
+
+    /// Looks at the start of a stream, and returns how many bytes come before the first record, or none to see more.
+    /// `is_whole` says that there is no more. It is called also when reading resumes further on.
+    fn read_header(&mut self, _start: Content<'_>, _is_whole: bool) -> Result<Option<usize>, BadHeader> {
+        Ok(Some(0))
+    }
+
+    /// Finds the end of the record that begins `unread`, which is not empty. `is_last` says that nothing follows it.
+    #[inline]
+    fn frame(&self, unread: &[u8], is_last: bool) -> Frame {
+        Frame::line_unless_blank(unread, is_last)
+    }
+
+    /// Is shown what `frame` has passed over, which it may warn of.
+    #[doc(hidden)]
+    fn note_skipped(&mut self, _content: Content<'_>) {}
+
+    /// A warning about what was last decoded or passed over. `decode_next` takes no record that would have one.
+    #[doc(hidden)]
+    #[inline]
+    fn take_warning(&mut self) -> Option<Warning> {
+        None
+    }
+
+    /// How the records of the stream whose header was read are set apart.
+    fn layout(&self) -> Layout {
+        Layout::Lines
+    }
+
+    /// For [`Layout::Rows`]: the length of a start of `unread`, which begins a record, in which every line ending ends a
+    /// record. Looking for the first record of a block passes over those bytes without framing them.
+    fn single_line_prefix(&self, _unread: &[u8]) -> usize {
+        0
+    }
+}
+
+/// How a stream's records are set apart, which decides where reading can begin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    /// Every line starts a record.
+    Lines,
+    /// Every record starts a line, but may span several.
+    Rows,
+    /// Lines mean nothing. One worker reads the stream, and cannot go on after a record that is too large.
+    Document,
+}
+
+/// Writes records as bytes, for any sink. Each file or connection gets a clone of its own.
+pub trait Encoder<T>: Clone + Send + Sync + 'static {
+    /// What people call the format.
+    const NAME: &'static str;
+    /// What the names of its files end in, without the dot.
+    const EXTENSION: &'static str;
+
+    /// Appends one record as a message, with no line ending. After an error, `bytes` may hold a part of it.
+    fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result;
+
+    /// Appends what a file has before its first record, which is `first`.
+    fn write_header(&mut self, _first: &T, _bytes: &mut Vec<u8>) -> Result {
+        Ok(())
+    }
+
+    /// Appends one record as a part of a file: by default as one line, which it must fit on.
+    #[inline]
+    fn write_record(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result {
+        write_line(bytes, |bytes| self.encode(record, bytes))
+    }
+
+    /// A warning about the record that was last written.
+    #[doc(hidden)]
+    #[inline]
+    fn take_warning(&mut self) -> Option<Warning> {
+        None
+    }
+}
+
+#[inline]
+fn write_line(bytes: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>) -> Result) -> Result {
+    let start = bytes.len();
+    encode(bytes)?;
+    if memchr::memchr2(b'\n', b'\r', &bytes[start..]).is_some() {
+        let shown = excerpt(&String::from_utf8_lossy(&bytes[start..]));
+        return Err(crate::permanent(format!("the record {shown} has a line break, so it would be read as several")));
+    }
+    bytes.push(b'\n');
+    Ok(())
+}
+
+/// Appends a record to a stream, after the header if it `is_first`. An error leaves `bytes` as they were.
+#[inline]
+pub(crate) fn append<T>(encoder: &mut impl Encoder<T>, record: &T, is_first: bool, bytes: &mut Vec<u8>) -> Result {
+    let start = bytes.len();
+    let header = if is_first { encoder.write_header(record, bytes) } else { Ok(()) };
+    header.and_then(|()| encoder.write_record(record, bytes)).inspect_err(|_| bytes.truncate(start))
+}
+
+/// Quotes the start of a value for an error message.
+pub(crate) fn excerpt(text: &str) -> String {
+    format!("{:?}", shortened(text, 60))
+}
+
+fn shortened(text: &str, most_chars: usize) -> String {
+    text.char_indices().nth(most_chars).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}

@@ -1,0 +1,173 @@
+//! The one client through which a subtask reads all its partitions, and the thread that watches over it.
+//!
+//! librdkafka reconnects by itself and for ever. The watcher asks for the ends of the partitions every second, which
+//! gives the lag, and shows when the cluster has been away for too long.
+
+use super::Cluster;
+use super::client::{self, Consumer, Listener, listen, partitions_of};
+use super::offsets::{Lookup, Partition, list_of};
+use crate::lock;
+use crate::service::courier::Farewell;
+use crate::service::retry::{Failure, Outcome, retry};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use millstream_core::Span;
+use rdkafka::Offset;
+use rdkafka::consumer::Consumer as _;
+use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::error::KafkaError;
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+use std::time::Duration;
+
+const WATCH_EVERY: Duration = Duration::from_secs(1);
+
+/// What the watcher has found out about one partition. An offset is negative until it is known.
+pub struct Gauges {
+    /// The end of the log.
+    pub end: AtomicI64,
+    /// All before this was polled, or is something that readers never see, such as a transaction's marker.
+    pub passed: AtomicI64,
+}
+
+#[derive(Default)]
+struct Board {
+    partitions: BTreeMap<Partition, Arc<Gauges>>,
+    is_away: bool,
+    warning: Option<String>,
+    failure: Option<Failure>,
+}
+
+pub struct SharedConsumer {
+    // Dropped in this order, so that it is the watcher that waits for the client to shut down.
+    consumer: Arc<Consumer>,
+    board: Arc<Mutex<Board>>,
+    waker: Waker,
+    _presence: Sender<Infallible>,
+    _farewell: Farewell,
+}
+
+impl SharedConsumer {
+    pub fn start(cluster: &Cluster, patience: Span, waker: &Waker) -> Outcome<SharedConsumer> {
+        let (consumer, board, (_presence, owner)) = (Arc::new(cluster.client(&[])?), Arc::default(), bounded(0));
+        let watcher =
+            Watcher { consumer: Arc::clone(&consumer), board: Arc::clone(&board), waker: waker.clone(), owner };
+        let thread = Farewell::spawn("kafka-watcher", move || watcher.watch(patience));
+        let _farewell = thread.map_err(|error| Failure::Passing(format!("cannot start a thread: {error}")))?;
+        Ok(SharedConsumer { consumer, board, waker: waker.clone(), _presence, _farewell })
+    }
+
+    /// Starts to fetch a partition into a queue of its own.
+    pub fn attach(&self, partition: &Partition, next: Option<i64>) -> Outcome<(PartitionQueue<Listener>, Arc<Gauges>)> {
+        // Splitting first keeps every message out of the main queue.
+        let queue = self.consumer.split_partition_queue(&partition.topic, partition.number);
+        let mut queue = queue.ok_or_else(|| Failure::Lasting(format!("the client has no queue for {partition}")))?;
+        let waker = self.waker.clone();
+        queue.set_nonempty_callback(move || waker.wake_by_ref());
+        self.assign(partition, next.map_or(Offset::Beginning, Offset::Offset))?;
+        let gauges = Arc::new(Gauges { end: AtomicI64::new(-1), passed: AtomicI64::new(-1) });
+        lock(&self.board).partitions.insert(partition.clone(), Arc::clone(&gauges));
+        Ok((queue, gauges))
+    }
+
+    pub fn detach(&self, partition: &Partition) {
+        lock(&self.board).partitions.remove(partition);
+        // If this fails, the fetches stop when the queue is full.
+        let _ = self.unassign(partition);
+    }
+
+    pub fn seek(&self, partition: &Partition, offset: i64) -> Outcome {
+        self.unassign(partition).and_then(|()| self.assign(partition, Offset::Offset(offset)))
+    }
+
+    fn assign(&self, partition: &Partition, from: Offset) -> Outcome {
+        let list = list_of([(partition, from)]);
+        list.and_then(|list| self.consumer.incremental_assign(&list)).map_err(|error| self.judge(&error))
+    }
+
+    fn unassign(&self, partition: &Partition) -> Outcome {
+        let list = list_of([(partition, Offset::Invalid)]);
+        list.and_then(|list| self.consumer.incremental_unassign(&list)).map_err(|error| self.judge(&error))
+    }
+
+    /// A warning that has not been given yet, or why reading cannot go on.
+    pub fn news(&self) -> Outcome<Option<String>> {
+        let mut board = lock(&self.board);
+        board.failure.clone().map_or_else(|| Ok(board.warning.take()), Err)
+    }
+
+    /// Whether the last question to the brokers went unanswered.
+    pub fn is_away(&self) -> bool {
+        lock(&self.board).is_away
+    }
+
+    pub fn judge(&self, error: &KafkaError) -> Failure {
+        self.consumer.context().judge(error)
+    }
+}
+
+struct Watcher {
+    consumer: Arc<Consumer>,
+    board: Arc<Mutex<Board>>,
+    waker: Waker,
+    /// It disconnects when the last reader is gone.
+    owner: Receiver<Infallible>,
+}
+
+impl Watcher {
+    fn watch(self, patience: Span) {
+        let is_wanted_after = |pause| self.owner.recv_timeout(pause) == Err(RecvTimeoutError::Timeout);
+        let mut pause = WATCH_EVERY / 10;
+        while is_wanted_after(std::mem::replace(&mut pause, WATCH_EVERY)) {
+            let mut is_reported = false;
+            let wait = |pause, cause: &str| {
+                if !std::mem::replace(&mut is_reported, true) {
+                    lock(&self.board).warning = Some(format!("{cause}; retrying for up to {patience}"));
+                    self.waker.wake_by_ref();
+                }
+                is_wanted_after(pause)
+            };
+            let look = || {
+                let outcome = self.look(client::timeout(patience));
+                if std::mem::replace(&mut lock(&self.board).is_away, outcome.is_err()) {
+                    self.waker.wake_by_ref();
+                }
+                outcome
+            };
+            if let Err(failure) = retry(patience, wait, look) {
+                lock(&self.board).failure = Some(failure);
+                return self.waker.wake();
+            }
+        }
+    }
+
+    fn look(&self, timeout: Duration) -> Outcome {
+        let (partitions, gauges): (Vec<Partition>, Vec<Arc<Gauges>>) =
+            lock(&self.board).partitions.clone().into_iter().unzip();
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        // A partition that was added lately is unknown to the client until it asks for the topic again.
+        let new = partitions.iter().zip(&gauges).filter(|(_, gauges)| gauges.end.load(Ordering::Relaxed) < 0);
+        for topic in BTreeSet::from_iter(new.map(|(partition, _)| &partition.topic)) {
+            partitions_of(&self.consumer, topic, timeout)?;
+        }
+        let ends = Lookup { consumer: &self.consumer, partitions: &partitions, timeout }.ends()?;
+        listen(&self.consumer);
+        self.consumer.context().forget_complaint();
+        let positions = self.consumer.position().map_err(|error| self.consumer.context().judge(&error))?;
+        let mut has_moved = false;
+        for ((partition, gauges), end) in partitions.iter().zip(gauges).zip(ends) {
+            let position = positions.find_partition(&partition.topic, partition.number);
+            let passed = position.and_then(|position| position.offset().to_raw()).unwrap_or(-1);
+            has_moved |= gauges.passed.fetch_max(passed, Ordering::Relaxed) < passed;
+            has_moved |= gauges.end.swap(end, Ordering::Relaxed) != end;
+        }
+        if has_moved {
+            self.waker.wake_by_ref();
+        }
+        Ok(())
+    }
+}

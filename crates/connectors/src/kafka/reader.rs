@@ -1,0 +1,182 @@
+//! Reads one partition from the queue that librdkafka fills for it.
+
+use super::client::Listener;
+use super::consumer::{Gauges, SharedConsumer};
+use super::message::Unpack;
+use super::offsets::{Partition, Position};
+use super::source::Reading;
+use crate::formats::Format;
+use crate::service::courier::error_of;
+use crate::service::retry::Failure;
+use millstream_core::{BadRecord, RecordPlace, BoxError, Result};
+use millstream_io::source::{Read, SplitReader};
+use millstream_runtime::StageContext;
+use rdkafka::Message as _;
+use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+pub struct PartitionReader<F, Shape> {
+    format: F,
+    cursor: Cursor,
+    shape: PhantomData<Shape>,
+}
+
+/// The part of a reader that does not depend on the type of its records.
+pub struct Cursor {
+    // Dropped before the consumer that it belongs to.
+    queue: PartitionQueue<Listener>,
+    consumer: Arc<SharedConsumer>,
+    gauges: Arc<Gauges>,
+    reading: Reading,
+    partition: Partition,
+    position: Position,
+    /// The last thing in the queue was the end of the log.
+    is_at_end: bool,
+    context: StageContext,
+}
+
+impl Cursor {
+    pub fn open(reading: &Reading, partition: Partition, position: Position, context: &StageContext) -> Result<Cursor> {
+        let consumer = reading.consumer(context)?;
+        let (queue, gauges) = consumer.attach(&partition, position.next).map_err(|why| reading.error(why))?;
+        let (reading, context) = (reading.clone(), context.clone());
+        Ok(Cursor { queue, consumer, gauges, reading, partition, position, is_at_end: false, context })
+    }
+
+    fn next(&self) -> Option<i64> {
+        self.position.next.max(Some(self.gauges.passed.load(Ordering::Relaxed)).filter(|&passed| passed >= 0))
+    }
+
+    fn has_ended(&self) -> bool {
+        self.position.stop.is_some_and(|stop| self.next() >= Some(stop.before) || (stop.was_reached && self.is_at_end))
+    }
+
+    fn hear_news(&self) -> Result {
+        if let Some(warning) = self.consumer.news().map_err(|why| self.reading.error(why))? {
+            self.context.warn(format_args!("{}: {warning}", self.reading));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn handle(&mut self, error: &KafkaError) -> Result {
+        match error {
+            KafkaError::PartitionEOF(_) => self.is_at_end = true,
+            KafkaError::MessageConsumption(Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation) => {
+                self.cross_gap(error)?;
+            }
+            // The client gets over these by itself, and the watcher notices if it does not.
+            KafkaError::MessageConsumption(
+                Code::BrokerTransportFailure
+                | Code::UnknownPartition
+                | Code::UnknownTopicOrPartition
+                | Code::AllBrokersDown
+                | Code::NotLeaderForPartition
+                | Code::RequestTimedOut,
+            ) => {}
+            // It would skip a batch that it cannot decode, so no other error is passed over.
+            _ => return Err(self.error(self.consumer.judge(error))),
+        }
+        Ok(())
+    }
+
+    fn cross_gap(&mut self, error: &KafkaError) -> Result {
+        let cause = self.consumer.judge(error);
+        let (oldest, end) = self.reading.extent(&self.partition, &self.context)?;
+        match self.next() {
+            Some(next) if next < oldest => {
+                let last = self.position.stop.map_or(oldest, |stop| stop.before.min(oldest)) - 1;
+                let gap = format!("offsets {next} to {last} were deleted before they were read");
+                if !self.reading.skips_expired {
+                    let help = "to go on from the oldest message that is left, give the source `.skip_expired()`";
+                    return Err(self.error(Failure::Lasting(format!("{gap}\nhelp: {help}"))));
+                }
+                self.context.warn(format_args!("Kafka partition {}: {gap}", self.partition));
+                self.position.next = Some(oldest);
+                self.consumer.seek(&self.partition, oldest).map_err(|why| self.error(why))
+            }
+            Some(next) if next > end || error.rdkafka_error_code() == Some(Code::LogTruncation) => {
+                Err(self.error(Failure::Lasting(format!(
+                    "offset {next} is to be read next, but the log ends at {end}; it has been cut, or made anew"
+                ))))
+            }
+            _ => Err(self.error(cause)),
+        }
+    }
+
+    fn error(&self, failure: Failure) -> BoxError {
+        error_of(&format!("Kafka partition {} at {}", self.partition, self.reading.cluster.address()), failure)
+    }
+}
+
+impl Drop for Cursor {
+    fn drop(&mut self) {
+        self.consumer.detach(&self.partition);
+    }
+}
+
+impl<F, Shape> PartitionReader<F, Shape> {
+    pub(super) fn new(format: F, cursor: Cursor) -> Self {
+        PartitionReader { format, cursor, shape: PhantomData }
+    }
+}
+
+impl<F: Format, Shape: Unpack<F>> SplitReader for PartitionReader<F, Shape> {
+    type Record = Shape::Record;
+    type Position = Position;
+
+    fn read(&mut self) -> Result<Read<Shape::Record>> {
+        let cursor = &mut self.cursor;
+        while !cursor.has_ended() {
+            let error = match cursor.queue.poll(Duration::ZERO) {
+                None => return cursor.hear_news().map(|()| Read::Pending),
+                Some(Err(error)) => error,
+                Some(Ok(message)) if cursor.position.stop.is_some_and(|stop| message.offset() >= stop.before) => break,
+                Some(Ok(message)) => {
+                    (cursor.position.next, cursor.is_at_end) = (Some(message.offset() + 1), false);
+                    let (bytes, limit) = (message.payload().unwrap_or_default(), cursor.reading.max_record_bytes);
+                    let record = match bytes.len() {
+                        size if size > limit => Err(format!("it has {size} bytes, and `max_record_bytes` is {limit}")),
+                        _ => Shape::unpack(&mut self.format, &message),
+                    };
+                    while let Some(warning) = self.format.take_warning() {
+                        let place = format_args!("Kafka partition {}, offset {}", cursor.partition, message.offset());
+                        warning.give(place, &cursor.context);
+                    }
+                    return record.map(Read::Record).map_err(|cause| {
+                        let (partition, offset) = (cursor.partition.to_string(), message.offset().cast_unsigned());
+                        let kept = &bytes[..bytes.len().min(limit)];
+                        let mut bad = BadRecord::new(RecordPlace::Offset { partition, offset }, kept, cause);
+                        bad.is_cut = kept.len() < bytes.len();
+                        bad.into()
+                    });
+                }
+            };
+            cursor.handle(&error)?;
+        }
+        Ok(Read::End)
+    }
+
+    fn position(&self) -> Position {
+        Position { next: self.cursor.next(), ..self.cursor.position }
+    }
+
+    fn is_behind(&self) -> bool {
+        // A partition that cannot be reached is not idle: its messages would come late.
+        !self.cursor.is_at_end || self.cursor.consumer.is_away()
+    }
+
+    fn reopens_cheaply(&self) -> bool {
+        false
+    }
+
+    fn lag(&self) -> Option<u64> {
+        let end = Some(self.cursor.gauges.end.load(Ordering::Relaxed)).filter(|&end| end >= 0)?;
+        let end = self.cursor.position.stop.map_or(end, |stop| stop.before.min(end));
+        Some((end - self.cursor.next().or(self.cursor.is_at_end.then_some(end))?).max(0).cast_unsigned())
+    }
+}

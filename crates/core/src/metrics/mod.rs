@@ -1,0 +1,14 @@
+//! The metrics of a job as plain data, and the instruments that users' code updates.
+
+mod custom;
+mod job;
+mod measurement;
+mod pressure;
+
+pub use custom::{Buckets, Counter, CustomMetric, CustomValue, Gauge, Histogram, Instruments};
+pub use job::{
+    CheckpointMetrics, Diagnosis, DiagnosisKind, Failure, JobMetrics, StageInfo, StageInput, SubtaskMetrics,
+    TaskMetrics, describe,
+};
+pub use measurement::{Reading, SplitMetrics, SplitState, StageStats, TimeOrigin};
+pub use pressure::{BackPressure, Bottleneck, Level, Samples, TaskPressure};

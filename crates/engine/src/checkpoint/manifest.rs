@@ -1,0 +1,186 @@
+//! What a manifest file holds. The names of these fields are part of the stored format.
+
+use super::frames::{Digest, envelop, read_frames};
+use millstream_io::storage::{Place, Storage};
+use millstream_core::checkpoint::CheckpointId;
+use millstream_runtime::report::GroupWatermarks;
+use millstream_core::{codec, Result, Subtask, Timestamp};
+use millstream_core::key_groups::{KEY_GROUPS, KeyGroup};
+use millstream_core::plan::StateSpec;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use std::sync::Arc;
+
+/// Counters above this are damage, so that adding to one cannot overflow.
+const HIGHEST_COUNT: u64 = 1 << 60;
+
+/// One entry of a folder's log: a checkpoint, or a run's claim to the folder, which repeats the checkpoint before it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    /// The process that wrote it.
+    pub owner: u64,
+    pub lineage: u64,
+    pub generation: u64,
+    pub is_savepoint: bool,
+    /// The run started from this savepoint, and not from `checkpoint`.
+    pub restoring: Option<String>,
+    pub checkpoint: Option<Arc<Checkpoint>>,
+    /// The checkpoint is the job's last, and every sink has committed it.
+    pub is_committed: bool,
+}
+
+/// Tells a checkpoint from all others, wherever it is copied to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub lineage: u64,
+    pub generation: u64,
+    pub id: CheckpointId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    pub identity: Identity,
+    pub taken_at: Timestamp,
+    pub parallelism: usize,
+    /// Every task had reached the end of its data.
+    pub is_finished: bool,
+    pub ancestry: Ancestry,
+    pub stages: Vec<StageState>,
+}
+
+/// The one-time flags that have had their effect, so that the same command again resumes and does not repeat them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Ancestry {
+    pub restored: Option<Identity>,
+    pub dropped: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StageState {
+    pub uid: String,
+    pub name: String,
+    pub spec: Option<StateSpec>,
+    pub values: Vec<ByteBuf>,
+    /// By the number of their input.
+    pub in_flight: Vec<(usize, ByteBuf)>,
+    /// One for each subtask, or none.
+    pub keys: Vec<SubtaskKeys>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SubtaskKeys {
+    pub watermarks: GroupWatermarks,
+    /// Applied in order. A set or delta with no entries has no file.
+    pub files: Vec<KeyFile>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct KeyFile {
+    pub name: KeyFileName,
+    pub digest: Digest,
+}
+
+/// Numbers and no text, so that a manifest cannot point outside its folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct KeyFileName {
+    pub generation: u64,
+    pub id: CheckpointId,
+    pub stage: usize,
+    pub subtask: usize,
+}
+
+impl std::fmt::Display for KeyFileName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "keys-{}-{}-{}-{}", self.generation, self.id, self.stage, self.subtask)
+    }
+}
+
+impl KeyFileName {
+    /// The generation that wrote the file, if it is one of keys.
+    pub fn generation_of(name: &str) -> Option<u64> {
+        let numbers: Option<Vec<u64>> = name.strip_prefix("keys-")?.split('-').map(|part| part.parse().ok()).collect();
+        <[u64; 4]>::try_from(numbers?).ok().map(|[generation, ..]| generation)
+    }
+}
+
+impl KeyFile {
+    pub fn read(&self, storage: &dyn Storage, each: &mut dyn FnMut(&[u8]) -> Result) -> Result {
+        let place = Place(storage, &self.name.to_string());
+        let is_whole = read_frames(place, each)? == self.digest;
+        if is_whole { Ok(()) } else { Err(place.damaged("it is cut short, or is not the file that was saved")) }
+    }
+}
+
+impl StageState {
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty() && self.in_flight.is_empty() && self.keys.is_empty()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &KeyFile> {
+        self.keys.iter().flat_map(|keys| &keys.files)
+    }
+
+    pub fn inline_bytes(&self) -> u64 {
+        self.values
+            .iter()
+            .chain(self.in_flight.iter().map(|(_, records)| records))
+            .map(|bytes| bytes.len() as u64)
+            .sum()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files().fold(self.inline_bytes(), |sum, file| sum.saturating_add(file.digest.bytes))
+    }
+
+    fn covers_its_key_groups(&self) -> bool {
+        let count = self.keys.len();
+        let covers = |(index, keys): (usize, &SubtaskKeys)| {
+            let groups = keys.watermarks.0.iter().try_fold(0, |sum: usize, (run, _)| sum.checked_add(*run));
+            groups == Some(KeyGroup::owned_by(Subtask { index, count }).len())
+        };
+        count <= KEY_GROUPS && self.keys.iter().enumerate().all(covers)
+    }
+}
+
+impl Checkpoint {
+    pub fn files(&self) -> impl Iterator<Item = &KeyFile> {
+        self.stages.iter().flat_map(StageState::files)
+    }
+}
+
+impl Manifest {
+    pub fn name(number: u64) -> String {
+        format!("manifest-{number:010}")
+    }
+
+    /// The place in the log of a file, if it is a manifest.
+    pub fn number_of(name: &str) -> Option<u64> {
+        let number = name.strip_prefix("manifest-")?.parse().ok();
+        number.filter(|&number| number < HIGHEST_COUNT && Manifest::name(number) == name)
+    }
+
+    pub fn to_file(&self) -> Result<Vec<u8>> {
+        let mut payload = Vec::new();
+        codec::encode_into(self, &mut payload)?;
+        envelop(&payload)
+    }
+
+    pub fn read(place: Place<'_>) -> Result<Manifest> {
+        let mut manifest = None;
+        read_frames(place, &mut |payload| match manifest.replace(codec::decode::<Manifest>(payload)) {
+            Some(_) => Err(place.damaged("something follows its end")),
+            None => Ok(()),
+        })?;
+        let manifest =
+            manifest.ok_or_else(|| place.damaged("it is cut short"))?.map_err(|error| place.damaged(error))?;
+        if manifest.is_consistent() { Ok(manifest) } else { Err(place.damaged("its contents contradict each other")) }
+    }
+
+    fn is_consistent(&self) -> bool {
+        self.generation < HIGHEST_COUNT
+            && self.checkpoint.iter().all(|checkpoint| {
+                let Identity { generation, id, .. } = checkpoint.identity;
+                generation.max(id.0) < HIGHEST_COUNT && checkpoint.stages.iter().all(StageState::covers_its_key_groups)
+            })
+    }
+}

@@ -1,0 +1,136 @@
+//! A checkpoint or savepoint that has been found in storage.
+
+use super::damage::with_way_out;
+use super::manifest::{Checkpoint, KeyFile, Manifest, StageState, SubtaskKeys};
+use millstream_runtime::restored::{EntryFile, SavedKeys, SavedStage};
+use millstream_io::storage::{LocalStorage, Place, Storage};
+use millstream_core::checkpoint::CheckpointId;
+use millstream_runtime::snapshot::read_entries_unparsed;
+use millstream_core::{Permanent, Result, Subtask};
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+/// A checkpoint or savepoint whose manifest has been read. It prints as a list of its contents.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub(crate) storage: Arc<dyn Storage>,
+    pub(crate) location: String,
+    pub(crate) checkpoint: Arc<Checkpoint>,
+    /// It is a savepoint, or the end of a finished job.
+    pub(crate) is_of_stop: bool,
+}
+
+impl Stored {
+    pub(crate) fn is_finished(&self) -> bool {
+        self.checkpoint.is_finished
+    }
+
+    /// Opens a savepoint's folder, the latest checkpoint of a checkpoint folder, or one manifest file in either.
+    pub fn at_path(path: &Path) -> Result<Stored> {
+        match (path.parent(), path.file_name().and_then(|name| name.to_str())) {
+            (Some(folder), Some(name)) if path.is_file() => Stored::named(Arc::new(LocalStorage::new(folder)), name),
+            _ => Stored::latest(Arc::new(LocalStorage::new(path))),
+        }
+    }
+
+    /// Opens the savepoint or the latest checkpoint in `storage`.
+    pub fn latest(storage: Arc<dyn Storage>) -> Result<Stored> {
+        let folder = Place(&*storage, "");
+        let names = storage.list().map_err(|error| folder.cannot("list", error))?;
+        let Some(number) = names.iter().filter_map(|name| Manifest::number_of(name)).max() else {
+            return Err(Permanent(format!("there is no checkpoint or savepoint at {folder}").into()).into());
+        };
+        Stored::named(storage, &Manifest::name(number))
+    }
+
+    /// Opens the manifest called `name`.
+    pub fn named(storage: Arc<dyn Storage>, name: &str) -> Result<Stored> {
+        let manifest = Manifest::read(Place(&*storage, name))?;
+        let location = storage.locate(if manifest.is_savepoint { "" } else { name });
+        let none = Permanent(format!("{location} is from a run that had taken no checkpoint").into());
+        Ok(Stored::in_manifest(&manifest, storage, location).ok_or(none)?)
+    }
+
+    pub(crate) fn in_manifest(manifest: &Manifest, storage: Arc<dyn Storage>, location: String) -> Option<Stored> {
+        let is_of_stop = manifest.is_savepoint || manifest.is_committed;
+        Some(Stored { storage, location, checkpoint: manifest.checkpoint.clone()?, is_of_stop })
+    }
+
+    /// Whether a file of this name is a manifest.
+    pub fn is_manifest(name: &str) -> bool {
+        Manifest::number_of(name).is_some()
+    }
+
+    /// The checkpoint's number.
+    pub fn id(&self) -> CheckpointId {
+        self.checkpoint.identity.id
+    }
+
+    /// The size of everything that a restore reads.
+    pub fn bytes(&self) -> u64 {
+        self.checkpoint.stages.iter().map(StageState::bytes).fold(0, u64::saturating_add)
+    }
+
+    /// Reads every file, and reports the first that is missing or damaged.
+    pub fn verify(&self) -> Result {
+        self.checkpoint.files().try_for_each(|file| {
+            let place = Place(&*self.storage, &file.name.to_string());
+            file.read(&*self.storage, &mut |chunk| {
+                read_entries_unparsed(chunk, |_| Ok(())).map_err(|e| place.damaged(e))
+            })
+        })
+    }
+
+    pub(crate) fn saved(&self, stage: &StageState) -> SavedStage {
+        let open = |file: &KeyFile| Box::new(StoredKeyFile(Arc::clone(&self.storage), *file)) as Box<dyn EntryFile>;
+        let keys = |(index, keys): (usize, &SubtaskKeys)| SavedKeys {
+            subtask: Subtask { index, count: stage.keys.len() },
+            watermarks: keys.watermarks.clone(),
+            files: keys.files.iter().map(open).collect(),
+        };
+        SavedStage {
+            values: stage.values.iter().map(|value| value.to_vec()).collect(),
+            in_flight: stage.in_flight.iter().map(|(input, records)| (*input, records.to_vec())).collect(),
+            keys: stage.keys.iter().enumerate().map(keys).collect(),
+        }
+    }
+}
+
+struct StoredKeyFile(Arc<dyn Storage>, KeyFile);
+
+impl EntryFile for StoredKeyFile {
+    fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result) -> Result {
+        let mut is_content_at_fault = false;
+        let read = self.1.read(&*self.0, &mut |chunk| each(chunk).inspect_err(|_| is_content_at_fault = true));
+        read.map_err(|error| if is_content_at_fault { error } else { with_way_out(error, self.1.name, &*self.0) })
+    }
+}
+
+impl fmt::Display for Stored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Checkpoint { identity, taken_at, parallelism, is_finished, stages, .. } = &*self.checkpoint;
+        let finished = if *is_finished { ", the last of a finished job" } else { "" };
+        writeln!(f, "checkpoint {} at {}{finished}", identity.id, self.location)?;
+        writeln!(f, "  job {:016x}, generation {}, parallelism {parallelism}", identity.lineage, identity.generation)?;
+        writeln!(f, "  taken {taken_at} ms after the Unix epoch, {} bytes", self.bytes())?;
+        for stage in stages {
+            writeln!(f, "{}: {}, {} bytes", stage.uid, stage.name, stage.bytes())?;
+            stage.spec.iter().try_for_each(|spec| writeln!(f, "  state: {spec}"))?;
+            if !stage.keys.is_empty() {
+                let watermark = stage.keys.iter().flat_map(|keys| &keys.watermarks.0).map(|(_, time)| *time).min();
+                let watermark =
+                    watermark.filter(|&time| time > i64::MIN).map_or("none".into(), |time| time.to_string());
+                writeln!(f, "  files of keys: {}, watermark: {watermark}", stage.files().count())?;
+            }
+            if !stage.in_flight.is_empty() {
+                writeln!(
+                    f,
+                    "  in flight: {} bytes",
+                    stage.in_flight.iter().map(|(_, part)| part.len()).sum::<usize>()
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! Stands in for the coordinator in a process that does not lead. It writes the process's keyed state to the shared
+//! storage, and passes everything else on to the leader.
+
+use millstream_runtime::context::JobServices;
+use super::messages::{Note, Sender};
+use crate::checkpoint::key_files::KeyFileReport;
+use crate::checkpoint::key_files::KeyFiles;
+use millstream_io::storage::Storage;
+use millstream_core::checkpoint::CheckpointId;
+use millstream_runtime::report::Report;
+use crate::execution::{Execution, Milestone};
+use crate::control::{Control, Request, Step};
+use millstream_core::plan::StageId;
+use millstream_core::time::millis;
+use millstream_core::{ErrorKind, JobError, Span, Timestamp};
+use std::sync::Arc;
+
+const FIGURES_EVERY: Span = millis(250);
+
+pub(crate) struct Deputy {
+    execution: Arc<Execution>,
+    control: Control,
+    peers: Sender,
+    passed_on: Option<Request>,
+    /// Those of the latest checkpoint.
+    files: KeyFiles,
+    is_given_up: bool,
+    figures_due: Timestamp,
+}
+
+impl Deputy {
+    pub fn new(execution: Arc<Execution>, control: Control, peers: Sender) -> Deputy {
+        let files = KeyFiles::new(execution.job.attempt.generation, CheckpointId(0));
+        Deputy { execution, control, peers, passed_on: None, files, is_given_up: false, figures_due: Timestamp::MIN }
+    }
+
+    /// It is done once the workers of this process have closed.
+    pub fn step(&mut self) -> Step {
+        let execution = &*Arc::clone(&self.execution);
+        if execution.has_reached_here(Milestone::Closed) {
+            // A failure must be known to the leader before it takes the job for finished.
+            if !execution.has_failed() {
+                self.send_figures();
+                self.peers.send_to_leader(Note::Closed(execution.final_stats()));
+            }
+            return Step::Done;
+        }
+        match self.control.request().filter(|&request| self.passed_on.replace(request) != Some(request)) {
+            Some(Request::Cancel) => execution.fail(JobError::new(ErrorKind::Cancelled, "the job was cancelled")),
+            Some(request) => self.peers.send_to_leader(Note::Request(request)),
+            None => {}
+        }
+        if execution.job.reports.take_checkpoint_request() {
+            self.peers.send_to_leader(Note::CheckpointWanted);
+        }
+        let now = execution.settings.clock.now();
+        if now > self.figures_due {
+            self.figures_due = now.saturating_add(FIGURES_EVERY.as_millis());
+            self.send_figures();
+        }
+        let Some(report) = execution.job.reports.receive() else { return Step::Idle { until: Some(self.figures_due) } };
+        let report = match (report, &execution.settings.checkpoints) {
+            _ if execution.has_failed() => None,
+            (Report::Entries { id, stage, subtask, chunk, is_last }, Some(config)) => {
+                self.write(&*config.storage, id, (stage, subtask.index), &chunk, is_last).map(Note::KeyFile)
+            }
+            (other, _) => Some(Note::Report(other)),
+        };
+        if let Some(report) = report {
+            self.peers.send_to_leader(report);
+        }
+        Step::Moved
+    }
+
+    /// It does not wait for the workers, and so sends their answers to the request before.
+    fn send_figures(&self) {
+        let metrics = &self.execution.settings.metrics;
+        self.peers.send_to_leader(Note::Metrics(Box::new(metrics.latest())));
+        metrics.request();
+    }
+
+    fn write(
+        &mut self,
+        storage: &dyn Storage,
+        id: CheckpointId,
+        from: (StageId, usize),
+        chunk: &[u8],
+        is_last: bool,
+    ) -> Option<KeyFileReport> {
+        if id > self.files.id {
+            self.discard(storage);
+            (self.files.id, self.is_given_up) = (id, false);
+        }
+        if id < self.files.id || self.is_given_up {
+            return None;
+        }
+        match self.files.add(storage, from, chunk, is_last) {
+            Ok(keys) => keys.map(|keys| KeyFileReport { id, written: Ok(keys) }),
+            Err(error) => {
+                self.discard(storage);
+                let layout = &self.execution.job.layout;
+                Some(KeyFileReport { id, written: Err(format!("{}: {error}", layout.name_of(layout.process().index))) })
+            }
+        }
+    }
+
+    fn discard(&mut self, storage: &dyn Storage) {
+        self.is_given_up = true;
+        // The leader's clean-up deletes whatever this leaves.
+        self.files.abandon().iter().for_each(|name| drop(storage.delete(name)));
+    }
+}

@@ -1,0 +1,77 @@
+//! Requests to a running job.
+
+use millstream_core::Timestamp;
+use millstream_core::lock;
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+
+/// A later variant overrides an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Request {
+    Stop,
+    Drain,
+    Cancel,
+}
+
+/// Ends a job from any thread. Its clones control the same job.
+#[derive(Clone, Debug, Default)]
+pub struct Control(Arc<Mutex<State>>);
+
+#[derive(Debug, Default)]
+struct State {
+    request: Option<Request>,
+    coordinator: Option<Waker>,
+}
+
+impl Control {
+    /// Stops the job with a savepoint. No window fires early. A job that has no checkpoint folder is cancelled.
+    pub fn stop(&self) {
+        self.ask(Request::Stop);
+    }
+
+    /// Ends the sources now, as if their input had ended: every window fires, and the job finishes.
+    pub fn drain(&self) {
+        self.ask(Request::Drain);
+    }
+
+    /// Stops the job at once. No window fires, and output that is not committed is given up.
+    pub fn cancel(&self) {
+        self.ask(Request::Cancel);
+    }
+
+    /// Whether the job has been asked to stop or has been cancelled, so that an attempt should not start.
+    pub fn is_unwanted(&self) -> bool {
+        matches!(self.request(), Some(Request::Stop | Request::Cancel))
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.request() == Some(Request::Cancel)
+    }
+
+    pub(crate) fn request(&self) -> Option<Request> {
+        lock(&self.0).request
+    }
+
+    pub(crate) fn listen(&self, coordinator: &Waker) {
+        lock(&self.0).coordinator = Some(coordinator.clone());
+    }
+
+    pub(crate) fn ask(&self, request: Request) {
+        let mut state = lock(&self.0);
+        state.request = state.request.max(Some(request));
+        state.coordinator.iter().for_each(Waker::wake_by_ref);
+    }
+}
+
+/// What came of stepping a worker or the coordinator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    /// It did something, and should be stepped again.
+    Moved,
+    /// It has nothing to do until it is woken, or the clock is past `until`.
+    Idle {
+        until: Option<Timestamp>,
+    },
+    Done,
+}
+

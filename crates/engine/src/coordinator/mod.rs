@@ -1,0 +1,159 @@
+//! Decides for the whole job: when it takes checkpoints, and how it ends. Like a worker, it is stepped by a host.
+
+mod pending;
+mod recovery;
+mod scheduler;
+
+pub(crate) use recovery::{Proposal, Recovery, Start};
+pub(crate) use scheduler::Claim;
+
+use millstream_runtime::context::JobServices;
+use millstream_runtime::report::Report;
+use scheduler::{Purpose, Schedule};
+use crate::execution::{Execution, Milestone};
+use crate::control::{Control, Request, Step};
+use millstream_runtime::task::{Mail, Priority};
+use millstream_core::{ErrorKind, JobError};
+use crate::Event;
+use std::sync::Arc;
+
+/// Reports between two looks at the clock and at requests.
+const REPORTS_PER_STEP: usize = 64;
+
+#[derive(Debug)]
+enum Phase {
+    Starting,
+    Running,
+    /// No routine checkpoint is taken: one could pair the last watermark with sources that have more to read.
+    Draining,
+    Finishing,
+    Stopping,
+}
+
+pub(crate) struct Coordinator {
+    execution: Arc<Execution>,
+    control: Control,
+    schedule: Option<Schedule>,
+    phase: Phase,
+    ended_tasks: usize,
+    /// Where the savepoint is, once the job has stopped with one.
+    pub savepoint: Option<String>,
+}
+
+impl Coordinator {
+    pub fn new(execution: Arc<Execution>, control: Control, schedule: Option<Schedule>) -> Coordinator {
+        let phase = if execution.job.mode.is_finished { Phase::Finishing } else { Phase::Starting };
+        Coordinator { execution, control, schedule, phase, ended_tasks: 0, savepoint: None }
+    }
+
+    pub fn step(&mut self) -> Step {
+        let execution = &*Arc::clone(&self.execution);
+        if execution.has_reached(Milestone::Closed) {
+            self.wind_up();
+            return Step::Done;
+        }
+        let request = self.control.request();
+        let cancel = |why| execution.fail(JobError::new(ErrorKind::Cancelled, why));
+        match request {
+            Some(Request::Cancel) => cancel("the job was cancelled"),
+            Some(Request::Stop) if self.schedule.is_none() => {
+                cancel("the job was stopped, and has no checkpoint folder")
+            }
+            _ => {}
+        }
+        let mut received = 0;
+        for report in std::iter::from_fn(|| execution.job.reports.receive()).take(REPORTS_PER_STEP) {
+            received += 1;
+            match (report, &mut self.schedule) {
+                (Report::TaskEnded, _) => self.ended_tasks += 1,
+                (report, Some(schedule)) if !execution.has_failed() => schedule.take(execution, report),
+                _ => {}
+            }
+        }
+        while let Some(report) = execution.key_file_reports.pop() {
+            if let Some(schedule) = self.schedule.as_mut().filter(|_| !execution.has_failed()) {
+                schedule.take_key_file(execution, report);
+            }
+        }
+        let step = if execution.has_failed() { Step::Idle { until: None } } else { self.advance(execution, request) };
+        if received == REPORTS_PER_STEP { Step::Moved } else { step }
+    }
+
+    pub fn claim(&self) -> Claim {
+        self.schedule.as_ref().map_or(Claim::Won, |schedule| schedule.claim)
+    }
+
+    fn advance(&mut self, execution: &Execution, request: Option<Request>) -> Step {
+        if let Some(schedule) = self.schedule.as_mut().filter(|schedule| schedule.claim == Claim::Pending)
+            && execution.has_reached(Milestone::Restored)
+        {
+            match schedule.claim() {
+                Ok(Some(_)) => execution.note_claimed(),
+                Ok(None) => execution.fail(JobError::new(ErrorKind::Cancelled, "another run has a later checkpoint")),
+                Err(error) => execution.fail(error),
+            }
+        }
+        match self.phase {
+            Phase::Starting if execution.has_reached(Milestone::Opened) => {
+                self.schedule.iter_mut().for_each(|schedule| schedule.clear_leftovers(execution));
+                self.phase = Phase::Running;
+            }
+            Phase::Starting | Phase::Finishing | Phase::Stopping => return Step::Idle { until: None },
+            Phase::Running | Phase::Draining => {}
+        }
+        if let Some(schedule) = &mut self.schedule {
+            match schedule.conclude(execution) {
+                Some(Purpose::Final) => return self.enter(Phase::Finishing, Mail::Finish),
+                Some(Purpose::Savepoint) => return self.enter(Phase::Stopping, Mail::Stop),
+                Some(Purpose::Routine) | None => {}
+            }
+            if schedule.deadline().is_some() || execution.has_failed() {
+                return Step::Idle { until: schedule.deadline().filter(|_| !execution.has_failed()) };
+            }
+        }
+        if !execution.are_outcomes_posted() {
+            return Step::Idle { until: None };
+        }
+        let purpose = match (&self.phase, request) {
+            _ if self.ended_tasks == execution.task_count() => Purpose::Final,
+            (Phase::Draining, _) => return Step::Idle { until: None },
+            (_, Some(Request::Drain)) => return self.enter(Phase::Draining, Mail::Drain),
+            (_, Some(Request::Stop)) => Purpose::Savepoint,
+            _ => Purpose::Routine,
+        };
+        match &mut self.schedule {
+            Some(schedule) => match schedule.start_when_due(execution, purpose) {
+                Some(due) => Step::Idle { until: Some(due - 1) },
+                None => Step::Idle { until: schedule.deadline() },
+            },
+            None if purpose == Purpose::Final => self.enter(Phase::Finishing, Mail::Finish),
+            None => Step::Idle { until: None },
+        }
+    }
+
+    fn enter(&mut self, phase: Phase, mail: Mail) -> Step {
+        self.phase = phase;
+        self.execution.post(Priority::Normal, mail);
+        Step::Moved
+    }
+
+    fn wind_up(&mut self) {
+        let execution = &self.execution;
+        match (&self.phase, &mut self.schedule) {
+            _ if execution.has_failed() => {}
+            (Phase::Finishing, Some(schedule)) => schedule.note_committed(execution),
+            (Phase::Stopping, Some(schedule)) => match schedule.write_savepoint(execution) {
+                Ok(location) => {
+                    execution.settings.observer.tell(Event::Stopped { savepoint: location.clone() });
+                    self.savepoint = Some(location);
+                }
+                Err(error) => {
+                    let cause =
+                        format!("the job stopped at a checkpoint and can resume, but has no savepoint: {error}");
+                    execution.fail(JobError::new(ErrorKind::Failed, cause));
+                }
+            },
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The checkpoint under way: collects the tasks' parts, and writes their keyed state as it comes.
+
+use crate::checkpoint::key_files::{KeyFiles, WrittenKeys};
+use crate::checkpoint::manifest::{KeyFile, StageState, SubtaskKeys};
+use millstream_io::storage::Storage;
+use millstream_core::checkpoint::Barrier;
+use millstream_runtime::report::{EntriesKind, SubtaskSnapshot};
+use millstream_core::plan::{Plan, StageId};
+use millstream_core::{Result, Timestamp};
+use std::collections::{BTreeMap, HashMap};
+
+/// The files of each keyed subtask in one checkpoint.
+pub(crate) type Chains = HashMap<(StageId, usize), Vec<KeyFile>>;
+
+pub(crate) struct Pending {
+    pub barrier: Barrier,
+    pub started: Timestamp,
+    tasks_left: usize,
+    parts: Vec<SubtaskSnapshot>,
+    own_files: KeyFiles,
+    /// None for a subtask that had no entries.
+    written: BTreeMap<(StageId, usize), Option<KeyFile>>,
+    /// The checkpoint may have been published, so only clean-up may delete its files.
+    pub is_in_doubt: bool,
+}
+
+impl Pending {
+    pub fn new(barrier: Barrier, started: Timestamp, generation: u64, tasks: usize) -> Pending {
+        let ((parts, written, is_in_doubt), own_files) = (Default::default(), KeyFiles::new(generation, barrier.id));
+        Pending { barrier, started, tasks_left: tasks, parts, own_files, written, is_in_doubt }
+    }
+
+    pub fn add_task(&mut self, parts: Vec<SubtaskSnapshot>) {
+        self.tasks_left -= 1;
+        self.parts.extend(parts);
+    }
+
+    pub fn add_entries(
+        &mut self,
+        storage: &dyn Storage,
+        from: (StageId, usize),
+        chunk: &[u8],
+        is_last: bool,
+    ) -> Result {
+        self.own_files.add(storage, from, chunk, is_last)?.into_iter().for_each(|keys| self.add_written(keys));
+        Ok(())
+    }
+
+    pub fn add_written(&mut self, keys: WrittenKeys) {
+        self.written.insert(keys.from, keys.file);
+    }
+
+    /// Gives the checkpoint up, and returns the files to delete.
+    pub fn abandon(mut self) -> Vec<String> {
+        let finished = self.written.values().flatten().filter(|_| !self.is_in_doubt);
+        finished.map(|file| file.name.to_string()).chain(self.own_files.abandon()).collect()
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.tasks_left == 0 && self.parts.iter().filter(|part| part.keyed.is_some()).count() == self.written.len()
+    }
+
+    /// What the checkpoint is waiting for.
+    pub fn progress(&self) -> String {
+        match self.tasks_left {
+            0 => "keyed state was still being written".into(),
+            left => format!("its barrier had not passed {left} of the tasks"),
+        }
+    }
+
+    pub fn written_bytes(&self) -> u64 {
+        self.written.values().flatten().map(|file| file.digest.bytes).sum()
+    }
+
+    /// Sorts the parts by stage. A delta extends its subtask's chain in `base`.
+    pub fn assemble(&mut self, plan: &Plan, base: &Chains) -> Result<(Vec<StageState>, Chains)> {
+        let empty = |stage: &millstream_core::plan::StagePlan| StageState {
+            uid: stage.uid.clone(),
+            name: stage.label.to_string(),
+            spec: stage.state.clone(),
+            values: Vec::new(),
+            in_flight: Vec::new(),
+            keys: Vec::new(),
+        };
+        let (mut stages, mut chains): (Vec<_>, _) = (plan.stages().iter().map(empty).collect(), Chains::new());
+        self.parts.sort_by_key(|part| part.subtask.index);
+        for part in self.parts.drain(..) {
+            let (stage, from) = (&mut stages[part.stage.0], (part.stage, part.subtask.index));
+            stage.values.extend(part.value);
+            stage.in_flight.extend(part.in_flight);
+            let Some(keyed) = part.keyed else { continue };
+            let mut files = match keyed.kind {
+                EntriesKind::Full => Vec::new(),
+                EntriesKind::Delta => base.get(&from).ok_or("a delta came with no checkpoint to extend")?.clone(),
+            };
+            files.extend(self.written.get(&from).copied().flatten());
+            chains.insert(from, files.clone());
+            stage.keys.push(SubtaskKeys { watermarks: keyed.watermarks, files });
+        }
+        stages.retain(|stage| stage.spec.is_some() || !stage.is_empty());
+        Ok((stages, chains))
+    }
+}

@@ -1,0 +1,131 @@
+//! The local host: a thread for each worker, which parks when it has nothing to do.
+
+use millstream_runtime::context::JobServices;
+use super::spin_wait::Patience;
+use super::restarts::Restarts;
+use super::takeover::Takeover;
+use super::worker::Worker;
+use crate::control::{Control, Step};
+use super::{Outcome, Pipeline};
+use crate::coordinator::{Claim, Coordinator, Start};
+use crate::execution::{Execution, Milestone};
+use millstream_core::time::millis;
+use millstream_core::{CannotReplay, Clock, ErrorKind, JobError};
+use crate::Settings;
+use crossbeam_utils::sync::{Parker, Unparker};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::Instant;
+
+/// A chain is a nest of calls, with large frames in a debug build. Only the pages that are touched cost memory.
+pub(crate) const WORKER_STACK_BYTES: usize = 32 << 20;
+
+struct Unpark(Unparker);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+pub(crate) fn waker_of(parker: &Parker) -> Waker {
+    Arc::new(Unpark(parker.unparker().clone())).into()
+}
+
+pub(crate) fn step_until_done(parker: &Parker, clock: &Clock, mut step: impl FnMut() -> Step) {
+    let mut patience = Patience::default();
+    loop {
+        match step() {
+            Step::Moved => patience.note_work(),
+            Step::Idle { .. } if patience.keeps_polling(Instant::now()) => std::hint::spin_loop(),
+            Step::Idle { until } => {
+                match until.and_then(|time| clock.wait_to_pass(time)) {
+                    Some(wait) => parker.park_timeout(wait),
+                    None => parker.park(),
+                }
+                patience.wake(Instant::now());
+            }
+            Step::Done => return,
+        }
+    }
+}
+
+/// Runs a job to its end. With checkpoints, it resumes from the latest, and restarts after a failure that may pass.
+/// The calling thread coordinates.
+pub fn run(pipeline: &Pipeline, settings: &Settings, control: &Control) -> Outcome {
+    let mut takeover = match Takeover::new(pipeline, settings, settings.parallelism) {
+        Ok(takeover) => takeover,
+        Err(refusal) => return Outcome::without_running(Err(refusal)),
+    };
+    let (parker, clock, mut restarts) = (Parker::new(), &settings.clock, Restarts::default());
+    control.listen(&waker_of(&parker));
+    clock.wake_on_jumps(&waker_of(&parker));
+    let is_unwanted = || control.is_unwanted();
+    let mut last_failure: Option<JobError> = None;
+    loop {
+        let started = clock.now();
+        let outcome = takeover.run(|start| attempt(pipeline, settings, control, start, &parker));
+        let mut outcome = outcome.unwrap_or_else(|error| Outcome::without_running(Err(error)));
+        if let Some((mut cause, error)) = last_failure.take().zip(outcome.result.as_ref().err())
+            && error.cause().is::<CannotReplay>()
+        {
+            cause.add_later(error.clone());
+            outcome.result = Err(cause);
+            return outcome;
+        }
+        let failure = outcome.result.as_ref().err().zip(settings.checkpoints.as_ref()).filter(|_| !is_unwanted());
+        let restart = failure.and_then(|(error, config)| restarts.after(error, millis(clock.now() - started), config));
+        let Some((delay, event)) = restart else { return outcome };
+        let due = clock.now().saturating_add(delay.as_millis());
+        settings.observer.tell(event);
+        last_failure = outcome.result.clone().err();
+        let wait =
+            || if clock.now() >= due || is_unwanted() { Step::Done } else { Step::Idle { until: Some(due - 1) } };
+        step_until_done(&parker, clock, wait);
+        if is_unwanted() {
+            return outcome;
+        }
+    }
+}
+
+fn attempt(
+    pipeline: &Pipeline,
+    settings: &Settings,
+    control: &Control,
+    mut start: Start,
+    own_parker: &Parker,
+) -> (Outcome, Claim) {
+    let parkers: Vec<Parker> = (0..settings.parallelism).map(|_| Parker::new()).collect();
+    let job = start.job_context(pipeline.plan(), settings, parkers.iter().map(waker_of).collect(), waker_of(own_parker));
+    let execution = Arc::new(Execution::new(job, settings, start.awaits_claim()));
+    let mut coordinator = Coordinator::new(Arc::clone(&execution), control.clone(), start.schedule);
+    std::thread::scope(|scope| {
+        for (index, parker) in parkers.into_iter().enumerate() {
+            settings.clock.wake_on_jumps(&execution.job.wakers[index]);
+            let (shared, pipeline) = (Arc::clone(&execution), pipeline.clone());
+            let thread = std::thread::Builder::new().name(format!("worker-{index}")).stack_size(WORKER_STACK_BYTES);
+            let spawned = thread.spawn_scoped(scope, move || {
+                let mut worker = Worker::new(shared, index, pipeline);
+                step_until_done(&parker, &settings.clock, || worker.step());
+            });
+            if let Err(error) = spawned {
+                execution.fail(JobError::new(ErrorKind::Failed, format!("cannot start worker {index}: {error}")));
+                execution.arrive(Milestone::Closed);
+            }
+        }
+        // The workers would wait for ever on a coordinator that a storage or an observer had brought down.
+        let mut step = || {
+            catch_unwind(AssertUnwindSafe(|| coordinator.step())).unwrap_or_else(|panic| {
+                execution.fail(JobError::from_panic(&*panic));
+                Step::Done
+            })
+        };
+        step_until_done(own_parker, &settings.clock, &mut step);
+    });
+    (Outcome::of(&execution, &coordinator), coordinator.claim())
+}

@@ -1,0 +1,141 @@
+//! One worker: its subtask of every task, stepped in turn on one thread.
+
+use super::Pipeline;
+use crate::control::Step;
+use millstream_core::Timestamp;
+use millstream_runtime::assembly::Assembly;
+use millstream_runtime::chain::Flush;
+use millstream_core::metrics::StageStats;
+use millstream_runtime::context::WorkerContext;
+#[cfg(feature = "cluster")]
+use millstream_runtime::exchange::Remote;
+use crate::execution::{Execution, Milestone};
+use crate::metrics::Publisher;
+use millstream_core::plan::StageId;
+use millstream_runtime::task::Task;
+use std::rc::Rc;
+use std::sync::Arc;
+
+enum Phase {
+    New(Pipeline),
+    /// No operator opens until all state is known to be readable, so a refused restore has no effect outside.
+    Restored,
+    /// No record is read and no timer fires until every operator is open.
+    Opened,
+    Running,
+    Closed,
+}
+
+pub(crate) struct Worker {
+    execution: Arc<Execution>,
+    context: Rc<WorkerContext>,
+    tasks: Vec<Task>,
+    #[cfg(feature = "cluster")]
+    pub remote: Remote,
+    phase: Phase,
+    flushed_at: Timestamp,
+    /// The last round found nothing to do.
+    was_idle: bool,
+    publisher: Publisher,
+}
+
+impl Worker {
+    pub fn new(execution: Arc<Execution>, index: usize, pipeline: Pipeline) -> Worker {
+        let flushed_at = execution.settings.clock.now();
+        let context = WorkerContext::new(Arc::clone(&execution.job), execution.clone(), index);
+        Worker {
+            publisher: Publisher::new(&execution.settings.metrics, &context),
+            execution,
+            context,
+            tasks: Vec::new(),
+            #[cfg(feature = "cluster")]
+            remote: Remote::default(),
+            phase: Phase::New(pipeline),
+            flushed_at,
+            was_idle: false,
+        }
+    }
+
+    pub fn step(&mut self) -> Step {
+        if matches!(self.phase, Phase::Closed) {
+            return Step::Done;
+        }
+        let context = Rc::clone(&self.context);
+        let step = if self.execution.has_failed() { None } else { context.catch_panic(|| self.advance()) };
+        step.filter(|&step| step != Step::Done).unwrap_or_else(|| self.close())
+    }
+
+    pub fn stats(&mut self, mut each: impl FnMut(StageId, StageStats)) {
+        self.tasks.iter_mut().for_each(|task| task.stats(&mut each));
+    }
+
+    /// Its tasks must have been restored.
+    pub fn rehearse_open(&mut self, is_chosen: &dyn Fn(StageId) -> bool) {
+        self.tasks.iter_mut().rev().for_each(|task| task.rehearse_open(is_chosen));
+    }
+
+    fn advance(&mut self) -> Step {
+        let execution = &self.execution;
+        match &self.phase {
+            Phase::New(pipeline) => {
+                let mut assembly = Assembly::new(Rc::clone(&self.context));
+                pipeline.assemble(&mut assembly);
+                #[cfg(feature = "cluster")]
+                std::mem::swap(&mut self.remote, &mut assembly.remote);
+                self.tasks = assembly.into_tasks();
+                self.tasks.iter().for_each(|task| execution.register_task(task.address()));
+                self.tasks.iter_mut().for_each(Task::restore);
+                self.arrive(Milestone::Restored, Phase::Restored);
+            }
+            Phase::Restored if execution.may_open() => {
+                self.tasks.iter_mut().rev().for_each(Task::open);
+                self.arrive(Milestone::Opened, Phase::Opened);
+            }
+            Phase::Opened if execution.has_reached(Milestone::Opened) => self.phase = Phase::Running,
+            Phase::Restored | Phase::Opened => return Step::Idle { until: None },
+            Phase::Running => return self.run_round(),
+            Phase::Closed => return Step::Done,
+        }
+        Step::Moved
+    }
+
+    fn arrive(&mut self, milestone: Milestone, phase: Phase) {
+        self.phase = phase;
+        if !self.execution.has_failed() {
+            self.execution.arrive(milestone);
+        }
+    }
+
+    fn run_round(&mut self) -> Step {
+        self.publisher.answer(&self.execution.job, &mut self.tasks);
+        let settings = &self.execution.settings;
+        let mut now = settings.clock.now();
+        let mut moved = self.tasks.iter_mut().fold(false, |moved, task| task.step(&mut now) | moved);
+        if self.tasks.iter().all(Task::is_done) {
+            return Step::Done;
+        }
+        // What comes after a pause is likely to come alone, so it is sent on at once.
+        let is_quiet = std::mem::replace(&mut self.was_idle, !moved) || !moved;
+        if is_quiet || now.saturating_sub(self.flushed_at) >= settings.flush_after.as_millis() {
+            self.flushed_at = now;
+            let stalls = self.context.stalls.get();
+            let cause = if is_quiet { Flush::Idle } else { Flush::Deadline };
+            self.tasks.iter_mut().for_each(|task| task.flush(cause, &mut now));
+            // What was flushed may have paused an operator, which nothing else would wake.
+            moved |= self.context.stalls.get() != stalls;
+        }
+        if moved { Step::Moved } else { Step::Idle { until: self.tasks.iter_mut().filter_map(Task::next_alarm).min() } }
+    }
+
+    fn close(&mut self) -> Step {
+        let (context, execution) = (&self.context, &self.execution);
+        self.tasks.iter_mut().for_each(Task::close);
+        context.catch_panic(|| self.publisher.close(&execution.job, &mut self.tasks));
+        for mut task in self.tasks.drain(..) {
+            context.catch_panic(move || task.stats(|stage, stats| execution.add_final_stats(stage, stats)));
+        }
+        self.phase = Phase::Closed;
+        execution.arrive(Milestone::Closed);
+        Step::Done
+    }
+}

@@ -1,0 +1,73 @@
+//! The methods that a wrapper passes on unchanged to the source or reader in its first field.
+
+macro_rules! forward_source {
+    () => {
+        fn properties(&self) -> SourceProperties {
+            self.0.properties()
+        }
+
+        fn splits(&self) -> Result<Vec<SplitId>> {
+            self.0.splits()
+        }
+
+        fn splits_keeping(&self, context: crate::source::ListContext<'_>) -> Result<Vec<SplitId>> {
+            self.0.splits_keeping(context)
+        }
+
+        fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {
+            self.0.sequence_of(split)
+        }
+
+        fn home_of(&self, split: &SplitId) -> u64 {
+            self.0.home_of(split)
+        }
+
+        fn size_of(&self, split: &SplitId) -> u64 {
+            self.0.size_of(split)
+        }
+
+        fn run_ended(&self) {
+            self.0.run_ended();
+        }
+    };
+}
+
+macro_rules! forward_reader {
+    () => {
+        fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
+            self.0.go_on_with(split)
+        }
+
+        fn can_checkpoint(&self) -> bool {
+            self.0.can_checkpoint()
+        }
+
+        fn stop_accepting(&mut self) -> bool {
+            self.0.stop_accepting()
+        }
+
+        fn is_behind(&self) -> bool {
+            self.0.is_behind()
+        }
+
+        fn is_absent(&self) -> bool {
+            self.0.is_absent()
+        }
+
+        fn rests_until(&self) -> Option<millstream_core::Timestamp> {
+            self.0.rests_until()
+        }
+
+        fn reopens_cheaply(&self) -> bool {
+            self.0.reopens_cheaply()
+        }
+
+        fn lag(&self) -> Option<u64> {
+            self.0.lag()
+        }
+
+        fn size_read(&self) -> u64 {
+            self.0.size_read()
+        }
+    };
+}

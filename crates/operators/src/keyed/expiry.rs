@@ -1,0 +1,129 @@
+//! The time-to-live of keyed state, as one timer for each key that every record postpones.
+
+use crate::stream::Wishes;
+use millstream_core::plan::Declaration;
+use millstream_state::Entry;
+use millstream_runtime::timers::{Timer, TimerSet, TimerTag};
+use millstream_core::{Span, Stamp, TimeDomain, Timestamp};
+use millstream_runtime::StageContext;
+use serde::{Deserialize, Serialize};
+
+/// Whose a timer is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Owner<Tag> {
+    User(Tag),
+    Expiry,
+}
+
+/// The time of the timer of a key whose time-to-live starts at the first watermark.
+const AWAITS_WATERMARK: Timestamp = Timestamp::MIN + 1;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Expiry(Option<(TimeDomain, Span)>);
+
+impl Expiry {
+    pub fn take(wishes: &mut Wishes) -> Expiry {
+        Expiry(wishes.time_to_live.take())
+    }
+
+    pub fn is_set(self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn declare(self, declaration: Declaration) -> Declaration {
+        let Some((domain, span)) = self.0 else { return declaration };
+        let clock = if domain == TimeDomain::Event { "event" } else { "processing" };
+        let check = span.require_positive("the time-to-live");
+        declaration.require(check).note(format!("state expires after {span} of {clock} time"))
+    }
+
+    /// Drops state that had expired by a record's time, even if the watermark has not got that far.
+    /// Returns that time, for `after_record`.
+    #[inline(always)]
+    pub fn before_record<K, S, Tag: TimerTag>(
+        &self,
+        entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>,
+        stamp: Stamp,
+        context: &StageContext,
+    ) -> Option<Timestamp> {
+        let (domain, _) = self.0?;
+        std::hint::cold_path();
+        let now = now(domain, stamp, entry.watermark, context);
+        entry.state.take_if(|_| {
+            last_moment(entry.timers.of(domain)).is_some_and(|last| last < now && last != AWAITS_WATERMARK)
+        });
+        Some(now)
+    }
+
+    #[inline(always)]
+    pub fn after_record<K, S, Tag: TimerTag>(
+        &self,
+        entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>,
+        now: Option<Timestamp>,
+    ) {
+        if let Some(now) = now
+            && let Some((domain, span)) = self.0
+        {
+            renew(entry.timers.of(domain), entry.state.is_some().then(|| now.saturating_add(span.as_millis() - 1)));
+        }
+    }
+
+    /// State that a timer or a visit has made gets a time-to-live, but only records prolong one.
+    #[inline(always)]
+    pub fn after_other_callback<K, S, Tag: TimerTag>(
+        &self,
+        entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>,
+        stamp: Stamp,
+        context: &StageContext,
+    ) {
+        let Some((domain, _)) = self.0 else { return };
+        std::hint::cold_path();
+        if entry.state.is_none() || last_moment(entry.timers.of(domain)).is_none() {
+            self.after_record(entry, Some(now(domain, stamp, entry.watermark, context)));
+        }
+    }
+
+    /// State that was saved without this time-to-live starts one at the restore.
+    pub fn after_restore<K, S, Tag: TimerTag>(
+        &self,
+        mut entry: Entry<'_, K, Option<S>, Owner<Tag>>,
+        context: &StageContext,
+    ) {
+        match self.0 {
+            Some((TimeDomain::Event, _)) if entry.watermark == Timestamp::MIN && entry.state.is_some() => {
+                renew(&mut entry.timers.event, Some(AWAITS_WATERMARK));
+            }
+            _ => self.after_other_callback(&mut entry, Stamp::NONE, context),
+        }
+    }
+
+    /// A timer that was restored from a job with a time-to-live does nothing in a job without one.
+    pub fn on_timer<K, S, Tag: TimerTag>(&self, timer: Timer, mut entry: Entry<'_, K, Option<S>, Owner<Tag>>) {
+        if self.0.is_some_and(|(own, _)| own == timer.domain) {
+            match (timer.time, entry.watermark) {
+                (AWAITS_WATERMARK, watermark) => self.after_record(&mut entry, Some(watermark)),
+                _ => *entry.state = None,
+            }
+        }
+    }
+}
+
+fn now(domain: TimeDomain, stamp: Stamp, watermark: Timestamp, context: &StageContext) -> Timestamp {
+    match domain {
+        TimeDomain::Event => stamp.get().unwrap_or(watermark),
+        TimeDomain::Processing => context.now(),
+    }
+}
+
+#[inline(never)]
+fn last_moment<Tag: TimerTag>(timers: &mut TimerSet<Owner<Tag>>) -> Option<Timestamp> {
+    timers.earliest_of(&Owner::Expiry)
+}
+
+#[inline(never)]
+fn renew<Tag: TimerTag>(timers: &mut TimerSet<Owner<Tag>>, last_moment: Option<Timestamp>) {
+    match last_moment {
+        Some(time) => timers.postpone(time, Owner::Expiry),
+        None => timers.reset(None, Owner::Expiry),
+    }
+}

@@ -1,0 +1,13 @@
+//! Keyed state: one lookup finds the number of a key's slot, under which its state and its timers are kept.
+//!
+//! A keyed stage implements [`KeyedLogic`] and runs inside a [`KeyedOperator`], which owns the slots, fires the
+//! timers and takes the snapshots. State is only ever lent to the logic. None of this is promised to users.
+
+mod batch;
+mod logic;
+mod operator;
+mod store;
+
+pub use batch::{Next, RecordCodec, SortedInput};
+pub use logic::{Entry, KeyedLogic, Visit};
+pub use operator::KeyedOperator;

@@ -1,0 +1,101 @@
+//! What a keyed stage implements, and the state that it is lent.
+
+use millstream_runtime::chain::{Chains, Lifecycle, Ports};
+use millstream_runtime::timers::{Timer, TimerTag, Timers};
+use millstream_core::{Data, Key, Result, Stamp, Timestamp};
+
+/// One key's slot, lent to a callback. The key is forgotten when it has neither state nor timers.
+#[non_exhaustive]
+pub struct Entry<'a, K, S, Tag> {
+    /// The key.
+    pub key: &'a K,
+    /// Its state, which starts as the default.
+    pub state: &'a mut S,
+    /// Its timers.
+    pub timers: &'a mut Timers<Tag>,
+    /// How far event time has got for this key.
+    pub watermark: Timestamp,
+}
+
+/// Whether [`KeyedLogic::visit`] is to be called for every key before the next input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visit {
+    /// No.
+    Nothing,
+    /// Yes.
+    AllKeys,
+}
+
+/// What a keyed stage does with records of type `In` and with timers.
+pub trait KeyedLogic<In, Out: Ports>: Lifecycle + 'static {
+    /// The type of the keys. Each must reach the subtask that owns its key group.
+    type Key: Key;
+    /// The state of one key.
+    type State: Data + Default;
+    /// What tells a key's timers apart.
+    type Tag: TimerTag;
+
+    /// The key of a record, or none for one that concerns all keys.
+    fn key<'a>(&'a mut self, record: &'a In) -> Option<&'a Self::Key>;
+
+    /// Whether it ever sets a timer. If not, the stage keeps no room for any, and drops those that it restores.
+    fn has_timers(&self) -> bool {
+        true
+    }
+
+    /// Whether a record one millisecond after a timer may still move it, as one that touches a session does.
+    /// Batch mode then hands such a record over first.
+    fn timers_await_next_moment(&self) -> bool {
+        false
+    }
+
+    /// Whether the state is as good as the default.
+    fn is_empty(state: &Self::State) -> bool;
+
+    /// Sees a key that a checkpoint has brought back, which an earlier version of the job may have saved.
+    #[inline]
+    fn restored(&mut self, _entry: Entry<'_, Self::Key, Self::State, Self::Tag>) {}
+
+    /// Handles a record that has a key.
+    fn record(
+        &mut self,
+        record: In,
+        stamp: Stamp,
+        entry: Entry<'_, Self::Key, Self::State, Self::Tag>,
+        out: &mut impl Chains<Out>,
+    ) -> Result;
+
+    /// Handles a timer.
+    fn timer(
+        &mut self,
+        timer: Timer<Self::Tag>,
+        entry: Entry<'_, Self::Key, Self::State, Self::Tag>,
+        out: &mut impl Chains<Out>,
+    ) -> Result;
+
+    /// Handles a record that has no key.
+    fn unkeyed(
+        &mut self,
+        _record: In,
+        _stamp: Stamp,
+        _watermark: Timestamp,
+        _out: &mut impl Chains<Out>,
+    ) -> Result<Visit> {
+        Ok(Visit::Nothing)
+    }
+
+    /// The input has ended, and the last watermark has fired its timers.
+    fn end_of_data(&mut self) -> Visit {
+        Visit::Nothing
+    }
+
+    /// Sees one key, in a visit that was asked for. No checkpoint is taken in the middle of a visit.
+    fn visit(&mut self, _entry: Entry<'_, Self::Key, Self::State, Self::Tag>, _out: &mut impl Chains<Out>) -> Result {
+        Ok(())
+    }
+
+    /// Called before each snapshot, to emit whatever that would not hold.
+    fn prepare_barrier(&mut self, _watermark: Timestamp, _out: &mut impl Chains<Out>) -> Result {
+        Ok(())
+    }
+}

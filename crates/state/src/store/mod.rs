@@ -1,0 +1,187 @@
+//! The slots of one keyed subtask, kept in step with its timer queues and its snapshots.
+
+mod delta;
+pub mod index;
+mod recent;
+mod restore;
+pub mod slots;
+mod timer_service;
+mod watermarks;
+
+use crate::Entry;
+use crate::store::delta::Changes;
+use crate::store::watermarks::Floors;
+use crate::store::timer_service::Schedules;
+use crate::store::slots::Slots;
+use millstream_core::metrics::{StageStats, Reading};
+use millstream_runtime::snapshot::{Saving, Snapshot};
+use millstream_core::walk::weigh;
+use millstream_runtime::timers::{TimerTag, Timers};
+use millstream_core::{Data, Key, Result, TimeDomain, Timestamp};
+use millstream_runtime::StageContext;
+
+pub(crate) struct Slot<S> {
+    pub state: S,
+    /// The epochs of its last write and of its creation.
+    pub written: u32,
+    pub born: u32,
+}
+
+pub(crate) struct Store<K, S, Tag> {
+    pub slots: Slots<K, Slot<S>>,
+    pub schedules: Schedules<Tag>,
+    pub changes: Changes<K>,
+    pub floors: Floors,
+    /// Saving slots ahead of their writes has outrun the storage.
+    pub is_congested: bool,
+    pub context: StageContext,
+}
+
+impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
+    pub fn new(context: StageContext, has_timers: bool) -> Self {
+        let (slots, changes) = Default::default();
+        Store {
+            slots,
+            schedules: Schedules::new(has_timers),
+            changes,
+            floors: Floors::new(context.subtask()),
+            is_congested: false,
+            context,
+        }
+    }
+
+    pub fn end(&self) -> u32 {
+        self.slots.end()
+    }
+
+    #[inline(always)]
+    pub fn find_or_insert(&mut self, key: &K) -> Result<u32> {
+        self.slots.find_or_insert(key, |number| {
+            self.schedules.make_room_for(number);
+            Slot { state: S::default(), written: self.changes.epoch(), born: self.changes.epoch() }
+        })
+    }
+
+    /// The slot of a hot key. No snapshot needs it before its next write: each key that is found is then written, and
+    /// all are forgotten when an epoch ends.
+    #[inline(always)]
+    pub fn find_ready(&self, key: &K) -> Option<u32> {
+        if !self.slots.notes_recent() {
+            return self.slots.find(key, |slot| slot.written == self.changes.epoch());
+        }
+        self.slots.find_recent(key)
+    }
+
+    /// Whether this is the slot of `key`, and no snapshot needs it before its next write.
+    #[inline(always)]
+    pub fn is_ready_for(&self, number: u32, key: &K) -> bool {
+        self.slots.get(number).is_some_and(|(own, slot)| own == key && slot.written == self.changes.epoch())
+    }
+
+    /// Lends a slot, if it is in use. Then queues its timers, or forgets it if `is_empty` and it has none.
+    /// `IS_READY` promises that no snapshot needs it first, and that all key groups have the same watermark.
+    #[inline(always)]
+    pub fn update<const IS_READY: bool>(
+        &mut self,
+        number: u32,
+        is_empty: impl FnOnce(&S) -> bool,
+        call: impl FnOnce(Entry<'_, K, S, Tag>) -> Result,
+    ) -> Result {
+        let Some((key, slot)) = self.slots.get_mut(number) else { return Ok(()) };
+        let mut schedule = self.schedules.lend(number);
+        if !IS_READY
+            && slot.written != self.changes.epoch()
+            && self.changes.before_first_write(number, key, slot, schedule.timers())?
+        {
+            self.is_congested = self.context.reports().is_congested();
+        }
+        let watermark = if IS_READY { self.floors.lowest() } else { self.floors.of(key) };
+        call(Entry { key, state: &mut slot.state, timers: schedule.timers(), watermark })?;
+        if !schedule.give_back() && is_empty(&slot.state) {
+            self.free(number);
+        }
+        Ok(())
+    }
+
+    pub fn remove(&mut self, number: u32) {
+        *self.schedules.timers_mut(number) = Timers::default();
+        self.free(number);
+    }
+
+    /// The slot must have no timers.
+    #[inline(never)]
+    fn free(&mut self, number: u32) {
+        if let Some((key, slot)) = self.slots.remove(number) {
+            self.changes.note_removed(key, &slot, self.slots.len());
+        }
+        self.schedules.unqueue(number);
+    }
+
+    /// No snapshot may be under way.
+    pub fn take_all(&mut self) -> impl Iterator<Item = (K, S)> + use<K, S, Tag> {
+        self.schedules = Schedules::new(self.schedules.has_timers());
+        self.changes.end_chain();
+        std::mem::take(&mut self.slots).into_entries().map(|(key, slot)| (key, slot.state))
+    }
+
+    /// Keys are cold by the time that their timers fire.
+    pub fn warm_due(&self, domain: TimeDomain, limit: Timestamp) {
+        const MOST_WARMED: usize = 2048;
+        // Reading a file passes much through the cache between two watermarks, so even few slots leave it.
+        const FEW_BYTES: usize = 128 << 10;
+        if !self.slots.fit_in_cache() || self.slots.len() * size_of::<(K, S)>() > FEW_BYTES {
+            self.slots.warm(&self.schedules.warm_due(domain, limit, MOST_WARMED), |slot| slot.written);
+        }
+    }
+
+    /// Whether the slot has an event timer that the watermark of its key group has reached.
+    pub fn is_overdue(&mut self, number: u32) -> bool {
+        let Some(floor) = self.slots.get_mut(number).map(|(key, _)| self.floors.of(key)) else { return false };
+        floor > Timestamp::MIN && self.schedules.timers_mut(number).event.earliest().is_some_and(|time| time <= floor)
+    }
+
+    pub fn snapshot(&mut self, snapshot: &mut Snapshot) {
+        self.slots.forget_recent();
+        self.changes.begin(snapshot, self.floors.save(), &self.slots);
+    }
+
+    pub fn continue_snapshot(&mut self) -> Result<Saving> {
+        if self.changes.is_sweeping() && self.context.reports().is_busy() {
+            return Ok(Saving::Blocked);
+        }
+        self.changes.sweep(&mut self.slots, &mut self.schedules, self.context.budget())
+    }
+
+    pub fn stats(&self) -> StageStats {
+        let [event_timers, processing_timers] = self.schedules.count();
+        StageStats::of_keys(self.slots.len() as u64, event_timers, processing_timers)
+    }
+
+    /// Looks at about a thousand slots, and weighs fewer, however many there are.
+    pub fn measure(&self) -> Reading {
+        // An odd stride, since keys of different sorts often come in turns of two or four.
+        let stride = |most: u32| (self.end().div_ceil(most) | 1) as usize;
+        let in_use = |most| (0..self.end()).step_by(stride(most)).filter_map(|n| Some((n, self.slots.get(n)?)));
+        let keys = self.slots.len() as u64;
+        let scaled = |sum: u64, seen: u64| (u128::from(sum) * u128::from(keys) / u128::from(seen.max(1))) as u64;
+        let next = self.schedules.earliest(TimeDomain::Event);
+        let (mut seen, mut event, mut processing, mut first) = (0, 0, 0, (Timestamp::MAX, 0));
+        for timers in in_use(1024).map(|(number, _)| self.schedules.timers(number)) {
+            seen += 1;
+            event += timers.event.len() as u64;
+            processing += timers.processing.len() as u64;
+            if let Some(time) = timers.event.earliest().filter(|&time| time <= first.0) {
+                first = (time, if time == first.0 { first.1 + 1 } else { 1 });
+            }
+        }
+        let weights = in_use(128).map(|(_, (key, slot))| (weigh(key) + weigh(&slot.state)) as u64);
+        let (weighed, bytes) = weights.fold((0, 0), |(count, sum), weight| (count + 1, sum + weight));
+        let (event_timers, processing_timers) = (scaled(event, seen), scaled(processing, seen));
+        // The queue knows of a timer that the sample has missed, but may also hold one that is gone.
+        let missed = next.filter(|_| seen < keys).map(|time| (time, 1));
+        let mut reading = Reading::from(StageStats::of_keys(keys, event_timers, processing_timers));
+reading.state_bytes = scaled(bytes, weighed);
+reading.next_timer = if first.1 > 0 { Some((first.0, scaled(first.1, seen))) } else { missed };
+reading
+    }
+}

@@ -1,0 +1,99 @@
+//! Fills the slots of one keyed subtask from the files of a checkpoint, which may have had other subtasks.
+
+use crate::Entry;
+use super::delta::SavedEntry;
+use super::Store;
+use millstream_core::codec::shape_of;
+use millstream_runtime::snapshot::{Saved, read_entries};
+use millstream_core::key_groups::KeyGroup;
+use millstream_runtime::timers::{TimerTag, Timers};
+use millstream_core::{Data, Key, Result};
+use std::ops::Range;
+
+fn overlap(first: &Range<usize>, second: &Range<usize>) -> bool {
+    first.start < second.end && second.start < first.end
+}
+
+impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
+    /// Shows `adopt` each key once its state and timers are in place. A rehearsal only decodes them.
+    pub fn restore(&mut self, saved: &Saved, mut adopt: impl FnMut(Entry<'_, K, S, Tag>)) -> Result {
+        let (mine, is_rehearsal) = (KeyGroup::owned_by(self.context.subtask()), self.context.run_mode().is_rehearsal);
+        // A key with a NaN may be in the files of any subtask; see `KeyGroup::former`.
+        let shape = shape_of::<K>();
+        let reads_all = shape.contains("f32") || shape.contains("f64");
+        self.floors.restore(saved.keys().iter().map(|keys| (keys.subtask, &keys.watermarks)));
+        for keys in saved.keys() {
+            let (theirs, epoch_before) = (KeyGroup::owned_by(keys.subtask), self.changes.epoch());
+            for file in keys.files.iter().filter(|_| reads_all || overlap(&mine, &theirs)) {
+                self.changes.next_epoch();
+                self.slots.forget_recent();
+                file.read(&mut |chunk| {
+                    read_entries(chunk, |entry: SavedEntry<K, S, Tag>| {
+                        let group = KeyGroup::of(&entry.0).index();
+                        if !theirs.contains(&group) {
+                            self.require_owner_finds(&entry.0, &theirs, reads_all)?;
+                        }
+                        if is_rehearsal || !mine.contains(&group) {
+                            return Ok(());
+                        }
+                        self.restore_entry(entry, epoch_before, &mut adopt)
+                    })
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a key that was saved by the subtask with the groups `theirs`, and is now in another group.
+    #[cold]
+    fn require_owner_finds(&self, key: &K, theirs: &Range<usize>, reads_all: bool) -> Result {
+        if !theirs.contains(&KeyGroup::former(key).index()) {
+            return Err("a key no longer serializes as it did".into());
+        }
+        let mut owner = self.context.subtask();
+        owner.index = KeyGroup::of(key).owner(owner.count);
+        if reads_all || overlap(&KeyGroup::owned_by(owner), theirs) {
+            return Ok(());
+        }
+        Err("a key with a NaN was saved by another subtask than now has it; restore once with --parallelism 1".into())
+    }
+
+    /// The keys that were made up to `epoch_before` came from the files of other subtasks.
+    fn restore_entry(
+        &mut self,
+        (key, value): SavedEntry<K, S, Tag>,
+        epoch_before: u32,
+        adopt: &mut impl FnMut(Entry<'_, K, S, Tag>),
+    ) -> Result {
+        let keys_before = self.slots.len();
+        let number = self.find_or_insert(&key)?;
+        let (is_new, epoch) = (self.slots.len() > keys_before, self.changes.epoch());
+        let Some((born, written)) = self.slots.get(number).map(|(_, slot)| (slot.born, slot.written)) else {
+            return Ok(());
+        };
+        if born <= epoch_before {
+            if value.is_some() {
+                self.context.warn(
+                    "two subtasks saved state for keys that are equal but serialize differently; only that of the first \
+                     is restored",
+                );
+            }
+            return Ok(());
+        }
+        let Some((state, event, processing)) = value else {
+            // A key that went and came back is in one delta twice, in either order.
+            if is_new || written != epoch {
+                self.remove(number);
+            }
+            return Ok(());
+        };
+        let has_timers = self.schedules.has_timers();
+        let overwrite = |entry: Entry<'_, K, S, Tag>| {
+            *entry.state = state;
+            *entry.timers = if has_timers { Timers { event, processing } } else { Timers::default() };
+            adopt(entry);
+            Ok(())
+        };
+        self.update::<false>(number, |_| false, overwrite)
+    }
+}

@@ -1,0 +1,85 @@
+//! What the worker notes about one operator, apart from the hot path, and how that adds up to a stage's figures.
+
+use millstream_core::metrics::{Buckets, Counter, Reading, SubtaskMetrics, TimeOrigin};
+use millstream_core::{Clock, Signal, Status, Timestamp};
+use std::cell::{Cell, OnceCell, RefCell};
+
+const LATENCY_BOUNDS: [f64; 14] = [0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 60.0];
+
+/// Where an operator stands in its stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// It is the stage proper.
+    Main,
+    /// It runs before the stage's exchange, in the task that sends.
+    Sender,
+    /// It is an end of that exchange.
+    Exchange,
+}
+
+#[derive(Default)]
+pub struct Meter {
+    // A link copies these four in whenever it is visited.
+    pub records_in: Cell<u64>,
+    pub records_out: Cell<u64>,
+    pub is_full: Cell<bool>,
+    pub is_immediate: Cell<bool>,
+    pub saved_bytes: Cell<u64>,
+    pub dead_letters: OnceCell<Counter>,
+    watermark: Cell<Option<Timestamp>>,
+    has_ended: Cell<bool>,
+    is_idle: Cell<bool>,
+    latency: RefCell<Option<Buckets>>,
+    reading: RefCell<Reading>,
+}
+
+impl Meter {
+    #[inline(never)]
+    pub fn note(&self, signal: Signal, clock: &Clock) {
+        match signal {
+            Signal::Watermark(Timestamp::MAX) | Signal::EndOfData => self.has_ended.set(true),
+            Signal::Watermark(time) => self.watermark.set(self.watermark.get().max(TimeOrigin::finite(time))),
+            Signal::Status(status) => self.is_idle.set(status == Status::Idle),
+            Signal::Latency(marker) => {
+                let seconds = clock.now().saturating_sub(marker.emitted_at).max(0) as f64 / 1000.0;
+                self.latency.borrow_mut().get_or_insert_with(|| Buckets::new(&LATENCY_BOUNDS)).observe(seconds);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn keep(&self, reading: Reading) {
+        self.reading.replace(reading);
+    }
+
+    /// Adds the operator to its stage. Operators come in the order of the records; `entered` is the last side seen
+    /// whose input counts as the stage's.
+    pub fn add_to(&self, stage: &mut SubtaskMetrics, side: Side, entered: &mut Option<Side>) {
+        // An immediate sender only wraps records, so they are better counted where they arrive.
+        if side == Side::Exchange || (side == Side::Sender && self.is_immediate.get()) {
+            return;
+        }
+        if entered.is_none() {
+            stage.records_in = self.records_in.get();
+        }
+        let reading = self.reading.borrow();
+        if side == Side::Main {
+            stage.records_out = self.records_out.get();
+            if *entered != Some(Side::Main) {
+                (stage.watermark, stage.latency) = (self.watermark.get(), self.latency.borrow().clone());
+                (stage.is_idle, stage.has_ended) = (self.is_idle.get(), self.has_ended.get());
+            }
+        }
+        *entered = Some(side);
+        stage.late_records += reading.stats.late_records;
+        stage.future_records += reading.stats.future_records;
+        stage.dead_letters += self.dead_letters.get().map_or(0, Counter::get);
+        stage.keys += reading.stats.keys;
+        stage.event_timers += reading.stats.event_timers;
+        stage.processing_timers += reading.stats.processing_timers;
+        stage.state_bytes += reading.state_bytes + self.saved_bytes.get();
+        stage.next_timer = stage.next_timer.into_iter().chain(reading.next_timer).min();
+        stage.records_behind = stage.records_behind.or(reading.records_behind);
+        stage.origin = stage.origin.take().or_else(|| reading.origin.clone());
+    }
+}

@@ -1,0 +1,83 @@
+//! What each task is doing, where another thread can see it even while user code holds the worker.
+
+use millstream_core::metrics::{TaskMetrics};
+use millstream_core::Timestamp;
+use millstream_core::plan::StageId;
+use millstream_core::time::millis;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Idle,
+    Busy,
+    /// An exchange that it writes to is full.
+    Blocked,
+}
+
+/// Only the task's worker writes to it.
+pub struct Probe {
+    pub head: usize,
+    pub subtask: usize,
+    activity: AtomicU8,
+    /// One more than the stage that runs or is waited for, or 0 if that is not known.
+    stage: AtomicUsize,
+    /// By stage, over the steps that were timed.
+    nanos: Box<[AtomicU64]>,
+}
+
+impl Probe {
+    pub fn new(head: StageId, subtask: usize, stages: usize) -> Arc<Probe> {
+        let (activity, stage) = Default::default();
+        Arc::new(Probe { head: head.0, subtask, activity, stage, nanos: (0..stages).map(|_| 0.into()).collect() })
+    }
+
+    pub fn point_at(&self, stage: Option<StageId>) {
+        self.stage.store(stage.map_or(0, |stage| stage.0 + 1), Relaxed);
+    }
+
+    pub fn charge(&self, stage: StageId, nanos: u64) {
+        self.nanos[stage.0].store(self.nanos[stage.0].load(Relaxed) + nanos, Relaxed);
+    }
+
+    /// What the task is doing now.
+    pub fn activity(&self) -> Activity {
+        [Activity::Idle, Activity::Busy, Activity::Blocked][usize::from(self.activity.load(Relaxed))]
+    }
+
+    /// The stage that runs or is waited for, if that is known.
+    pub fn stage(&self) -> Option<StageId> {
+        self.stage.load(Relaxed).checked_sub(1).map(StageId)
+    }
+
+    /// The time of each stage, over the steps that were timed.
+    pub fn nanos(&self) -> impl Iterator<Item = u64> {
+        self.nanos.iter().map(|nanos| nanos.load(Relaxed))
+    }
+}
+
+/// Divides all of a task's time among its activities.
+pub(crate) struct TimeSheet {
+    pub probe: Arc<Probe>,
+    activity: Activity,
+    since: Timestamp,
+    millis: [i64; 3],
+}
+
+impl TimeSheet {
+    pub fn new(probe: Arc<Probe>, now: Timestamp) -> TimeSheet {
+        TimeSheet { probe, activity: Activity::Idle, since: now, millis: [0; 3] }
+    }
+
+    pub fn switch(&mut self, activity: Activity, now: Timestamp) {
+        self.millis[self.activity as usize] += now - self.since;
+        (self.activity, self.since) = (activity, now);
+        self.probe.activity.store(activity as u8, Relaxed);
+    }
+
+    pub fn fill_in(&mut self, task: &mut TaskMetrics, now: Timestamp) {
+        self.switch(self.activity, now);
+        [task.idle, task.busy, task.back_pressured] = self.millis.map(millis);
+    }
+}
+

@@ -1,0 +1,113 @@
+//! What tasks tell the coordinator.
+
+use millstream_core::checkpoint::CheckpointId;
+use millstream_core::plan::StageId;
+use millstream_core::{Subtask, Timestamp};
+use crossbeam::queue::SegQueue;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::Waker;
+
+/// Keyed state that may wait to be written before its operators are made to wait.
+const MOST_UNWRITTEN_BYTES: usize = 96 << 20;
+/// Sweeps wait much sooner, which leaves the rest to keys that records are about to change.
+const MOST_SWEPT_AHEAD_BYTES: usize = 4 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    /// A task has taken its snapshot. Each keyed part is whole once its last chunk has come, before or after this.
+    Snapshotted { id: CheckpointId, parts: Vec<SubtaskSnapshot> },
+    /// Whole entries of one subtask's keyed state.
+    Entries { id: CheckpointId, stage: StageId, subtask: Subtask, chunk: Vec<u8>, is_last: bool },
+    /// A task cannot take part in this checkpoint, through no fault.
+    Declined { id: CheckpointId, reason: String },
+    /// A task has processed the end of its data. It still answers checkpoints.
+    TaskEnded,
+}
+
+/// What one operator or feed saved. A stage may have two for one subtask: its input's and its operator's.
+#[derive(Serialize, Deserialize)]
+pub struct SubtaskSnapshot {
+    pub stage: StageId,
+    pub subtask: Subtask,
+    pub value: Option<ByteBuf>,
+    /// Records that the barrier overtook, by the number of their input.
+    pub in_flight: Vec<(usize, ByteBuf)>,
+    pub keyed: Option<KeyedSnapshot>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct KeyedSnapshot {
+    pub kind: EntriesKind,
+    pub watermarks: GroupWatermarks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EntriesKind {
+    /// Every key.
+    Full,
+    /// The changes since the last completed checkpoint, which this subtask took in this attempt.
+    Delta,
+}
+
+/// The watermark of each key group of a subtask, in order, as runs of a length and a watermark.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupWatermarks(pub Vec<(usize, Timestamp)>);
+
+/// The queue of reports. Each task adds a few for a checkpoint, apart from chunks, which are bounded in bytes.
+pub struct Reports {
+    queue: SegQueue<Report>,
+    unwritten_bytes: AtomicUsize,
+    wants_checkpoint: AtomicBool,
+    coordinator: Waker,
+    workers: Vec<Waker>,
+}
+
+impl Reports {
+    pub fn new(coordinator: Waker, workers: Vec<Waker>) -> Reports {
+        let (unwritten_bytes, wants_checkpoint) = Default::default();
+        Reports { queue: SegQueue::new(), unwritten_bytes, wants_checkpoint, coordinator, workers }
+    }
+
+    pub fn send(&self, report: Report) {
+        if let Report::Entries { chunk, .. } = &report {
+            self.unwritten_bytes.fetch_add(chunk.len(), Ordering::AcqRel);
+        }
+        self.queue.push(report);
+        self.wake_coordinator();
+    }
+
+    pub fn receive(&self) -> Option<Report> {
+        let report = self.queue.pop()?;
+        if let Report::Entries { chunk, .. } = &report
+            && self.unwritten_bytes.fetch_sub(chunk.len(), Ordering::AcqRel) >= MOST_SWEPT_AHEAD_BYTES
+        {
+            self.workers.iter().for_each(Waker::wake_by_ref);
+        }
+        Some(report)
+    }
+
+    /// Whether chunks come faster than they are written. The workers are woken when that may have ended.
+    pub fn is_congested(&self) -> bool {
+        self.unwritten_bytes.load(Ordering::Acquire) >= MOST_UNWRITTEN_BYTES
+    }
+
+    /// Whether the storage has enough to do for now. The workers are woken when that may have ended.
+    pub fn is_busy(&self) -> bool {
+        self.unwritten_bytes.load(Ordering::Acquire) >= MOST_SWEPT_AHEAD_BYTES
+    }
+
+    pub fn request_checkpoint(&self) {
+        self.wants_checkpoint.store(true, Ordering::Release);
+        self.wake_coordinator();
+    }
+
+    pub fn take_checkpoint_request(&self) -> bool {
+        self.wants_checkpoint.swap(false, Ordering::AcqRel)
+    }
+
+    pub fn wake_coordinator(&self) {
+        self.coordinator.wake_by_ref();
+    }
+}

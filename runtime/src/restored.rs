@@ -1,0 +1,40 @@
+//! The checkpoint that an attempt starts from, as the engine hands it to the tasks.
+
+use crate::report::GroupWatermarks;
+use millstream_core::plan::StageId;
+use millstream_core::{Result, Subtask};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// One full set or one delta of a subtask's keyed entries, in storage.
+pub trait EntryFile: Send + Sync {
+    /// Shows each chunk in turn, as it was sent.
+    fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result) -> Result;
+}
+
+pub struct SavedKeys {
+    pub subtask: Subtask,
+    pub watermarks: GroupWatermarks,
+    /// A full set, and then each delta in order.
+    pub files: Vec<Box<dyn EntryFile>>,
+}
+
+/// What all subtasks of one stage saved, each list in the order of the subtasks.
+#[derive(Default)]
+pub struct SavedStage {
+    pub values: Vec<Vec<u8>>,
+    /// Records that the barrier overtook, by the number of their input.
+    pub in_flight: Vec<(usize, Vec<u8>)>,
+    pub keys: Vec<SavedKeys>,
+}
+
+/// The checkpoint that an attempt starts from, matched to the stages of its plan. It is empty on a fresh start.
+#[derive(Clone, Default)]
+pub struct Restored(pub HashMap<StageId, Arc<SavedStage>>);
+
+impl Restored {
+    pub fn has_in_flight(&self, stage: StageId) -> bool {
+        self.0.get(&stage).is_some_and(|saved| !saved.in_flight.is_empty())
+    }
+}
+
