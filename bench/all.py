@@ -15,7 +15,6 @@ from pathlib import Path
 import chart
 import run
 
-ROOT = run.HERE.parent
 EVENTS = 10_000_000
 WINDOWED = ["q5", "q7", "q8", "q11", "timers"]
 REPLAY_SECONDS = 10
@@ -24,7 +23,7 @@ REPLAY_SECONDS = 10
 def build(*target):
     """Builds one of millstream's targets with the release profile, and returns its program."""
     command = ["cargo", "build", "--release", "--locked", "--message-format", "json-render-diagnostics", *target]
-    lines = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()
+    lines = subprocess.run(command, cwd=run.HERE / "millstream", stdout=subprocess.PIPE, check=True).stdout.splitlines()
     return next(program for line in reversed(lines) if (program := json.loads(line).get("executable")))
 
 
@@ -39,7 +38,7 @@ def compare(options, *flags):
     """Runs run.py, and returns the median rate and memory by query, parallelism and engine."""
     with tempfile.NamedTemporaryFile() as results:
         run.call(sys.executable, run.HERE / "run.py", "--pin", "--cache", options.cache, "--json", results.name,
-                 "--engine", f"millstream={build('--example', 'nexmark')}", *flags)
+                 "--engine", f"millstream={build('--bin', 'nexmark')}", *flags)
         runs = json.loads(Path(results.name).read_text())["runs"]
     cells = {}
     for one in filter(lambda one: "rate" in one, runs):
@@ -118,7 +117,7 @@ def latency(options):
 
 def rebuild(options):
     jobs = {
-        "millstream": (ROOT / "benches/twenty_stages.rs", lambda: build("--bench", "twenty_stages")),
+        "millstream": (run.HERE / "millstream/benches/twenty_stages.rs", lambda: build("--bench", "twenty_stages")),
         "Renoir": (run.HERE / "engines/src/bin/renoir_twenty_stages.rs",
                    lambda: run.build_rust(options.cache, ["renoir_twenty_stages"])),
     }

@@ -1,18 +1,19 @@
 //! A compiled job, and the ways to run it.
 
+use crate::monitoring::Monitoring;
+use crate::options::checkpoints;
 use crate::progress::ProgressBar;
 use crate::signals::Signals;
-use crate::watch::Watch;
-use crate::{Explain, OnSignal, Options, checkpoint_options, command_line, explain, log};
-use millstream_runtime::assembly::Stage;
-use millstream_core::metrics::{StageStats, JobMetrics};
-use millstream_engine::checkpoint::RestoreReport;
-use millstream_engine::host;
-use millstream_engine::control::Control;
-use millstream_engine::host::Pipeline;
-use millstream_engine::metrics::Metrics;
+use crate::{Explain, OnSignal, Options, command_line, explain, log};
+use millstream_core::metrics::{JobMetrics, StageStats};
 use millstream_core::plan::StageLabel;
 use millstream_core::{BoxError, ErrorKind, JobError};
+use millstream_engine::checkpoint::RestoreReport;
+use millstream_engine::control::Control;
+use millstream_engine::host;
+use millstream_engine::host::Pipeline;
+use millstream_engine::metrics::Metrics;
+use millstream_runtime::assembly::Stage;
 use std::fmt::{self, Display};
 use std::io::Write;
 use std::process::ExitCode;
@@ -106,7 +107,7 @@ impl Job {
 
     fn run_under(&self, options: &Options, control: &Control) -> Result<Summary, JobError> {
         if let Some(path) = &options.checkpoints.inspect {
-            let stored = checkpoint_options::open(path).map_err(refusal)?;
+            let stored = checkpoints::open(path).map_err(refusal)?;
             return print(&stored).and_then(|summary| stored.verify().map(|()| summary).map_err(refusal));
         }
         if options.checkpoints.check_restore {
@@ -119,7 +120,8 @@ impl Job {
             return print(self.explain(settings.parallelism * options.cluster.hosts.len().max(1), format)?);
         }
         let host = options.cluster.host().map_err(refusal).inspect_err(|_| pipeline.end_run())?;
-        let watch = Watch::start(&options.monitor, &settings).map_err(refusal).inspect_err(|_| pipeline.end_run())?;
+        let watch =
+            Monitoring::start(&options.monitor, &settings).map_err(refusal).inspect_err(|_| pipeline.end_run())?;
         let bar = (!options.no_progress).then(|| ProgressBar::start(pipeline.plan(), settings.progress.clone()));
         let outcome = host.run(pipeline, &settings, control);
         if let Some(error) = outcome.result.as_ref().err().filter(|error| error.kind() != ErrorKind::Cancelled) {
@@ -156,7 +158,7 @@ pub struct Summary {
     pub stages: Vec<(StageLabel, StageStats)>,
     /// Where the savepoint is, if the job was stopped with one.
     pub savepoint: Option<String>,
-    /// The figures of its last attempt, at the end.
+    /// The metrics of its last attempt, at the end.
     pub metrics: JobMetrics,
 }
 
@@ -204,7 +206,7 @@ impl JobHandle {
         self.control.cancel();
     }
 
-    /// The figures of the whole job, as the dashboard shows them.
+    /// The metrics of the whole job, as the dashboard shows them.
     pub fn metrics(&self) -> JobMetrics {
         self.metrics.whole_job()
     }

@@ -56,15 +56,13 @@
 pub mod __private;
 #[cfg(any(test, doctest))]
 mod book;
-mod checkpoint_options;
-mod cluster_options;
 mod command_line;
 pub mod connectors;
 mod explain;
 mod job;
 mod log;
 pub mod metrics;
-mod monitor_options;
+mod monitoring;
 mod options;
 pub mod prelude;
 mod progress;
@@ -73,10 +71,7 @@ mod signals;
 #[cfg(feature = "simulator")]
 pub mod simulator;
 pub mod testing;
-mod watch;
 
-pub use checkpoint_options::CheckpointOptions;
-pub use cluster_options::ClusterOptions;
 /// A string that holds up to 24 bytes in itself, and so spares most fields and keys an allocation.
 ///
 /// It has the key hash and the saved form of `String`, so a job can change from one to the other and still restore.
@@ -87,12 +82,11 @@ pub use job::{Job, JobHandle, Summary};
 pub use millstream_connectors::formats;
 #[cfg(feature = "time")]
 pub use millstream_connectors::time;
+pub use millstream_core::codec::Migrated;
+pub use millstream_core::{BoxError, ErrorKind, JobError, Result};
 pub use millstream_macros::stream;
 #[cfg(feature = "async")]
 pub use millstream_operators::asynchronous;
 pub use millstream_operators::{Either, Emitter, KeepingLate, Stream, source, try_source};
 pub use millstream_operators::{aggregate, fragment, iteration, join, process, stage, window};
-pub use millstream_core::codec::Migrated;
-pub use millstream_core::{BoxError, ErrorKind, JobError, Result};
-pub use monitor_options::MonitorOptions;
-pub use options::{Explain, OnSignal, Options};
+pub use options::{CheckpointOptions, ClusterOptions, Explain, MonitorOptions, OnSignal, Options};

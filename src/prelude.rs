@@ -18,6 +18,9 @@ pub use crate::stream;
 pub use crate::time::IsoTime;
 #[doc(no_inline)]
 pub use crate::{Job, Options};
+pub use millstream_core::time::{EventTime, Untimed, days, hours, millis, minutes, seconds};
+pub use millstream_core::{Result, Span, Timestamp};
+pub use millstream_io::source::{Source, monotonous, out_of_order};
 #[doc(no_inline)]
 pub use millstream_operators::aggregate::{
     Aggregate, count, count_distinct, count_if, folding, max, max_by_key, mean, min, min_by_key, sum, top_n,
@@ -40,7 +43,4 @@ pub use millstream_operators::window::{Window, WindowResult, dynamic_session, gl
 pub use millstream_operators::{Either, Stream};
 #[doc(no_inline)]
 pub use millstream_operators::{source, try_source};
-pub use millstream_io::source::{Source, monotonous, out_of_order};
-pub use millstream_core::time::{EventTime, Untimed, days, hours, millis, minutes, seconds};
-pub use millstream_core::{Result, Span, Timestamp};
 pub use std::process::ExitCode;

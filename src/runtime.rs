@@ -10,9 +10,12 @@
 
 // Whatever is listed here is promised for good. The rest of the runtime's crate may change in any release.
 
-pub use millstream_core::{Attributes, Clock, Data, IntoTimestamp, Key, KeySelector, LatencyMarker, ManualClock, Permanent, Signal, Span, Stamp, Status, Subtask, TimeDomain, Timestamp};
-pub use millstream_runtime::{Budget, Errand, StageContext};
+pub use millstream_core::{
+    Attributes, Clock, Data, IntoTimestamp, Key, KeySelector, LatencyMarker, ManualClock, Permanent, Signal, Span,
+    Stamp, Status, Subtask, TimeDomain, Timestamp,
+};
 pub use millstream_engine::{Event, Observer};
+pub use millstream_runtime::{Budget, Errand, StageContext};
 
 /// A declared stage.
 pub mod assembly {
@@ -21,8 +24,8 @@ pub mod assembly {
 
 /// What a stage implements, and the stages after it that it pushes to.
 pub mod chain {
-    pub use millstream_runtime::chain::{Chain, Chains, Flow, Flush, Lifecycle, Operator, Port, Ports};
     pub use millstream_core::metrics::StageStats;
+    pub use millstream_runtime::chain::{Chain, Chains, Flow, Flush, Lifecycle, Operator, Port, Ports};
 }
 
 /// Where checkpoints are kept, and what stages and sinks see of them.
@@ -40,15 +43,18 @@ pub mod plan {
 
 /// What a sink implements.
 pub mod sink {
-    pub use millstream_io::sink::{Boundary, BoxedSink, Sink, SinkWriter};
     pub use millstream_core::plan::{Guarantee, SinkProperties};
+    pub use millstream_io::sink::{Boundary, BoxedSink, Sink, SinkWriter};
 }
 
 /// What a source implements, and how it gets event time.
 pub mod source {
-    pub use millstream_core::{BadRecord, RecordPlace};
-    pub use millstream_io::source::{BoxedSource, IntoSource, ListContext, OutOfOrder, Read, SavedSplit, Source, SplitId, SplitReader, Timed, WatermarkGenerator, Watermarked, Watermarks, monotonous, out_of_order};
     pub use millstream_core::plan::{Placement, SourceProperties};
+    pub use millstream_core::{BadRecord, RecordPlace};
+    pub use millstream_io::source::{
+        BoxedSource, IntoSource, ListContext, OutOfOrder, Read, SavedSplit, Source, SplitId, SplitReader, Timed,
+        WatermarkGenerator, Watermarked, Watermarks, monotonous, out_of_order,
+    };
 }
 
 /// Lengths of time, and whether a stream has event time.

@@ -1,7 +1,7 @@
 //! Turns SIGTERM and Ctrl-C into requests to the jobs that are running.
 
-use millstream_engine::control::Control;
 use millstream_core::lock;
+use millstream_engine::control::Control;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -34,7 +34,9 @@ impl Signals {
 
 impl Drop for Signals {
     fn drop(&mut self) {
-        listeners().iter_mut().for_each(|all| all.retain(|listener| !Arc::ptr_eq(&listener.job, &self.0)));
+        for all in listeners().iter_mut() {
+            all.retain(|listener| !Arc::ptr_eq(&listener.job, &self.0));
+        }
     }
 }
 

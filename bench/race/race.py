@@ -21,7 +21,6 @@ SPELLINGS = ["usual", "other"]
 
 def build(cache):
     """Builds with Cargo's default release profile, as most programs are."""
-    os.environ.update(CARGO_PROFILE_RELEASE_LTO="false", CARGO_PROFILE_RELEASE_CODEGEN_UNITS="16")
     call("cargo", "build", "--release", "--locked", "--manifest-path", HERE.parent.parent / "Cargo.toml",
          "--target-dir", cache / "race-target", *(word for job in INPUTS for word in ("--example", job)))
     return cache / "race-target/release/examples"

@@ -2,20 +2,24 @@
 //!
 //! The passes decide only what the syntax shows: which stage feeds which. Types are left to rustc, which sees each
 //! stage as a method call made of the user's own tokens.
+//!
+//! 1. `parse` reads the body as Rust statements.
+//! 2. `graph` finds the stages and the streams between them, and has `lower` write the declaration of each stage.
+//! 3. `check` applies the rules that need the whole graph.
+//! 4. `plan` decides where long chains are cut.
+//! 5. `emit` writes the declarations in order, and the value that holds them.
 
-mod advice;
-mod arguments;
-mod calls;
 mod check;
 mod emit;
+mod errors;
 mod fingerprint;
 mod graph;
-mod key;
+mod lower;
 mod mentions;
 mod methods;
+mod names;
 mod parse;
 mod plan;
-mod record_hints;
 
 use proc_macro2::TokenStream;
 
@@ -29,7 +33,7 @@ pub fn stream(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 }
 
 fn compile(input: TokenStream) -> TokenStream {
-    let mut problems = check::Problems::default();
+    let mut problems = errors::Problems::default();
     let program = parse::program(input, &mut problems);
     let (mut graph, facts) = graph::build(&program, &mut problems);
     check::check(&program, &graph, &facts, &mut problems);

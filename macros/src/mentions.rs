@@ -63,7 +63,9 @@ impl Visit<'_> for Mentions {
             Expr::Path(path) => path.path.get_ident().into_iter().for_each(|name| self.note(name)),
             Expr::Call(call) if methods::is_source(call) => {
                 self.source.get_or_insert(call.func.span());
-                call.args.iter().for_each(|argument| self.visit_expr(argument));
+                for argument in &call.args {
+                    self.visit_expr(argument);
+                }
             }
             Expr::Closure(_) | Expr::While(_) => self.scoped(|this| visit::visit_expr(this, expr)),
             Expr::If(branch) => {
@@ -71,7 +73,9 @@ impl Visit<'_> for Mentions {
                     this.visit_expr(&branch.cond);
                     this.visit_block(&branch.then_branch);
                 });
-                branch.else_branch.iter().for_each(|(_, otherwise)| self.visit_expr(otherwise));
+                if let Some((_, otherwise)) = &branch.else_branch {
+                    self.visit_expr(otherwise);
+                }
             }
             Expr::Let(test) => {
                 self.visit_expr(&test.expr);
@@ -95,7 +99,9 @@ impl Visit<'_> for Mentions {
     }
 
     fn visit_local(&mut self, local: &syn::Local) {
-        local.init.iter().for_each(|init| self.visit_local_init(init));
+        if let Some(init) = &local.init {
+            self.visit_local_init(init);
+        }
         self.visit_pat(&local.pat);
     }
 

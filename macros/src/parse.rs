@@ -3,7 +3,7 @@
 //! rust-analyzer expands the input twice, as it is and with a name at the cursor, and completes only if both
 //! expansions are the same up to there. So a dot with no name after it goes through every pass as if it had one.
 
-use crate::check::Problems;
+use crate::errors::Problems;
 use proc_macro2::{Delimiter, Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::discouraged::Speculative;
@@ -106,7 +106,9 @@ fn repaired(body: TokenStream, problems: &mut Problems) -> Vec<Stmt> {
         Ok(statements)
     };
     let mut statements = parser.parse2(body).unwrap_or_default();
-    statements.iter_mut().for_each(|statement| Unwrap.visit_stmt_mut(statement));
+    for statement in statements.iter_mut() {
+        Unwrap.visit_stmt_mut(statement);
+    }
     statements
 }
 

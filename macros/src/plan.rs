@@ -43,7 +43,7 @@ pub fn cuts_fan_out(reader: usize) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use crate::check::Problems;
+    use crate::errors::Problems;
 
     fn cuts(body: &str) -> Vec<usize> {
         let problems = &mut Problems::default();

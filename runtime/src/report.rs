@@ -1,9 +1,12 @@
-//! What tasks tell the coordinator.
+//! Carries snapshots and other reports from the tasks to the checkpoint coordinator.
+//!
+//! Any worker may send, and the coordinator's thread receives. Workers therefore never write to storage themselves.
+//! The queue counts the bytes that wait, so that tasks can slow down when the storage falls behind.
 
+use crossbeam::queue::SegQueue;
 use millstream_core::checkpoint::CheckpointId;
 use millstream_core::plan::StageId;
 use millstream_core::{Subtask, Timestamp};
-use crossbeam::queue::SegQueue;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -11,9 +14,11 @@ use std::task::Waker;
 
 /// Keyed state that may wait to be written before its operators are made to wait.
 const MOST_UNWRITTEN_BYTES: usize = 96 << 20;
-/// Sweeps wait much sooner, which leaves the rest to keys that records are about to change.
-const MOST_SWEPT_AHEAD_BYTES: usize = 4 << 20;
+/// Scans of the keys wait much sooner, which leaves the rest to keys that records are about to change.
+const MOST_SCANNED_AHEAD_BYTES: usize = 4 << 20;
 
+/// What a task tells the coordinator.
+#[expect(missing_docs, reason = "each variant describes its fields")]
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     /// A task has taken its snapshot. Each keyed part is whole once its last chunk has come, before or after this.
@@ -29,20 +34,28 @@ pub enum Report {
 /// What one operator or feed saved. A stage may have two for one subtask: its input's and its operator's.
 #[derive(Serialize, Deserialize)]
 pub struct SubtaskSnapshot {
+    /// The stage that saved it.
     pub stage: StageId,
+    /// The subtask that saved it.
     pub subtask: Subtask,
+    /// The state that belongs to the subtask.
     pub value: Option<ByteBuf>,
     /// Records that the barrier overtook, by the number of their input.
     pub in_flight: Vec<(usize, ByteBuf)>,
+    /// Set if keyed state follows, as [`Report::Entries`].
     pub keyed: Option<KeyedSnapshot>,
 }
 
+/// What a keyed subtask saves at the barrier. Its entries come later.
 #[derive(Serialize, Deserialize)]
 pub struct KeyedSnapshot {
+    /// Which keys the entries have.
     pub kind: EntriesKind,
+    /// How far event time had got.
     pub watermarks: GroupWatermarks,
 }
 
+/// Which keys a snapshot has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EntriesKind {
     /// Every key.
@@ -65,11 +78,12 @@ pub struct Reports {
 }
 
 impl Reports {
-    pub fn new(coordinator: Waker, workers: Vec<Waker>) -> Reports {
+    pub(crate) fn new(coordinator: Waker, workers: Vec<Waker>) -> Reports {
         let (unwritten_bytes, wants_checkpoint) = Default::default();
         Reports { queue: SegQueue::new(), unwritten_bytes, wants_checkpoint, coordinator, workers }
     }
 
+    /// Queues a report, and wakes the coordinator.
     pub fn send(&self, report: Report) {
         if let Report::Entries { chunk, .. } = &report {
             self.unwritten_bytes.fetch_add(chunk.len(), Ordering::AcqRel);
@@ -78,12 +92,15 @@ impl Reports {
         self.wake_coordinator();
     }
 
+    /// Takes the oldest report.
     pub fn receive(&self) -> Option<Report> {
         let report = self.queue.pop()?;
         if let Report::Entries { chunk, .. } = &report
-            && self.unwritten_bytes.fetch_sub(chunk.len(), Ordering::AcqRel) >= MOST_SWEPT_AHEAD_BYTES
+            && self.unwritten_bytes.fetch_sub(chunk.len(), Ordering::AcqRel) >= MOST_SCANNED_AHEAD_BYTES
         {
-            self.workers.iter().for_each(Waker::wake_by_ref);
+            for waker in &self.workers {
+                waker.wake_by_ref();
+            }
         }
         Some(report)
     }
@@ -95,18 +112,21 @@ impl Reports {
 
     /// Whether the storage has enough to do for now. The workers are woken when that may have ended.
     pub fn is_busy(&self) -> bool {
-        self.unwritten_bytes.load(Ordering::Acquire) >= MOST_SWEPT_AHEAD_BYTES
+        self.unwritten_bytes.load(Ordering::Acquire) >= MOST_SCANNED_AHEAD_BYTES
     }
 
+    /// Asks the coordinator for a checkpoint as soon as none is under way.
     pub fn request_checkpoint(&self) {
         self.wants_checkpoint.store(true, Ordering::Release);
         self.wake_coordinator();
     }
 
+    /// Whether a checkpoint has been asked for since the last call.
     pub fn take_checkpoint_request(&self) -> bool {
         self.wants_checkpoint.swap(false, Ordering::AcqRel)
     }
 
+    /// Makes the coordinator look at the job again.
     pub fn wake_coordinator(&self) {
         self.coordinator.wake_by_ref();
     }

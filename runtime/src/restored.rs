@@ -12,8 +12,11 @@ pub trait EntryFile: Send + Sync {
     fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result) -> Result;
 }
 
+/// The keyed state that one subtask saved.
 pub struct SavedKeys {
+    /// The subtask, which gives its key groups.
     pub subtask: Subtask,
+    /// How far event time had got.
     pub watermarks: GroupWatermarks,
     /// A full set, and then each delta in order.
     pub files: Vec<Box<dyn EntryFile>>,
@@ -22,9 +25,11 @@ pub struct SavedKeys {
 /// What all subtasks of one stage saved, each list in the order of the subtasks.
 #[derive(Default)]
 pub struct SavedStage {
+    /// The state that belongs to each subtask.
     pub values: Vec<Vec<u8>>,
     /// Records that the barrier overtook, by the number of their input.
     pub in_flight: Vec<(usize, Vec<u8>)>,
+    /// The keyed state.
     pub keys: Vec<SavedKeys>,
 }
 
@@ -33,8 +38,7 @@ pub struct SavedStage {
 pub struct Restored(pub HashMap<StageId, Arc<SavedStage>>);
 
 impl Restored {
-    pub fn has_in_flight(&self, stage: StageId) -> bool {
+    pub(crate) fn has_in_flight(&self, stage: StageId) -> bool {
         self.0.get(&stage).is_some_and(|saved| !saved.in_flight.is_empty())
     }
 }
-

@@ -42,6 +42,8 @@ pub(crate) fn observer(metrics: Metrics, own: Option<Observer>) -> Observer {
             None if own.is_none() && !event.is_routine() => to_stderr(event),
             None => {}
         }
-        own.iter().for_each(|own| own.tell(event.clone()));
+        for own in own.iter() {
+            own.tell(event.clone());
+        }
     })
 }

@@ -127,7 +127,9 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(seed) = self.seed else { return write!(f, "the simulation cannot start: {}", self.cause) };
         writeln!(f, "seed {seed}: {}\nhistory:", self.cause)?;
-        self.history.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
+        for line in &self.history {
+            writeln!(f, "  {line}")?;
+        }
         write!(f, "replay it with {SEED_VARIABLE}={seed}")
     }
 }

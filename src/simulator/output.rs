@@ -3,10 +3,10 @@
 //! It does not turn away a run that has been taken over, so the runtime's own fencing is what is tested.
 
 use super::chaos::{Chaos, INJECTED};
-use millstream_io::storage::Fault;
-use millstream_core::{lock, Permanent, Result, Timestamp};
-use millstream_io::sink::{Boundary, Sink, SinkWriter};
 use millstream_core::plan::{Guarantee, SinkProperties};
+use millstream_core::{Permanent, Result, Timestamp, lock};
+use millstream_io::sink::{Boundary, Sink, SinkWriter};
+use millstream_io::storage::Fault;
 use millstream_runtime::StageContext;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -116,7 +116,9 @@ impl<T: Send + 'static> Sink<T> for OutputSink<T> {
 
     fn recover(&self, context: &StageContext, prepared: Vec<Transaction>) -> Result {
         let attempt = context.attempt();
-        prepared.into_iter().try_for_each(|transaction| self.commit(transaction))?;
+        for transaction in prepared {
+            self.commit(transaction)?;
+        }
         if lock(&self.chaos).fault().is_some() {
             return Err(format!("discarding met {INJECTED}").into());
         }

@@ -2,11 +2,11 @@
 
 use super::chaos::{Chaos, one_in};
 use fastrand::Rng;
+use millstream_core::lock;
+use millstream_core::time::{Span, days, millis};
 use millstream_engine::Settings;
 use millstream_engine::checkpoint::{Alignment, Checkpointing};
 use millstream_engine::host::SteppedJob;
-use millstream_core::lock;
-use millstream_core::time::{Span, days, millis};
 use std::sync::{Arc, Mutex};
 
 /// Stands for "never". A process that waits this long is hung.
@@ -59,7 +59,9 @@ impl Process {
     /// Runs one actor, and returns whether any had something to do.
     pub fn step(&mut self, rng: &mut Rng) -> bool {
         if one_in(rng, 64) {
-            self.speeds.iter_mut().for_each(|speed| *speed = pick(rng, &[1, 8, 8, 64]));
+            for speed in &mut self.speeds {
+                *speed = pick(rng, &[1, 8, 8, 64]);
+            }
         }
         let (mut awake, destinations) = (self.job.awake_actors(), self.speeds.len() - 1);
         awake.extend((!lock(&self.chaos).stalled_sinks.is_empty()).then_some(destinations));

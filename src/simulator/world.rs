@@ -5,12 +5,12 @@ use super::process::{FOR_EVER, Process, REFERENCE_BATCH, any_magnitude, draw_set
 use super::{Output, Simulator};
 use crate::Job;
 use fastrand::Rng;
-use millstream_engine::checkpoint::{Checkpointing, Stored};
-use millstream_io::storage::{MemoryStorage, Storage};
-use millstream_engine::host::{Outcome, SteppedJob};
-use millstream_core::{lock, ErrorKind, JobError, ManualClock};
 use millstream_core::time::millis;
+use millstream_core::{ErrorKind, JobError, ManualClock, lock};
+use millstream_engine::checkpoint::{Checkpointing, Stored};
+use millstream_engine::host::{Outcome, SteppedJob};
 use millstream_engine::{Event, Observer, Settings};
+use millstream_io::storage::{MemoryStorage, Storage};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
@@ -127,7 +127,9 @@ impl<'a, T: Clone> World<'a, T> {
         for _ in 0..self.rng.u32(1..=MOST_ACCIDENTS) {
             let damage = (self.paused.is_empty() && one_in(&mut self.rng, 8)).then(|| self.flip_a_bit()).flatten();
             let lived = self.live(true, damage.as_ref().map(|(name, _)| name.as_str()));
-            damage.into_iter().for_each(|(name, intact)| self.repair(&name, intact));
+            if let Some((name, intact)) = damage {
+                self.repair(&name, intact);
+            }
             lived?;
         }
         self.live(false, None)?;
@@ -205,7 +207,9 @@ impl<'a, T: Clone> World<'a, T> {
             } else {
                 due
             };
-            due.into_iter().for_each(|kind| self.note(format!("{kind:?}")));
+            if let Some(kind) = due {
+                self.note(format!("{kind:?}"));
+            }
             match due {
                 None => {}
                 Some(Accident::Stop) => process.job.control().stop(),
@@ -276,7 +280,9 @@ impl<'a, T: Clone> World<'a, T> {
         if self.rng.bool() {
             let (prefix, copy) = (location.trim_start_matches(&self.storage.locate("")), MemoryStorage::default());
             for (path, bytes) in self.storage.files() {
-                path.strip_prefix(prefix).into_iter().for_each(|name| copy.overwrite(name, bytes.clone()));
+                if let Some(name) = path.strip_prefix(prefix) {
+                    copy.overwrite(name, bytes.clone());
+                }
             }
             self.savepoint =
                 Some(Stored::latest(Arc::new(copy)).map_err(|error| JobError::new(ErrorKind::Refused, error))?);

@@ -3,9 +3,9 @@
 use super::input::Inlet;
 use super::output::{Log, Probe};
 use millstream_core::Data;
+use millstream_core::plan::{Declaration, Origin, Planner};
 use millstream_runtime::assembly::{Assembly, Node, Stage};
 use millstream_runtime::chain::{Both, Chains, Link, Port, Ports, Void};
-use millstream_core::plan::{Declaration, Origin, Planner};
 
 /// A list of input ports.
 pub trait Inlets: Ports + Sized {

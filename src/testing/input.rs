@@ -1,10 +1,10 @@
 //! The inputs of a fragment under test.
 
 use super::Driver;
+use millstream_core::{Data, Element, Signal, Stamp, Status, Timestamp, lock};
 use millstream_runtime::assembly::{Assembly, Stage};
 use millstream_runtime::chain::{Chains, Port, Void};
 use millstream_runtime::exchange::Injector;
-use millstream_core::{lock, Data, Element, Signal, Stamp, Status, Timestamp};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -129,7 +129,9 @@ impl<T> Input<T> {
         for channel in self.inlet.channels().iter_mut().filter(|channel| !channel.has_ended) {
             let ending =
                 [Signal::Ending, Signal::Status(Status::Active), Signal::Watermark(Timestamp::MAX), Signal::EndOfData];
-            ending.into_iter().for_each(|signal| channel.send(Element::Signal(signal)));
+            for signal in ending {
+                channel.send(Element::Signal(signal));
+            }
         }
         self.driver.run();
     }

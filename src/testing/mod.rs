@@ -33,14 +33,14 @@ pub use shapes::{DrivenInputs, DrivenOutputs};
 
 use crate::{ErrorKind, Job, JobError};
 use harness::{Harness, Inlets};
-use millstream_operators::fragment::Fragment;
 use millstream_core::metrics::StageStats;
-use millstream_engine::checkpoint::Checkpointing;
-use millstream_io::storage::MemoryStorage;
-use millstream_engine::host::{Pipeline, SteppedJob};
 use millstream_core::time::{TimeKind, days};
 use millstream_core::{ManualClock, Span, Timestamp};
 use millstream_engine::Settings;
+use millstream_engine::checkpoint::Checkpointing;
+use millstream_engine::host::{Pipeline, SteppedJob};
+use millstream_io::storage::MemoryStorage;
+use millstream_operators::fragment::Fragment;
 use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;

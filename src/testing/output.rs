@@ -2,8 +2,8 @@
 
 use super::Driver;
 use crate::JobError;
+use millstream_core::{Result, Signal, Stamp, Status, Timestamp, lock};
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator};
-use millstream_core::{lock, Result, Signal, Stamp, Status, Timestamp};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 

@@ -2,12 +2,12 @@
 
 use super::harness::{Inlets, Probes};
 use super::{Driver, Input, Output};
+use millstream_core::Data;
+use millstream_core::time::TimeKind;
 use millstream_operators::Stream;
 use millstream_operators::fragment::{Four, KeyedStream, NoStream, Three, Two, WithTime};
 use millstream_operators::wiring::{OneStream, Shape};
-use millstream_core::Data;
 use millstream_runtime::exchange::Forward;
-use millstream_core::time::TimeKind;
 
 type InletsOf<S> = <<S as Shape>::Ports as Inlets>::List;
 type LogsOf<S> = <<S as Shape>::Ports as Probes>::Logs;

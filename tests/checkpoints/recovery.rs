@@ -5,8 +5,8 @@ use crate::support::*;
 use millstream::prelude::*;
 use millstream::runtime::Event;
 use millstream::simulator::Output;
-use millstream_engine::checkpoint::Alignment;
 use millstream_core::key_groups::KeyGroup;
+use millstream_engine::checkpoint::Alignment;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

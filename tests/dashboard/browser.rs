@@ -1,6 +1,6 @@
 //! Headless Chromium, driven through its debugging pipe. It can reach nothing but loopback.
 
-use crate::support::{PATIENCE, eventually};
+use crate::support::{TIMEOUT, eventually};
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Write};
 use std::net::SocketAddr;
@@ -71,7 +71,7 @@ impl Browser {
     fn call(&mut self, method: &str, params: Value) -> Value {
         self.send(method, params);
         loop {
-            let message = self.messages.recv_timeout(PATIENCE);
+            let message = self.messages.recv_timeout(TIMEOUT);
             let mut message = message.expect("Chromium does not answer; `source .ci/install` installs it");
             if message["id"] == self.calls {
                 assert!(message["error"].is_null(), "{method}: {message}");

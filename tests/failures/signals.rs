@@ -2,12 +2,12 @@
 
 use millstream::prelude::{Result, channel, millis};
 use millstream::{Stream, source};
-use millstream_runtime::assembly::{Assembly, Node, Stage};
-use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, Void};
-use millstream_engine::host::{Pipeline, SteppedJob};
 use millstream_core::plan::{Declaration, Planner};
 use millstream_core::{LatencyMarker, ManualClock, Signal, Stamp};
 use millstream_engine::Settings;
+use millstream_engine::host::{Pipeline, SteppedJob};
+use millstream_runtime::assembly::{Assembly, Node, Stage};
+use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, Void};
 use std::sync::mpsc;
 
 struct Listener(mpsc::Sender<Signal>);

@@ -3,8 +3,8 @@
 use millstream::prelude::*;
 use millstream_engine::Settings;
 use millstream_engine::checkpoint::Checkpointing;
-use millstream_io::storage::MemoryStorage;
 use millstream_engine::host::SteppedJob;
+use millstream_io::storage::MemoryStorage;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 

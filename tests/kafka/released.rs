@@ -2,7 +2,7 @@
 //! its last batch, and `progress.json`, which has the keys and values of its markers.
 
 use crate::services::checkpointing;
-use crate::services::kafka::{Kafka, PATIENCE, config};
+use crate::services::kafka::{Kafka, TIMEOUT, config};
 use millstream::formats::ToJson;
 use millstream::prelude::*;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -26,7 +26,7 @@ fn the_offsets_and_markers_of_the_release_repeat_nothing() {
     for (key, value) in &markers {
         producer.send(BaseRecord::to(PROGRESS).key(key).payload(value)).map_err(|(error, _)| error).unwrap();
     }
-    producer.flush(PATIENCE).unwrap();
+    producer.flush(TIMEOUT).unwrap();
     kafka.fill("in", 0, 0..20);
     let mut options = checkpointing(&state);
     options.checkpoints.restore = Some(folder.join("savepoint"));

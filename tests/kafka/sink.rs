@@ -1,6 +1,6 @@
 //! Output. The mock cluster does not isolate transactions, so only a real broker can show that none is repeated.
 
-use crate::services::kafka::{Kafka, PATIENCE, cluster_at, config};
+use crate::services::kafka::{Kafka, TIMEOUT, cluster_at, config};
 use crate::services::process::{JobProcess, flags_of_round, serve_if_child};
 use crate::services::{Events, assert_says, checkpointing, plain, until};
 use crate::{collecting, read_all};
@@ -54,10 +54,10 @@ fn keys_headers_timestamps_and_tombstones_survive_a_round_trip() {
 #[test]
 fn a_sink_waits_for_a_broker_that_is_away_and_at_last_gives_up() {
     let kafka = Kafka::with(&[("t", 2), ("u", 1)]);
-    let start = |topic, patience| {
+    let start = |topic, retry_timeout| {
         let (sender, input) = channel(4);
         let job = stream!({
-            source(input).sink(kafka.cluster().write(topic, ToJson).batch_bytes(1).retry_for(patience));
+            source(input).sink(kafka.cluster().write(topic, ToJson).batch_bytes(1).retry_for(retry_timeout));
         });
         sender.send(0).unwrap();
         let job = job.spawn(&plain());
@@ -147,7 +147,7 @@ fn sigkills_lose_no_message_and_on_a_real_broker_repeat_none() {
     let (target, folder) =
         (format!("{brokers} {topic}"), [("MILLSTREAM_CHECKPOINT_DIR", state.path().display().to_string())]);
     let watcher: BaseConsumer = config(&brokers).set("isolation.level", "read_uncommitted").create().unwrap();
-    let end = || watcher.fetch_watermarks(&topic, 0, PATIENCE).map_or(0, |(_, end)| end as usize);
+    let end = || watcher.fetch_watermarks(&topic, 0, TIMEOUT).map_or(0, |(_, end)| end as usize);
     for round in 0..if real.is_some() { 20 } else { 4 } {
         let mut job = JobProcess::start(&target, &flags_of_round(round).replace("rate 500", "rate 50"), &folder);
         (0..3).for_each(|_| job.advance(end));

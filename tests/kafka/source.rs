@@ -1,6 +1,6 @@
 //! Positions, watermarks, discovery, bad records and lag.
 
-use crate::services::kafka::{Kafka, PATIENCE, config, send};
+use crate::services::kafka::{Kafka, TIMEOUT, config, send};
 use crate::services::{assert_says, checkpointing, plain, until};
 use crate::{Numbers, collecting, expect, numbers, read_all, read_and_stop};
 use millstream::connectors::kafka::{self, End, Start};
@@ -69,10 +69,10 @@ fn reading_starts_and_ends_where_it_is_told() {
 fn a_bounded_read_ends_although_the_log_ends_in_a_commit_marker() {
     let kafka = Kafka::with(&[("t", 1)]);
     let producer: BaseProducer = config(&kafka.address()).set("transactional.id", "filler").create().unwrap();
-    producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction()).unwrap();
+    producer.init_transactions(TIMEOUT).and_then(|()| producer.begin_transaction()).unwrap();
     send(&producer, "t", 0, 0..3);
-    producer.commit_transaction(PATIENCE).unwrap();
-    assert_eq!(producer.client().fetch_watermarks("t", 0, PATIENCE).unwrap(), (0, 4), "the marker takes an offset");
+    producer.commit_transaction(TIMEOUT).unwrap();
+    assert_eq!(producer.client().fetch_watermarks("t", 0, TIMEOUT).unwrap(), (0, 4), "the marker takes an offset");
     assert_eq!(read_all(numbers(&kafka, "t").end_at(End::Latest), &plain()).unwrap(), [0, 1, 2]);
     let checking = kafka::cluster(&kafka.address()).read("t", Default::default()).end_at(End::Latest);
     assert_says(read_all(checking, &plain()).unwrap_err(), "at offset 3 (66 bytes) failed CRC32C check");
@@ -82,7 +82,7 @@ fn a_bounded_read_ends_although_the_log_ends_in_a_commit_marker() {
     expect(&job, &found, 0..3);
     producer.begin_transaction().unwrap();
     send(&producer, "t", 0, [3]);
-    producer.commit_transaction(PATIENCE).unwrap();
+    producer.commit_transaction(TIMEOUT).unwrap();
     until("the end", || job.has_ended());
     job.wait().unwrap();
     assert_eq!(found.take_sorted(), [3]);

@@ -7,7 +7,7 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A name that would do harm if it were taken for markup, or put into a label as it is.
 pub const AWKWARD_NAME: &str = "<img src=x onerror=alert(1)> \"a\\b\"\nc";
@@ -24,7 +24,7 @@ pub fn watched(parallelism: usize) -> Options {
 
 #[track_caller]
 pub fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(found) = look() {
             return found;
@@ -42,7 +42,7 @@ pub fn serve(job: &Job, mut options: Options) -> (JobHandle, SocketAddr) {
             tell.send(*address).unwrap();
         }
     }));
-    (job.spawn(&options), told.recv_timeout(PATIENCE).unwrap())
+    (job.spawn(&options), told.recv_timeout(TIMEOUT).unwrap())
 }
 
 /// Gives the status and the body.
@@ -52,7 +52,7 @@ pub fn request(address: SocketAddr, method_and_path: &str) -> (u16, String) {
 
 pub fn request_of(host: &str, address: SocketAddr, method_and_path: &str) -> (u16, String) {
     let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream.write_all(format!("{method_and_path} HTTP/1.1\r\nHost: {host}\r\n\r\n").as_bytes()).unwrap();
     stream.read_to_string(&mut answer).unwrap();
     (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())

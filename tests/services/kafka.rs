@@ -8,7 +8,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Produc
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use std::time::Duration;
 
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Kafka {
     producer: BaseProducer,
@@ -38,12 +38,12 @@ impl Kafka {
     /// The partition and value of every message.
     pub fn drain(&self, topic: &str) -> Vec<(i32, String)> {
         let consumer: BaseConsumer = config(&self.address()).create().unwrap();
-        let mut unfinished = consumer.fetch_metadata(Some(topic), PATIENCE).unwrap().topics()[0].partitions().len();
+        let mut unfinished = consumer.fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions().len();
         let (mut all, mut found) = (TopicPartitionList::new(), Vec::new());
         (0..unfinished).for_each(|number| all.add_partition_offset(topic, number as i32, Offset::Beginning).unwrap());
         consumer.assign(&all).unwrap();
         while unfinished > 0 {
-            match consumer.poll(PATIENCE).unwrap() {
+            match consumer.poll(TIMEOUT).unwrap() {
                 Ok(message) => found
                     .push((message.partition(), String::from_utf8_lossy(message.payload().unwrap_or_default()).into())),
                 Err(KafkaError::PartitionEOF(_)) => unfinished -= 1,
@@ -74,5 +74,5 @@ pub fn send(producer: &BaseProducer, topic: &str, partition: i32, values: impl I
             .map_err(|(error, _)| error)
             .unwrap();
     }
-    producer.flush(PATIENCE).unwrap();
+    producer.flush(TIMEOUT).unwrap();
 }

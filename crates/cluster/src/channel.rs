@@ -17,7 +17,7 @@ const MARK_BYTES: usize = size_of::<u32>();
 pub(crate) const LARGEST_PACKET_BYTES: usize = PIECE_BYTES + MARK_BYTES;
 
 /// Maps workers to Timely's threads. Timely wants as many in every process, so some may have no worker. The first of
-/// each process is its liaison.
+/// each process is its control thread.
 #[derive(Clone)]
 pub(crate) struct Places {
     pub layout: Layout,
@@ -30,13 +30,13 @@ impl Places {
         Places { layout, threads: most.unwrap_or(0) + 1 }
     }
 
-    pub fn liaison_of(&self, process: usize) -> usize {
+    pub fn control_thread_of(&self, process: usize) -> usize {
         process * self.threads
     }
 
     /// The thread of each worker of the job.
     pub fn of_workers(&self) -> Vec<usize> {
-        let threads = |process| (self.liaison_of(process) + 1..).take(self.layout.workers_of(process).len());
+        let threads = |process| (self.control_thread_of(process) + 1..).take(self.layout.workers_of(process).len());
         (0..self.layout.process().count).flat_map(threads).collect()
     }
 }
@@ -119,7 +119,7 @@ impl Channel {
     }
 }
 
-/// When an operator wants to run next, unless a message or its bell comes first.
+/// When an operator wants to run next, unless a message or its waker comes first.
 #[derive(Clone, Copy)]
 pub(crate) enum Next {
     Now,
@@ -134,14 +134,18 @@ pub(crate) fn timely_worker(builder: TcpBuilder) -> Worker {
 }
 
 /// Has Timely schedule `logic` until it says never.
-pub(crate) fn operate(mut worker: Worker, bell: &crate::Bell, mut logic: impl FnMut(&mut Channel) -> Next + 'static) {
+pub(crate) fn operate(
+    mut worker: Worker,
+    waker: &crate::OperatorWaker,
+    mut logic: impl FnMut(&mut Channel) -> Next + 'static,
+) {
     let next = Rc::new(std::cell::Cell::new(Next::Now));
     let activator = worker.dataflow::<(), _, _>(|scope| {
         let (operator, timely) = (OperatorBuilder::new("millstream".into(), scope), scope.worker());
         let address = operator.operator_info().address;
         let (pushers, puller) = timely.allocate(timely.new_identifier(), Rc::clone(&address));
         let (mut channel, next) = (Channel { pushers, puller, spare: None, unfinished: HashMap::new() }, next.clone());
-        bell.connect(timely.sync_activator_for(address.to_vec()));
+        waker.connect(timely.sync_activator_for(address.to_vec()));
         operator.build(move |_| {
             next.set(logic(&mut channel));
             true

@@ -1,10 +1,10 @@
 //! Makes one connection, as the caller or as the one who answers.
 //!
-//! Each pair of processes has two, and after the greetings only the caller writes. So the threads that read and write
+//! Each pair of processes has two, and after the handshakes only the caller writes. So the threads that read and write
 //! share no TLS state, and closing a connection never discards what the other direction has sent.
 
 use crate::config::Cluster;
-use crate::hello::{self, Answer, Hello};
+use crate::handshake::{self, Answer, Handshake};
 use crate::tls::Tls;
 use millstream_core::key_groups::KEY_GROUPS;
 use millstream_core::{BoxError, Result};
@@ -14,7 +14,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
-pub(crate) const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Short, so that a machine which has just come up is soon tried again.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// TCP keepalive counts in whole seconds.
@@ -29,7 +29,7 @@ impl<S: Read + Write + Send> Stream for S {}
 
 pub(crate) struct Connection {
     /// That of the other end.
-    pub hello: Hello,
+    pub handshake: Handshake,
     pub stream: Box<dyn Stream>,
     /// The socket under `stream`.
     pub socket: TcpStream,
@@ -48,7 +48,7 @@ impl Connection {
 pub(crate) struct Credentials {
     pub cluster: Cluster,
     pub tls: Option<Tls>,
-    pub hello: Hello,
+    pub handshake: Handshake,
 }
 
 impl Credentials {
@@ -62,44 +62,45 @@ impl Credentials {
             Some(tls) => Box::new(StreamOwned::new(tls.call(process)?, self.prepare(&socket)?)),
             None => Box::new(self.prepare(&socket)?),
         };
-        let answer = hello::write(&mut stream, &self.hello).and_then(|()| hello::read::<Answer>(&mut stream));
-        let hello =
+        let answer =
+            handshake::write(&mut stream, &self.handshake).and_then(|()| handshake::read::<Answer>(&mut stream));
+        let handshake =
             answer.map_err(explain)?.map_err(|why| format!("it turned this process away: {}", printable(&why)))?;
-        self.require_peer(&hello)?;
-        if hello.process != process {
-            return Err(format!("process {} answers at its address", hello.process).into());
+        self.require_peer(&handshake)?;
+        if handshake.process != process {
+            return Err(format!("process {} answers at its address", handshake.process).into());
         }
-        Ok(Connection { hello, stream, socket })
+        Ok(Connection { handshake, stream, socket })
     }
 
     /// `is_running` says whether the job has all its processes already.
     pub fn answer(&self, socket: TcpStream, is_running: impl FnOnce() -> bool) -> Result<Connection> {
         let mut plain = self.prepare(&socket)?;
-        let (hello, certificate, mut stream): (Hello, _, Box<dyn Stream>) = match &self.tls {
+        let (handshake, certificate, mut stream): (Handshake, _, Box<dyn Stream>) = match &self.tls {
             Some(tls) => {
                 let mut secured = StreamOwned::new(tls.answer()?, plain);
-                let hello = hello::read(&mut secured).map_err(explain)?;
-                (hello, secured.conn.peer_certificates().and_then(<[_]>::first).cloned(), Box::new(secured))
+                let handshake = handshake::read(&mut secured).map_err(explain)?;
+                (handshake, secured.conn.peer_certificates().and_then(<[_]>::first).cloned(), Box::new(secured))
             }
-            None => (hello::read(&mut plain).map_err(explain)?, None, Box::new(plain)),
+            None => (handshake::read(&mut plain).map_err(explain)?, None, Box::new(plain)),
         };
-        let verdict = self.require_peer(&hello).and_then(|()| match &self.tls {
-            Some(tls) => tls.require_name(&certificate.ok_or("it has no certificate")?, hello.process),
+        let verdict = self.require_peer(&handshake).and_then(|()| match &self.tls {
+            Some(tls) => tls.require_name(&certificate.ok_or("it has no certificate")?, handshake.process),
             None => Ok(()),
         });
         let verdict =
             verdict.and_then(|()| if is_running() { Err("the job is already running".into()) } else { Ok(()) });
-        let answer: Answer = verdict.as_ref().map(|()| self.hello.clone()).map_err(|why| why.to_string());
-        let written = hello::write(&mut stream, &answer);
-        verdict.and(written).map(|()| Connection { hello, stream, socket })
+        let answer: Answer = verdict.as_ref().map(|()| self.handshake.clone()).map_err(|why| why.to_string());
+        let written = handshake::write(&mut stream, &answer);
+        verdict.and(written).map(|()| Connection { handshake, stream, socket })
     }
 
-    fn require_peer(&self, hello: &Hello) -> Result {
-        self.hello.terms.require_equal(&hello.terms).map_err(|why| printable(&why))?;
-        if hello.process == self.hello.process {
-            return Err(format!("both processes have --host-index {}", hello.process).into());
+    fn require_peer(&self, handshake: &Handshake) -> Result {
+        self.handshake.terms.require_equal(&handshake.terms).map_err(|why| printable(&why))?;
+        if handshake.process == self.handshake.process {
+            return Err(format!("both processes have --host-index {}", handshake.process).into());
         }
-        let is_possible = hello.process < self.cluster.hosts.len() && (1..=KEY_GROUPS).contains(&hello.workers);
+        let is_possible = handshake.process < self.cluster.hosts.len() && (1..=KEY_GROUPS).contains(&handshake.workers);
         if is_possible { Ok(()) } else { Err("its greeting contradicts itself".into()) }
     }
 
@@ -110,8 +111,8 @@ impl Credentials {
         SockRef::from(socket).set_tcp_keepalive(&keepalive)?;
         socket.set_nonblocking(false)?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(GREETING_TIMEOUT))?;
-        socket.set_write_timeout(Some(GREETING_TIMEOUT))?;
+        socket.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
+        socket.set_write_timeout(Some(HANDSHAKE_TIMEOUT))?;
         socket.try_clone()
     }
 }

@@ -7,8 +7,8 @@ use crate::channel::{LARGEST_PACKET_BYTES, Places};
 use crate::config::Cluster;
 use crate::connection::Stream;
 use crate::mesh::Peer;
-use millstream_engine::cluster::Member;
 use millstream_core::{ErrorKind, JobError, lock};
+use millstream_engine::cluster::ClusterNode;
 use std::io::{self, BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::ops::Range;
@@ -92,7 +92,7 @@ impl<R: Read> Frames<R> {
 
 struct Shared {
     name: String,
-    member: Arc<Member>,
+    node: Arc<ClusterNode>,
     timeout: Duration,
     frames: Mutex<Frames<Box<dyn Stream>>>,
     /// None after a failed write.
@@ -113,16 +113,16 @@ impl Link {
         peer: Peer,
         cluster: &Cluster,
         places: &Places,
-        member: &Arc<Member>,
+        node: &Arc<ClusterNode>,
     ) -> io::Result<Link> {
         let (Peer { incoming, outgoing, .. }, timeout) = (peer, cluster.peer_timeout());
         // Until it first speaks, the peer may be waiting for a third process.
         incoming.socket.set_read_timeout(Some(cluster.join_timeout().saturating_add(timeout)))?;
         outgoing.socket.set_write_timeout(Some(timeout))?;
-        let first = places.liaison_of(cluster.index) as u64;
+        let first = places.control_thread_of(cluster.index) as u64;
         Ok(Link(Arc::new(Shared {
             name: cluster.name_of(process),
-            member: Arc::clone(member),
+            node: Arc::clone(node),
             timeout,
             frames: Mutex::new(Frames::new(incoming.stream, first..first + places.threads as u64)),
             output: Mutex::new(Some(outgoing.stream)),
@@ -173,7 +173,7 @@ impl Link {
             io::ErrorKind::UnexpectedEof => "its connection was closed".into(),
             _ => error.to_string(),
         };
-        self.0.member.fail(JobError::new(ErrorKind::Failed, format!("lost {}: {how}", self.0.name)));
+        self.0.node.fail(JobError::new(ErrorKind::Failed, format!("lost {}: {how}", self.0.name)));
         self.stop_writing();
     }
 }

@@ -2,11 +2,11 @@
 
 use crate::config::Cluster;
 use crate::connection::{Connection, Credentials};
-use crate::door::Door;
-use crate::hello::Hello;
+use crate::handshake::Handshake;
+use crate::listener::Listener;
 use crate::tls::Tls;
-use millstream_engine::control::Control;
 use millstream_core::{ErrorKind, JobError, lock};
+use millstream_engine::control::Control;
 use millstream_engine::{Event, Observer};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -35,15 +35,20 @@ struct Awaited {
 impl Awaited {
     fn admit(&mut self, incoming: Connection) {
         // A machine that lost its power has closed nothing.
-        self.outgoing.take_if(|outgoing| outgoing.hello.run != incoming.hello.run);
+        self.outgoing.take_if(|outgoing| outgoing.handshake.run != incoming.handshake.run);
         self.incoming = Some(incoming);
-        self.caller.iter().for_each(std::thread::Thread::unpark);
+        if let Some(thread) = &self.caller {
+            thread.unpark();
+        }
     }
 
     fn is_connected(&mut self) -> bool {
         self.outgoing.take_if(|connection| !connection.is_open());
         self.incoming.take_if(|connection| !connection.is_open());
-        self.outgoing.as_ref().zip(self.incoming.as_ref()).is_some_and(|(to, from)| to.hello.run == from.hello.run)
+        self.outgoing
+            .as_ref()
+            .zip(self.incoming.as_ref())
+            .is_some_and(|(to, from)| to.handshake.run == from.handshake.run)
     }
 
     fn why_not(&self) -> &str {
@@ -59,21 +64,21 @@ impl Awaited {
 pub(crate) fn join(
     cluster: &Cluster,
     tls: Option<Tls>,
-    hello: Hello,
+    handshake: Handshake,
     observer: &Observer,
     control: &Control,
-) -> Result<(Vec<Option<Peer>>, Door), JobError> {
-    let credentials = Arc::new(Credentials { cluster: cluster.clone(), tls, hello });
+) -> Result<(Vec<Option<Peer>>, Listener), JobError> {
+    let credentials = Arc::new(Credentials { cluster: cluster.clone(), tls, handshake });
     let awaited: Arc<Vec<Mutex<Awaited>>> = Arc::new(cluster.hosts.iter().map(|_| Mutex::default()).collect());
     let others = || (0..cluster.hosts.len()).filter(|&process| process != cluster.index);
     let list = Arc::downgrade(&awaited);
     let admit = move |from: Connection| {
         if let Some(list) = list.upgrade() {
-            lock(&list[from.hello.process]).admit(from);
+            lock(&list[from.handshake.process]).admit(from);
         }
     };
-    let door =
-        Door::open(credentials.clone(), observer, admit).map_err(|why| JobError::new(ErrorKind::Refused, why))?;
+    let listener =
+        Listener::open(credentials.clone(), observer, admit).map_err(|why| JobError::new(ErrorKind::Refused, why))?;
     for process in others() {
         let (credentials, list) = (Arc::clone(&credentials), Arc::downgrade(&awaited));
         let caller =
@@ -87,13 +92,13 @@ pub(crate) fn join(
         let mut all: Vec<_> = awaited.iter().map(lock).collect();
         let missing: Vec<usize> = others().filter(|&process| !all[process].is_connected()).collect();
         if missing.is_empty() {
-            door.note_running();
+            listener.note_running();
             let peer = |awaited: &mut Awaited| {
                 let (outgoing, incoming) = awaited.outgoing.take().zip(awaited.incoming.take())?;
                 awaited.caller = None;
-                Some(Peer { workers: incoming.hello.workers, outgoing, incoming })
+                Some(Peer { workers: incoming.handshake.workers, outgoing, incoming })
             };
-            return Ok((all.iter_mut().map(|awaited| peer(awaited)).collect(), door));
+            return Ok((all.iter_mut().map(|awaited| peer(awaited)).collect(), listener));
         }
         let describe = |&process: &usize| format!("{}: {}", cluster.name_of(process), all[process].why_not());
         let missing = missing.iter().map(describe).collect::<Vec<_>>().join("; ");

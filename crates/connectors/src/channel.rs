@@ -3,8 +3,8 @@
 use crate::lock;
 use crossbeam_channel::{Receiver, TryRecvError, bounded};
 use millstream_core::plan::{Placement, SourceProperties};
-use millstream_io::source::{Read, Source, SplitId, SplitReader};
 use millstream_core::{CannotReplay, Permanent, Result};
+use millstream_io::source::{Read, Source, SplitId, SplitReader};
 use millstream_runtime::StageContext;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence};
 use std::sync::mpsc::{SendError, TrySendError};
@@ -28,9 +28,11 @@ pub fn channels<T: Send + 'static>(partitions: usize, capacity: usize) -> (Vec<S
 }
 
 fn partition<T>(capacity: usize) -> (Sender<T>, Mutex<Option<ChannelReader<T>>>) {
-    let ((records, queue), bell, admission) = (bounded(capacity.max(1)), Arc::<Bell>::default(), Arc::default());
-    let sender = Sender { records, bell: RingOnDrop(Arc::clone(&bell)), admission: Arc::clone(&admission) };
-    (sender, Mutex::new(Some(ChannelReader { queue, bell, admission })))
+    let ((records, queue), reader_waker, admission) =
+        (bounded(capacity.max(1)), Arc::<ReaderWaker>::default(), Arc::default());
+    let sender =
+        Sender { records, reader_waker: WakeOnDrop(Arc::clone(&reader_waker)), admission: Arc::clone(&admission) };
+    (sender, Mutex::new(Some(ChannelReader { queue, reader_waker, admission })))
 }
 
 /// Lets the reader refuse new sends, and find out when those under way have ended.
@@ -67,35 +69,37 @@ impl Admission {
 
 /// Wakes the reader, but only if it has found the queue empty.
 #[derive(Default)]
-struct Bell {
+struct ReaderWaker {
     is_awaited: AtomicBool,
     waker: OnceLock<Waker>,
 }
 
-impl Bell {
-    fn ring(&self) {
+impl ReaderWaker {
+    fn wake(&self) {
         // With the fence in `read`: either the reader sees the change to the queue, or this sees that it waits.
         fence(Ordering::SeqCst);
         if self.is_awaited.load(Ordering::Relaxed) && self.is_awaited.swap(false, Ordering::AcqRel) {
-            self.waker.get().into_iter().for_each(Waker::wake_by_ref);
+            if let Some(waker) = self.waker.get() {
+                waker.wake_by_ref();
+            }
         }
     }
 }
 
 #[derive(Clone)]
-struct RingOnDrop(Arc<Bell>);
+struct WakeOnDrop(Arc<ReaderWaker>);
 
-impl Drop for RingOnDrop {
+impl Drop for WakeOnDrop {
     fn drop(&mut self) {
-        self.0.ring();
+        self.0.wake();
     }
 }
 
 /// Sends records to a job, from any thread.
 pub struct Sender<T> {
-    // Dropped before `bell`, so that the reader wakes to a closed queue.
+    // Dropped before `reader_waker`, so that the reader wakes to a closed queue.
     records: crossbeam_channel::Sender<T>,
-    bell: RingOnDrop,
+    reader_waker: WakeOnDrop,
     admission: Arc<Admission>,
 }
 
@@ -104,7 +108,7 @@ impl<T> Sender<T> {
     pub fn send(&self, record: T) -> Result<(), SendError<T>> {
         let send = |record| self.records.send(record).map_err(|error| SendError(error.0));
         let sent = self.admission.unless_closed(record, SendError, send);
-        self.bell.0.ring();
+        self.reader_waker.0.wake();
         sent
     }
 
@@ -116,14 +120,18 @@ impl<T> Sender<T> {
                 crossbeam_channel::TrySendError::Disconnected(record) => TrySendError::Disconnected(record),
             })
         });
-        self.bell.0.ring();
+        self.reader_waker.0.wake();
         sent
     }
 }
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
-        Sender { records: self.records.clone(), bell: self.bell.clone(), admission: Arc::clone(&self.admission) }
+        Sender {
+            records: self.records.clone(),
+            reader_waker: self.reader_waker.clone(),
+            admission: Arc::clone(&self.admission),
+        }
     }
 }
 
@@ -143,7 +151,9 @@ impl<T: Send + 'static> Source for Channel<T> {
     }
 
     fn run_ended(&self) {
-        self.0.iter().for_each(|partition| drop(lock(partition).take()));
+        for partition in &self.0 {
+            drop(lock(partition).take());
+        }
     }
 
     fn open(&self, split: &SplitId, _: Option<()>, context: &StageContext) -> Result<ChannelReader<T>> {
@@ -153,7 +163,7 @@ impl<T: Send + 'static> Source for Channel<T> {
                 CannotReplay("this channel was read before a restart or by an earlier run, and cannot replay").into(),
             )
         })?;
-        reader.bell.waker.get_or_init(|| context.waker().clone());
+        reader.reader_waker.waker.get_or_init(|| context.waker().clone());
         Ok(reader)
     }
 }
@@ -161,7 +171,7 @@ impl<T: Send + 'static> Source for Channel<T> {
 /// The reader of one partition.
 pub struct ChannelReader<T> {
     queue: Receiver<T>,
-    bell: Arc<Bell>,
+    reader_waker: Arc<ReaderWaker>,
     admission: Arc<Admission>,
 }
 
@@ -172,7 +182,7 @@ impl<T: 'static> SplitReader for ChannelReader<T> {
     #[inline]
     fn read(&mut self) -> Result<Read<T>> {
         let look_again = |_| {
-            self.bell.is_awaited.store(true, Ordering::Release);
+            self.reader_waker.is_awaited.store(true, Ordering::Release);
             fence(Ordering::SeqCst);
             self.queue.try_recv()
         };

@@ -2,8 +2,8 @@
 
 use crate::lock;
 use millstream_core::plan::{Guarantee, SinkProperties};
-use millstream_io::sink::{Sink, SinkWriter};
 use millstream_core::{Result, Timestamp};
+use millstream_io::sink::{Sink, SinkWriter};
 use millstream_runtime::StageContext;
 use std::sync::{Arc, Mutex};
 

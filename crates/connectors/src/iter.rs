@@ -1,9 +1,9 @@
 //! A source that reads collections or iterators.
 
 use crate::{lock, permanent};
-use millstream_io::source::{Read, Source, SplitId, SplitReader};
-use millstream_core::plan::SourceProperties;
 use millstream_core::Result;
+use millstream_core::plan::SourceProperties;
+use millstream_io::source::{Read, Source, SplitId, SplitReader};
 use millstream_runtime::StageContext;
 use std::sync::Mutex;
 

@@ -1,9 +1,13 @@
 //! The sources and sinks of millstream. They use only the public traits of the runtime, as yours can.
 
+#[cfg(all(feature = "files", any(test, feature = "fuzzing")))]
+#[doc(hidden)]
+pub mod agreement;
 pub mod channel;
 mod closure;
 mod console;
 mod debug;
+mod excerpt;
 #[cfg(feature = "files")]
 pub mod files;
 pub mod formats;

@@ -1,9 +1,9 @@
 //! A source that reads records which are in memory already.
 
 use crate::permanent;
-use millstream_io::source::{Read, Source, SplitId, SplitReader};
-use millstream_core::plan::SourceProperties;
 use millstream_core::Result;
+use millstream_core::plan::SourceProperties;
+use millstream_io::source::{Read, Source, SplitId, SplitReader};
 use millstream_runtime::StageContext;
 use std::marker::PhantomData;
 use std::sync::Arc;

@@ -32,12 +32,14 @@ impl Clock {
     }
 
     /// How long to sleep until the clock is past `time`. A manual clock wakes its watchers instead.
+    #[doc(hidden)]
     pub fn wait_to_pass(&self, time: Timestamp) -> Option<Duration> {
         const LONGEST_SLEEP: i64 = 3_600_000;
         let left = time.saturating_add(1).saturating_sub(self.now()).clamp(0, LONGEST_SLEEP);
         (left == 0 || matches!(self.0, Kind::System { .. })).then(|| Duration::from_millis(left.unsigned_abs()))
     }
 
+    #[doc(hidden)]
     pub fn wake_on_jumps(&self, waker: &Waker) {
         if let Kind::Manual(clock) = &self.0 {
             lock(&clock.0.watchers).push(waker.clone());
@@ -70,7 +72,9 @@ impl ManualClock {
     /// Jumps to `time`, unless that is in the past.
     pub fn set(&self, time: Timestamp) {
         self.0.now.fetch_max(time, Ordering::AcqRel);
-        lock(&self.0.watchers).iter().for_each(Waker::wake_by_ref);
+        for waker in lock(&self.0.watchers).iter() {
+            waker.wake_by_ref();
+        }
     }
 
     /// Jumps forward by `span`.

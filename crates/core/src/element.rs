@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 /// A record's optional timestamp, in the space of one `i64`: `i64::MIN` stands for "none".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
+#[doc(alias = "timestamp")]
 pub struct Stamp(Timestamp);
 
 impl Stamp {
@@ -89,6 +90,7 @@ pub enum Signal {
     /// See [`Attributes`].
     Attributes(Attributes),
     /// Processing timers below this time are due. It runs down one task's chain and never crosses an exchange.
+    #[doc(alias = "processing-time timer")]
     Alarm(Timestamp),
     /// The sources before this point have ended, which is all that the highest watermark, coming next, will mean.
     Ending,

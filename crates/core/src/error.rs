@@ -1,7 +1,7 @@
 //! Errors of user code, and the failure of a job.
 
-use crate::stage::StageLabel;
 use crate::BadRecord;
+use crate::stage::StageLabel;
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
@@ -70,15 +70,18 @@ impl JobError {
         JobError { kind, stage: None, cause: Arc::new(cause.into()), later: Vec::new() }
     }
 
+    #[doc(hidden)]
     pub fn from_panic(payload: &(dyn Any + Send)) -> JobError {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
         JobError::new(ErrorKind::Panicked, text.unwrap_or("a panic with no message"))
     }
 
+    #[doc(hidden)]
     pub fn in_stage(self, stage: Option<StageLabel>) -> JobError {
         JobError { stage, ..self }
     }
 
+    #[doc(hidden)]
     pub fn add_later(&mut self, error: JobError) {
         const MOST_KEPT: usize = 8;
         let text = error.headline();

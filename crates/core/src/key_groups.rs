@@ -6,8 +6,8 @@
 //! number 0, or 1 and its value. A float counts as the bits of an `f64`, with one zero and one NaN. The group is the top
 //! 10 bits.
 
-use crate::walk::{Leaves, walk};
 use crate::Subtask;
+use crate::walk::{Leaves, walk};
 use serde::Serialize;
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
@@ -51,6 +51,7 @@ impl Leaves for HashOfEachNan {
     }
 }
 
+/// The hash whose top bits are the group of `key`.
 #[inline(always)]
 pub fn hash_of(key: &impl Serialize) -> u64 {
     walk(key, Hash(0)).0

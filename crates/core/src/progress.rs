@@ -22,10 +22,12 @@ pub struct Share {
 }
 
 impl Share {
+    /// A part that is still empty.
     pub fn new(sums: Progress) -> Share {
         Share { sums, read: 0, total: 0 }
     }
 
+    /// Adds to the size that has been read, and to that of everything.
     pub fn add(&mut self, read: u64, total: u64) {
         self.sums.0.1.fetch_add(total, Relaxed);
         self.sums.0.0.fetch_add(read, Relaxed);

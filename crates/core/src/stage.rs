@@ -24,4 +24,3 @@ impl fmt::Display for StageLabel {
         write!(f, "{} ({}:{})", self.name, self.file, self.line)
     }
 }
-

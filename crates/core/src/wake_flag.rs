@@ -28,4 +28,3 @@ impl WakeFlag {
         self.0.0.swap(false, Ordering::AcqRel)
     }
 }
-

@@ -1,4 +1,4 @@
-//! Requests to a running job.
+//! Carries requests to stop, drain or cancel a job from any thread to its coordinator.
 
 use millstream_core::Timestamp;
 use millstream_core::lock;
@@ -59,7 +59,9 @@ impl Control {
     pub(crate) fn ask(&self, request: Request) {
         let mut state = lock(&self.0);
         state.request = state.request.max(Some(request));
-        state.coordinator.iter().for_each(Waker::wake_by_ref);
+        if let Some(waker) = &state.coordinator {
+            waker.wake_by_ref();
+        }
     }
 }
 
@@ -74,4 +76,3 @@ pub(crate) enum Step {
     },
     Done,
 }
-

@@ -1,7 +1,7 @@
 //! What a running job has to say about its checkpoints and attempts.
 
-use millstream_core::checkpoint::CheckpointId;
 use crate::checkpoint::{Fate, RestoreReport};
+use millstream_core::checkpoint::CheckpointId;
 use millstream_core::metrics::Diagnosis;
 use millstream_core::{JobError, Span};
 use std::fmt;
@@ -102,7 +102,9 @@ impl Observer {
 
     /// Tells it of an event.
     pub fn tell(&self, event: Event) {
-        self.0.iter().for_each(|observe| observe(&event));
+        if let Some(observe) = &self.0 {
+            observe(&event);
+        }
     }
 }
 

@@ -15,7 +15,6 @@ use millstream_runtime::task::{Address, Mail, Priority};
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::task::Waker;
 
 pub(crate) struct Execution {
     pub job: Arc<JobContext>,
@@ -172,7 +171,7 @@ impl Execution {
 
     pub fn arrive(&self, milestone: Milestone) {
         if self.arrivals[milestone as usize].fetch_add(1, Ordering::AcqRel) + 1 == self.job.wakers.len() {
-            // A deputy reports the closing, with the figures of its process.
+            // A follower reports the closing, with the metrics of its process.
             if milestone != Milestone::Closed {
                 self.send_to_all(|| PeerMessage::Reached(milestone));
             }
@@ -223,7 +222,9 @@ impl Execution {
     }
 
     fn wake_all(&self) {
-        self.job.wakers.iter().for_each(Waker::wake_by_ref);
+        for waker in &self.job.wakers {
+            waker.wake_by_ref();
+        }
         self.job.reports.wake_coordinator();
     }
 }

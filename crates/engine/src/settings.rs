@@ -1,14 +1,14 @@
 //! The knobs of the runtime. The launcher fills them from its flags.
 
-use millstream_runtime::context::TaskSettings;
-use std::sync::Arc;
+use crate::Observer;
 use crate::checkpoint::Checkpointing;
-use millstream_core::key_groups::KEY_GROUPS;
 use crate::metrics::Metrics;
+use millstream_core::key_groups::KEY_GROUPS;
 use millstream_core::progress::Progress;
 use millstream_core::time::millis;
 use millstream_core::{Clock, Span};
-use crate::Observer;
+use millstream_runtime::context::TaskSettings;
+use std::sync::Arc;
 
 /// How a job is run.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ pub struct Settings {
     pub observer: Observer,
     /// Where the sources say how much of their input they have read.
     pub progress: Progress,
-    /// Where the workers leave their figures.
+    /// Where the workers leave their metrics.
     pub metrics: Metrics,
     /// A seed decides all that happens, so a stage waits for work that it gives to other threads.
     pub is_simulated: bool,
@@ -97,7 +97,9 @@ impl Settings {
         if self.batch_memory.is_some() && self.checkpoints.is_some() {
             return Err("batch mode cannot take checkpoints, which would not hold the records being sorted".into());
         }
-        self.checkpoints.iter().try_for_each(Checkpointing::check)?;
+        if let Some(checkpointing) = &self.checkpoints {
+            checkpointing.check()?;
+        }
         self.flush_after.require_not_negative("the flush deadline")?;
         self.latency_interval.map_or(Ok(()), |interval| interval.require_positive("the latency interval"))
     }

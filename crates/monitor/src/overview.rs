@@ -1,4 +1,4 @@
-//! What the page is sent: the whole job's figures, the monitor's verdict, and the last five minutes for the charts.
+//! What the page is sent: the whole job's metrics, the monitor's verdict, and the last five minutes for the charts.
 
 use millstream_core::Timestamp;
 use millstream_core::metrics::{BackPressure, JobMetrics};

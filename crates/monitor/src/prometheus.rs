@@ -1,4 +1,4 @@
-//! A job's figures in Prometheus's text format.
+//! A job's metrics in Prometheus's text format.
 
 use millstream_core::metrics::{Buckets, CustomValue, JobMetrics, SubtaskMetrics, TaskMetrics};
 use millstream_core::{Span, Timestamp};
@@ -65,7 +65,7 @@ const OF_JOB: [Family<JobMetrics>; 9] = [
     }),
 ];
 
-/// The figures as `/metrics` serves them, for a program that has an HTTP server of its own.
+/// The metrics as `/metrics` serves them, for a program that has an HTTP server of its own.
 pub fn to_prometheus(job: &JobMetrics) -> String {
     let mut page = Page { job, text: String::new(), family: String::new() };
     for (name, help, read) in OF_JOB {

@@ -1,17 +1,17 @@
 //! The stages at which a job begins and ends.
 
-use millstream_io::source::properties_in_plan;
-use millstream_io::source::add_source_task;
 use crate::partitioning::Partitioning;
 use crate::transform::Fork;
 use crate::{Either, Outputs, Stream};
+use millstream_core::BadRecord;
+use millstream_core::plan::{Declaration, Guarantee, Role, StateSpec};
+use millstream_core::time::TimeKind;
+use millstream_io::sink::{Sink, SinkOperator};
+use millstream_io::source::add_source_task;
+use millstream_io::source::properties_in_plan;
+use millstream_io::source::{DeadLetters, IntoSource, Source, Timing, WatermarkPolicy};
 use millstream_runtime::assembly::{Assembly, Node, Stage};
 use millstream_runtime::chain::{Chains, Link, Port, Void};
-use millstream_core::plan::{Declaration, Role, StateSpec, Guarantee};
-use millstream_io::sink::{Sink, SinkOperator};
-use millstream_core::BadRecord;
-use millstream_io::source::{DeadLetters, IntoSource, Source, Timing, WatermarkPolicy};
-use millstream_core::time::TimeKind;
 use std::sync::Arc;
 
 struct SourceStage<S, W> {

@@ -5,8 +5,8 @@
 
 use crate::Stream;
 use crate::key::Selector;
-use millstream_runtime::exchange::ByKey;
 use millstream_core::{Data, Key};
+use millstream_runtime::exchange::ByKey;
 
 /// Is implemented for nothing.
 pub trait Never {}

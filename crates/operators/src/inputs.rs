@@ -6,14 +6,14 @@
 use crate::partitioning::Partitioning;
 use crate::transform::Map;
 use crate::{Either, Outputs, Stream};
+use millstream_core::Data;
+use millstream_core::plan::{Declaration, Input};
+use millstream_core::time::{EventTime, TimeKind};
+use millstream_runtime::StageContext;
 use millstream_runtime::assembly::{Assembly, Node, Stage, TaskBuilder};
 use millstream_runtime::chain::{Both, Chains, Link, Operator, Port, Ports, Push, Void};
 use millstream_runtime::exchange::Router;
 use millstream_runtime::input::{InputMode, WatermarkMode};
-use millstream_core::plan::{Declaration, Input};
-use millstream_core::time::{EventTime, TimeKind};
-use millstream_core::Data;
-use millstream_runtime::StageContext;
 use serde::{Deserialize, Serialize};
 
 /// How the watermarks of a stage's inputs are merged.
@@ -92,13 +92,14 @@ impl<T: Data, Time: TimeKind, P: Partitioning<T>, Rest: Inputs> Inputs for (Stre
     type TimeAsSide = <P::TimeAsSide<Time> as TimeKind>::And<Rest::TimeAsSide>;
 
     fn has_event_time(&self) -> bool {
-        (Time::IS_EVENT_TIME && !self.0.wishes.load_first) || self.1.has_event_time()
+        (Time::IS_EVENT_TIME && !self.0.pending_options.load_first) || self.1.has_event_time()
     }
 
     fn feed(&self, declaration: Declaration) -> Declaration {
-        let mut wishes = self.0.wishes;
-        let input = Input::new(self.0.origin, P::Router::ROUTE).read_first(std::mem::take(&mut wishes.load_first));
-        self.1.feed(declaration.input(input).require(wishes.check_granted()))
+        let mut pending_options = self.0.pending_options;
+        let input =
+            Input::new(self.0.origin, P::Router::ROUTE).read_first(std::mem::take(&mut pending_options.load_first));
+        self.1.feed(declaration.input(input).require(pending_options.check_granted()))
     }
 
     fn attach<In: 'static, C: Push<In>, W: Fn(Self::Record) -> In + Copy + 'static>(
@@ -107,7 +108,7 @@ impl<T: Data, Time: TimeKind, P: Partitioning<T>, Rest: Inputs> Inputs for (Stre
         merge: Merge,
         wrap: W,
     ) -> impl Chains<Self::Ports> + use<T, Time, P, Rest, In, C, W> {
-        let load_first = self.0.wishes.load_first;
+        let load_first = self.0.pending_options.load_first;
         let is_ignored = load_first || (merge.ignores_untimed && !Time::IS_EVENT_TIME);
         let mode = InputMode::new(if is_ignored { WatermarkMode::Ignored } else { merge.mode }).read_first(load_first);
         let first = task.input(self.0.partitioning.router(), mode, move |record| wrap(Either::Left(record)));

@@ -1,9 +1,9 @@
 //! `key_by`, and the selectors that it makes.
 
 use crate::Stream;
-use millstream_runtime::exchange::ByKey;
 use millstream_core::time::TimeKind;
 use millstream_core::{Key, KeySelector};
+use millstream_runtime::exchange::ByKey;
 
 /// A selector made from a closure that lends the key, from the record or from a slot that is reused.
 #[derive(Clone)]

@@ -2,9 +2,9 @@
 
 use crate::{Outputs, Stream};
 use millstream_core::Stamp;
-use millstream_runtime::chain::{Chains, Port, Ports};
 use millstream_core::metrics::StageStats;
 use millstream_core::time::TimeKind;
+use millstream_runtime::chain::{Chains, Port, Ports};
 
 /// [`DropLate`] or [`OutputLate`].
 pub trait LatePolicy: Copy + Send + 'static {

@@ -26,6 +26,7 @@ mod keyed;
 mod late;
 mod partitioning;
 pub mod process;
+mod repartition;
 mod sealed;
 mod sequence;
 pub mod stage;

@@ -1,13 +1,12 @@
 //! How the records of a stream reach the subtasks of the next stage.
 
-use crate::Stream;
 use crate::sealed::Sealed;
+use millstream_core::time::{EventTime, TimeKind};
+use millstream_core::{Data, Key, KeySelector};
 use millstream_runtime::assembly::Assembly;
 use millstream_runtime::chain::Push;
 use millstream_runtime::exchange::{Broadcast, ByKey, Forward, Global, Rebalance, Router};
 use millstream_state::RecordCodec;
-use millstream_core::time::{EventTime, TimeKind};
-use millstream_core::{Data, Key, KeySelector};
 
 /// A way for records of type `T` to reach a stage.
 pub trait Partitioning<T>: Sealed + Clone + Send + 'static {
@@ -123,96 +122,3 @@ impl Unkeyed for Rebalance {}
 impl Unkeyed for Broadcast {}
 impl Unkeyed for Global {}
 impl Unkeyed for Single {}
-
-impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
-    /// Deals the records to the subtasks of the next stage in turn.
-    ///
-    /// ```
-    /// # use millstream::prelude::*;
-    /// let workers = Collected::new();
-    /// let job = stream!({
-    ///     source(iter(0..10_000)).rebalance().map(|_| std::thread::current().id()).sink(collect(&workers));
-    /// });
-    /// job.run(&Options::default().with_parallelism(3))?;
-    /// assert_eq!(std::collections::HashSet::<_>::from_iter(workers.take()).len(), 3);
-    /// # Ok::<(), millstream::BoxError>(())
-    /// ```
-    #[doc(alias = "shuffle", alias = "rescale")]
-    pub fn rebalance(self) -> Stream<T, Time, Rebalance> {
-        self.partitioned(Rebalance::default())
-    }
-
-    /// Gives every record to every subtask of the next stage.
-    ///
-    /// ```
-    /// # use millstream::prelude::*;
-    /// let output = Collected::new();
-    /// let job = stream!({
-    ///     source(iter(['a'])).broadcast().sink(collect(&output));
-    /// });
-    /// job.run(&Options::default().with_parallelism(3))?;
-    /// assert_eq!(output.take(), ['a', 'a', 'a']);
-    /// # Ok::<(), millstream::BoxError>(())
-    /// ```
-    pub fn broadcast(self) -> Stream<T, Time, Broadcast> {
-        self.partitioned(Broadcast)
-    }
-
-    /// Gives every record to the first subtask of the next stage.
-    ///
-    /// ```
-    /// # use millstream::prelude::*;
-    /// let workers = Collected::new();
-    /// let job = stream!({
-    ///     let numbers = source(iter_splits([0..9, 0..9, 0..9]));
-    ///     numbers.global().map(|_| std::thread::current().id()).sink(collect(&workers));
-    /// });
-    /// job.run(&Options::default().with_parallelism(3))?;
-    /// assert_eq!(std::collections::HashSet::<_>::from_iter(workers.take()).len(), 1);
-    /// # Ok::<(), millstream::BoxError>(())
-    /// ```
-    pub fn global(self) -> Stream<T, Time, Global> {
-        self.partitioned(Global)
-    }
-
-    /// Runs the next stage at parallelism 1: it is opened once, and sees every record. Its output stays on that
-    /// worker until the next shuffle.
-    ///
-    /// ```
-    /// # use millstream::prelude::*;
-    /// let workers = Collected::new();
-    /// let job = stream!({
-    ///     let numbers = source(iter_splits([0..9, 0..9, 0..9]));
-    ///     numbers.single().map(|_| std::thread::current().id()).sink(collect(&workers));
-    /// });
-    /// job.run(&Options::default().with_parallelism(3))?;
-    /// assert_eq!(std::collections::HashSet::<_>::from_iter(workers.take()).len(), 1);
-    /// # Ok::<(), millstream::BoxError>(())
-    /// ```
-    #[doc(alias = "set_parallelism")]
-    pub fn single(self) -> Stream<T, Time, Single> {
-        self.partitioned(Single)
-    }
-
-    /// Makes the stage to which this stream is connected read it before its other inputs: to its end, or until its
-    /// source has caught up. Its watermarks hold nothing back.
-    ///
-    /// ```
-    /// # use millstream::prelude::*;
-    /// let output = Collected::new();
-    /// let job = stream!({
-    ///     let banned = source(iter([2]));
-    ///     source(iter([1, 2, 3]))
-    ///         .connect(banned.broadcast().load_first())
-    ///         .enrich(Vec::new(), |banned, id| banned.push(id), |banned, id| (id, banned.contains(&id)))
-    ///         .sink(collect(&output));
-    /// });
-    /// job.run(&Options::default())?;
-    /// assert_eq!(output.take(), [(1, false), (2, true), (3, false)]);
-    /// # Ok::<(), millstream::BoxError>(())
-    /// ```
-    pub fn load_first(mut self) -> Self {
-        self.wishes.load_first = true;
-        self
-    }
-}

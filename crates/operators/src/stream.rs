@@ -2,13 +2,13 @@
 
 use crate::partitioning::Partitioning;
 use crate::sealed::Sealed;
-use millstream_runtime::assembly::{Assembly, Node, Stage};
-use millstream_runtime::chain::{Both, Chains, Link, Operator, Port, Ports, Void};
-use millstream_runtime::exchange::{Forward, Router};
 use millstream_core::plan::{Declaration, Input, Origin};
 use millstream_core::time::{EventTime, TimeKind, Untimed};
 use millstream_core::{Span, TimeDomain};
 use millstream_runtime::StageContext;
+use millstream_runtime::assembly::{Assembly, Node, Stage};
+use millstream_runtime::chain::{Both, Chains, Link, Operator, Port, Ports, Void};
+use millstream_runtime::exchange::{Forward, Router};
 use std::marker::PhantomData;
 
 /// A stream of records of type `T`.
@@ -21,18 +21,18 @@ use std::marker::PhantomData;
 pub struct Stream<T, Time = Untimed, P = Forward> {
     pub(crate) origin: Origin,
     pub(crate) partitioning: P,
-    pub(crate) wishes: Wishes,
+    pub(crate) pending_options: PendingOptions,
     records: PhantomData<fn() -> (T, Time)>,
 }
 
 /// What the user has asked of the next stage. A stage takes out what it grants, and the rest refuses the job.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Wishes {
+pub(crate) struct PendingOptions {
     pub time_to_live: Option<(TimeDomain, Span)>,
     pub load_first: bool,
 }
 
-impl Wishes {
+impl PendingOptions {
     pub fn check_granted(self) -> Result<(), String> {
         if self.time_to_live.is_some() {
             return Err(
@@ -56,7 +56,7 @@ impl<T, Time> Stream<T, Time> {
     /// The stream that comes out of a declared stage.
     #[doc(hidden)]
     pub fn from_origin(origin: Origin) -> Self {
-        Stream { origin, partitioning: Forward, wishes: Wishes::default(), records: PhantomData }
+        Stream { origin, partitioning: Forward, pending_options: PendingOptions::default(), records: PhantomData }
     }
 }
 
@@ -69,14 +69,19 @@ impl<T, Time, P> Stream<T, Time, P> {
 
     /// The same stream under another time, on the other side of a fragment's boundary.
     pub(crate) fn retimed<Other>(self) -> Stream<T, Other, P> {
-        Stream { origin: self.origin, partitioning: self.partitioning, wishes: self.wishes, records: PhantomData }
+        Stream {
+            origin: self.origin,
+            partitioning: self.partitioning,
+            pending_options: self.pending_options,
+            records: PhantomData,
+        }
     }
 }
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// The same records, reaching the next stage in another way.
     pub(crate) fn partitioned<Other>(self, partitioning: Other) -> Stream<T, Time, Other> {
-        Stream { origin: self.origin, partitioning, wishes: self.wishes, records: PhantomData }
+        Stream { origin: self.origin, partitioning, pending_options: self.pending_options, records: PhantomData }
     }
 
     /// Adds this stream to the inputs of `declaration`.
@@ -85,7 +90,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         P: Partitioning<T>,
     {
         let input = Input::new(self.origin, P::Router::ROUTE);
-        declaration.input(input).require(self.wishes.check_granted())
+        declaration.input(input).require(self.pending_options.check_granted())
     }
 
     /// Declares a stage of your own, whose subtasks `make` builds. Every stage with one input is built on this.

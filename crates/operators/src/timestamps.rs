@@ -3,16 +3,16 @@
 use crate::partitioning::Partitioning;
 use crate::stream::OneInput;
 use crate::{Outputs, Stream};
-use millstream_runtime::assembly::Node;
-use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
-use millstream_core::metrics::{StageStats, Reading, TimeOrigin};
-use millstream_runtime::snapshot::{Saved, Snapshot};
-use millstream_runtime::exchange::Router;
+use millstream_core::metrics::{Measurement, StageStats, TimeOrigin};
 use millstream_core::plan::{Declaration, LoopRole, Route, StateSpec};
-use millstream_io::source::{Timed, Timing, WatermarkGenerator, WatermarkPolicy, Watermarks};
 use millstream_core::time::{EventTime, TimeKind};
 use millstream_core::{IntoTimestamp, Result, Signal, Stamp, Status, Timestamp};
+use millstream_io::source::{Timed, Timing, WatermarkGenerator, WatermarkPolicy, Watermarks};
 use millstream_runtime::StageContext;
+use millstream_runtime::assembly::Node;
+use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
+use millstream_runtime::exchange::Router;
+use millstream_runtime::snapshot::{Saved, Snapshot};
 use std::marker::PhantomData;
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
@@ -163,8 +163,8 @@ impl<T: 'static, W: Timing<T>> Lifecycle for AssignTimestamps<T, W> {
         stats
     }
 
-    fn measure(&self) -> Reading {
-        let mut reading = Reading::from(self.stats());
+    fn measure(&self) -> Measurement {
+        let mut reading = Measurement::from(self.stats());
         reading.origin = Some(TimeOrigin::new(self.emitted, self.status == Status::Idle));
         reading
     }

@@ -4,9 +4,9 @@ pub use crate::fragment::define::{Ends, Parameter, Several, needs};
 pub use crate::fragment::shape::{OneStream, Shape};
 
 use crate::Stream;
+use millstream_core::plan::Planner;
 use millstream_runtime::assembly::{Assembly, Node, Stage, deepest};
 use millstream_runtime::chain::{Both, Chains, Choice, Port, Ports, Push, Tee, Void};
-use millstream_core::plan::Planner;
 use std::marker::PhantomData;
 
 /// Tells a graph the record type of one of its inputs.

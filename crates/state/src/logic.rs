@@ -1,8 +1,8 @@
 //! What a keyed stage implements, and the state that it is lent.
 
+use millstream_core::{Data, Key, Result, Stamp, Timestamp};
 use millstream_runtime::chain::{Chains, Lifecycle, Ports};
 use millstream_runtime::timers::{Timer, TimerTag, Timers};
-use millstream_core::{Data, Key, Result, Stamp, Timestamp};
 
 /// One key's slot, lent to a callback. The key is forgotten when it has neither state nor timers.
 #[non_exhaustive]

@@ -1,8 +1,8 @@
 //! The struct that holds a graph's nodes. It is generic over every record type and stage, and attaches the nodes from
 //! the sinks back to the sources, so that each chain is one nested type.
 
-use super::{local, private};
 use crate::graph::{Graph, Wire};
+use crate::names::{local, private};
 use crate::plan;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};

@@ -1,8 +1,8 @@
 //! A fragment: a closure that declares the stages each time it is applied.
 
-use super::{local, private};
-use crate::check::Problems;
+use crate::errors::Problems;
 use crate::graph::Graph;
+use crate::names::{local, private};
 use crate::parse::Signature;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};

@@ -3,21 +3,12 @@
 mod assembly;
 mod fragment;
 
-use crate::check::Problems;
+use crate::errors::Problems;
 use crate::graph::{Graph, Node, NodeKind, Step};
+use crate::names::{local, private};
 use crate::parse::Program;
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
-
-/// The module that generated code calls. Its tokens take the user's span, so that errors point there.
-pub fn private(span: Span) -> TokenStream {
-    quote_spanned!(span=> ::millstream::__private)
-}
-
-/// A variable of the generated code.
-pub fn local(role: &str, index: usize, span: Span) -> Ident {
-    Ident::new(&format!("__millstream_{role}{index}"), span)
-}
 
 pub fn program(program: &Program, graph: &Graph, problems: &Problems) -> TokenStream {
     let (declarations, assembled) = (declarations(graph, program.signature.is_some()), assembly::value(graph));

@@ -2,9 +2,10 @@
 
 use super::statements::Scope;
 use super::{Node, NodeKind, Step, Uid, Want, Wire};
-use crate::emit::{local, private};
+use crate::lower::{advice, arguments, calls, key};
 use crate::methods::{self, Arguments, Kind, Method, Unfinished};
-use crate::{advice, arguments, calls, fingerprint, key, parse};
+use crate::names::{local, private};
+use crate::{fingerprint, parse};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -181,7 +182,7 @@ impl Scope<'_> {
         for argument in call.args.iter().skip(streams) {
             let mut argument = self.plain_argument(argument);
             uses_hint |= matches!(method.arguments, Arguments::OfRecords | Arguments::Loop { .. })
-                && crate::record_hints::add(&mut argument, hint);
+                && crate::lower::record_hints::add(&mut argument, hint);
             let is_key = method.arguments == Arguments::Key && !matches!(argument, Expr::Verbatim(_));
             emitted.push(if is_key { key::lending(&argument) } else { argument.into_token_stream() });
         }

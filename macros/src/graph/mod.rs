@@ -4,7 +4,7 @@ mod branches;
 mod chains;
 mod statements;
 
-use crate::check::Problems;
+use crate::errors::Problems;
 use crate::parse::Program;
 use proc_macro2::{Ident, Span, TokenStream};
 use statements::Scope;

@@ -2,7 +2,7 @@
 
 use super::chains::Value;
 use super::{Arm, Facts, Graph, Step, Want, Wire, WireInfo};
-use crate::check::Problems;
+use crate::errors::Problems;
 use crate::mentions::{Mentions, bound_names};
 use crate::methods;
 use proc_macro2::{Ident, TokenStream};
@@ -46,7 +46,9 @@ impl<'a> Scope<'a> {
             Some((Stmt::Expr(tail, None), before)) => (Some(tail), before),
             _ => (None, statements),
         };
-        before.iter().for_each(|statement| self.statement(statement));
+        for statement in before.iter() {
+            self.statement(statement);
+        }
         if let Some(last) = statements.last().filter(|_| tail.is_some_and(|tail| !self.is_stream(tail))) {
             self.statement(last);
         }
@@ -113,7 +115,9 @@ impl<'a> Scope<'a> {
         self.refuse_cfg(local);
         self.shadow(pat);
         for (part, wire) in parts.into_iter().zip(wires) {
-            bound_names(part).iter().for_each(|name| self.bind(name, wire));
+            for name in bound_names(part).iter() {
+                self.bind(name, wire);
+            }
         }
         quote!(#(#attrs)* #let_token #pat = #handles;)
     }
@@ -166,7 +170,7 @@ impl<'a> Scope<'a> {
             *fan_out = Some(name.span());
             self.graph.steps.push(Step::FanOut { wire, stream: name.clone() });
         }
-        let private = crate::emit::private(name.span());
+        let private = crate::names::private(name.span());
         Some(Value::new(quote_spanned!(name.span()=> #private::reuse(&#name)), vec![wire]))
     }
 
@@ -181,7 +185,9 @@ impl<'a> Scope<'a> {
 
     fn shadow(&mut self, pattern: &Pat) {
         let names = bound_names(pattern);
-        self.bindings.iter_mut().for_each(|binding| binding.is_shadowed |= names.contains(&binding.name));
+        for binding in &mut self.bindings {
+            binding.is_shadowed |= names.contains(&binding.name);
+        }
     }
 
     fn visible(&self) -> impl Iterator<Item = &Binding> {

@@ -1,8 +1,8 @@
 //! A stage together with what the plan needs to know about it.
 
-use millstream_core::plan::Naming;
 use super::{Assembly, Stage};
 use crate::chain::{Chains, Ports};
+use millstream_core::plan::Naming;
 use millstream_core::plan::{Declaration, Planner};
 use std::marker::PhantomData;
 use std::sync::Arc;

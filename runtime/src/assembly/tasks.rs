@@ -1,16 +1,19 @@
-//! Ends chains at exchanges, and registers the rest as tasks.
+//! Builds the tasks of one worker, on that worker's thread.
+//!
+//! Stages are attached from the sinks back to the sources, each in front of the chain that follows it. An exchange
+//! ends a chain, which becomes a task, and starts a new chain with the exchange's writer.
 
+use crate::StageContext;
 use crate::chain::{Choice, Link, Operator, Port, Push, Void};
 use crate::context::WorkerContext;
-use crate::exchange::{Injector, Lanes, Router, Spent, Writer};
-use crate::input::{Gate, GateInput, InputMode, InputProcessor, Inputs};
-use crate::instruments::Side;
-use millstream_core::plan::{Route, StageId, StageKey};
 #[cfg(feature = "cluster")]
 use crate::exchange::Remote;
-use crate::task::{Body, Feed, Task};
+use crate::exchange::{Channels, Injector, Router, Spent, Writer};
+use crate::input::{Gate, GateInput, InputMode, InputProcessor, Inputs};
+use crate::instruments::Side;
+use crate::task::{Body, Task, TaskInput};
 use millstream_core::Data;
-use crate::StageContext;
+use millstream_core::plan::{Route, StageId, StageKey};
 use std::rc::Rc;
 
 /// One worker's tasks, while they are being built.
@@ -26,7 +29,13 @@ pub struct Assembly {
 impl Assembly {
     /// Starts with no task.
     pub fn new(worker: Rc<WorkerContext>) -> Assembly {
-        Assembly { worker, stage: StageId(0), tasks: Vec::new(), #[cfg(feature = "cluster")] remote: Remote::default() }
+        Assembly {
+            worker,
+            stage: StageId(0),
+            tasks: Vec::new(),
+            #[cfg(feature = "cluster")]
+            remote: Remote::default(),
+        }
     }
 
     pub(super) fn enter(&mut self, key: StageKey) {
@@ -63,7 +72,12 @@ impl Assembly {
     }
 
     /// Makes a task that pumps `input`, a subtask of the stage of `context`, into `chain`.
-    pub fn add_task<T: 'static, C: Push<T>>(&mut self, context: StageContext, input: impl Feed<T, C> + 'static, chain: C) {
+    pub fn add_task<T: 'static, C: Push<T>>(
+        &mut self,
+        context: StageContext,
+        input: impl TaskInput<T, C> + 'static,
+        chain: C,
+    ) {
         self.tasks.push(Task::new(context, Body::new(input, chain)));
     }
 
@@ -123,8 +137,9 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
         let context = self.assembly.exchange_context();
         let (worker, stage) = (context.worker(), context.stage());
         let is_forward = R::ROUTE == Route::Forward;
-        let lanes = worker.job.shared(Some(stage), self.inputs.len(), || Lanes::<T>::new(&worker.job, is_forward));
-        let (inbound, outbound) = (lanes.inbound(worker.place), lanes.outbound(worker.place));
+        let channels =
+            worker.job.shared(Some(stage), self.inputs.len(), || Channels::<T>::new(&worker.job, is_forward));
+        let (inbound, outbound) = (channels.inbound(worker.place), channels.outbound(worker.place));
         #[cfg(feature = "cluster")]
         let mut outbound = outbound;
         #[cfg(feature = "cluster")]
@@ -152,7 +167,7 @@ impl<In: 'static, C: Push<In>> TaskBuilder<'_, In, C> {
     /// Registers the task.
     pub fn finish(self) {
         let TaskBuilder { assembly, chain, inputs } = self;
-        let feed = InputProcessor::new(inputs, assembly.exchange_context());
-        assembly.add_task(assembly.exchange_context(), feed, chain);
+        let input = InputProcessor::new(inputs, assembly.exchange_context());
+        assembly.add_task(assembly.exchange_context(), input, chain);
     }
 }

@@ -1,9 +1,12 @@
-//! What keeps a loop over records fair: a count of items, and a cheap look at the room in the chain.
+//! Keeps a loop over records fair to the rest of its worker.
+//!
+//! A [`Budget`] limits the items that one step handles, so that mail, timers and other tasks get their turn. A
+//! [`RoomWatch`] tells the loop cheaply when the chain is full. Both stay on the worker's thread.
 
-use crate::StageContext;
-use millstream_core::Stamp;
 use super::{Chain, Push, Run, Slice, push_timed};
+use crate::StageContext;
 use crate::context::WorkerContext;
+use millstream_core::Stamp;
 use std::rc::Rc;
 
 /// A number of items that a loop may handle. It runs out early once the job has failed or been cancelled.
@@ -45,6 +48,7 @@ impl Budget {
 
     /// Starts a run down `chain`, which must have room.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn push_run<T>(&self, run: impl Run<T>, chain: &mut impl Push<T>) {
         if self.worker.stopwatch.is_running() {
             return push_timed(run, &mut |record, stamp| {
@@ -64,6 +68,7 @@ impl Budget {
 
     /// Takes up to `wanted` items, for a loop that counts by itself. It gives 0 only when none is left.
     #[inline]
+    #[doc(hidden)]
     pub fn take(&mut self, wanted: usize) -> usize {
         if self.is_spent() {
             return 0;
@@ -75,6 +80,7 @@ impl Budget {
 
     /// Watches the room in `chain` while a loop pushes into it.
     #[inline]
+    #[doc(hidden)]
     pub fn watch_room(&self, chain: &impl Chain) -> RoomWatch {
         let stalls = self.worker.stalls.get();
         RoomWatch {
@@ -85,11 +91,13 @@ impl Budget {
 
     /// Returns items that were taken and not used.
     #[inline]
+    #[doc(hidden)]
     pub fn give_back(&mut self, unused: usize) {
         self.slice += unused;
     }
 
     #[inline]
+    #[doc(hidden)]
     pub fn is_spent(&mut self) -> bool {
         if self.slice == 0 && !self.worker.job.has_failed() {
             self.slice = self.reserve.min(Self::SLICE);

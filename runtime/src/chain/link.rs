@@ -1,10 +1,14 @@
-//! Joins an operator to the chains after it, and keeps order while it is paused.
+//! Joins one operator to the chains after it. Every record passes one link for each stage.
+//!
+//! A link belongs to its task's thread. It counts records, turns an error or a panic into the job's failure, and
+//! keeps input in order while its operator is paused. Links nest in one type, so the compiler inlines a whole chain
+//! into one loop.
 
 use super::run::Counted;
 use super::{Chain, Chains, Flow, Flush, Operator, Order, Ports, Push, Run, Visitor};
+use crate::{RoomWatch, StageContext};
 use millstream_core::time::earliest;
 use millstream_core::{Element, Result, Signal, Stamp, Timestamp};
-use crate::{RoomWatch, StageContext};
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 
@@ -17,14 +21,14 @@ enum State {
 }
 
 /// The sign bit of a link's count. One instruction then both counts a record and finds out that nothing else is to do.
-const NEEDS_CARE: i64 = i64::MIN;
+const SLOW_PATH: i64 = i64::MIN;
 
 /// An operator and everything after it in its task.
 pub struct Link<In, Out, Op, Next> {
     operator: Op,
     next: Next,
     state: State,
-    // The records taken. Invariant: `NEEDS_CARE` is set while the link is stopped or its step is timed. The first
+    // The records taken. Invariant: `SLOW_PATH` is set while the link is stopped or its step is timed. The first
     // record after that clears it.
     taken: i64,
     // Invariant: empty unless `state` is `Paused`. It holds at most what one callback upstream emits,
@@ -39,7 +43,7 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
     pub fn new(context: StageContext, operator: Op, next: Next) -> Self {
         // A restored operator may have work left that new input must not overtake.
         let state = if Op::IMMEDIATE || context.is_dormant() { State::Ready } else { State::Paused };
-        Link { operator, next, state, taken: NEEDS_CARE, backlog: VecDeque::new(), context, ports: PhantomData }
+        Link { operator, next, state, taken: SLOW_PATH, backlog: VecDeque::new(), context, ports: PhantomData }
     }
 
     #[inline(always)]
@@ -83,7 +87,7 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
     #[inline(always)]
     fn stall(&mut self, state: State) {
         self.state = state;
-        self.taken |= NEEDS_CARE;
+        self.taken |= SLOW_PATH;
         self.context.note_stall();
     }
 
@@ -102,12 +106,12 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
 
     #[cold]
     #[inline(never)]
-    fn push_with_care(&mut self, record: In, stamp: Stamp) {
+    fn push_on_slow_path(&mut self, record: In, stamp: Stamp) {
         if self.is_stopped() {
             return self.hold(Element::Record(record, stamp));
         }
         if !self.context.is_timed() {
-            self.taken &= !NEEDS_CARE;
+            self.taken &= !SLOW_PATH;
         }
         self.handle_record(record, stamp);
     }
@@ -129,7 +133,7 @@ impl<In, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Link<In, Out, Op,
         while !self.is_stopped() && !self.backlog.is_empty() {
             if !self.next.has_room() || !budget.spend() {
                 self.state = State::Paused;
-                self.taken |= NEEDS_CARE;
+                self.taken |= SLOW_PATH;
                 return;
             }
             match self.backlog.pop_front() {
@@ -149,7 +153,7 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Chain fo
 
     fn resume(&mut self) -> bool {
         if self.context.is_timed() {
-            self.taken |= NEEDS_CARE;
+            self.taken |= SLOW_PATH;
         }
         let moved = self.next.resume();
         let rests = self.state == State::Failed || self.context.is_dormant() || self.context.awaits_snapshot();
@@ -196,7 +200,7 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Chain fo
     }
 
     fn records_taken(&self) -> u64 {
-        (self.taken & !NEEDS_CARE).cast_unsigned()
+        (self.taken & !SLOW_PATH).cast_unsigned()
     }
 
     fn visit(&mut self, order: Order, visitor: &mut Visitor<'_>) {
@@ -225,7 +229,7 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Push<In>
             std::hint::cold_path();
             // An immediate operator stays on this path, or each would add a copy of the whole chain after it.
             if !Op::IMMEDIATE {
-                return self.push_with_care(record, stamp);
+                return self.push_on_slow_path(record, stamp);
             }
             self.context.enter();
         }
@@ -237,7 +241,7 @@ impl<In: 'static, Out: Ports, Op: Operator<In, Out>, Next: Chains<Out>> Push<In>
         if Op::IMMEDIATE && self.taken < 0 {
             std::hint::cold_path();
             if !self.context.leave() {
-                self.taken &= !NEEDS_CARE;
+                self.taken &= !SLOW_PATH;
             }
         }
     }

@@ -107,4 +107,3 @@ pub trait Push<T>: Chain {
         );
     }
 }
-

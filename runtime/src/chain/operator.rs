@@ -1,12 +1,15 @@
 //! What a stage implements to run inside a chain.
+//!
+//! Each subtask has an operator of its own, which only its task's thread calls. An operator never blocks: it says
+//! that it is paused or full, and is resumed later.
 
-use millstream_core::metrics::StageStats;
 use super::{Chain, Chains, Ports, Run};
-use millstream_core::checkpoint::CheckpointId;
 use crate::snapshot::{Saved, Saving, Snapshot};
-use millstream_core::metrics::Reading;
-use millstream_core::{Result, Signal, Stamp, Timestamp};
 use crate::{RoomWatch, StageContext};
+use millstream_core::checkpoint::CheckpointId;
+use millstream_core::metrics::Measurement;
+use millstream_core::metrics::StageStats;
+use millstream_core::{Result, Signal, Stamp, Timestamp};
 use std::mem::ManuallyDrop;
 use std::task::Poll;
 
@@ -44,9 +47,9 @@ pub trait Lifecycle {
         Ok(())
     }
 
-    /// In a rehearsal, fails as `open` would because of what it finds outside the job. It changes nothing.
+    /// In a dry run, fails as `open` would because of what it finds outside the job. It changes nothing.
     #[doc(hidden)]
-    fn rehearse_open(&mut self) -> Result {
+    fn check_open(&mut self) -> Result {
         Ok(())
     }
 
@@ -99,7 +102,7 @@ pub trait Lifecycle {
 
     /// Tells the metrics how the operator stands, about once a second. One with much state estimates it here.
     #[doc(hidden)]
-    fn measure(&self) -> Reading {
+    fn measure(&self) -> Measurement {
         self.stats().into()
     }
 }

@@ -1,8 +1,8 @@
 //! Type-level lists, for stages with any number of inputs and outputs.
 
 use super::{Chain, Flush, Order, Push, Visitor};
-use millstream_core::time::earliest;
 use crate::sealed::Sealed;
+use millstream_core::time::earliest;
 use millstream_core::{Signal, Stamp, Timestamp};
 use std::convert::Infallible;
 use std::marker::PhantomData;

@@ -1,12 +1,16 @@
-//! Work that may block, done on a thread of its own for an operator or a connector.
+//! Runs a slow call on another thread, and wakes the worker when it is done.
+//!
+//! A worker runs many tasks, so a connector that waited for a disk or a server on the worker's thread would hold
+//! all of them up.
 
-use millstream_core::Result;
 use crate::StageContext;
 use crossbeam_channel::{Receiver, bounded};
+use millstream_core::Result;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 /// Work that was started by [`StageContext::in_background`]. Dropping it does not stop the work.
+#[doc(alias = "background task")]
 pub struct Errand<T> {
     result: Receiver<std::thread::Result<Result<T>>>,
     _counted: Arc<()>,
@@ -41,6 +45,6 @@ impl StageContext {
         } else {
             std::thread::Builder::new().name("millstream-errand".into()).spawn(run)?;
         }
-        Ok(Errand { result, _counted: self.count_errand() })
+        Ok(Errand { result, _counted: self.count_background_task() })
     }
 }

@@ -66,7 +66,7 @@ pub struct RunMode {
     /// One thread steps everything, and the run must be repeatable.
     pub is_stepped: bool,
     /// The tasks are only built and restored, to find out whether that works.
-    pub is_rehearsal: bool,
+    pub is_dry_run: bool,
 }
 
 /// One attempt, as the tasks of one process see it.

@@ -42,8 +42,8 @@ struct Inner {
     meter: Meter,
     /// For what the subtask saves other than keyed state.
     round_trip: RefCell<RoundTrip>,
-    /// Each errand holds a clone until its result is taken.
-    errands: Arc<()>,
+    /// Each background task holds a clone until its result is taken.
+    background_tasks: Arc<()>,
 }
 
 /// How far a source is with [`StageContext::checkpoint_before_reading`].
@@ -52,6 +52,7 @@ pub enum SourceStart {
     /// A restart would begin at the same place, so it may read.
     #[default]
     Safe,
+    /// No checkpoint holds the start yet.
     Unsaved,
     /// This checkpoint and all later ones hold it, but none is durable yet.
     SavedFrom(CheckpointId),
@@ -62,7 +63,7 @@ impl StageContext {
         let is_single = side == Side::Main && worker.job.plan.stage(stage).is_single;
         let subtask = if is_single { Subtask { index: 0, count: 1 } } else { worker.subtask };
         let is_dormant = is_single && worker.subtask.index > 0;
-        let (awaits_snapshot, start, meter, round_trip, errands) = Default::default();
+        let (awaits_snapshot, start, meter, round_trip, background_tasks) = Default::default();
         StageContext(Rc::new(Inner {
             worker,
             stage,
@@ -73,7 +74,7 @@ impl StageContext {
             side,
             meter,
             round_trip,
-            errands,
+            background_tasks,
         }))
     }
 
@@ -211,10 +212,12 @@ impl StageContext {
         result
     }
 
+    #[doc(hidden)]
     pub fn stage(&self) -> StageId {
         self.0.stage
     }
 
+    #[doc(hidden)]
     pub fn worker(&self) -> &Rc<WorkerContext> {
         &self.0.worker
     }
@@ -223,6 +226,7 @@ impl StageContext {
         self.0.side
     }
 
+    #[doc(hidden)]
     pub fn meter(&self) -> &Meter {
         &self.0.meter
     }
@@ -300,14 +304,16 @@ impl StageContext {
         &self.0.round_trip
     }
 
-    pub(crate) fn count_errand(&self) -> Arc<()> {
-        Arc::clone(&self.0.errands)
+    pub(crate) fn count_background_task(&self) -> Arc<()> {
+        Arc::clone(&self.0.background_tasks)
     }
 
-    pub fn has_errands(&self) -> bool {
-        Arc::strong_count(&self.0.errands) > 1
+    #[doc(hidden)]
+    pub fn has_background_tasks(&self) -> bool {
+        Arc::strong_count(&self.0.background_tasks) > 1
     }
 
+    #[doc(hidden)]
     pub fn source_start(&self) -> &Cell<SourceStart> {
         &self.0.start
     }
@@ -327,6 +333,7 @@ impl StageContext {
     }
 
     #[cold]
+    #[doc(hidden)]
     pub fn fail(&self, cause: BoxError) {
         self.fail_as(ErrorKind::Failed, cause);
     }

@@ -1,13 +1,16 @@
-//! A lane leads from one sending subtask to one receiving subtask, keeps the order of its messages and has a credit of
-//! its own. All lanes to one receiver share its [`Inbox`].
+//! The channels of one exchange, which all workers of a process share.
+//!
+//! A channel leads from one sending subtask to one receiving subtask. It keeps the order of its messages, and has a
+//! credit of its own. All channels to one receiver share its [`Inbox`], so memory does not grow with the square of
+//! the parallelism.
 
 use super::{Inbox, Message};
-use millstream_core::Element;
 use crate::context::JobContext;
+use millstream_core::Element;
 use std::sync::Arc;
 use std::task::Waker;
 
-/// The lanes from one sender.
+/// The channels from one sender.
 pub struct Outbound<T> {
     /// The number of its worker in the job.
     pub sender: usize,
@@ -15,15 +18,15 @@ pub struct Outbound<T> {
     pub inboxes: Arc<[Arc<Inbox<T>>]>,
 }
 
-/// The lanes of one exchange to the workers of this process.
-pub(crate) struct Lanes<T> {
+/// The channels of one exchange to the workers of this process.
+pub(crate) struct Channels<T> {
     inboxes: Arc<[Arc<Inbox<T>>]>,
     first_worker: usize,
     is_forward: bool,
 }
 
-impl<T> Lanes<T> {
-    pub fn new(job: &JobContext, is_forward: bool) -> Lanes<T> {
+impl<T> Channels<T> {
+    pub fn new(job: &JobContext, is_forward: bool) -> Channels<T> {
         let (wakers, own, all) = (&job.wakers, job.layout.own_workers(), job.layout.all_workers());
         let credit = job.settings.buffer_bytes.div_ceil(all);
         // A sender in another process is refunded by a frame, not woken.
@@ -33,7 +36,7 @@ impl<T> Lanes<T> {
             let (first, senders) = if is_forward { (worker, [receiver.clone()].into()) } else { (0, senders.clone()) };
             Inbox::new(credit, first, senders, receiver.clone())
         };
-        Lanes { inboxes: own.clone().zip(wakers).map(inbox).collect(), first_worker: own.start, is_forward }
+        Channels { inboxes: own.clone().zip(wakers).map(inbox).collect(), first_worker: own.start, is_forward }
     }
 
     /// `place` counts the workers of this process.

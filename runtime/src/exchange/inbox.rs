@@ -3,7 +3,7 @@
 //! A message is charged when it is sent and refunded when it has been processed. Sending never waits for room or fails: a
 //! sender that has used up its credit stops taking input, so it overdraws by at most the output of one callback.
 //!
-//! There are as many lanes as senders times receivers, so a lane owns nothing here but one counter.
+//! There are as many channels as senders times receivers, so a channel owns nothing here but one counter.
 
 use millstream_core::checkpoint::Barrier;
 use millstream_core::{Signal, Stamp, lock};
@@ -56,14 +56,14 @@ impl<T> Default for Sent<T> {
 }
 
 /// The receiver's buffers, which it swaps with those of the inbox, so that it holds the lock for a constant time.
-pub struct Parcels<T> {
+pub struct ReceiveBuffers<T> {
     sent: Sent<T>,
     shared: Vec<Rc<Message<T>>>,
 }
 
-impl<T> Default for Parcels<T> {
+impl<T> Default for ReceiveBuffers<T> {
     fn default() -> Self {
-        Parcels { sent: Sent::default(), shared: Vec::new() }
+        ReceiveBuffers { sent: Sent::default(), shared: Vec::new() }
     }
 }
 
@@ -125,11 +125,11 @@ impl<T> Inbox<T> {
 
     /// Gives `each` every message that has been sent, with its channel. A batch of records has no other reference once
     /// this has returned.
-    pub fn receive(&self, parcels: &mut Parcels<T>, mut each: impl FnMut(usize, Rc<Message<T>>)) {
+    pub fn receive(&self, buffers: &mut ReceiveBuffers<T>, mut each: impl FnMut(usize, Rc<Message<T>>)) {
         if !self.has_messages.load(Ordering::Acquire) {
             return;
         }
-        let Parcels { sent, shared } = parcels;
+        let ReceiveBuffers { sent, shared } = buffers;
         let mut waiting = lock(&self.sent);
         std::mem::swap(&mut *waiting, sent);
         self.has_messages.store(false, Ordering::Release);
@@ -138,7 +138,7 @@ impl<T> Inbox<T> {
         sent.order.drain(..).for_each(|(channel, place)| each(channel as usize, Rc::clone(&shared[place as usize])));
         shared.clear();
         if sent.order.capacity() > KEPT_CAPACITY {
-            *parcels = Parcels::default();
+            *buffers = ReceiveBuffers::default();
         }
     }
 
@@ -177,7 +177,7 @@ mod tests {
         assert!(receiver.take() && !inbox.has_credit(5) && inbox.has_credit(4));
 
         let mut weights = Vec::new();
-        inbox.receive(&mut Parcels::default(), |channel, message| weights.push((channel, message.weight())));
+        inbox.receive(&mut ReceiveBuffers::default(), |channel, message| weights.push((channel, message.weight())));
         inbox.refund(weights[0].0, weights[0].1);
         assert!(!sender.take() && !inbox.has_credit(5));
         inbox.refund(weights[1].0, weights[1].1);
@@ -193,7 +193,7 @@ mod tests {
         assert_eq!(lock(&inbox.sent).messages.len(), signals.len());
 
         let mut expected = sent.into_iter();
-        inbox.receive(&mut Parcels::default(), |channel, message| {
+        inbox.receive(&mut ReceiveBuffers::default(), |channel, message| {
             let (sender, signal) = expected.next().unwrap();
             assert!(channel == sender && message.can_stand_for(&Message::Signal(signal)));
         });

@@ -3,10 +3,10 @@
 //! Keys are shared out and sorted by their serde form, so such keys would count as several. The subtasks of a process
 //! compare a sample of their keys: the first ones, and a few of the rest.
 
-use millstream_core::walk::weigh;
-use millstream_core::key_groups::hash_of;
-use millstream_core::{Key, Permanent, Result, lock};
 use crate::StageContext;
+use millstream_core::key_groups::hash_of;
+use millstream_core::walk::weigh;
+use millstream_core::{Key, Permanent, Result, lock};
 use std::collections::HashMap;
 use std::sync::Mutex;
 
@@ -25,6 +25,7 @@ pub struct KeyAudit {
 }
 
 impl KeyAudit {
+    /// An audit that checks the first keys.
     pub fn new(context: &StageContext) -> KeyAudit {
         KeyAudit { context: context.clone(), credit: FIRST_KEYS * RECORDS_PER_KEY }
     }
@@ -38,6 +39,7 @@ impl KeyAudit {
         wanted
     }
 
+    /// Fails if a key that is equal to this one has serialized differently.
     #[inline(never)]
     pub fn check<K: Key>(&self, key: &K) -> Result {
         let (seen, hash) = (self.context.shared::<Mutex<HashMap<K, u64>>>(), hash_of(key));

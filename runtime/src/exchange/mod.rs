@@ -10,8 +10,8 @@ mod spent;
 mod writer;
 
 pub use channels::Injector;
-pub(crate) use channels::{Lanes, Outbound};
-pub(crate) use inbox::{Inbox, Message, Parcels};
+pub(crate) use channels::{Channels, Outbound};
+pub(crate) use inbox::{Inbox, Message, ReceiveBuffers};
 pub use key_audit::KeyAudit;
 #[cfg(feature = "cluster")]
 pub use remote::Remote;

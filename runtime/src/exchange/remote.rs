@@ -1,12 +1,12 @@
-//! Carries lanes on to other processes. It belongs to one worker, which calls it between steps.
+//! Carries channels on to other processes. It belongs to one worker, which calls it between steps.
 //!
-//! A lane between processes is an ordinary lane at each end, so writers and gates do not know of it. What is queued at
+//! A channel between processes is an ordinary channel at each end, so writers and gates do not know of it. What is queued at
 //! the sending end stays charged until the receiving end says that it has been processed.
 
-use super::{Inbox, Message, Outbound, Parcels};
-use millstream_core::{wire, codec, Data, Permanent, Result, Stamp};
-use millstream_core::codec::{RoundTrip, Trip};
+use super::{Inbox, Message, Outbound, ReceiveBuffers};
 use crate::StageContext;
+use millstream_core::codec::{RoundTrip, Trip};
+use millstream_core::{Data, Permanent, Result, Stamp, codec, wire};
 use std::any::type_name;
 use std::sync::Arc;
 use std::task::Waker;
@@ -16,9 +16,9 @@ const SIGNAL: u8 = 1;
 const BARRIER: u8 = 2;
 const REFUND: u8 = 3;
 
-/// A batch and its refund each cross the network and wait for two more threads, so these lanes get more credit.
+/// A batch and its refund each cross the network and wait for two more threads, so these channels get more credit.
 const CREDIT_FACTOR: usize = 4;
-/// Refunds wait until they come to this part of a lane's credit. The rest is enough for the sender to go on.
+/// Refunds wait until they come to this part of a channel's credit. The rest is enough for the sender to go on.
 const REFUNDS_PER_CREDIT: usize = 4;
 
 /// What every frame starts with.
@@ -47,7 +47,7 @@ impl Head {
     }
 }
 
-/// The lanes of one exchange to and from one worker of another process.
+/// The channels of one exchange to and from one worker of another process.
 struct Crossing<T> {
     /// It has one channel, that of this worker.
     outbound: Arc<Inbox<T>>,
@@ -60,7 +60,7 @@ struct Crossings<T> {
     by_worker: Vec<Option<Crossing<T>>>,
     /// This worker's inbox.
     inbound: Arc<Inbox<T>>,
-    parcels: Parcels<T>,
+    buffers: ReceiveBuffers<T>,
     round_trip: RoundTrip,
     context: StageContext,
 }
@@ -95,7 +95,7 @@ impl<T: Data> Exchange for Crossings<T> {
         for (to, crossing) in self.by_worker.iter_mut().enumerate() {
             let Some(Crossing { outbound, owed }) = crossing else { continue };
             let mut outcome = Ok(());
-            outbound.receive(&mut self.parcels, |_, message| {
+            outbound.receive(&mut self.buffers, |_, message| {
                 if outcome.is_ok() {
                     outcome = encode(&message, exchange, frame)
                         .and_then(|()| match &*message {
@@ -162,6 +162,7 @@ fn unfit<T>(verb: &str, error: codec::Error) -> Permanent {
     Permanent(format!("a record of type `{}` cannot be {verb} another process: {error}", type_name::<T>()).into())
 }
 
+/// One worker's ends of the channels to and from other processes.
 #[derive(Default)]
 pub struct Remote {
     exchanges: Vec<(StageContext, Box<dyn Exchange>)>,
@@ -169,7 +170,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// Widens an exchange's lanes from the workers of this process to those of the job.
+    /// Widens an exchange's channels from the workers of this process to those of the job.
     pub fn extend<T: Data>(&mut self, context: StageContext, inbound: &Arc<Inbox<T>>, outbound: &mut Outbound<T>) {
         let (layout, credit) = (&context.layout(), inbound.credit().saturating_mul(CREDIT_FACTOR));
         let (own, sender) = (layout.own_workers(), Arc::<[Waker]>::from([context.waker().clone()]));
@@ -186,7 +187,7 @@ impl Remote {
         let crossings = Crossings {
             by_worker,
             inbound: Arc::clone(inbound),
-            parcels: Parcels::default(),
+            buffers: ReceiveBuffers::default(),
             round_trip: RoundTrip::new(Trip::Network),
             context: context.clone(),
         };

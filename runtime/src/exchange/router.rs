@@ -2,8 +2,8 @@
 
 use super::KeyAudit;
 use millstream_core::key_groups::KeyGroup;
-use millstream_core::walk::locate_texts;
 use millstream_core::plan::Route;
+use millstream_core::walk::locate_texts;
 use millstream_core::{KeySelector, Result, Subtask, prefetch};
 
 /// Picks the subtasks that get each record.
@@ -33,7 +33,7 @@ pub struct Forward;
 impl<T> Router<T> for Forward {
     const ROUTE: Route = Route::Forward;
 
-    /// A forward exchange gives each sender just the one lane.
+    /// A forward exchange gives each sender just the one channel.
     #[inline(always)]
     fn route(&mut self, record: T, _: Subtask, mut send: impl FnMut(usize, T)) {
         send(0, record);

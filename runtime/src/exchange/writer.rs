@@ -1,12 +1,16 @@
-//! The last operator before an exchange: batches records by receiver, and sends signals and barriers in band.
+//! The sending end of an exchange. It is the last operator of its chain, on the sending task's thread.
+//!
+//! It collects records in a batch for each receiver, since a message for each record would cost more than most
+//! stages do. Signals and barriers follow the batches on the same channels, which keeps their order. When a
+//! channel's credit is spent, the writer reports that it is full, and that is how back-pressure starts.
 
 use super::{KeyAudit, Message, Outbound, Router};
-use millstream_core::walk::{locate_texts, weigh};
+use crate::StageContext;
 use crate::chain::{Chains, Flow, Flush, Lifecycle, Operator};
 use crate::snapshot::Snapshot;
 use millstream_core::plan::Route;
+use millstream_core::walk::{locate_texts, weigh};
 use millstream_core::{Data, Result, Signal, Stamp, Subtask, prefetch};
-use crate::StageContext;
 use std::mem::needs_drop;
 
 /// Small enough that a batch is still in the cache when it is read.
@@ -65,18 +69,18 @@ impl<T> Outbox<T> {
     }
 }
 
-/// The sending end of each lane.
+/// The sending end of each channel.
 struct Outboxes<T> {
-    lanes: Outbound<T>,
+    channels: Outbound<T>,
     /// By receiver. There are none before the first record, since many subtasks of a wide job never have one.
     all: Vec<Outbox<T>>,
-    // Invariant: it is sorted, and has every receiver whose lane has no credit, and perhaps others.
+    // Invariant: it is sorted, and has every receiver whose channel has no credit, and perhaps others.
     overdrawn: Vec<usize>,
 }
 
 impl<T> Outboxes<T> {
     fn receivers(&self) -> usize {
-        self.lanes.inboxes.len()
+        self.channels.inboxes.len()
     }
 
     #[inline(always)]
@@ -92,23 +96,23 @@ impl<T> Outboxes<T> {
         self.all.resize_with(self.receivers(), || Outbox { records: Vec::new(), heap_bytes: 0, spent: Vec::new() });
     }
 
-    /// Returns whether the lane has credit left.
+    /// Returns whether the channel has credit left.
     fn send(&mut self, receiver: usize, message: Message<T>) -> bool {
-        let inbox = &self.lanes.inboxes[receiver];
-        inbox.send(self.lanes.sender, message);
-        let has_credit = inbox.has_credit(self.lanes.sender);
+        let inbox = &self.channels.inboxes[receiver];
+        inbox.send(self.channels.sender, message);
+        let has_credit = inbox.has_credit(self.channels.sender);
         if !has_credit && let Err(place) = self.overdrawn.binary_search(&receiver) {
             self.overdrawn.insert(place, receiver);
         }
         has_credit
     }
 
-    /// Returns whether it has sent a batch that left the lane without credit.
+    /// Returns whether it has sent a batch that left the channel without credit.
     #[inline(never)]
     fn send_batch(&mut self, receiver: usize) -> bool {
         let Some(outbox) = self.all.get_mut(receiver).filter(|outbox| !outbox.records.is_empty()) else { return false };
         if needs_drop::<T>() {
-            self.lanes.inboxes[receiver].take_back(self.lanes.sender, &mut outbox.spent);
+            self.channels.inboxes[receiver].take_back(self.channels.sender, &mut outbox.spent);
         }
         let batch = outbox.take_batch();
         !self.send(receiver, batch)
@@ -124,7 +128,7 @@ impl<T> Outboxes<T> {
     }
 
     fn flow(&mut self) -> Flow {
-        let Outbound { sender, inboxes } = &self.lanes;
+        let Outbound { sender, inboxes } = &self.channels;
         while self.overdrawn.pop_if(|receiver| inboxes[*receiver].has_credit(*sender)).is_some() {}
         if self.overdrawn.is_empty() { Flow::Ready } else { Flow::Full }
     }
@@ -142,9 +146,9 @@ pub(crate) struct Writer<T, R> {
 }
 
 impl<T, R> Writer<T, R> {
-    pub fn new(router: R, lanes: Outbound<T>, subtask: Subtask) -> Self {
-        let batch_bytes = lanes.inboxes.iter().map(|inbox| inbox.credit() / 4).fold(LARGEST_BATCH_BYTES, usize::min);
-        let outboxes = Outboxes { lanes, all: Vec::new(), overdrawn: Vec::new() };
+    pub fn new(router: R, channels: Outbound<T>, subtask: Subtask) -> Self {
+        let batch_bytes = channels.inboxes.iter().map(|inbox| inbox.credit() / 4).fold(LARGEST_BATCH_BYTES, usize::min);
+        let outboxes = Outboxes { channels, all: Vec::new(), overdrawn: Vec::new() };
         Writer {
             router,
             outboxes,
@@ -171,7 +175,9 @@ impl<T, R: Router<T>> Writer<T, R> {
         let Some(audit) = &mut self.key_audit else { return Ok(()) };
         for Outbox { records, .. } in &self.outboxes.all[receivers] {
             let sample = &records[..audit.wanted_of(records.len())];
-            sample.iter().try_for_each(|(record, _)| self.router.audit_key(record, audit))?;
+            for (record, _) in sample.iter() {
+                self.router.audit_key(record, audit)?;
+            }
         }
         Ok(())
     }
@@ -251,19 +257,19 @@ impl<T: Data, R: Router<T>> Operator<T, ()> for Writer<T, R> {
 mod tests {
     use super::*;
     use crate::chain::Void;
-    use crate::exchange::{Inbox, Parcels, Rebalance};
+    use crate::exchange::{Inbox, Rebalance, ReceiveBuffers};
     use std::sync::Arc;
     use std::task::Waker;
 
     fn writer(credit: usize) -> (Writer<u64, Rebalance>, [Arc<Inbox<u64>>; 2]) {
         let inboxes = [(); 2].map(|()| Inbox::new(credit, 0, [Waker::noop().clone()].into(), Waker::noop().clone()));
-        let lanes = Outbound { sender: 0, inboxes: inboxes.clone().into() };
-        (Writer::new(Rebalance::default(), lanes, Subtask { index: 0, count: 2 }), inboxes)
+        let channels = Outbound { sender: 0, inboxes: inboxes.clone().into() };
+        (Writer::new(Rebalance::default(), channels, Subtask { index: 0, count: 2 }), inboxes)
     }
 
     fn drain(inbox: &Inbox<u64>) -> Vec<String> {
         let mut all = Vec::new();
-        inbox.receive(&mut Parcels::default(), |channel, message| {
+        inbox.receive(&mut ReceiveBuffers::default(), |channel, message| {
             inbox.refund(channel, message.weight());
             all.push(match &*message {
                 Message::Records { records, .. } => format!("{:?}", Vec::from_iter(records.clone().map(|(n, _)| n))),
@@ -276,24 +282,24 @@ mod tests {
 
     #[test]
     fn records_wait_in_batches_and_a_watermark_follows_them_on_every_lane() {
-        let (mut writer, lanes) = writer(1 << 20);
+        let (mut writer, channels) = writer(1 << 20);
         for record in 0..3 {
             writer.record(record, Stamp::NONE, &mut Void).unwrap();
         }
-        assert!(drain(&lanes[0]).is_empty());
+        assert!(drain(&channels[0]).is_empty());
         writer.signal(Signal::Watermark(5), &mut Void).unwrap();
-        assert_eq!(drain(&lanes[0]), ["[0, 2]", "Watermark(5)"]);
-        assert_eq!(drain(&lanes[1]), ["[1]", "Watermark(5)"]);
+        assert_eq!(drain(&channels[0]), ["[0, 2]", "Watermark(5)"]);
+        assert_eq!(drain(&channels[1]), ["[1]", "Watermark(5)"]);
     }
 
     #[test]
     fn in_a_backlog_records_wait_through_more_deadlines_but_never_for_an_idle_worker() {
-        let (mut writer, lanes) = writer(1 << 20);
+        let (mut writer, channels) = writer(1 << 20);
         let mut flushes_until_sent = |backlog, cause| {
             writer.signal(Signal::Attributes(millstream_core::Attributes::new(backlog)), &mut Void).unwrap();
-            drain(&lanes[0]);
+            drain(&channels[0]);
             (0..2).for_each(|record| drop(writer.record(record, Stamp::NONE, &mut Void)));
-            (1..99).find(|_| writer.flush(cause, &mut Void).is_ok() && drain(&lanes[0]) == ["[0]"])
+            (1..99).find(|_| writer.flush(cause, &mut Void).is_ok() && drain(&channels[0]) == ["[0]"])
         };
         assert_eq!(flushes_until_sent(true, Flush::Deadline), Some(DEADLINES_IN_BACKLOG));
         assert_eq!(flushes_until_sent(true, Flush::Idle), Some(1));
@@ -302,10 +308,10 @@ mod tests {
 
     #[test]
     fn a_writer_is_full_until_the_receiver_has_caught_up() {
-        let (mut writer, lanes) = writer(1);
+        let (mut writer, channels) = writer(1);
         assert_eq!(writer.record(7, Stamp::NONE, &mut Void).unwrap(), Flow::Full);
         assert_eq!(writer.resume(&mut Void).unwrap(), Flow::Full);
-        assert_eq!(drain(&lanes[0]), ["[7]"]);
+        assert_eq!(drain(&channels[0]), ["[7]"]);
         assert_eq!(writer.resume(&mut Void).unwrap(), Flow::Ready);
     }
 }

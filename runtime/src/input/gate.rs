@@ -1,21 +1,24 @@
-//! The channels of one input. Lanes are drained into queues that can be looked into, so that a barrier is seen, and
-//! can overtake, while the task is back-pressured.
+//! The receiving end of the channels of one input, on the receiving task's thread.
+//!
+//! The gate moves whatever has been sent into queues of its own, and later pushes the records into the chain. It
+//! can look into those queues, so it sees a barrier even while the task is back-pressured. That lets an unaligned
+//! barrier overtake records.
 
 use super::queues::Queues;
-use crate::chain::Push;
-use millstream_core::checkpoint::{Barrier, CheckpointId};
-use crate::snapshot::Snapshot;
-use millstream_core::{codec, Data, Result, Signal, Stamp, Subtask, prefetch};
-use crate::exchange::{Inbox, Message, Parcels, Router, Spent};
-use millstream_core::walk::locate_texts;
 use crate::Budget;
+use crate::chain::Push;
+use crate::exchange::{Inbox, Message, ReceiveBuffers, Router, Spent};
+use crate::snapshot::Snapshot;
+use millstream_core::checkpoint::{Barrier, CheckpointId};
+use millstream_core::walk::locate_texts;
+use millstream_core::{Data, Result, Signal, Stamp, Subtask, codec, prefetch};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::vec::IntoIter;
 
 pub(crate) struct Gate<T> {
     inbox: Arc<Inbox<T>>,
-    parcels: Parcels<T>,
+    buffers: ReceiveBuffers<T>,
     /// Channels may share a signal or a barrier, but no batch of records.
     queues: Queues<Rc<Message<T>>>,
     /// Records that a restored checkpoint caught in flight. They come before anything that is sent now.
@@ -31,7 +34,7 @@ impl<T> Gate<T> {
         let queues = Queues::new(inbox.channel_count());
         Gate {
             inbox,
-            parcels: Parcels::default(),
+            buffers: ReceiveBuffers::default(),
             queues,
             replay: Vec::new().into_iter(),
             spent: None,
@@ -109,9 +112,13 @@ fn push_records<T, In>(
 #[inline(never)]
 fn prefetch_texts<T: Data>(records: &[(T, Stamp)], go_back: bool, router: &mut impl Router<T>) {
     if go_back {
-        records.iter().for_each(|(record, _)| router.prefetch_key(record));
+        for (record, _) in records.iter() {
+            router.prefetch_key(record);
+        }
     } else {
-        records.iter().for_each(|(record, _)| locate_texts(record, prefetch::claim));
+        for (record, _) in records.iter() {
+            locate_texts(record, prefetch::claim);
+        }
     }
 }
 
@@ -121,8 +128,8 @@ impl<T: Data, In, R: Router<T>, W: Fn(T) -> In, C: Push<In>> AnyGate<C> for Gate
     }
 
     fn receive(&mut self, announce: &mut dyn FnMut(Barrier)) {
-        let Gate { inbox, parcels, queues, .. } = &mut self.gate;
-        inbox.receive(parcels, |channel, message| {
+        let Gate { inbox, buffers, queues, .. } = &mut self.gate;
+        inbox.receive(buffers, |channel, message| {
             if let Message::Barrier(barrier) = *message {
                 announce(barrier);
             }

@@ -1,16 +1,20 @@
-//! Feeds a chain from one or more gates. Channels take turns, a message each, so that none starves.
+//! The input of a task that reads from exchanges.
+//!
+//! It runs on the task's thread. It takes one message from each channel in turn, so that no sender starves. Records
+//! go straight into the chain. Watermarks and other signals are first merged over all channels, and a channel that
+//! has delivered a barrier is not read until the others have too.
 
 use super::InputMode;
 use super::barriers::BarrierTracker;
 use super::gate::{AnyGate, Delivery};
 use super::merge::SignalMerge;
+use crate::StageContext;
 use crate::chain::{Lifecycle, Push};
-use millstream_core::checkpoint::{Barrier, CheckpointId, Handling};
 use crate::report::Report;
 use crate::snapshot::{Saved, Snapshot};
-use crate::task::{Feed, FeedControl};
+use crate::task::{InputControl, TaskInput};
+use millstream_core::checkpoint::{Barrier, CheckpointId, Handling};
 use millstream_core::{Result, Signal, Timestamp};
-use crate::StageContext;
 use std::marker::PhantomData;
 
 /// The gates of a task whose chain `C` takes records of type `In`.
@@ -128,7 +132,7 @@ impl<C> Lifecycle for InputProcessor<C> {
     }
 }
 
-impl<C> FeedControl for InputProcessor<C> {
+impl<C> InputControl for InputProcessor<C> {
     fn receive(&mut self) {
         for gate in &mut self.gates {
             gate.receive(&mut |barrier| self.barriers.announce(barrier));
@@ -163,7 +167,9 @@ impl<C> FeedControl for InputProcessor<C> {
 
     fn settle(&mut self, id: CheckpointId) {
         self.barriers.settle(id);
-        self.gates.iter_mut().for_each(|gate| gate.forget_barriers(id));
+        for gate in &mut self.gates {
+            gate.forget_barriers(id);
+        }
     }
 
     fn next_alarm(&self, _: bool) -> Option<Timestamp> {
@@ -175,7 +181,7 @@ impl<C> FeedControl for InputProcessor<C> {
     }
 }
 
-impl<In, C: Push<In>> Feed<In, C> for InputProcessor<C> {
+impl<In, C: Push<In>> TaskInput<In, C> for InputProcessor<C> {
     fn pump(&mut self, chain: &mut C) -> Result<bool> {
         let mut budget = self.context.budget();
         let (mut moved, mut empty_channels) = (false, 0);

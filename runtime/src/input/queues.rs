@@ -39,7 +39,9 @@ impl<M> Queues<M> {
 
     pub fn retain(&mut self, keep: impl Fn(&M) -> bool) {
         for channel in 0..self.queues.len() {
-            self.queues[channel].iter_mut().for_each(|queue| queue.retain(&keep));
+            for queue in self.queues[channel].iter_mut() {
+                queue.retain(&keep);
+            }
             self.note_if_emptied(channel);
         }
     }

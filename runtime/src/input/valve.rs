@@ -6,7 +6,7 @@ use super::minimum::Minimum;
 use millstream_core::{Signal, Status, Timestamp};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum ChannelState {
     Counted,
     /// Back from idleness behind the valve's watermark, and not counted until it has caught up.
     Behind,
@@ -17,7 +17,7 @@ enum Standing {
 pub struct Valve {
     /// By channel, as are the standings.
     watermarks: Vec<Timestamp>,
-    standings: Vec<Standing>,
+    standings: Vec<ChannelState>,
     /// Of the watermarks of the counted channels.
     slowest: Minimum<Timestamp>,
     fastest: Timestamp,
@@ -31,7 +31,7 @@ impl Valve {
     pub fn new(channels: usize) -> Valve {
         Valve {
             watermarks: vec![Timestamp::MIN; channels],
-            standings: vec![Standing::Counted; channels],
+            standings: vec![ChannelState::Counted; channels],
             slowest: Minimum::new(channels, Timestamp::MIN),
             fastest: Timestamp::MIN,
             counted: channels,
@@ -42,10 +42,10 @@ impl Valve {
 
     /// Takes a channel's watermark.
     pub fn watermark(&mut self, channel: usize, watermark: Timestamp, emit: impl FnMut(Signal)) {
-        let standing = self.standings[channel];
-        if standing != Standing::Idle && watermark > self.watermarks[channel] {
+        let state = self.standings[channel];
+        if state != ChannelState::Idle && watermark > self.watermarks[channel] {
             (self.watermarks[channel], self.fastest) = (watermark, self.fastest.max(watermark));
-            self.set_standing(channel, if watermark >= self.emitted { Standing::Counted } else { standing });
+            self.set_standing(channel, if watermark >= self.emitted { ChannelState::Counted } else { state });
             self.raise(self.slowest(), emit);
         }
     }
@@ -53,13 +53,13 @@ impl Valve {
     /// Takes a channel's status.
     pub fn status(&mut self, channel: usize, status: Status, mut emit: impl FnMut(Signal)) {
         let (was_idle, watermark) = (self.is_idle(), self.watermarks[channel]);
-        let standing = match (self.standings[channel], status) {
-            (Standing::Counted | Standing::Behind, Status::Idle) => Standing::Idle,
-            (Standing::Idle, Status::Active) if watermark >= self.emitted => Standing::Counted,
-            (Standing::Idle, Status::Active) => Standing::Behind,
+        let state = match (self.standings[channel], status) {
+            (ChannelState::Counted | ChannelState::Behind, Status::Idle) => ChannelState::Idle,
+            (ChannelState::Idle, Status::Active) if watermark >= self.emitted => ChannelState::Counted,
+            (ChannelState::Idle, Status::Active) => ChannelState::Behind,
             _ => return,
         };
-        self.set_standing(channel, standing);
+        self.set_standing(channel, state);
         if status == Status::Idle && watermark == self.emitted {
             self.raise(if self.is_idle() { Some(self.fastest) } else { self.slowest() }, &mut emit);
         }
@@ -68,13 +68,14 @@ impl Valve {
         }
     }
 
-    fn set_standing(&mut self, channel: usize, new: Standing) {
+    fn set_standing(&mut self, channel: usize, new: ChannelState) {
         let old = std::mem::replace(&mut self.standings[channel], new);
-        self.counted = self.counted + usize::from(new == Standing::Counted) - usize::from(old == Standing::Counted);
-        self.active = self.active + usize::from(old == Standing::Idle) - usize::from(new == Standing::Idle);
+        self.counted =
+            self.counted + usize::from(new == ChannelState::Counted) - usize::from(old == ChannelState::Counted);
+        self.active = self.active + usize::from(old == ChannelState::Idle) - usize::from(new == ChannelState::Idle);
         self.slowest.update(channel, |channel| match self.standings[channel] {
-            Standing::Counted => self.watermarks[channel],
-            Standing::Behind | Standing::Idle => Timestamp::MAX,
+            ChannelState::Counted => self.watermarks[channel],
+            ChannelState::Behind | ChannelState::Idle => Timestamp::MAX,
         });
     }
 

@@ -1,6 +1,6 @@
-//! What the worker notes about one operator, apart from the hot path, and how that adds up to a stage's figures.
+//! What the worker notes about one operator, apart from the hot path, and how that adds up to a stage's metrics.
 
-use millstream_core::metrics::{Buckets, Counter, Reading, SubtaskMetrics, TimeOrigin};
+use millstream_core::metrics::{Buckets, Counter, Measurement, SubtaskMetrics, TimeOrigin};
 use millstream_core::{Clock, Signal, Status, Timestamp};
 use std::cell::{Cell, OnceCell, RefCell};
 
@@ -17,23 +17,25 @@ pub enum Side {
     Exchange,
 }
 
+/// What the worker notes about one operator.
 #[derive(Default)]
 pub struct Meter {
     // A link copies these four in whenever it is visited.
-    pub records_in: Cell<u64>,
-    pub records_out: Cell<u64>,
-    pub is_full: Cell<bool>,
-    pub is_immediate: Cell<bool>,
-    pub saved_bytes: Cell<u64>,
-    pub dead_letters: OnceCell<Counter>,
+    pub(crate) records_in: Cell<u64>,
+    pub(crate) records_out: Cell<u64>,
+    pub(crate) is_full: Cell<bool>,
+    pub(crate) is_immediate: Cell<bool>,
+    pub(crate) saved_bytes: Cell<u64>,
+    pub(crate) dead_letters: OnceCell<Counter>,
     watermark: Cell<Option<Timestamp>>,
     has_ended: Cell<bool>,
     is_idle: Cell<bool>,
     latency: RefCell<Option<Buckets>>,
-    reading: RefCell<Reading>,
+    measurement: RefCell<Measurement>,
 }
 
 impl Meter {
+    /// Takes a signal that the operator gets, or that a source emits.
     #[inline(never)]
     pub fn note(&self, signal: Signal, clock: &Clock) {
         match signal {
@@ -48,8 +50,8 @@ impl Meter {
         }
     }
 
-    pub fn keep(&self, reading: Reading) {
-        self.reading.replace(reading);
+    pub(crate) fn keep(&self, measurement: Measurement) {
+        self.measurement.replace(measurement);
     }
 
     /// Adds the operator to its stage. Operators come in the order of the records; `entered` is the last side seen
@@ -62,7 +64,7 @@ impl Meter {
         if entered.is_none() {
             stage.records_in = self.records_in.get();
         }
-        let reading = self.reading.borrow();
+        let measurement = self.measurement.borrow();
         if side == Side::Main {
             stage.records_out = self.records_out.get();
             if *entered != Some(Side::Main) {
@@ -71,15 +73,15 @@ impl Meter {
             }
         }
         *entered = Some(side);
-        stage.late_records += reading.stats.late_records;
-        stage.future_records += reading.stats.future_records;
+        stage.late_records += measurement.stats.late_records;
+        stage.future_records += measurement.stats.future_records;
         stage.dead_letters += self.dead_letters.get().map_or(0, Counter::get);
-        stage.keys += reading.stats.keys;
-        stage.event_timers += reading.stats.event_timers;
-        stage.processing_timers += reading.stats.processing_timers;
-        stage.state_bytes += reading.state_bytes + self.saved_bytes.get();
-        stage.next_timer = stage.next_timer.into_iter().chain(reading.next_timer).min();
-        stage.records_behind = stage.records_behind.or(reading.records_behind);
-        stage.origin = stage.origin.take().or_else(|| reading.origin.clone());
+        stage.keys += measurement.stats.keys;
+        stage.event_timers += measurement.stats.event_timers;
+        stage.processing_timers += measurement.stats.processing_timers;
+        stage.state_bytes += measurement.state_bytes + self.saved_bytes.get();
+        stage.next_timer = stage.next_timer.into_iter().chain(measurement.next_timer).min();
+        stage.records_behind = stage.records_behind.or(measurement.records_behind);
+        stage.origin = stage.origin.take().or_else(|| measurement.origin.clone());
     }
 }

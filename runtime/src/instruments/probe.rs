@@ -1,15 +1,18 @@
 //! What each task is doing, where another thread can see it even while user code holds the worker.
 
-use millstream_core::metrics::{TaskMetrics};
 use millstream_core::Timestamp;
+use millstream_core::metrics::TaskMetrics;
 use millstream_core::plan::StageId;
 use millstream_core::time::millis;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+/// What a task is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
+    /// It has no input, or its worker runs another task.
     Idle,
+    /// It runs, or waits for a sink or a service of its own.
     Busy,
     /// An exchange that it writes to is full.
     Blocked,
@@ -17,7 +20,9 @@ pub enum Activity {
 
 /// Only the task's worker writes to it.
 pub struct Probe {
+    /// The task's first stage.
     pub head: usize,
+    /// The task's worker.
     pub subtask: usize,
     activity: AtomicU8,
     /// One more than the stage that runs or is waited for, or 0 if that is not known.
@@ -27,16 +32,16 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(head: StageId, subtask: usize, stages: usize) -> Arc<Probe> {
+    pub(crate) fn new(head: StageId, subtask: usize, stages: usize) -> Arc<Probe> {
         let (activity, stage) = Default::default();
         Arc::new(Probe { head: head.0, subtask, activity, stage, nanos: (0..stages).map(|_| 0.into()).collect() })
     }
 
-    pub fn point_at(&self, stage: Option<StageId>) {
+    pub(crate) fn point_at(&self, stage: Option<StageId>) {
         self.stage.store(stage.map_or(0, |stage| stage.0 + 1), Relaxed);
     }
 
-    pub fn charge(&self, stage: StageId, nanos: u64) {
+    pub(crate) fn charge(&self, stage: StageId, nanos: u64) {
         self.nanos[stage.0].store(self.nanos[stage.0].load(Relaxed) + nanos, Relaxed);
     }
 
@@ -80,4 +85,3 @@ impl TimeSheet {
         [task.idle, task.busy, task.back_pressured] = self.millis.map(millis);
     }
 }
-

@@ -23,7 +23,9 @@ impl Lap {
     fn mark(&mut self, change: impl FnOnce(&mut Vec<StageId>)) {
         let now = Instant::now();
         let spent = (now - std::mem::replace(&mut self.marked_at, now)).saturating_sub(cost_of_reading());
-        self.calls.last().into_iter().for_each(|&stage| self.probe.charge(stage, spent.as_nanos() as u64));
+        if let Some(&stage) = self.calls.last() {
+            self.probe.charge(stage, spent.as_nanos() as u64);
+        }
         change(&mut self.calls);
         self.probe.point_at(self.calls.last().copied());
         self.readings = self.readings.saturating_add(1);
@@ -73,7 +75,9 @@ impl Stopwatch {
     }
 
     pub fn enter(&self, stage: StageId) {
-        self.lap.borrow_mut().iter_mut().for_each(|lap| lap.mark(|calls| calls.push(stage)));
+        for lap in self.lap.borrow_mut().iter_mut() {
+            lap.mark(|calls| calls.push(stage));
+        }
     }
 
     pub fn leave(&self) {

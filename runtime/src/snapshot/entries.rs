@@ -2,11 +2,11 @@
 //!
 //! An entry is its length in 4 little-endian bytes, and then that many bytes of one encoded value.
 
-use millstream_core::codec::RoundTrip;
-use millstream_core::checkpoint::CheckpointId;
-use crate::report::Report;
-use millstream_core::{codec, Data, Result};
 use crate::StageContext;
+use crate::report::Report;
+use millstream_core::checkpoint::CheckpointId;
+use millstream_core::codec::RoundTrip;
+use millstream_core::{Data, Result, codec};
 use serde::Serialize;
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -41,6 +41,7 @@ impl EntryStream {
         Ok(is_full)
     }
 
+    /// Sends the last chunk.
     pub fn finish(mut self) {
         self.send(true);
     }
@@ -56,6 +57,7 @@ pub fn read_entries<T: Data>(chunk: &[u8], mut each: impl FnMut(T) -> Result) ->
     read_entries_unparsed(chunk, |entry| each(codec::decode(entry)?))
 }
 
+/// Shows the bytes of each entry of a chunk.
 pub fn read_entries_unparsed(mut chunk: &[u8], mut each: impl FnMut(&[u8]) -> Result) -> Result {
     while !chunk.is_empty() {
         let split = chunk.split_first_chunk::<LENGTH_BYTES>();

@@ -1,4 +1,7 @@
-//! An operator's view of a checkpoint that is being taken or restored.
+//! What an operator writes its state to at a barrier, and reads it from at a restore.
+//!
+//! Both happen on the task's thread. State is encoded there and handed to the coordinator as bytes, so it need not
+//! be shared between threads.
 
 mod entries;
 mod saved;
@@ -6,10 +9,10 @@ mod saved;
 pub use entries::{EntryStream, read_entries, read_entries_unparsed};
 pub use saved::Saved;
 
-use millstream_core::checkpoint::Barrier;
-use crate::report::{KeyedSnapshot, SubtaskSnapshot};
-use millstream_core::{codec, Data, Result, Stamp};
 use crate::StageContext;
+use crate::report::{KeyedSnapshot, SubtaskSnapshot};
+use millstream_core::checkpoint::Barrier;
+use millstream_core::{Data, Result, Stamp, codec};
 use serde::Serialize;
 
 /// How far a snapshot that runs beside processing has got.
@@ -71,6 +74,7 @@ impl Snapshot {
     }
 
     /// Promises keyed state, which follows on the stream.
+    #[doc(hidden)]
     pub fn save_keyed(&mut self, keyed: KeyedSnapshot) -> EntryStream {
         self.part.keyed = Some(keyed);
         EntryStream::new(self.barrier.id, self.context.clone())

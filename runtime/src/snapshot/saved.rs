@@ -36,6 +36,7 @@ impl Saved {
         self.subtask.index.checked_rem(values.len()).map(|old| codec::decode(&values[old])).transpose()
     }
 
+    #[doc(hidden)]
     pub fn keys(&self) -> &[SavedKeys] {
         &self.stage.keys
     }

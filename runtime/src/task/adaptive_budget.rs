@@ -4,14 +4,14 @@ const FIRST_BUDGET: usize = 16;
 const QUICK_STEP_MILLIS: i64 = 1;
 const SLOW_STEP_MILLIS: i64 = 10;
 
-pub(super) struct Pace {
+pub(super) struct AdaptiveBudget {
     budget: usize,
     largest: usize,
 }
 
-impl Pace {
-    pub fn new(largest: usize) -> Pace {
-        Pace { budget: FIRST_BUDGET.min(largest), largest }
+impl AdaptiveBudget {
+    pub fn new(largest: usize) -> AdaptiveBudget {
+        AdaptiveBudget { budget: FIRST_BUDGET.min(largest), largest }
     }
 
     /// The items that the next step may handle.
@@ -34,12 +34,12 @@ mod tests {
 
     #[test]
     fn quick_steps_grow_to_the_limit_and_one_slow_step_shrinks_in_proportion() {
-        let mut pace = Pace::new(4096);
-        (0..20).for_each(|_| pace.adjust(0));
-        assert_eq!(pace.budget(), 4096);
-        pace.adjust(4096);
-        assert_eq!(pace.budget(), 5);
-        pace.adjust(i64::MAX);
-        assert_eq!(pace.budget(), 1);
+        let mut adaptive_budget = AdaptiveBudget::new(4096);
+        (0..20).for_each(|_| adaptive_budget.adjust(0));
+        assert_eq!(adaptive_budget.budget(), 4096);
+        adaptive_budget.adjust(4096);
+        assert_eq!(adaptive_budget.budget(), 5);
+        adaptive_budget.adjust(i64::MAX);
+        assert_eq!(adaptive_budget.budget(), 1);
     }
 }

@@ -4,25 +4,25 @@
 //! work keeps it waiting, it also gets as much time as that work had.
 
 use super::Task;
-use super::adaptive_budget::Pace;
-use millstream_core::Timestamp;
+use super::adaptive_budget::AdaptiveBudget;
 use crate::chain::Order;
 use crate::snapshot::Saving;
+use millstream_core::Timestamp;
 
 /// After a shorter wait, one budget is enough.
 const SHORTEST_WAIT_MILLIS: i64 = 3;
 const LONGEST_TURN_MILLIS: i64 = 20;
 
-pub(super) struct Sweep {
+pub(super) struct AsyncSnapshot {
     is_under_way: bool,
-    pace: Pace,
+    adaptive_budget: AdaptiveBudget,
     /// The end of its last turn, if it could have gone on then.
     waits_since: Option<Timestamp>,
 }
 
-impl Sweep {
-    pub fn new(largest_budget: usize) -> Sweep {
-        Sweep { is_under_way: false, pace: Pace::new(largest_budget), waits_since: None }
+impl AsyncSnapshot {
+    pub fn new(largest_budget: usize) -> AsyncSnapshot {
+        AsyncSnapshot { is_under_way: false, adaptive_budget: AdaptiveBudget::new(largest_budget), waits_since: None }
     }
 
     pub fn begin(&mut self) {
@@ -34,28 +34,28 @@ impl Task {
     /// Returns whether more is left to save at once. It keeps `now` up to date.
     #[inline]
     pub(super) fn continue_snapshot(&mut self, now: &mut Timestamp) -> bool {
-        self.sweep.is_under_way && self.save_for_a_turn(now) == Saving::Moved
+        self.async_snapshot.is_under_way && self.save_for_a_turn(now) == Saving::Moved
     }
 
     fn save_for_a_turn(&mut self, now: &mut Timestamp) -> Saving {
         // The simulator's clock stands still during a step, so the turn would not end.
-        let waited = self.sweep.waits_since.filter(|_| !self.context.is_simulated()).map(|since| *now - since);
+        let waited = self.async_snapshot.waits_since.filter(|_| !self.context.is_simulated()).map(|since| *now - since);
         let length = waited.filter(|&waited| waited >= SHORTEST_WAIT_MILLIS).unwrap_or(0).min(LONGEST_TURN_MILLIS);
         let end = now.saturating_add(length);
         loop {
             let (mut saving, started) = (Saving::Done, *now);
-            self.worker.budget.set(self.sweep.pace.budget());
+            self.worker.budget.set(self.async_snapshot.adaptive_budget.budget());
             self.call_each(Order::HeadFirst, |_, operator| {
                 saving = saving.max(operator.continue_snapshot()?);
                 Ok(())
             });
             *now = self.context.now();
             if saving == Saving::Moved {
-                self.sweep.pace.adjust(*now - started);
+                self.async_snapshot.adaptive_budget.adjust(*now - started);
             }
             if saving != Saving::Moved || length == 0 || *now >= end {
-                self.sweep.is_under_way = saving != Saving::Done;
-                self.sweep.waits_since = (saving == Saving::Moved).then_some(*now);
+                self.async_snapshot.is_under_way = saving != Saving::Done;
+                self.async_snapshot.waits_since = (saving == Saving::Moved).then_some(*now);
                 return saving;
             }
         }

@@ -1,4 +1,8 @@
-//! Carries mail from any thread to the one thread that runs a task. Looking into an empty mailbox is one load.
+//! Carries mail from any thread to the one thread that runs a task.
+//!
+//! The coordinator uses it to start, complete and abort checkpoints, and to end the job. The task looks into it
+//! before every step, so looking into an empty mailbox costs one atomic load. It is bounded, and tells the sender
+//! why it refuses mail.
 
 use millstream_core::lock;
 use std::collections::VecDeque;
@@ -12,7 +16,9 @@ const CAPACITY: usize = 1024;
 /// Urgent mail is taken first. Mail of one priority is taken in the order in which it was posted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
+    /// It overtakes other mail.
     Urgent,
+    /// It waits for its turn.
     Normal,
 }
 
@@ -26,14 +32,14 @@ pub enum Refusal {
     Closed,
 }
 
-struct Letters<M> {
+struct Queues<M> {
     queues: [VecDeque<M>; 2],
     /// None while the mailbox is open.
     refusal: Option<Refusal>,
 }
 
 struct Shared<M> {
-    letters: Mutex<Letters<M>>,
+    mail_queues: Mutex<Queues<M>>,
     /// Written only under the lock.
     has_mail: AtomicBool,
     owner: Waker,
@@ -43,15 +49,16 @@ struct Shared<M> {
 pub struct Address<M>(Arc<Shared<M>>);
 
 impl<M> Address<M> {
+    /// Queues mail, and wakes the task's worker.
     pub fn post(&self, priority: Priority, mail: M) -> Result<(), Refusal> {
-        let mut letters = lock(&self.0.letters);
-        let is_full = letters.queues[priority as usize].len() == CAPACITY;
-        if let Some(refusal) = letters.refusal.or(is_full.then_some(Refusal::Full)) {
+        let mut mail_queues = lock(&self.0.mail_queues);
+        let is_full = mail_queues.queues[priority as usize].len() == CAPACITY;
+        if let Some(refusal) = mail_queues.refusal.or(is_full.then_some(Refusal::Full)) {
             return Err(refusal);
         }
-        letters.queues[priority as usize].push_back(mail);
+        mail_queues.queues[priority as usize].push_back(mail);
         self.0.has_mail.store(true, Ordering::Release);
-        drop(letters);
+        drop(mail_queues);
         self.0.owner.wake_by_ref();
         Ok(())
     }
@@ -62,8 +69,8 @@ pub(super) struct Mailbox<M>(Arc<Shared<M>>);
 
 impl<M> Mailbox<M> {
     pub fn new(owner: Waker) -> Mailbox<M> {
-        let letters = Mutex::new(Letters { queues: Default::default(), refusal: None });
-        Mailbox(Arc::new(Shared { letters, has_mail: AtomicBool::new(false), owner }))
+        let mail_queues = Mutex::new(Queues { queues: Default::default(), refusal: None });
+        Mailbox(Arc::new(Shared { mail_queues, has_mail: AtomicBool::new(false), owner }))
     }
 
     pub fn address(&self) -> Address<M> {
@@ -74,26 +81,26 @@ impl<M> Mailbox<M> {
         if !self.0.has_mail.load(Ordering::Acquire) {
             return None;
         }
-        let mut letters = lock(&self.0.letters);
-        let mail = letters.queues.iter_mut().find_map(VecDeque::pop_front);
-        self.0.has_mail.store(letters.queues.iter().any(|queue| !queue.is_empty()), Ordering::Release);
+        let mut mail_queues = lock(&self.0.mail_queues);
+        let mail = mail_queues.queues.iter_mut().find_map(VecDeque::pop_front);
+        self.0.has_mail.store(mail_queues.queues.iter().any(|queue| !queue.is_empty()), Ordering::Release);
         mail
     }
 
     pub fn quiesce(&mut self) {
-        lock(&self.0.letters).refusal.get_or_insert(Refusal::Quiesced);
+        lock(&self.0.mail_queues).refusal.get_or_insert(Refusal::Quiesced);
     }
 
     pub fn close(&mut self) {
-        *lock(&self.0.letters) = Letters { queues: Default::default(), refusal: Some(Refusal::Closed) };
+        *lock(&self.0.mail_queues) = Queues { queues: Default::default(), refusal: Some(Refusal::Closed) };
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use millstream_core::WakeFlag;
     use Priority::{Normal, Urgent};
+    use millstream_core::WakeFlag;
 
     fn drain(mailbox: &mut Mailbox<usize>) -> Vec<usize> {
         std::iter::from_fn(|| mailbox.take()).collect()

@@ -1,7 +1,8 @@
-//! A task: a mailbox, a feed and one chain, behind a step that never blocks.
+//! A task runs one chain of operators on one input, and takes mail from the coordinator.
 //!
-//! One thread runs mail, timers and records in turn, so operators need no locks. Reading the feed is the default
-//! action: it happens when no mail waits.
+//! Only its worker's thread calls it. That thread runs mail, timers and records in turn, so operators need no
+//! locks. A step does a bounded amount of work and never blocks, which lets one thread run a subtask of every task
+//! in the job. Mail comes first in each step; records are read when no mail waits.
 
 mod adaptive_budget;
 mod async_snapshot;
@@ -10,34 +11,36 @@ mod mailbox;
 mod metrics;
 
 pub(crate) use body::Body;
-pub use body::{Feed, FeedControl};
+pub use body::{InputControl, TaskInput};
 pub use mailbox::{Address, Priority};
 
-use crate::snapshot::Saved;
+use crate::StageContext;
 use crate::chain::{Flush, Lifecycle, Order};
-use millstream_core::metrics::StageStats;
-use millstream_core::time::{earliest, millis};
-use millstream_core::checkpoint::{Barrier, CheckpointId, Unavailable};
-use crate::report::Report;
-use crate::snapshot::Snapshot;
 use crate::context::WorkerContext;
 use crate::instruments::Stopwatch;
-use millstream_core::plan::StageId;
-use millstream_core::{ErrorKind, Result, Signal, Timestamp};
-use crate::StageContext;
+use crate::report::Report;
+use crate::snapshot::Saved;
+use crate::snapshot::Snapshot;
+use adaptive_budget::AdaptiveBudget;
+use async_snapshot::AsyncSnapshot;
 use body::AnyBody;
 use mailbox::Mailbox;
-use adaptive_budget::Pace;
+use metrics::TaskMeter;
+use millstream_core::checkpoint::{Barrier, CheckpointId, Unavailable};
+use millstream_core::metrics::StageStats;
+use millstream_core::plan::StageId;
+use millstream_core::time::{earliest, millis};
+use millstream_core::{ErrorKind, Result, Signal, Timestamp};
 use std::rc::Rc;
-use async_snapshot::Sweep;
-use metrics::Watch;
 
 /// What a task is told from outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Mail {
     /// Sources emit this barrier.
     Checkpoint(Barrier),
+    /// The checkpoint is durable.
     Completed(CheckpointId),
+    /// The checkpoint was given up.
     Aborted(CheckpointId),
     /// Sources end now, as if their input had.
     Drain,
@@ -60,28 +63,29 @@ enum Phase {
     Done,
 }
 
+/// One subtask of a chain of stages. Its worker restores, opens, steps and closes it.
 pub struct Task {
     worker: Rc<WorkerContext>,
-    /// That of the feed.
+    /// That of the input.
     context: StageContext,
     body: Box<dyn AnyBody>,
     mailbox: Mailbox<Mail>,
     phase: Phase,
     /// The task has passed the barrier of the job's last checkpoint, and does nothing more unless that is aborted.
     suspended_by: Option<CheckpointId>,
-    sweep: Sweep,
+    async_snapshot: AsyncSnapshot,
     has_moved_since_flush: bool,
     /// An alarm has had its turn and input has not, so that timers which are always due cannot starve input.
     owes_input_a_turn: bool,
     /// Operators on which `open` was called, counted from the tail.
     opened: usize,
-    pace: Pace,
+    adaptive_budget: AdaptiveBudget,
     /// The start of the last step, if that ended with no room in the chain.
     blocked_since: Option<Timestamp>,
     blocked_millis: i64,
     /// See [`StageContext::wake_after`].
     wake_up: Option<Timestamp>,
-    watch: Watch,
+    meter: TaskMeter,
 }
 
 impl Task {
@@ -90,20 +94,20 @@ impl Task {
         let mailbox = Mailbox::new(worker.waker().clone());
         Task {
             worker: Rc::clone(worker),
-            watch: Watch::new(&context),
+            meter: TaskMeter::new(&context),
             context,
             body: Box::new(body),
             mailbox,
             phase: Phase::Running,
             suspended_by: None,
-            sweep: Sweep::new(worker.job.settings.batch_records),
+            async_snapshot: AsyncSnapshot::new(worker.job.settings.batch_records),
             has_moved_since_flush: false,
             owes_input_a_turn: false,
             opened: 0,
             blocked_since: None,
             blocked_millis: 0,
             wake_up: None,
-            pace: Pace::new(worker.job.settings.batch_records),
+            adaptive_budget: AdaptiveBudget::new(worker.job.settings.batch_records),
         }
     }
 
@@ -130,15 +134,17 @@ impl Task {
         });
     }
 
-    pub fn rehearse_open(&mut self, is_chosen: &dyn Fn(StageId) -> bool) {
+    /// In a dry run, asks the chosen stages whether they would open.
+    pub fn check_open(&mut self, is_chosen: &dyn Fn(StageId) -> bool) {
         self.call_each(
             Order::TailFirst,
             |context, operator| {
-                if is_chosen(context.stage()) { operator.rehearse_open() } else { Ok(()) }
+                if is_chosen(context.stage()) { operator.check_open() } else { Ok(()) }
             },
         );
     }
 
+    /// Opens the operators, from the last to the first.
     pub fn open(&mut self) {
         let mut opened = 0;
         self.call_each(Order::TailFirst, |_, operator| {
@@ -153,7 +159,7 @@ impl Task {
     pub fn step(&mut self, now: &mut Timestamp) -> bool {
         // The coordinator posts the outcome of one checkpoint before it starts the next. Receiving before reading
         // mail therefore means that no barrier is seen ahead of that outcome.
-        self.body.feed().receive();
+        self.body.input().receive();
         let mut moved = false;
         while let Some(mail) = self.mailbox.take() {
             self.work(now, true, |task| task.read(mail));
@@ -170,20 +176,21 @@ impl Task {
         self.blocked_millis += self.blocked_since.map_or(0, |since| started - since);
         self.worker.back_pressured.set(millis(self.blocked_millis));
         moved |= self.continue_snapshot(now);
-        let swept = *now;
+        let after_saving = *now;
         let most = if self.worker.stopwatch.is_running() { Stopwatch::BUDGET } else { usize::MAX };
-        self.worker.budget.set(self.pace.budget().min(most));
-        moved |= self.suspended_by.is_none() && self.process(swept);
+        self.worker.budget.set(self.adaptive_budget.budget().min(most));
+        moved |= self.suspended_by.is_none() && self.process(after_saving);
         self.wake_up = self.worker.wake_up.take();
         self.blocked_since = (!self.body.chain().has_room()).then_some(started);
         if moved {
             (*now, self.has_moved_since_flush) = (self.context.now(), true);
-            self.pace.adjust(*now - swept);
+            self.adaptive_budget.adjust(*now - after_saving);
         }
         self.end_work(started, *now);
         moved
     }
 
+    /// Sends on what waits in buffers only for efficiency.
     pub fn flush(&mut self, cause: Flush, now: &mut Timestamp) {
         if !self.is_over() && self.suspended_by.is_none() {
             let takes_time = std::mem::take(&mut self.has_moved_since_flush);
@@ -207,12 +214,13 @@ impl Task {
         if self.is_over() || self.suspended_by.is_some() {
             return None;
         }
-        let takes_input = self.body.chain().has_room() && self.body.feed().barrier_due().is_none();
-        let runs_timers = takes_input && !self.body.feed().has_ended();
+        let takes_input = self.body.chain().has_room() && self.body.input().barrier_due().is_none();
+        let runs_timers = takes_input && !self.body.input().has_ended();
         let timer = runs_timers.then(|| self.body.chain().next_alarm()).flatten();
-        earliest(earliest(timer, self.wake_up), self.body.feed().next_alarm(takes_input))
+        earliest(earliest(timer, self.wake_up), self.body.input().next_alarm(takes_input))
     }
 
+    /// Shows what each operator holds and has dropped.
     pub fn stats(&mut self, mut each: impl FnMut(StageId, StageStats)) {
         self.visit(Order::HeadFirst, |context, operator| each(context.stage(), operator.stats()));
     }
@@ -231,14 +239,14 @@ impl Task {
 
     fn read(&mut self, mail: Mail) {
         match mail {
-            Mail::Checkpoint(barrier) => self.body.feed().trigger(barrier),
+            Mail::Checkpoint(barrier) => self.body.input().trigger(barrier),
             Mail::Completed(id) => self.call_each(Order::HeadFirst, |_, operator| operator.checkpoint_completed(id)),
             Mail::Aborted(id) => {
                 self.suspended_by.take_if(|last| *last == id);
                 self.settle(id);
                 self.call_each(Order::HeadFirst, |_, operator| operator.checkpoint_aborted(id));
             }
-            Mail::Drain => self.body.feed().drain(),
+            Mail::Drain => self.body.input().drain(),
             Mail::Finish | Mail::Stop => {
                 self.mailbox.quiesce();
                 if mail == Mail::Finish {
@@ -270,7 +278,7 @@ impl Task {
     }
 
     fn process(&mut self, now: Timestamp) -> bool {
-        if let Some(barrier) = self.body.feed().barrier_due() {
+        if let Some(barrier) = self.body.input().barrier_due() {
             if !self.body.chain().prepare_barrier() {
                 return self.body.chain().resume();
             }
@@ -279,7 +287,7 @@ impl Task {
         }
         let mut moved = self.body.chain().resume();
         if self.body.chain().has_room() && !std::mem::take(&mut self.owes_input_a_turn) {
-            moved |= self.ring_alarm(now);
+            moved |= self.fire_alarm(now);
         }
         let blame = self.context.blame_for_panics();
         let pumped = self.body.pump();
@@ -288,15 +296,15 @@ impl Task {
             Ok(pumped) => moved |= pumped,
             Err(error) => self.context.fail(error),
         }
-        if self.phase == Phase::Running && self.body.feed().has_ended() && self.body.chain().has_room() {
+        if self.phase == Phase::Running && self.body.input().has_ended() && self.body.chain().has_room() {
             self.phase = Phase::Ended;
             self.worker.job.reports.send(Report::TaskEnded);
         }
         moved
     }
 
-    fn ring_alarm(&mut self, now: Timestamp) -> bool {
-        let is_due = !self.body.feed().has_ended() && self.body.chain().next_alarm().is_some_and(|alarm| alarm < now);
+    fn fire_alarm(&mut self, now: Timestamp) -> bool {
+        let is_due = !self.body.input().has_ended() && self.body.chain().next_alarm().is_some_and(|alarm| alarm < now);
         if is_due {
             self.body.chain().signal(Signal::Alarm(now));
             self.owes_input_a_turn = !self.body.chain().has_room();
@@ -314,7 +322,7 @@ impl Task {
             Ok(())
         });
         self.settle(barrier.id);
-        self.sweep.begin();
+        self.async_snapshot.begin();
         self.suspended_by = barrier.is_last.then_some(barrier.id);
         // After a failure some operator may have been skipped, or have lost a record.
         if !self.worker.job.has_failed() {
@@ -323,7 +331,7 @@ impl Task {
     }
 
     fn settle(&mut self, id: CheckpointId) {
-        self.body.feed().settle(id);
+        self.body.input().settle(id);
         self.visit(Order::HeadFirst, |context, _| context.set_awaits_snapshot(false));
     }
 
@@ -338,11 +346,11 @@ impl Task {
 
     fn visit(&mut self, order: Order, mut visitor: impl FnMut(&StageContext, &mut dyn Lifecycle)) {
         if order == Order::HeadFirst {
-            visitor(&self.context, self.body.feed());
+            visitor(&self.context, self.body.input());
         }
         self.body.chain().visit(order, &mut visitor);
         if order == Order::TailFirst {
-            visitor(&self.context, self.body.feed());
+            visitor(&self.context, self.body.input());
         }
     }
 }

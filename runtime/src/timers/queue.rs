@@ -2,7 +2,7 @@
 //!
 //! Time mostly moves forward, so an entry is filed by the highest digit in which it differs from the current time.
 //! Pushing is constant time, and an entry moves down at most once for each level. Entries pushed behind the current
-//! time go to an ordinary heap. The windows of many keys end together, so one such crowd is kept as a plain list.
+//! time go to an ordinary heap. The windows of many keys end together, so one such batch is kept as a plain list.
 
 use millstream_core::Timestamp;
 use std::cmp::Reverse;
@@ -13,7 +13,7 @@ const DIGITS: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
 /// An emptied bucket keeps room for this many entries.
 const KEPT_CAPACITY: usize = 1024;
-/// One crowd in this many is sorted.
+/// One batch in this many is sorted.
 const SORT_EVERY: usize = 8;
 
 /// A time as an unsigned number of the same order.
@@ -42,11 +42,12 @@ impl<F: FnMut(Timestamp, u32) -> Option<Timestamp>> Refresh for F {}
 
 /// Slots that are all due at one time.
 #[derive(Default)]
-struct Crowd {
+struct TimerBatch {
     rank: Rank,
     slots: Vec<u32>,
 }
 
+/// The numbers of the slots that have timers, by time.
 #[derive(Default)]
 pub struct TimerQueue {
     // Invariant: `current` is not after `run`, which is not after any entry of a bucket or of `waiting`. Every entry
@@ -57,8 +58,8 @@ pub struct TimerQueue {
     /// For each level, a bit for each bucket that has entries.
     occupied: [u64; LEVELS],
     /// The entries that are being popped.
-    run: Crowd,
-    waiting: Crowd,
+    run: TimerBatch,
+    waiting: TimerBatch,
     last_pushed: Rank,
     crowds_popped: usize,
     behind: BinaryHeap<Reverse<(Rank, u32)>>,
@@ -66,10 +67,13 @@ pub struct TimerQueue {
 }
 
 impl TimerQueue {
+    /// The number of entries.
+    #[expect(clippy::len_without_is_empty, reason = "it is only compared with the number of live timers")]
     pub fn len(&self) -> usize {
         self.len
     }
 
+    /// Adds an entry.
     #[inline(always)]
     pub fn push(&mut self, time: Timestamp, slot: u32) {
         self.len += 1;
@@ -95,11 +99,12 @@ impl TimerQueue {
         }
     }
 
+    /// The time of the first entry.
     pub fn earliest(&self) -> Option<Timestamp> {
-        let crowds =
-            [&self.run, &self.waiting].into_iter().filter(|crowd| !crowd.slots.is_empty()).map(|crowd| crowd.rank);
+        let batches =
+            [&self.run, &self.waiting].into_iter().filter(|batch| !batch.slots.is_empty()).map(|batch| batch.rank);
         let filed = self.first_bucket().map(|(level, digit)| self.buckets[level * DIGITS + digit].lowest);
-        crowds.chain(filed).chain(self.behind.peek().map(|Reverse((rank, _))| *rank)).min().map(time_of)
+        batches.chain(filed).chain(self.behind.peek().map(|Reverse((rank, _))| *rank)).min().map(time_of)
     }
 
     /// The entries of the buckets that start at or before `limit`, earliest bucket first, without taking them.

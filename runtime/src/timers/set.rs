@@ -177,11 +177,13 @@ impl<Tag: TimerTag> TimerSet<Tag> {
 
     /// Whether there is one timer, and it needs no new queue entry.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn is_one_and_queued(&self) -> bool {
         matches!(self.0, Members::Queued { .. })
     }
 
     #[inline(always)]
+    #[doc(hidden)]
     pub fn note_queued(&mut self) {
         if let Members::One { tag, at } = &self.0 {
             self.0 = Members::Queued { tag: tag.clone(), at: *at };
@@ -189,6 +191,7 @@ impl<Tag: TimerTag> TimerSet<Tag> {
     }
 
     #[inline(always)]
+    #[doc(hidden)]
     pub fn pop_earliest(&mut self) -> Option<(Timestamp, Tag)> {
         match std::mem::replace(&mut self.0, Members::None) {
             Members::None => None,
@@ -213,7 +216,9 @@ impl<Tag: TimerTag> Serialize for TimerSet<Tag> {
 impl<'de, Tag: TimerTag> Deserialize<'de> for TimerSet<Tag> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut set = TimerSet::default();
-        Vec::<(Timestamp, Tag)>::deserialize(deserializer)?.into_iter().for_each(|(time, tag)| set.set(time, tag));
+        for (time, tag) in Vec::<(Timestamp, Tag)>::deserialize(deserializer)? {
+            set.set(time, tag);
+        }
         Ok(set)
     }
 }

@@ -4,8 +4,8 @@ use super::case::*;
 use crate::support::{Head, Tape};
 use millstream::prelude::*;
 use millstream::runtime::source::{SourceProperties, SplitId};
-use millstream_runtime::StageContext;
 use millstream_engine::host::SteppedJob;
+use millstream_runtime::StageContext;
 use std::cell::Cell;
 
 /// A tape that is known to end.

@@ -6,19 +6,19 @@ use crate::formats::{Charset, Csv, Format, Json, Text};
 impl<F: Format> Files<F> {
     /// Sets the size above which a record is refused. It is 16 MiB by default.
     pub fn max_record_bytes(mut self, max_record_bytes: usize) -> Self {
-        self.reading.max_record_bytes = max_record_bytes;
+        self.read_options.max_record_bytes = max_record_bytes;
         self
     }
 
     /// Refuses text that is neither UTF-8 nor UTF-16, where it would be taken for Windows-1252.
     pub fn unicode_only(mut self) -> Self {
-        self.reading.charset = Ok(Some(Charset::Utf8));
+        self.read_options.charset = Ok(Some(Charset::Utf8));
         self
     }
 
     /// Reads text as Windows-1252 even where it could be UTF-8.
     pub fn windows_1252(mut self) -> Self {
-        self.reading.charset = Ok(Some(Charset::Windows1252));
+        self.read_options.charset = Ok(Some(Charset::Windows1252));
         self
     }
 
@@ -26,7 +26,7 @@ impl<F: Format> Files<F> {
     /// `iso-8859-2` or `shift_jis`.
     #[cfg(feature = "encodings")]
     pub fn encoding(mut self, label: &str) -> Self {
-        self.reading.charset = Charset::named(label).map(Some);
+        self.read_options.charset = Charset::named(label).map(Some);
         self
     }
 }

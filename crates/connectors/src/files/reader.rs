@@ -2,12 +2,12 @@
 
 use super::block_index::{BlockIndex, whole_rows};
 use super::input::Mark;
-use super::records::{Fault, Next, Reading, Records};
+use super::records::{Fault, Next, ReadOptions, Records};
 use super::transport::{Counted, Packing, PlainFile, Transport};
 use crate::formats::{Format, Layout};
 use crate::permanent;
-use millstream_io::source::Read;
 use millstream_core::{BoxError, Permanent, Result};
+use millstream_io::source::Read;
 use millstream_runtime::StageContext;
 use std::fs::File;
 use std::io::{self, Read as _, Seek, SeekFrom};
@@ -59,15 +59,20 @@ pub fn is_within_line(mut file: &File, offset: u64) -> io::Result<bool> {
 }
 
 /// Whether the file at `path` has what was read up to `mark`.
-pub fn fits<F: Format>(path: &Path, reading: &Reading<F>, mark: Mark) -> Result<bool> {
+pub fn fits<F: Format>(path: &Path, read_options: &ReadOptions<F>, mark: Mark) -> Result<bool> {
     let resume = |mut records: Records<F>| records.resume(mark).map_err(|fault| fault.in_file(path.display(), 0));
-    match open_records(path, open_file(path)?, reading, &Offsets::default()).and_then(resume) {
+    match open_records(path, open_file(path)?, read_options, &Offsets::default()).and_then(resume) {
         Err(error) if error.is::<Permanent>() => Ok(false),
         outcome => outcome,
     }
 }
 
-fn open_records<F: Format>(path: &Path, file: File, reading: &Reading<F>, offsets: &Offsets) -> Result<Records<F>> {
+fn open_records<F: Format>(
+    path: &Path,
+    file: File,
+    read_options: &ReadOptions<F>,
+    offsets: &Offsets,
+) -> Result<Records<F>> {
     let Offsets { stored, wanted_until } = offsets;
     let open = || -> io::Result<Box<dyn Transport>> {
         Ok(match Packing::of_file(&file, F::IS_TEXT)? {
@@ -76,7 +81,7 @@ fn open_records<F: Format>(path: &Path, file: File, reading: &Reading<F>, offset
         })
     };
     let transport = open().map_err(|error| Fault::Io { line: 1, error }.in_file(path.display(), 0))?;
-    let mut records = Records::new(reading, transport);
+    let mut records = Records::new(read_options, transport);
     records.read_header().map_err(|fault| fault.in_file(path.display(), 0))?;
     Ok(records)
 }
@@ -106,12 +111,12 @@ impl<F: Format> FileReader<F> {
     pub fn open(
         (path, file): (&Path, File),
         block: Option<Block>,
-        reading: &Reading<F>,
+        read_options: &ReadOptions<F>,
         mark: Option<Mark>,
         context: &StageContext,
     ) -> Result<Self> {
         let offsets = Offsets::default();
-        let mut records = open_records(path, file, reading, &offsets)?;
+        let mut records = open_records(path, file, read_options, &offsets)?;
         if let Some(mark) = mark
             && !records.resume(mark).map_err(|fault| fault.in_file(path.display(), 0))?
         {

@@ -2,9 +2,11 @@
 
 use super::input::{BLOCK_BYTES, Filled, Input, Mark};
 use super::transport::Transport;
-use crate::formats::{BYTE_ORDER_MARK, Charset, Content, Extent, Format, Frame, Layout, MAX_RECORD_BYTES, Warning, count_lines};
+use crate::formats::{
+    BYTE_ORDER_MARK, Charset, Content, Extent, Format, Frame, Layout, MAX_RECORD_BYTES, Warning, count_lines,
+};
 use crate::permanent;
-use millstream_core::{BadRecord, RecordPlace, BoxError};
+use millstream_core::{BadRecord, BoxError, RecordPlace};
 use millstream_runtime::StageContext;
 use std::io;
 
@@ -15,16 +17,16 @@ const MOST_SKIPPED_AT_ONCE: u64 = 8 << 20;
 
 /// How any stream is read.
 #[derive(Clone)]
-pub struct Reading<F> {
+pub struct ReadOptions<F> {
     pub format: F,
     pub max_record_bytes: usize,
     /// None if each file is to show it. The error is for an encoding that cannot be read.
     pub charset: Result<Option<Charset>, String>,
 }
 
-impl<F> Reading<F> {
+impl<F> ReadOptions<F> {
     pub fn new(format: F) -> Self {
-        Reading { format, max_record_bytes: MAX_RECORD_BYTES, charset: Ok(None) }
+        ReadOptions { format, max_record_bytes: MAX_RECORD_BYTES, charset: Ok(None) }
     }
 }
 
@@ -96,8 +98,8 @@ pub struct Records<F> {
 }
 
 impl<F: Format> Records<F> {
-    pub fn new(reading: &Reading<F>, transport: Box<dyn Transport>) -> Self {
-        let Reading { format, max_record_bytes: limit, charset: stated_charset } = reading.clone();
+    pub fn new(read_options: &ReadOptions<F>, transport: Box<dyn Transport>) -> Self {
+        let ReadOptions { format, max_record_bytes: limit, charset: stated_charset } = read_options.clone();
         Records {
             format,
             limit,

@@ -7,16 +7,16 @@ use super::identity::{self, Digests, Located, Version};
 use super::input::Mark;
 use super::paths::{Roots, is_pipe, list_files, list_present, utf8_name};
 use super::reader::{self, Block, FileReader, is_within_line};
-use super::records::Reading;
+use super::records::ReadOptions;
 use super::split_reader::{FilePosition, Kind, Reader};
 use super::stdin::PipeReader;
 use super::transport::Packing;
 use crate::formats::Format;
 use crate::{lock, permanent};
-use millstream_io::source::{ListContext, SavedSplit, Source, SplitId};
 use millstream_core::plan::{Placement, SourceProperties};
 use millstream_core::time::seconds;
 use millstream_core::{Result, Span};
+use millstream_io::source::{ListContext, SavedSplit, Source, SplitId};
 use millstream_runtime::StageContext;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -32,7 +32,7 @@ use std::sync::{Arc, Mutex};
 #[derive(Clone)]
 pub struct Files<F> {
     pub(super) paths: Vec<PathBuf>,
-    pub(super) reading: Reading<F>,
+    pub(super) read_options: ReadOptions<F>,
     block_size: Option<BlockSize>,
     watches_every: Option<Span>,
     digests: Arc<Digests>,
@@ -43,7 +43,7 @@ impl<F: Format> Files<F> {
     pub fn new(paths: impl Paths, format: F) -> Self {
         Files {
             paths: paths.to_paths(),
-            reading: Reading::new(format),
+            read_options: ReadOptions::new(format),
             block_size: None,
             watches_every: None,
             digests: Arc::default(),
@@ -73,7 +73,7 @@ impl<F: Format> Files<F> {
     }
 
     pub(super) fn with_format(mut self, change: impl FnOnce(F) -> F) -> Self {
-        self.reading.format = change(self.reading.format);
+        self.read_options.format = change(self.read_options.format);
         self
     }
 
@@ -214,7 +214,7 @@ impl<F: Format> Source for Files<F> {
         let pipes = names_of(&pipes)?;
         let (pipes, saved): (Vec<_>, Vec<_>) = saved.iter().cloned().partition(|split| pipes.contains(&split.id));
         let options = (self.watches_every.is_some(), &Roots::of(&self.paths));
-        let fits = |file: &Path, mark| reader::fits(file, &self.reading, mark);
+        let fits = |file: &Path, mark| reader::fits(file, &self.read_options, mark);
         Ok(Some([pipes, identity::relocate(&saved, &self.digests.of(files)?, options, fits, context)?].concat()))
     }
 
@@ -236,7 +236,8 @@ impl<F: Format> Source for Files<F> {
     fn open(&self, split: &SplitId, position: Option<FilePosition>, context: &StageContext) -> Result<Reader<F>> {
         let (name, mark) = (self.parse(split), position.and_then(|position| position.mark));
         if name.version.is_none() && is_pipe(Path::new(name.path)) {
-            return PipeReader::open(Path::new(name.path), &self.reading, context).map(|pipe| Reader(Kind::Pipe(pipe)));
+            return PipeReader::open(Path::new(name.path), &self.read_options, context)
+                .map(|pipe| Reader(Kind::Pipe(pipe)));
         }
         let Some((path, file)) = self.find(&name, mark, context)? else { return Ok(Reader(Kind::Lost)) };
         let is_shared = context.subtask().count > context.process().count;
@@ -248,7 +249,7 @@ impl<F: Format> Source for Files<F> {
         let grown_from = grown_from.filter(|_| position.is_none());
         let is_cut =
             grown_from.map_or(Ok(false), |from| is_within_line(&file, from)).map_err(super::cannot("read", &path))?;
-        let reader = FileReader::open((&path, file), block, &self.reading, mark, context)?;
+        let reader = FileReader::open((&path, file), block, &self.read_options, mark, context)?;
         if let Some(from) = grown_from.filter(|_| is_cut || !reader.can_be_cut()) {
             let risk = match reader.can_be_cut() {
                 true => "which was within a line, so that line may have been read cut short",

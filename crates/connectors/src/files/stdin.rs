@@ -2,13 +2,13 @@
 
 use super::input::BLOCK_BYTES;
 use super::pipe::{Pipe, Stopper};
-use super::records::{Fault, Next, Reading, Records};
+use super::records::{Fault, Next, ReadOptions, Records};
 use super::transport::{Packing, Transport, peek};
 use crate::formats::Format;
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
 use millstream_core::plan::{Placement, SourceProperties};
-use millstream_io::source::{Read, Source, SplitId, SplitReader};
 use millstream_core::{CannotReplay, Permanent, Result};
+use millstream_io::source::{Read, Source, SplitId, SplitReader};
 use millstream_runtime::StageContext;
 use std::io::{self, Read as _};
 use std::path::Path;
@@ -20,16 +20,16 @@ use std::task::Waker;
 /// A job that is stopped or drained reads on to the end of a line, and handles all that it has taken.
 /// In a cluster, it is that of process 0.
 pub fn stdin<F: Format>(format: F) -> Stdin<F> {
-    Stdin(Reading::new(format))
+    Stdin(ReadOptions::new(format))
 }
 
 /// See [`stdin`].
-pub struct Stdin<F>(Reading<F>);
+pub struct Stdin<F>(ReadOptions<F>);
 
 impl<F> Stdin<F> {
     /// Sets the size above which a record is refused. It is 16 MiB by default.
     pub fn max_record_bytes(self, max_record_bytes: usize) -> Self {
-        Stdin(Reading { max_record_bytes, ..self.0 })
+        Stdin(ReadOptions { max_record_bytes, ..self.0 })
     }
 }
 
@@ -77,7 +77,7 @@ struct Thread {
 
 impl<F: Format> PipeReader<F> {
     /// `-` stands for standard input.
-    pub(super) fn open(path: &Path, reading: &Reading<F>, context: &StageContext) -> Result<Self> {
+    pub(super) fn open(path: &Path, read_options: &ReadOptions<F>, context: &StageContext) -> Result<Self> {
         static IS_STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
         let path = (path != "-").then(|| path.to_owned());
         if path.is_none() && IS_STDIN_TAKEN.swap(true, Ordering::Relaxed) {
@@ -100,7 +100,7 @@ impl<F: Format> PipeReader<F> {
             waker.wake();
         })?;
         let transport = Blocks { blocks: blocks.clone(), current: io::Cursor::default(), stopper: stopper.clone() };
-        let (records, context) = (Records::new(reading, Box::new(transport)), context.clone());
+        let (records, context) = (Records::new(read_options, Box::new(transport)), context.clone());
         Ok(PipeReader { name, records, stopper, blocks, is_dry: false, is_exhausted: false, thread, context })
     }
 

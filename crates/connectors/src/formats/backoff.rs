@@ -13,7 +13,7 @@ pub(super) struct Backoff {
 
 impl Backoff {
     /// Tries nothing, for comparing a fast path with the general one.
-    #[cfg(all(feature = "files", any(test, fuzzing)))]
+    #[cfg(all(feature = "files", any(test, feature = "fuzzing")))]
     pub const OFF: Backoff = Backoff { pause: 1, last_pause: 0, is_off: true };
 
     /// The same before any attempt.

@@ -8,9 +8,6 @@
 //! | Bytes | [`Bytes`] | [`ToBytes`] |
 //! | Your own | a [`Format`] | an [`Encoder`] |
 
-#[cfg(all(feature = "files", any(test, fuzzing)))]
-#[doc(hidden)]
-pub mod agreement;
 mod backoff;
 mod content;
 #[cfg(feature = "files")]
@@ -20,7 +17,7 @@ mod digits;
 mod encoded;
 mod fields;
 mod frame;
-mod json;
+pub(crate) mod json;
 mod scan;
 mod text;
 mod trial;
@@ -40,6 +37,7 @@ pub use warning::Warning;
 #[cfg(feature = "files")]
 pub(crate) use {content::Charset, frame::count_lines};
 
+use crate::excerpt::{excerpt, shortened};
 use millstream_core::Result;
 
 /// The size above which a source refuses a record, unless it is told another.
@@ -167,13 +165,4 @@ pub(crate) fn append<T>(encoder: &mut impl Encoder<T>, record: &T, is_first: boo
     let start = bytes.len();
     let header = if is_first { encoder.write_header(record, bytes) } else { Ok(()) };
     header.and_then(|()| encoder.write_record(record, bytes)).inspect_err(|_| bytes.truncate(start))
-}
-
-/// Quotes the start of a value for an error message.
-pub(crate) fn excerpt(text: &str) -> String {
-    format!("{:?}", shortened(text, 60))
-}
-
-fn shortened(text: &str, most_chars: usize) -> String {
-    text.char_indices().nth(most_chars).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }

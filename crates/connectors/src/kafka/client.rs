@@ -38,9 +38,9 @@ const DEFAULTS: [(&str, &str); 8] = [
     ("fetch.queue.backoff.ms", "10"),
 ];
 
-/// How long one request may take, for a connector that retries for `patience`.
-pub fn timeout(patience: Span) -> Duration {
-    duration(patience).clamp(Duration::from_secs(2), Duration::from_secs(10))
+/// How long one request may take, for a connector that retries for `retry_timeout`.
+pub fn timeout(retry_timeout: Span) -> Duration {
+    duration(retry_timeout).clamp(Duration::from_secs(2), Duration::from_secs(10))
 }
 
 impl Cluster {
@@ -53,7 +53,7 @@ impl Cluster {
     pub(super) fn client<C: FromClientConfigAndContext<Listener>>(&self, overrides: &[(&str, &str)]) -> Outcome<C> {
         if self.brokers.reveal().trim().is_empty() || self.brokers.reveal().contains('@') {
             let form = "give the brokers as `host:port,host:port`, and a password as the setting `sasl.password`";
-            return Err(Failure::Lasting(form.into()));
+            return Err(Failure::Permanent(form.into()));
         }
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", self.brokers.reveal());
@@ -63,7 +63,7 @@ impl Cluster {
         for (name, value) in &self.settings {
             let is_changed = FIXED.iter().any(|&(fixed, wanted)| fixed == name && wanted != value.reveal());
             if is_changed || name == "transactional.id" {
-                return Err(Failure::Lasting(format!(
+                return Err(Failure::Permanent(format!(
                     "the connector's guarantees rest on `{name}`, so it cannot be set"
                 )));
             }
@@ -77,13 +77,13 @@ impl Cluster {
         };
         let secrets =
             Vec::from_iter(self.settings.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.clone()));
-        let listener = Listener { secrets: secrets.clone(), heard: Mutex::default() };
+        let listener = Listener { secrets: secrets.clone(), reported: Mutex::default() };
         config.create_with_context(listener).map_err(|error| {
             let cause = match error {
                 KafkaError::ClientConfig(_, cause, name, _) => format!("the setting `{name}` is refused: {cause}"),
                 other => other.to_string(),
             };
-            Failure::Lasting(hide(&secrets, cause))
+            Failure::Permanent(hide(&secrets, cause))
         })
     }
 }
@@ -93,7 +93,7 @@ fn hide(secrets: &[Secret], text: String) -> String {
 }
 
 #[derive(Default)]
-struct Heard {
+struct Reported {
     /// A request only times out. Why it did is told apart from it.
     complaint: Option<(Option<Code>, String)>,
     delivered: u64,
@@ -103,26 +103,26 @@ struct Heard {
 /// Keeps what a client reports while it is polled.
 pub struct Listener {
     secrets: Vec<Secret>,
-    heard: Mutex<Heard>,
+    reported: Mutex<Reported>,
 }
 
 impl Listener {
     /// How many messages have been delivered, unless one could not be.
     pub fn deliveries(&self) -> Result<u64, KafkaError> {
-        let heard = lock(&self.heard);
-        heard.undelivered.clone().map_or(Ok(heard.delivered), Err)
+        let reported = lock(&self.reported);
+        reported.undelivered.clone().map_or(Ok(reported.delivered), Err)
     }
 
     pub fn forget_complaint(&self) {
-        lock(&self.heard).complaint = None;
+        lock(&self.reported).complaint = None;
     }
 
     pub fn judge(&self, error: &KafkaError) -> Failure {
-        let (code, complaint) = lock(&self.heard).complaint.clone().unzip();
+        let (code, complaint) = lock(&self.reported).complaint.clone().unzip();
         let text =
             hide(&self.secrets, complaint.map_or(error.to_string(), |complaint| format!("{error}: {complaint}")));
         let is_lasting = [error.rdkafka_error_code(), code.flatten()].into_iter().flatten().any(is_lasting);
-        if is_lasting { Failure::Lasting(text) } else { Failure::Passing(text) }
+        if is_lasting { Failure::Permanent(text) } else { Failure::Transient(text) }
     }
 }
 
@@ -150,7 +150,7 @@ impl ClientContext for Listener {
     fn error(&self, error: KafkaError, reason: &str) {
         let code = error.rdkafka_error_code();
         if !matches!(code, Some(Code::AllBrokersDown | Code::PartitionEOF | Code::GroupAuthorizationFailed)) {
-            lock(&self.heard).complaint = Some((code, reason.into()));
+            lock(&self.reported).complaint = Some((code, reason.into()));
         }
     }
 }
@@ -161,10 +161,10 @@ impl ProducerContext for Listener {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, _: ()) {
-        let mut heard = lock(&self.heard);
+        let mut reported = lock(&self.reported);
         match result {
-            Ok(_) => heard.delivered += 1,
-            Err((error, _)) => drop(heard.undelivered.get_or_insert_with(|| error.clone())),
+            Ok(_) => reported.delivered += 1,
+            Err((error, _)) => drop(reported.undelivered.get_or_insert_with(|| error.clone())),
         }
     }
 }
@@ -184,7 +184,7 @@ pub fn failure_of(consumer: &Consumer, error: &KafkaError) -> Failure {
 pub fn partitions_of(consumer: &Consumer, topic: &str, timeout: Duration) -> Outcome<Option<Vec<i32>>> {
     let is_legal = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
     if topic.is_empty() || !topic.chars().all(is_legal) {
-        return Err(Failure::Lasting(format!("{topic:?} is not the name of a topic")));
+        return Err(Failure::Permanent(format!("{topic:?} is not the name of a topic")));
     }
     let metadata = consumer.fetch_metadata(Some(topic), timeout).map_err(|error| failure_of(consumer, &error))?;
     let Some(found) = metadata.topics().first() else { return Ok(None) };
@@ -196,5 +196,5 @@ pub fn partitions_of(consumer: &Consumer, topic: &str, timeout: Duration) -> Out
 }
 
 pub fn require_topic(consumer: &Consumer, topic: &str, timeout: Duration) -> Outcome<Vec<i32>> {
-    partitions_of(consumer, topic, timeout)?.ok_or_else(|| Failure::Lasting(format!("there is no topic `{topic}`")))
+    partitions_of(consumer, topic, timeout)?.ok_or_else(|| Failure::Permanent(format!("there is no topic `{topic}`")))
 }

@@ -7,7 +7,7 @@ use super::Cluster;
 use super::client::{self, Consumer, Listener, listen, partitions_of};
 use super::offsets::{Lookup, Partition, list_of};
 use crate::lock;
-use crate::service::courier::Farewell;
+use crate::service::io_thread::JoinOnDrop;
 use crate::service::retry::{Failure, Outcome, retry};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use millstream_core::Span;
@@ -46,24 +46,24 @@ pub struct SharedConsumer {
     board: Arc<Mutex<Board>>,
     waker: Waker,
     _presence: Sender<Infallible>,
-    _farewell: Farewell,
+    _thread: JoinOnDrop,
 }
 
 impl SharedConsumer {
-    pub fn start(cluster: &Cluster, patience: Span, waker: &Waker) -> Outcome<SharedConsumer> {
+    pub fn start(cluster: &Cluster, retry_timeout: Span, waker: &Waker) -> Outcome<SharedConsumer> {
         let (consumer, board, (_presence, owner)) = (Arc::new(cluster.client(&[])?), Arc::default(), bounded(0));
         let watcher =
             Watcher { consumer: Arc::clone(&consumer), board: Arc::clone(&board), waker: waker.clone(), owner };
-        let thread = Farewell::spawn("kafka-watcher", move || watcher.watch(patience));
-        let _farewell = thread.map_err(|error| Failure::Passing(format!("cannot start a thread: {error}")))?;
-        Ok(SharedConsumer { consumer, board, waker: waker.clone(), _presence, _farewell })
+        let thread = JoinOnDrop::spawn("kafka-watcher", move || watcher.watch(retry_timeout));
+        let _thread = thread.map_err(|error| Failure::Transient(format!("cannot start a thread: {error}")))?;
+        Ok(SharedConsumer { consumer, board, waker: waker.clone(), _presence, _thread })
     }
 
     /// Starts to fetch a partition into a queue of its own.
     pub fn attach(&self, partition: &Partition, next: Option<i64>) -> Outcome<(PartitionQueue<Listener>, Arc<Gauges>)> {
         // Splitting first keeps every message out of the main queue.
         let queue = self.consumer.split_partition_queue(&partition.topic, partition.number);
-        let mut queue = queue.ok_or_else(|| Failure::Lasting(format!("the client has no queue for {partition}")))?;
+        let mut queue = queue.ok_or_else(|| Failure::Permanent(format!("the client has no queue for {partition}")))?;
         let waker = self.waker.clone();
         queue.set_nonempty_callback(move || waker.wake_by_ref());
         self.assign(partition, next.map_or(Offset::Beginning, Offset::Offset))?;
@@ -117,26 +117,26 @@ struct Watcher {
 }
 
 impl Watcher {
-    fn watch(self, patience: Span) {
+    fn watch(self, retry_timeout: Span) {
         let is_wanted_after = |pause| self.owner.recv_timeout(pause) == Err(RecvTimeoutError::Timeout);
         let mut pause = WATCH_EVERY / 10;
         while is_wanted_after(std::mem::replace(&mut pause, WATCH_EVERY)) {
             let mut is_reported = false;
             let wait = |pause, cause: &str| {
                 if !std::mem::replace(&mut is_reported, true) {
-                    lock(&self.board).warning = Some(format!("{cause}; retrying for up to {patience}"));
+                    lock(&self.board).warning = Some(format!("{cause}; retrying for up to {retry_timeout}"));
                     self.waker.wake_by_ref();
                 }
                 is_wanted_after(pause)
             };
             let look = || {
-                let outcome = self.look(client::timeout(patience));
+                let outcome = self.look(client::timeout(retry_timeout));
                 if std::mem::replace(&mut lock(&self.board).is_away, outcome.is_err()) {
                     self.waker.wake_by_ref();
                 }
                 outcome
             };
-            if let Err(failure) = retry(patience, wait, look) {
+            if let Err(failure) = retry(retry_timeout, wait, look) {
                 lock(&self.board).failure = Some(failure);
                 return self.waker.wake();
             }

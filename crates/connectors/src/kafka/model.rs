@@ -69,7 +69,7 @@ impl Cluster {
 
     fn latest(&self, producer: &Producer) -> Outcome<Option<usize>> {
         let (epoch, transaction) = self.ids[&producer.id];
-        if epoch == producer.epoch { Ok(transaction) } else { Err(Failure::Passing("fenced".into())) }
+        if epoch == producer.epoch { Ok(transaction) } else { Err(Failure::Transient("fenced".into())) }
     }
 
     /// Delayed commits arrive, and the markers of decided ones are written.
@@ -144,7 +144,7 @@ impl Connection {
 
     fn perform<T>(&self, fate: Fate, effect: impl FnOnce(&mut Cluster) -> Outcome<T>) -> Outcome<T> {
         let answer = matches!(fate, Fate::Done | Fate::Unanswered).then(|| effect(&mut lock(&self.cluster)));
-        answer.filter(|_| fate == Fate::Done).unwrap_or_else(|| Err(Failure::Passing("no answer".into())))
+        answer.filter(|_| fate == Fate::Done).unwrap_or_else(|| Err(Failure::Transient("no answer".into())))
     }
 }
 

@@ -135,7 +135,7 @@ impl Lookup<'_> {
 
     fn edge(&self, edge: Offset) -> Outcome<Vec<i64>> {
         let offsets = self.ask(edge, |list| self.consumer.offsets_for_times(list, self.timeout))?;
-        Option::from_iter(offsets).ok_or_else(|| Failure::Passing("a broker gave no offset for a partition".into()))
+        Option::from_iter(offsets).ok_or_else(|| Failure::Transient("a broker gave no offset for a partition".into()))
     }
 
     fn at_time(&self, time: Timestamp) -> Outcome<Vec<i64>> {
@@ -152,7 +152,7 @@ impl Lookup<'_> {
         let exists = |number: i32| self.partitions.iter().any(|partition| partition.number == number);
         match offsets.iter().find(|&(&number, &offset)| offset < 0 || !exists(number)) {
             Some((number, offset)) => {
-                Err(Failure::Lasting(format!("there is no partition {number} with an offset {offset}")))
+                Err(Failure::Permanent(format!("there is no partition {number} with an offset {offset}")))
             }
             None => Ok(self.partitions.iter().map(|partition| offsets.get(&partition.number).copied()).collect()),
         }

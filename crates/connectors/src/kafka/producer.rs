@@ -1,4 +1,4 @@
-//! The sink's calls to a real cluster. They block, and run on a courier's thread.
+//! The sink's calls to a real cluster. They block, and run on an I/O thread's thread.
 
 use super::Cluster;
 use super::client::{self, Consumer, Listener, failure_of, partitions_of, require_topic};
@@ -30,9 +30,9 @@ pub struct Producer {
 }
 
 impl Producer {
-    fn new(cluster: &Cluster, settings: &[(&str, &str)], patience: Span) -> Outcome<Producer> {
+    fn new(cluster: &Cluster, settings: &[(&str, &str)], retry_timeout: Span) -> Outcome<Producer> {
         // It is long, since the client's own retries repeat no message, and ours may.
-        let timeout = duration(patience).clamp(client::timeout(patience), Duration::from_secs(30));
+        let timeout = duration(retry_timeout).clamp(client::timeout(retry_timeout), Duration::from_secs(30));
         Ok(Producer { client: cluster.client(settings)?, sent: 0, is_in_transaction: false, timeout })
     }
 
@@ -94,7 +94,7 @@ impl Producer {
 pub struct Output {
     pub cluster: Cluster,
     pub topic: String,
-    pub patience: Span,
+    pub retry_timeout: Span,
 }
 
 /// At-least-once output.
@@ -110,11 +110,12 @@ impl Destination for Plain {
     type Item = Packed;
 
     fn take_over(&mut self, _: &[Batch<Packed>]) -> Outcome {
-        require_topic(&self.0.cluster.client(&[])?, &self.0.topic, client::timeout(self.0.patience)).map(drop)
+        require_topic(&self.0.cluster.client(&[])?, &self.0.topic, client::timeout(self.0.retry_timeout)).map(drop)
     }
 
     fn deliver(&mut self, batch: &Batch<Packed>) -> Outcome {
-        let mut producer = self.1.take().map_or_else(|| Producer::new(&self.0.cluster, &[], self.0.patience), Ok)?;
+        let mut producer =
+            self.1.take().map_or_else(|| Producer::new(&self.0.cluster, &[], self.0.retry_timeout), Ok)?;
         producer.send(&self.0.topic, None, &batch.items).map(|()| self.1 = Some(producer))
     }
 
@@ -133,7 +134,8 @@ pub struct RealBroker {
 
 impl RealBroker {
     pub fn new(output: Output, progress_topic: String) -> RealBroker {
-        let (progress, timeout) = ([Partition { topic: progress_topic, number: 0 }], client::timeout(output.patience));
+        let (progress, timeout) =
+            ([Partition { topic: progress_topic, number: 0 }], client::timeout(output.retry_timeout));
         RealBroker { output, progress, timeout, readers: [None, None] }
     }
 
@@ -165,14 +167,14 @@ impl RealBroker {
             Ok(Some(Err((_, code)))) => code.to_string(),
             Err(error) => error.to_string(),
         };
-        Err(Failure::Passing(format!(
+        Err(Failure::Transient(format!(
             "cannot create the progress topic `{name}`, which needs one partition and cleanup.policy=compact: {cause}"
         )))
     }
 }
 
 fn init(output: &Output, id: &str) -> Outcome<Producer> {
-    let producer = Producer::new(&output.cluster, &[("transactional.id", id)], output.patience)?;
+    let producer = Producer::new(&output.cluster, &[("transactional.id", id)], output.retry_timeout)?;
     producer.check(producer.client.init_transactions(producer.timeout)).map(|()| producer)
 }
 
@@ -229,20 +231,20 @@ impl Broker for RealBroker {
     fn read_progress(&mut self, isolation: Isolation, each: &mut dyn FnMut(&[u8], Option<&[u8]>)) -> Outcome {
         let reader = self.take_reader(isolation)?;
         let list = list_of([(&self.progress[0], Offset::Beginning)]);
-        let mut heard = Instant::now();
+        let mut reported = Instant::now();
         let mut result = list.and_then(|list| reader.assign(&list));
         while result.is_ok() {
             match reader.poll(PAUSE) {
                 Some(Ok(message)) => {
                     each(message.key().unwrap_or_default(), message.payload());
-                    heard = Instant::now();
+                    reported = Instant::now();
                 }
                 Some(Err(KafkaError::PartitionEOF(_))) => break,
                 // These concern other brokers, or a group that it does not join.
                 None
                 | Some(Err(KafkaError::MessageConsumption(
                     Code::BrokerTransportFailure | Code::Resolve | Code::GroupAuthorizationFailed,
-                ))) if heard.elapsed() < self.timeout => {}
+                ))) if reported.elapsed() < self.timeout => {}
                 None => result = Err(KafkaError::NoMessageReceived),
                 Some(Err(error)) => result = Err(error),
             }

@@ -7,7 +7,7 @@
 //! generation, and then fences the earlier writers; and each new producer reads the claim before it sends anything.
 
 use super::message::Packed;
-use crate::service::progress::{History, OwnMarker, Run};
+use crate::service::progress::{History, OwnMarker, SinkAttempt};
 use crate::service::retry::{Failure, Outcome};
 use crate::service::writer::{Batch, Destination};
 use serde::{Deserialize, Serialize};
@@ -67,14 +67,14 @@ struct Claim {
 }
 
 #[derive(Default)]
-struct Progress {
+struct Markers {
     claim: Option<Claim>,
     /// The most writers of any claim that was read.
     writers: u32,
     markers: BTreeMap<u32, u64>,
 }
 
-impl Progress {
+impl Markers {
     fn history(&self) -> Option<History> {
         let committed = self.markers.values().copied().max().unwrap_or(0);
         self.claim.map(|claim| History { generation: claim.generation, committed })
@@ -104,7 +104,7 @@ impl Progress {
 
 pub struct Transactions<B: Broker> {
     broker: B,
-    run: Run,
+    run: SinkAttempt,
     /// It starts each transactional id, and each key in the progress topic.
     prefix: String,
     /// With its writer's number. It is kept only while every call has succeeded, so its marker is known.
@@ -113,7 +113,7 @@ pub struct Transactions<B: Broker> {
 }
 
 impl<B: Broker> Transactions<B> {
-    pub fn new(broker: B, run: Run, id_prefix: &str) -> Self {
+    pub fn new(broker: B, run: SinkAttempt, id_prefix: &str) -> Self {
         let prefix = format!("{id_prefix}-{:016x}-", run.owner);
         Transactions { broker, run, prefix, producer: None, marker: OwnMarker::default() }
     }
@@ -131,19 +131,19 @@ impl<B: Broker> Transactions<B> {
         self.broker.fence(&Vec::from_iter((0..count).map(|writer| self.id(writer))))
     }
 
-    fn read(&mut self, isolation: Isolation) -> Outcome<Progress> {
-        let (mut progress, mut is_readable) = (Progress::default(), true);
+    fn read(&mut self, isolation: Isolation) -> Outcome<Markers> {
+        let (mut progress, mut is_readable) = (Markers::default(), true);
         self.broker.read_progress(isolation, &mut |key, value| {
             if let Some(name) = key.strip_prefix(self.prefix.as_bytes()) {
                 is_readable &= progress.apply(name, value).is_some();
             }
         })?;
-        let damage = || Failure::Lasting(format!("the progress topic has a damaged message under `{}`", self.prefix));
+        let damage = || Failure::Permanent(format!("the progress topic has a damaged message under `{}`", self.prefix));
         is_readable.then_some(progress).ok_or_else(damage)
     }
 
     /// Anyone's open transaction hides the markers after it, so this waits for all that are open now.
-    fn read_settled(&mut self) -> Outcome<Progress> {
+    fn read_settled(&mut self) -> Outcome<Markers> {
         let end = self.broker.end_of_progress(Isolation::Uncommitted)?;
         for _ in 0..MOST_PAUSES {
             if self.broker.end_of_progress(Isolation::Committed)? >= end {
@@ -151,7 +151,7 @@ impl<B: Broker> Transactions<B> {
             }
             self.broker.pause();
         }
-        Err(Failure::Passing("another producer has a transaction open on the progress topic".into()))
+        Err(Failure::Transient("another producer has a transaction open on the progress topic".into()))
     }
 
     fn commit(&mut self, producer: &mut B::Producer, entries: &[Packed]) -> Outcome {

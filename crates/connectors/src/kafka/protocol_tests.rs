@@ -4,7 +4,7 @@ use super::message::Packed;
 use super::model::{Cluster, Connection, Fate};
 use super::protocol::{Isolation, Topic, Transactions};
 use crate::lock;
-use crate::service::progress::Run;
+use crate::service::progress::SinkAttempt;
 use crate::service::retry::{Failure, Outcome, retry};
 use crate::service::writer::{Batch, Destination};
 use millstream_core::checkpoint::{Attempt, CheckpointId};
@@ -23,9 +23,9 @@ fn batch(writer: u32, number: u64) -> Batch<Packed> {
     Batch { writer, number, items: vec![message(0), message(1)] }
 }
 
-fn run(generation: u64, restored: Option<u64>, writers: u32) -> Run {
+fn run(generation: u64, restored: Option<u64>, writers: u32) -> SinkAttempt {
     let attempt = Attempt::new(generation, restored.map(CheckpointId));
-    Run { owner: 7, writers, attempt }
+    SinkAttempt { owner: 7, writers, attempt }
 }
 
 fn persist(mut call: impl FnMut() -> Outcome) -> Outcome {
@@ -58,11 +58,11 @@ fn for_each_step(mut case: impl FnMut(usize, &Arc<AtomicBool>)) {
 }
 
 impl World {
-    fn client(&self, run: Run, fate: impl FnMut() -> Fate + Send + 'static) -> Transactions<Connection> {
+    fn client(&self, run: SinkAttempt, fate: impl FnMut() -> Fate + Send + 'static) -> Transactions<Connection> {
         Transactions::new(Connection { cluster: Arc::clone(&self.0), fate: Box::new(fate) }, run, "test")
     }
 
-    fn sound(&self, run: Run) -> Transactions<Connection> {
+    fn sound(&self, run: SinkAttempt) -> Transactions<Connection> {
         self.client(run, || Fate::Done)
     }
 
@@ -139,7 +139,7 @@ fn a_writer_that_is_paused_at_any_step_while_its_successor_starts_adds_nothing()
         });
         let outcome = saved[1..].iter().try_for_each(|batch| persist(|| stale.deliver(batch)));
         if is_hit.load(Ordering::Relaxed) {
-            assert!(matches!(&outcome, Err(Failure::Lasting(why)) if why.contains("a newer run")), "{outcome:?}");
+            assert!(matches!(&outcome, Err(Failure::Permanent(why)) if why.contains("a newer run")), "{outcome:?}");
             // The stale writer has fenced its successor in turn, which must get over that.
             persist(|| lock(&successor).deliver(&batch(0, 4))).unwrap();
             world.assert_output(&[&saved[..], &[batch(0, 3), batch(0, 4)]].concat());
@@ -195,7 +195,7 @@ fn a_marker_behind_a_stranger_s_open_transaction_is_waited_for() {
     let stranger = lock(&world.0).init("stranger");
     lock(&world.0).send(&stranger, Topic::Progress, &[Packed::default()]).unwrap();
     let mut writer = world.sound(run(1, None, 2));
-    assert!(matches!(writer.deliver(&saved[1]), Err(Failure::Passing(why)) if why.contains("transaction open")));
+    assert!(matches!(writer.deliver(&saved[1]), Err(Failure::Transient(why)) if why.contains("transaction open")));
     lock(&world.0).time_out("stranger");
     writer.deliver(&saved[1]).unwrap();
 
@@ -215,7 +215,7 @@ fn an_older_checkpoint_is_refused_unless_forced_and_changes_nothing() {
     let mut writer = world.sound(run(1, None, 2));
     writer.deliver(&batch(0, 1)).and_then(|()| writer.deliver(&batch(0, 5))).unwrap();
     let refusal = world.sound(run(2, Some(1), 2)).take_over(&[batch(0, 1)]);
-    assert!(matches!(&refusal, Err(Failure::Lasting(why)) if why.contains("output of checkpoint 5 is committed")));
+    assert!(matches!(&refusal, Err(Failure::Permanent(why)) if why.contains("output of checkpoint 5 is committed")));
     persist(|| writer.deliver(&batch(0, 6))).unwrap();
     let written = [batch(1, 1), batch(0, 1), batch(0, 5), batch(0, 6)];
     world.assert_output(&written);
@@ -233,6 +233,6 @@ fn lost_markers_are_an_error_and_not_a_reason_to_send_again() {
     let world = World::under_way();
     lock(&world.0).erase_progress();
     let refusal = world.sound(run(2, Some(1), 2)).take_over(&[batch(1, 1)]);
-    assert!(matches!(&refusal, Err(Failure::Lasting(why)) if why.contains("has lost this job's progress")));
+    assert!(matches!(&refusal, Err(Failure::Permanent(why)) if why.contains("has lost this job's progress")));
     world.assert_output(&[batch(1, 1)]);
 }

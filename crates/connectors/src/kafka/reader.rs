@@ -4,11 +4,11 @@ use super::client::Listener;
 use super::consumer::{Gauges, SharedConsumer};
 use super::message::Unpack;
 use super::offsets::{Partition, Position};
-use super::source::Reading;
+use super::source::ReadOptions;
 use crate::formats::Format;
-use crate::service::courier::error_of;
+use crate::service::io_thread::error_of;
 use crate::service::retry::Failure;
-use millstream_core::{BadRecord, RecordPlace, BoxError, Result};
+use millstream_core::{BadRecord, BoxError, RecordPlace, Result};
 use millstream_io::source::{Read, SplitReader};
 use millstream_runtime::StageContext;
 use rdkafka::Message as _;
@@ -31,7 +31,7 @@ pub struct Cursor {
     queue: PartitionQueue<Listener>,
     consumer: Arc<SharedConsumer>,
     gauges: Arc<Gauges>,
-    reading: Reading,
+    read_options: ReadOptions,
     partition: Partition,
     position: Position,
     /// The last thing in the queue was the end of the log.
@@ -40,11 +40,16 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn open(reading: &Reading, partition: Partition, position: Position, context: &StageContext) -> Result<Cursor> {
-        let consumer = reading.consumer(context)?;
-        let (queue, gauges) = consumer.attach(&partition, position.next).map_err(|why| reading.error(why))?;
-        let (reading, context) = (reading.clone(), context.clone());
-        Ok(Cursor { queue, consumer, gauges, reading, partition, position, is_at_end: false, context })
+    pub fn open(
+        read_options: &ReadOptions,
+        partition: Partition,
+        position: Position,
+        context: &StageContext,
+    ) -> Result<Cursor> {
+        let consumer = read_options.consumer(context)?;
+        let (queue, gauges) = consumer.attach(&partition, position.next).map_err(|why| read_options.error(why))?;
+        let (read_options, context) = (read_options.clone(), context.clone());
+        Ok(Cursor { queue, consumer, gauges, read_options, partition, position, is_at_end: false, context })
     }
 
     fn next(&self) -> Option<i64> {
@@ -56,8 +61,8 @@ impl Cursor {
     }
 
     fn hear_news(&self) -> Result {
-        if let Some(warning) = self.consumer.news().map_err(|why| self.reading.error(why))? {
-            self.context.warn(format_args!("{}: {warning}", self.reading));
+        if let Some(warning) = self.consumer.news().map_err(|why| self.read_options.error(why))? {
+            self.context.warn(format_args!("{}: {warning}", self.read_options));
         }
         Ok(())
     }
@@ -86,21 +91,21 @@ impl Cursor {
 
     fn cross_gap(&mut self, error: &KafkaError) -> Result {
         let cause = self.consumer.judge(error);
-        let (oldest, end) = self.reading.extent(&self.partition, &self.context)?;
+        let (oldest, end) = self.read_options.extent(&self.partition, &self.context)?;
         match self.next() {
             Some(next) if next < oldest => {
                 let last = self.position.stop.map_or(oldest, |stop| stop.before.min(oldest)) - 1;
                 let gap = format!("offsets {next} to {last} were deleted before they were read");
-                if !self.reading.skips_expired {
+                if !self.read_options.skips_expired {
                     let help = "to go on from the oldest message that is left, give the source `.skip_expired()`";
-                    return Err(self.error(Failure::Lasting(format!("{gap}\nhelp: {help}"))));
+                    return Err(self.error(Failure::Permanent(format!("{gap}\nhelp: {help}"))));
                 }
                 self.context.warn(format_args!("Kafka partition {}: {gap}", self.partition));
                 self.position.next = Some(oldest);
                 self.consumer.seek(&self.partition, oldest).map_err(|why| self.error(why))
             }
             Some(next) if next > end || error.rdkafka_error_code() == Some(Code::LogTruncation) => {
-                Err(self.error(Failure::Lasting(format!(
+                Err(self.error(Failure::Permanent(format!(
                     "offset {next} is to be read next, but the log ends at {end}; it has been cut, or made anew"
                 ))))
             }
@@ -109,7 +114,7 @@ impl Cursor {
     }
 
     fn error(&self, failure: Failure) -> BoxError {
-        error_of(&format!("Kafka partition {} at {}", self.partition, self.reading.cluster.address()), failure)
+        error_of(&format!("Kafka partition {} at {}", self.partition, self.read_options.cluster.address()), failure)
     }
 }
 
@@ -138,7 +143,7 @@ impl<F: Format, Shape: Unpack<F>> SplitReader for PartitionReader<F, Shape> {
                 Some(Ok(message)) if cursor.position.stop.is_some_and(|stop| message.offset() >= stop.before) => break,
                 Some(Ok(message)) => {
                     (cursor.position.next, cursor.is_at_end) = (Some(message.offset() + 1), false);
-                    let (bytes, limit) = (message.payload().unwrap_or_default(), cursor.reading.max_record_bytes);
+                    let (bytes, limit) = (message.payload().unwrap_or_default(), cursor.read_options.max_record_bytes);
                     let record = match bytes.len() {
                         size if size > limit => Err(format!("it has {size} bytes, and `max_record_bytes` is {limit}")),
                         _ => Shape::unpack(&mut self.format, &message),

@@ -5,13 +5,13 @@ use super::message::{Messages, Pack, Packed, Values};
 use super::producer::{Output, Plain, RealBroker};
 use super::protocol::Transactions;
 use crate::permanent;
-use crate::service::courier::Courier;
-use crate::service::progress::Run;
+use crate::service::io_thread::IoThread;
+use crate::service::progress::SinkAttempt;
 use crate::service::retry::Outcome;
 use crate::service::writer::{Batch, BatchWriter, Destination, Item, Limits, limit_methods, recover};
+use millstream_core::Result;
 use millstream_core::plan::{Guarantee, SinkProperties};
 use millstream_io::sink::Sink;
-use millstream_core::Result;
 use millstream_runtime::StageContext;
 use std::marker::PhantomData;
 
@@ -76,20 +76,23 @@ impl<E, Shape> TopicSink<E, Shape> {
         format!("Kafka topic {} at {}", self.topic, self.cluster.address())
     }
 
-    fn courier(&self, context: &StageContext) -> Result<Courier<Route>> {
-        let output =
-            Output { cluster: self.cluster.clone(), topic: self.topic.clone(), patience: self.limits.patience };
+    fn io_thread(&self, context: &StageContext) -> Result<IoThread<Route>> {
+        let output = Output {
+            cluster: self.cluster.clone(),
+            topic: self.topic.clone(),
+            retry_timeout: self.limits.retry_timeout,
+        };
         let route: Box<dyn Destination<Item = Packed>> = match self.guarantee {
             Guarantee::ExactlyOnce if self.progress_topic == self.topic => {
                 return Err(permanent(format!("{}: the progress topic must be another topic", self.description())));
             }
             Guarantee::ExactlyOnce => {
                 let broker = RealBroker::new(output, self.progress_topic.clone());
-                Box::new(Transactions::new(broker, Run::of(context), &self.id_prefix))
+                Box::new(Transactions::new(broker, SinkAttempt::of(context), &self.id_prefix))
             }
             _ => Box::new(Plain::new(output)),
         };
-        Courier::start(Route(route), &self.description(), self.limits.patience, context)
+        IoThread::start(Route(route), &self.description(), self.limits.retry_timeout, context)
     }
 }
 
@@ -101,7 +104,7 @@ impl<T: 'static, E: Clone + Send + Sync + 'static, Shape: Pack<T, E>> Sink<T> fo
     }
 
     fn recover(&self, context: &StageContext, prepared: Vec<Batch<Packed>>) -> Result {
-        recover(self.courier(context)?, prepared)
+        recover(self.io_thread(context)?, prepared)
     }
 
     fn open(&self, context: &StageContext) -> Result<Self::Writer> {
@@ -121,7 +124,7 @@ impl<T: 'static, E: Clone + Send + Sync + 'static, Shape: Pack<T, E>> Sink<T> fo
                 _ => Ok(message),
             }
         };
-        Ok(BatchWriter::new(Box::new(encode), self.courier(context)?, self.guarantee, self.limits, context))
+        Ok(BatchWriter::new(Box::new(encode), self.io_thread(context)?, self.guarantee, self.limits, context))
     }
 }
 

@@ -7,13 +7,13 @@ use super::message::{Messages, Unpack, Values};
 use super::offsets::{End, Lookup, Partition, Position, Start};
 use super::reader::{Cursor, PartitionReader};
 use crate::formats::{Format, MAX_RECORD_BYTES};
-use crate::service::courier::{Courier, error_of, into_error};
+use crate::service::io_thread::{IoThread, error_of, into_error};
 use crate::service::retry::{Failure, Outcome, duration};
 use crate::{lock, permanent};
-use millstream_io::source::{Source, SplitId};
 use millstream_core::plan::SourceProperties;
 use millstream_core::time::{minutes, seconds};
 use millstream_core::{BoxError, Permanent, Result, Span};
+use millstream_io::source::{Source, SplitId};
 use millstream_runtime::StageContext;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
@@ -24,7 +24,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 /// Reads every partition of some topics; see [`Cluster::read`]. It joins no consumer group and commits no offsets.
 pub struct Topics<F, Shape = Values> {
-    reading: Reading,
+    read_options: ReadOptions,
     format: F,
     /// The partitions that have been seen, and when the brokers were last asked.
     known: Mutex<(BTreeSet<Partition>, Option<Instant>)>,
@@ -32,7 +32,7 @@ pub struct Topics<F, Shape = Values> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Reading {
+pub struct ReadOptions {
     pub cluster: Cluster,
     topics: Vec<String>,
     /// Those of `topics` that need not exist yet.
@@ -40,91 +40,91 @@ pub struct Reading {
     start: Start,
     end: Option<End>,
     discover_every: Span,
-    patience: Span,
+    retry_timeout: Span,
     pub skips_expired: bool,
     pub max_record_bytes: usize,
 }
 
 impl<F> Topics<F> {
     pub(super) fn new(cluster: Cluster, topic: &str, format: F) -> Topics<F> {
-        let reading = Reading {
+        let read_options = ReadOptions {
             cluster,
             topics: vec![topic.into()],
             awaited: Vec::new(),
             start: Start::Earliest,
             end: None,
             discover_every: seconds(30),
-            patience: minutes(2),
+            retry_timeout: minutes(2),
             skips_expired: false,
             max_record_bytes: MAX_RECORD_BYTES,
         };
-        Topics { reading, format, known: Mutex::default(), shape: PhantomData }
+        Topics { read_options, format, known: Mutex::default(), shape: PhantomData }
     }
 
     /// Gives each value as a [`Message`](super::Message), with its key, headers, timestamp and offset.
     pub fn messages(self) -> Topics<F, Messages> {
-        Topics { reading: self.reading, format: self.format, known: self.known, shape: PhantomData }
+        Topics { read_options: self.read_options, format: self.format, known: self.known, shape: PhantomData }
     }
 }
 
 impl<F, Shape> Topics<F, Shape> {
     /// Reads this topic too.
     pub fn and_topic(mut self, topic: &str) -> Self {
-        self.reading.topics.push(topic.into());
+        self.read_options.topics.push(topic.into());
         self
     }
 
     /// Reads this topic too, from whenever it exists.
     pub fn and_future_topic(mut self, topic: &str) -> Self {
-        self.reading.awaited.push(topic.into());
+        self.read_options.awaited.push(topic.into());
         self.and_topic(topic)
     }
 
     /// Says where a job with no checkpoint starts. The default is the oldest message.
     pub fn start_at(mut self, start: Start) -> Self {
-        self.reading.start = start;
+        self.read_options.start = start;
         self
     }
 
     /// Makes the source bounded. It then looks for no new partitions.
     pub fn end_at(mut self, end: End) -> Self {
-        self.reading.end = Some(end);
+        self.read_options.end = Some(end);
         self
     }
 
     /// How often to look for new partitions. The default is 30 seconds.
     pub fn discover_every(mut self, interval: Span) -> Self {
-        self.reading.discover_every = interval;
+        self.read_options.discover_every = interval;
         self
     }
 
     /// How long the source retries while the cluster is away, before the job fails. The default is two minutes.
-    pub fn retry_for(mut self, patience: Span) -> Self {
-        self.reading.patience = patience;
+    pub fn retry_for(mut self, retry_timeout: Span) -> Self {
+        self.read_options.retry_timeout = retry_timeout;
         self
     }
 
     /// Goes on with a warning if messages were deleted before they were read. By default that stops the job.
     pub fn skip_expired(mut self) -> Self {
-        self.reading.skips_expired = true;
+        self.read_options.skips_expired = true;
         self
     }
 
     /// A larger value is a bad record. The default is 16 MiB.
     pub fn max_record_bytes(mut self, bytes: usize) -> Self {
-        self.reading.max_record_bytes = bytes;
+        self.read_options.max_record_bytes = bytes;
         self
     }
 
     /// Lists the partitions, and gives their first positions if the source `is_new`.
     fn survey(&self, is_new: bool, context: &StageContext) -> Result<Vec<(SplitId, Position)>> {
-        let (partitions, positions) = self.reading.ask(context, move |reading, consumer| {
-            let partitions = reading.partitions(consumer)?;
+        let (partitions, positions) = self.read_options.ask(context, move |read_options, consumer| {
+            let partitions = read_options.partitions(consumer)?;
             let list = Vec::from_iter(partitions.iter().cloned());
-            Ok((partitions, if is_new { reading.first_positions(consumer, &list)? } else { Vec::new() }))
+            Ok((partitions, if is_new { read_options.first_positions(consumer, &list)? } else { Vec::new() }))
         })?;
         *lock(&self.known) = (partitions, Some(Instant::now()));
-        if is_new && self.reading.start == Start::Latest {
+        if is_new && self.read_options.start == Start::Latest {
             // Until a checkpoint has the offsets, a restart would skip to a later end.
             context.checkpoint_before_reading();
         }
@@ -134,11 +134,11 @@ impl<F, Shape> Topics<F, Shape> {
 
 impl<F, Shape> fmt::Debug for Topics<F, Shape> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&self.reading, f)
+        fmt::Debug::fmt(&self.read_options, f)
     }
 }
 
-impl fmt::Display for Reading {
+impl fmt::Display for ReadOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Kafka topic {} at {}", self.topics.join(", "), self.cluster.address())
     }
@@ -152,7 +152,7 @@ struct Consumers(Mutex<HashMap<usize, Weak<SharedConsumer>>>);
 #[derive(Default)]
 struct Beginning(OnceLock<Outcome<Vec<(SplitId, Position)>>>);
 
-impl Reading {
+impl ReadOptions {
     pub fn error(&self, failure: Failure) -> BoxError {
         error_of(&self.to_string(), failure)
     }
@@ -161,7 +161,7 @@ impl Reading {
         let consumers = context.shared::<Consumers>();
         let mut consumers = lock(&consumers.0);
         let slot = consumers.entry(context.subtask().index).or_default();
-        let start = || SharedConsumer::start(&self.cluster, self.patience, context.waker()).map(Arc::new);
+        let start = || SharedConsumer::start(&self.cluster, self.retry_timeout, context.waker()).map(Arc::new);
         let consumer = slot.upgrade().map_or_else(start, Ok).map_err(|why| self.error(why))?;
         *slot = Arc::downgrade(&consumer);
         Ok(consumer)
@@ -170,8 +170,8 @@ impl Reading {
     /// The oldest offset of a partition, and its end.
     pub fn extent(&self, partition: &Partition, context: &StageContext) -> Result<(i64, i64)> {
         let partitions = [partition.clone()];
-        self.ask(context, move |reading, consumer| {
-            let lookup = reading.lookup(consumer, &partitions);
+        self.ask(context, move |read_options, consumer| {
+            let lookup = read_options.lookup(consumer, &partitions);
             Ok((lookup.oldest()?[0], lookup.ends()?[0]))
         })
     }
@@ -180,23 +180,23 @@ impl Reading {
     fn ask<T: Send + 'static>(
         &self,
         context: &StageContext,
-        question: impl Fn(&Reading, &Consumer) -> Outcome<T> + Send + 'static,
+        question: impl Fn(&ReadOptions, &Consumer) -> Outcome<T> + Send + 'static,
     ) -> Result<T> {
         let group = if let Start::Group(group) = &self.start { Some(("group.id", group.as_str())) } else { None };
         let consumer: Consumer = self.cluster.client(group.as_slice()).map_err(|why| self.error(why))?;
-        let reading = self.clone();
-        let courier = Courier::start(consumer, &self.to_string(), self.patience, context)?;
-        courier.wait_for(move |consumer| question(&reading, consumer))
+        let read_options = self.clone();
+        let io_thread = IoThread::start(consumer, &self.to_string(), self.retry_timeout, context)?;
+        io_thread.wait_for(move |consumer| question(&read_options, consumer))
     }
 
     fn lookup<'a>(&self, consumer: &'a Consumer, partitions: &'a [Partition]) -> Lookup<'a> {
-        Lookup { consumer, partitions, timeout: client::timeout(self.patience) }
+        Lookup { consumer, partitions, timeout: client::timeout(self.retry_timeout) }
     }
 
     fn partitions(&self, consumer: &Consumer) -> Outcome<BTreeSet<Partition>> {
         let mut partitions = BTreeSet::new();
         for topic in &self.topics {
-            let timeout = client::timeout(self.patience);
+            let timeout = client::timeout(self.retry_timeout);
             let numbers = match self.awaited.contains(topic) {
                 true => partitions_of(consumer, topic, timeout)?.unwrap_or_default(),
                 false => require_topic(consumer, topic, timeout)?,
@@ -224,20 +224,20 @@ impl<F: Format, Shape: Unpack<F>> Source for Topics<F, Shape> {
     type Reader = PartitionReader<F, Shape>;
 
     fn properties(&self) -> SourceProperties {
-        let properties = SourceProperties::new(self.reading.to_string()).replayable(true);
-        match self.reading.end {
+        let properties = SourceProperties::new(self.read_options.to_string()).replayable(true);
+        match self.read_options.end {
             Some(_) => properties.bounded(true),
-            None => properties.discovers_every(self.reading.discover_every),
+            None => properties.discovers_every(self.read_options.discover_every),
         }
     }
 
     fn begin(&self, is_new: bool, context: &StageContext) -> Result<Vec<(SplitId, Position)>> {
-        self.reading.discover_every.require_positive("`discover_every`").map_err(permanent)?;
+        self.read_options.discover_every.require_positive("`discover_every`").map_err(permanent)?;
         let beginning = context.shared::<Beginning>();
         let found = beginning.0.get_or_init(|| {
             self.survey(is_new, context).map_err(|error| match error.is::<Permanent>() {
-                true => Failure::Lasting(error.to_string()),
-                false => Failure::Passing(error.to_string()),
+                true => Failure::Permanent(error.to_string()),
+                false => Failure::Transient(error.to_string()),
             })
         });
         found.clone().map_err(into_error)
@@ -245,10 +245,11 @@ impl<F: Format, Shape: Unpack<F>> Source for Topics<F, Shape> {
 
     fn splits(&self) -> Result<Vec<SplitId>> {
         let (partitions, asked) = &mut *lock(&self.known);
-        let is_stale = asked.is_some_and(|asked| asked.elapsed() > duration(self.reading.discover_every) / 2);
-        if is_stale && self.reading.end.is_none() {
+        let is_stale = asked.is_some_and(|asked| asked.elapsed() > duration(self.read_options.discover_every) / 2);
+        if is_stale && self.read_options.end.is_none() {
             // The readers report a cluster that is away.
-            let found = self.reading.cluster.client(&[]).and_then(|consumer| self.reading.partitions(&consumer));
+            let found =
+                self.read_options.cluster.client(&[]).and_then(|consumer| self.read_options.partitions(&consumer));
             partitions.extend(found.unwrap_or_default());
             *asked = Some(Instant::now());
         }
@@ -262,21 +263,23 @@ impl<F: Format, Shape: Unpack<F>> Source for Topics<F, Shape> {
 
     fn open(&self, split: &SplitId, position: Option<Position>, context: &StageContext) -> Result<Self::Reader> {
         let (partition, mut position) = (Partition::of(split).map_err(permanent)?, position.unwrap_or_default());
-        if !self.reading.topics.contains(&partition.topic) {
+        if !self.read_options.topics.contains(&partition.topic) {
             return Err(permanent(format!(
                 "the checkpoint has an offset in {partition}, whose topic the source no longer reads; to start the \
                  source afresh, pass --drop-state {}",
                 context.uid()
             )));
         }
-        position.stop = match (self.reading.end.clone(), position.stop) {
+        position.stop = match (self.read_options.end.clone(), position.stop) {
             (None, _) => None,
             (Some(_), Some(stop)) => Some(stop),
             (Some(end), None) => {
                 let one = [partition.clone()];
-                self.reading.ask(context, move |reading, consumer| reading.lookup(consumer, &one).stops(&end))?.pop()
+                self.read_options
+                    .ask(context, move |read_options, consumer| read_options.lookup(consumer, &one).stops(&end))?
+                    .pop()
             }
         };
-        Ok(PartitionReader::new(self.format.clone(), Cursor::open(&self.reading, partition, position, context)?))
+        Ok(PartitionReader::new(self.format.clone(), Cursor::open(&self.read_options, partition, position, context)?))
     }
 }

@@ -32,7 +32,7 @@ fn group(rows: &[String], keeps_order: bool) -> Outcome<Vec<Group<'_>>> {
     let (mut groups, mut latest) = (Vec::<Group>::new(), HashMap::new());
     for row in rows {
         let object = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(row);
-        let object = object.map_err(|error| Failure::Lasting(format!("{} is not a row: {error}", excerpt(row))))?;
+        let object = object.map_err(|error| Failure::Permanent(format!("{} is not a row: {error}", excerpt(row))))?;
         let fields = Vec::from_iter(object.into_keys());
         let is_open = |&at: &usize| groups[at].bytes < STATEMENT_BYTES && (!keeps_order || at + 1 == groups.len());
         let at = latest.get(&fields).copied().filter(is_open).unwrap_or_else(|| {
@@ -63,7 +63,7 @@ fn write(session: &Session, target: &Target, statement: &str, rows: &[&str]) -> 
 
 fn refuse(session: &Session, target: &Target, row: &str, code: &str, cause: &str) -> Outcome {
     let Some(dead_letters) = &target.dead_letters else {
-        return Err(Failure::Lasting(format!(
+        return Err(Failure::Permanent(format!(
             "the record {} is refused: {cause}\nhelp: change the table, or give the sink `.dead_letters(\"a_table\")`, \
              and start the job again",
             excerpt(row)

@@ -20,14 +20,14 @@ mod verifier;
 mod writer;
 
 use crate::Secret;
-use crate::service::courier::{Courier, error_of};
-use crate::service::progress::Run;
+use crate::service::io_thread::{IoThread, error_of};
+use crate::service::progress::SinkAttempt;
 use crate::service::retry::Failure;
 use crate::service::writer::{Batch, BatchWriter, Limits, limit_methods, recover};
 use address::Address;
+use millstream_core::Result;
 use millstream_core::plan::{Guarantee, SinkProperties};
 use millstream_io::sink::Sink;
-use millstream_core::Result;
 use millstream_runtime::StageContext;
 use serde::Serialize;
 use writer::TableWriter;
@@ -90,18 +90,18 @@ impl Table {
         format!("PostgreSQL table {}{server}", self.names.table)
     }
 
-    fn courier(&self, context: &StageContext) -> Result<Courier<TableWriter>> {
+    fn io_thread(&self, context: &StageContext) -> Result<IoThread<TableWriter>> {
         let name = self.description();
-        let address = Address::parse(&self.connection).map_err(|cause| error_of(&name, Failure::Lasting(cause)))?;
+        let address = Address::parse(&self.connection).map_err(|cause| error_of(&name, Failure::Permanent(cause)))?;
         let address = address.with_password(self.password.as_ref());
         let writer = TableWriter::new(
             address,
             self.names.clone(),
-            Run::of(context),
-            self.limits.patience,
+            SinkAttempt::of(context),
+            self.limits.retry_timeout,
             context.dead_letters(),
         );
-        Courier::start(writer, &name, self.limits.patience, context)
+        IoThread::start(writer, &name, self.limits.retry_timeout, context)
     }
 }
 
@@ -114,11 +114,11 @@ impl<T: Serialize + 'static> Sink<T> for Table {
     }
 
     fn recover(&self, context: &StageContext, prepared: Vec<Batch<String>>) -> Result {
-        recover(self.courier(context)?, prepared)
+        recover(self.io_thread(context)?, prepared)
     }
 
     fn open(&self, context: &StageContext) -> Result<Self::Writer> {
         let encode = Box::new(|record: T| row::encode(&record));
-        Ok(BatchWriter::new(encode, self.courier(context)?, Guarantee::ExactlyOnce, self.limits, context))
+        Ok(BatchWriter::new(encode, self.io_thread(context)?, Guarantee::ExactlyOnce, self.limits, context))
     }
 }

@@ -24,7 +24,7 @@ pub enum Trouble {
 impl From<Trouble> for Failure {
     fn from(trouble: Trouble) -> Failure {
         match trouble {
-            Trouble::Refusal { cause, .. } => Failure::Lasting(cause),
+            Trouble::Refusal { cause, .. } => Failure::Permanent(cause),
             Trouble::Other(failure) => failure,
         }
     }
@@ -39,9 +39,9 @@ pub struct Session {
 
 impl Session {
     pub fn connect(address: &Address, timeout: Duration) -> Outcome<Session> {
-        let tls = address.tls.connector().map_err(Failure::Lasting)?;
+        let tls = address.tls.connector().map_err(Failure::Permanent)?;
         let runtime = Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| Failure::Passing(format!("cannot start the client: {error}")))?;
+        let runtime = runtime.map_err(|error| Failure::Transient(format!("cannot start the client: {error}")))?;
         let (client, connection) = wait(&runtime, timeout, address.config.connect(tls))?;
         runtime.spawn(connection);
         Ok(Session { client, runtime, timeout })
@@ -62,14 +62,14 @@ impl Session {
     }
 
     pub fn query_one(&self, statement: &str, parameters: &Parameters<'_>) -> Outcome<Row> {
-        self.query(statement, parameters)?.pop().ok_or_else(|| Failure::Lasting(format!("no row for `{statement}`")))
+        self.query(statement, parameters)?.pop().ok_or_else(|| Failure::Permanent(format!("no row for `{statement}`")))
     }
 }
 
 fn wait<T>(runtime: &Runtime, timeout: Duration, call: impl Future<Output = Result<T, Error>>) -> Result<T, Trouble> {
     match runtime.block_on(async { tokio::time::timeout(timeout, call).await }) {
         Ok(answer) => answer.map_err(|error| judge(&error)),
-        Err(_) => Err(Trouble::Other(Failure::Passing(format!("the server gave no answer within {timeout:?}")))),
+        Err(_) => Err(Trouble::Other(Failure::Transient(format!("the server gave no answer within {timeout:?}")))),
     }
 }
 
@@ -80,9 +80,9 @@ fn judge(error: &Error) -> Trouble {
         let network = error.source().and_then(|source| source.downcast_ref::<io::Error>());
         let is_network = network.is_some_and(|error| error.kind() != io::ErrorKind::InvalidData);
         return Trouble::Other(if is_network || error.is_closed() {
-            Failure::Passing(cause)
+            Failure::Transient(cause)
         } else {
-            Failure::Lasting(cause)
+            Failure::Permanent(cause)
         });
     };
     let code = answer.code().code();
@@ -90,15 +90,15 @@ fn judge(error: &Error) -> Trouble {
     let cause = format!("{}{detail} (SQLSTATE {code})", super::row::excerpt(answer.message()));
     match (code.get(..2).unwrap_or_default(), code) {
         // A sequence that has run out is no fault of a row's.
-        (_, "2200H") => Trouble::Other(Failure::Lasting(cause)),
+        (_, "2200H") => Trouble::Other(Failure::Permanent(cause)),
         // PgBouncer has this one code for all its errors.
-        (_, "08P01") if answer.message().contains("authentication failed") => Trouble::Other(Failure::Lasting(cause)),
+        (_, "08P01") if answer.message().contains("authentication failed") => Trouble::Other(Failure::Permanent(cause)),
         // Bad data, a constraint, a view's check, a value that is too large, an exception in a trigger.
         ("21" | "22" | "23" | "27" | "44" | "54" | "P0", _) => Trouble::Refusal { code: code.into(), cause },
         // The connection, a deadlock, resources, a shutdown, the system; a standby, an idle timeout, a lock timeout.
         ("08" | "40" | "53" | "57" | "58", _) | (_, "25006" | "25P03" | "25P04" | "55P03") => {
-            Trouble::Other(Failure::Passing(cause))
+            Trouble::Other(Failure::Transient(cause))
         }
-        _ => Trouble::Other(Failure::Lasting(cause)),
+        _ => Trouble::Other(Failure::Permanent(cause)),
     }
 }

@@ -40,7 +40,7 @@ impl Target {
     pub fn find(session: &Session, names: &Names) -> Outcome<Target> {
         let (table, exists) = resolve(session, &names.table)?;
         if !exists {
-            return Err(Failure::Lasting(format!("there is no table {table}; create it first")));
+            return Err(Failure::Permanent(format!("there is no table {table}; create it first")));
         }
         let columns = session.query(
             "SELECT attname::text, quote_ident(attname), format_type(atttypid, atttypmod), \
@@ -67,10 +67,10 @@ impl Target {
         };
         if let Some(key) = &target.key {
             if key.is_empty() {
-                return Err(Failure::Lasting("`upsert` needs at least one column".into()));
+                return Err(Failure::Permanent("`upsert` needs at least one column".into()));
             }
             // Planning it finds a key that has no unique index.
-            let statement = target.statement(key).map_err(Failure::Lasting)?;
+            let statement = target.statement(key).map_err(Failure::Permanent)?;
             session.query(&format!("EXPLAIN {statement}"), &[(&"[]", Type::TEXT)])?;
         }
         Ok(target)

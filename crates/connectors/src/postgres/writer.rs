@@ -8,7 +8,7 @@ use super::address::Address;
 use super::insert::insert;
 use super::session::Session;
 use super::target::Target;
-use crate::service::progress::{History, OwnMarker, Run};
+use crate::service::progress::{History, OwnMarker, SinkAttempt};
 use crate::service::retry::{Failure, Outcome, duration};
 use crate::service::writer::{Batch, Destination};
 use millstream_core::Span;
@@ -42,7 +42,7 @@ const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(30);
 pub struct TableWriter {
     address: Address,
     names: Names,
-    run: Run,
+    run: SinkAttempt,
     timeout: Duration,
     marker: OwnMarker,
     session: Option<Session>,
@@ -50,19 +50,26 @@ pub struct TableWriter {
 }
 
 impl TableWriter {
-    pub(super) fn new(address: Address, names: Names, run: Run, patience: Span, dead_letters: Counter) -> TableWriter {
-        let timeout = duration(patience.max(SHORTEST_TIMEOUT));
+    pub(super) fn new(
+        address: Address,
+        names: Names,
+        run: SinkAttempt,
+        retry_timeout: Span,
+        dead_letters: Counter,
+    ) -> TableWriter {
+        let timeout = duration(retry_timeout.max(SHORTEST_TIMEOUT));
         TableWriter { address, names, run, timeout, marker: OwnMarker::default(), session: None, dead_letters }
     }
 
     /// After any failure the connection is given up, and its transaction with it.
-    fn connected(&mut self, work: impl FnOnce(Ledger<'_>, &mut OwnMarker) -> Outcome) -> Outcome {
+    fn connected(&mut self, work: impl FnOnce(ProgressTable<'_>, &mut OwnMarker) -> Outcome) -> Outcome {
         let session = self.session.take().map_or_else(|| Session::connect(&self.address, self.timeout), Ok)?;
         // It is looked up each time, since the table may be altered while the job runs.
         let target = Target::find(&session, &self.names)?;
         let (run, dead_letters) = (&self.run, &self.dead_letters);
-        let ledger = Ledger { session: &session, target: &target, run, sink: run.owner.cast_signed(), dead_letters };
-        work(ledger, &mut self.marker)?;
+        let progress_table =
+            ProgressTable { session: &session, target: &target, run, sink: run.owner.cast_signed(), dead_letters };
+        work(progress_table, &mut self.marker)?;
         self.session = Some(session);
         Ok(())
     }
@@ -72,44 +79,44 @@ impl Destination for TableWriter {
     type Item = String;
 
     fn take_over(&mut self, restored: &[Batch<String>]) -> Outcome {
-        self.connected(|ledger, _| {
-            if ledger.run.attempt.checkpointing {
-                ledger.claim(!restored.is_empty())?;
+        self.connected(|progress_table, _| {
+            if progress_table.run.attempt.checkpointing {
+                progress_table.claim(!restored.is_empty())?;
             }
             restored.iter().try_for_each(|batch| {
-                if ledger.begin(batch.writer)? < batch.number {
-                    ledger.write(batch)?;
+                if progress_table.begin(batch.writer)? < batch.number {
+                    progress_table.write(batch)?;
                 }
-                ledger.commit()
+                progress_table.commit()
             })
         })
     }
 
     fn deliver(&mut self, batch: &Batch<String>) -> Outcome {
-        self.connected(|ledger, marker| {
-            if marker.needs(batch.number, ledger.begin(batch.writer)?)? {
-                ledger.write(batch)?;
+        self.connected(|progress_table, marker| {
+            if marker.needs(batch.number, progress_table.begin(batch.writer)?)? {
+                progress_table.write(batch)?;
                 marker.committing(batch.number);
             }
-            ledger.commit().map(|()| marker.confirm(batch.number))
+            progress_table.commit().map(|()| marker.confirm(batch.number))
         })
     }
 
     fn retire(&mut self) -> Outcome {
-        self.connected(|ledger, _| ledger.query("DELETE FROM {progress} WHERE sink = $1", []).map(drop))
+        self.connected(|progress_table, _| progress_table.query("DELETE FROM {progress} WHERE sink = $1", []).map(drop))
     }
 }
 
 /// The rows of one sink in the progress table.
-struct Ledger<'a> {
+struct ProgressTable<'a> {
     session: &'a Session,
     target: &'a Target,
-    run: &'a Run,
+    run: &'a SinkAttempt,
     sink: i64,
     dead_letters: &'a Counter,
 }
 
-impl Ledger<'_> {
+impl ProgressTable<'_> {
     fn claim(&self, has_batches: bool) -> Outcome {
         let check_start = || self.run.check_start(self.history()?, has_batches, &self.target.progress);
         self.start_transaction()?;
@@ -184,6 +191,6 @@ impl Ledger<'_> {
 
     fn number(&self, row: &Row, column: usize) -> Outcome<u64> {
         let number = row.try_get(column).map(i64::cast_unsigned);
-        number.map_err(|_| Failure::Lasting(format!("{} is not a progress table", self.target.progress)))
+        number.map_err(|_| Failure::Permanent(format!("{} is not a progress table", self.target.progress)))
     }
 }

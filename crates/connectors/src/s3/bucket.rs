@@ -20,12 +20,12 @@ pub struct Bucket {
     builder: AmazonS3Builder,
     store: AmazonS3,
     runtime: &'static Runtime,
-    patience: Span,
+    retry_timeout: Span,
     secrets: Vec<Secret>,
 }
 
 impl Bucket {
-    pub fn new(name: &str, settings: &[(String, Secret)], patience: Span) -> Result<Bucket> {
+    pub fn new(name: &str, settings: &[(String, Secret)], retry_timeout: Span) -> Result<Bucket> {
         // This fails if the program has chosen a provider already, which then serves.
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc")]
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -57,7 +57,7 @@ impl Bucket {
             .build()
             .map_err(|error| format!("the S3 settings are wrong: {}", describe(&error, &secrets)))?;
         let runtime = RUNTIME.as_ref().map_err(|error| format!("cannot start the S3 client: {error}"))?;
-        Ok(Bucket { name: name.into(), builder, store, runtime, patience, secrets })
+        Ok(Bucket { name: name.into(), builder, store, runtime, retry_timeout, secrets })
     }
 
     /// The same bucket for requests with a body of `bytes`. A request's timeout covers its whole transfer, so a large
@@ -82,18 +82,18 @@ impl Bucket {
             std::thread::sleep(pause);
             true
         };
-        let answer = retry(self.patience, sleep, || {
+        let answer = retry(self.retry_timeout, sleep, || {
             let (reply, answer) = mpsc::sync_channel(1);
             self.start(|store| {
                 let response = request(store);
                 async move { drop(reply.send(response.await)) }
             });
-            match answer.recv().map_err(|_| Failure::Lasting("the S3 client panicked".into()))? {
+            match answer.recv().map_err(|_| Failure::Permanent("the S3 client panicked".into()))? {
                 Ok(value) => Ok(Ok(value)),
                 Err(error) => self.judge(&error).map(Err),
             }
         });
-        answer.map_err(|(Failure::Passing(cause) | Failure::Lasting(cause))| io::Error::other(cause))?
+        answer.map_err(|(Failure::Transient(cause) | Failure::Permanent(cause))| io::Error::other(cause))?
     }
 
     /// Sends a request once, and does not wait.
@@ -112,7 +112,7 @@ impl Bucket {
             // A listing's error has no variant for its status.
             _ if text.contains("403 Forbidden") || text.contains("401 Unauthorized") => ErrorKind::PermissionDenied,
             Error::NotImplemented { .. } | Error::NotSupported { .. } => ErrorKind::Unsupported,
-            _ => return Err(Failure::Passing(text)),
+            _ => return Err(Failure::Transient(text)),
         };
         Ok(io::Error::new(kind, text))
     }

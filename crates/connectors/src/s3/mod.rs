@@ -19,16 +19,16 @@ mod transfer;
 
 use crate::Secret;
 use bucket::Bucket;
-use millstream_io::storage::Storage;
 use millstream_core::time::seconds;
 use millstream_core::{Result, Span};
+use millstream_io::storage::Storage;
 use object_store::path::Path;
 use std::sync::Arc;
 use storage::S3Storage;
 
 /// The folder at an address such as `s3://bucket/some/folder`. The bucket must exist.
 pub fn folder(address: &str) -> Folder {
-    Folder { address: address.into(), settings: Vec::new(), patience: seconds(5) }
+    Folder { address: address.into(), settings: Vec::new(), retry_timeout: seconds(5) }
 }
 
 /// See [`folder`]. Its settings start as those of the `AWS_*` environment variables.
@@ -36,7 +36,7 @@ pub fn folder(address: &str) -> Folder {
 pub struct Folder {
     address: Secret,
     settings: Vec<(String, Secret)>,
-    patience: Span,
+    retry_timeout: Span,
 }
 
 impl Folder {
@@ -47,14 +47,14 @@ impl Folder {
     }
 
     /// How long a request is retried after its first failure, before its checkpoint fails. The default is five seconds.
-    pub fn retry_for(self, patience: Span) -> Folder {
-        Folder { patience, ..self }
+    pub fn retry_for(self, retry_timeout: Span) -> Folder {
+        Folder { retry_timeout, ..self }
     }
 
     /// Checks the address and the settings. It sends no request.
     pub fn open(&self) -> Result<Arc<dyn Storage>> {
         let (bucket, prefix) = split(self.address.reveal())?;
-        Ok(Arc::new(S3Storage::new(Bucket::new(bucket, &self.settings, self.patience)?, prefix)))
+        Ok(Arc::new(S3Storage::new(Bucket::new(bucket, &self.settings, self.retry_timeout)?, prefix)))
     }
 }
 

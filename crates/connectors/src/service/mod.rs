@@ -1,7 +1,7 @@
 //! What the connectors to outside services share: retries, secrets, and sinks that deliver from a thread of their own.
 
 #[cfg(any(feature = "kafka", feature = "postgres"))]
-pub mod courier;
+pub mod io_thread;
 #[cfg(any(feature = "kafka", feature = "postgres"))]
 pub mod progress;
 pub mod retry;

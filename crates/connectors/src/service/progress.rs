@@ -3,15 +3,15 @@
 //! A destination commits each batch together with a marker: the number of the batch, under the name of its writer.
 
 use super::retry::{Failure, Outcome};
-use millstream_runtime::StageContext;
 use millstream_core::checkpoint::Attempt;
+use millstream_runtime::StageContext;
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, RandomState};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// One writer of one sink, in one attempt.
 #[derive(Clone, Debug)]
-pub struct Run {
+pub struct SinkAttempt {
     /// Stands for the job's lineage and the sink's uid. Without checkpoints, it is this writer's alone.
     pub owner: u64,
     #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
@@ -27,12 +27,12 @@ pub struct History {
     pub committed: u64,
 }
 
-impl Run {
-    pub fn of(context: &StageContext) -> Run {
+impl SinkAttempt {
+    pub fn of(context: &StageContext) -> SinkAttempt {
         let (attempt, subtask) = (context.attempt().clone(), context.subtask());
         let seed = if attempt.checkpointing { attempt.lineage } else { RandomState::new().hash_one(0) };
         let owner = xxh3_64_with_seed(context.uid().as_bytes(), seed);
-        Run { owner, writers: subtask.count as u32, attempt }
+        SinkAttempt { owner, writers: subtask.count as u32, attempt }
     }
 
     /// The checkpoint that the run starts from, or 0.
@@ -57,7 +57,7 @@ impl Run {
             Some(history) => return self.check_fence(history.generation),
             None => return Ok(()),
         };
-        Err(Failure::Lasting(refusal))
+        Err(Failure::Permanent(refusal))
     }
 
     pub fn check_fence(&self, newest: u64) -> Outcome {
@@ -65,7 +65,7 @@ impl Run {
         if newest <= own {
             return Ok(());
         }
-        Err(Failure::Lasting(format!("a newer run of this job (generation {newest}; this is {own}) has taken over")))
+        Err(Failure::Permanent(format!("a newer run of this job (generation {newest}; this is {own}) has taken over")))
     }
 }
 
@@ -86,10 +86,10 @@ impl OwnMarker {
         let expected = *self.confirmed.get_or_insert(found.min(number - 1));
         match found.cmp(&expected) {
             Ordering::Equal => Ok(true),
-            Ordering::Less => Err(Failure::Lasting(format!(
+            Ordering::Less => Err(Failure::Permanent(format!(
                 "it had confirmed batch {expected} and is now back at batch {found}, so it has lost output"
             ))),
-            Ordering::Greater => Err(Failure::Lasting(format!(
+            Ordering::Greater => Err(Failure::Permanent(format!(
                 "another run of this job, with another checkpoint folder, has written batch {found}"
             ))),
         }

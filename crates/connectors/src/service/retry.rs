@@ -1,4 +1,4 @@
-//! Tries a call to a service again, with growing pauses, until its patience runs out.
+//! Tries a call to a service again, with growing pauses, until its retry timeout runs out.
 
 use millstream_core::Span;
 use std::error::Error;
@@ -11,9 +11,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
     /// The service is away or busy. The call may or may not have taken effect.
-    Passing(String),
+    Transient(String),
     /// Someone has to change something first.
-    Lasting(String),
+    Permanent(String),
 }
 
 pub type Outcome<T = ()> = Result<T, Failure>;
@@ -29,22 +29,22 @@ pub fn duration(span: Span) -> Duration {
     Duration::from_millis(span.as_millis().try_into().unwrap_or(0))
 }
 
-/// Repeats `call` for `patience` after its first passing failure. `wait` is given each pause and its cause, and says
+/// Repeats `call` for `retry_timeout` after its first transient failure. `wait` is given each pause and its cause, and says
 /// whether to go on.
 pub fn retry<T>(
-    patience: Span,
+    retry_timeout: Span,
     mut wait: impl FnMut(Duration, &str) -> bool,
     mut call: impl FnMut() -> Outcome<T>,
 ) -> Outcome<T> {
     let (mut pause, mut failing_since) = (FIRST_PAUSE, None);
     loop {
         let cause = match call() {
-            Err(Failure::Passing(cause)) => cause,
+            Err(Failure::Transient(cause)) => cause,
             settled => return settled,
         };
-        let left = duration(patience).saturating_sub(failing_since.get_or_insert_with(Instant::now).elapsed());
+        let left = duration(retry_timeout).saturating_sub(failing_since.get_or_insert_with(Instant::now).elapsed());
         if left.is_zero() || !wait(pause.min(left), &cause) {
-            return Err(Failure::Passing(format!("gave up after trying for {patience}: {cause}")));
+            return Err(Failure::Transient(format!("gave up after trying for {retry_timeout}: {cause}")));
         }
         pause = LONGEST_PAUSE.min(pause * 2);
     }
@@ -64,17 +64,17 @@ mod tests {
         };
         let outcome: Outcome = retry(hours(1), note, || {
             calls += 1;
-            Err(if calls <= 8 { Failure::Passing("away".into()) } else { Failure::Lasting("denied".into()) })
+            Err(if calls <= 8 { Failure::Transient("away".into()) } else { Failure::Permanent("denied".into()) })
         });
-        assert_eq!(outcome, Err(Failure::Lasting("denied".into())));
+        assert_eq!(outcome, Err(Failure::Permanent("denied".into())));
         assert_eq!(pauses, [50, 100, 200, 400, 800, 1600, 2000, 2000]);
     }
 
     #[test]
     fn the_last_cause_is_reported_when_patience_runs_out() {
-        let outcome: Outcome = retry(Span::ZERO, |_, _| true, || Err(Failure::Passing("away".into())));
+        let outcome: Outcome = retry(Span::ZERO, |_, _| true, || Err(Failure::Transient("away".into())));
         assert!(
-            matches!(outcome, Err(Failure::Passing(text)) if text.starts_with("gave up") && text.ends_with("away"))
+            matches!(outcome, Err(Failure::Transient(text)) if text.starts_with("gave up") && text.ends_with("away"))
         );
     }
 }

@@ -1,15 +1,15 @@
-//! A sink's writer that gathers records in batches, and has a courier deliver them.
+//! A sink's writer that gathers records in batches, and has an I/O thread deliver them.
 //!
 //! In an exactly-once sink of a job with checkpoints, a batch ends at a barrier, is saved in that checkpoint, and is
 //! delivered once that is complete. Otherwise a batch leaves as soon as the one before has arrived.
 
-use super::courier::Courier;
+use super::io_thread::IoThread;
 use super::retry::Outcome;
 use crate::permanent;
-use millstream_io::sink::{Boundary, SinkWriter};
 use millstream_core::plan::Guarantee;
 use millstream_core::time::minutes;
 use millstream_core::{Data, Result, Span, Timestamp};
+use millstream_io::sink::{Boundary, SinkWriter};
 use millstream_runtime::StageContext;
 use serde::{Deserialize, Serialize};
 use std::task::Poll;
@@ -34,7 +34,7 @@ impl Item for String {
     }
 }
 
-/// One writer's connection to a service. Its methods run on a courier's thread, and are repeated after a failure.
+/// One writer's connection to a service. Its methods run on an I/O thread's thread, and are repeated after a failure.
 pub trait Destination: Send + 'static {
     type Item: Item;
 
@@ -49,14 +49,14 @@ pub trait Destination: Send + 'static {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    pub patience: Span,
+    pub retry_timeout: Span,
     pub batch_bytes: usize,
     pub uncommitted_bytes: usize,
 }
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits { patience: minutes(2), batch_bytes: 8 << 20, uncommitted_bytes: 1 << 30 }
+        Limits { retry_timeout: minutes(2), batch_bytes: 8 << 20, uncommitted_bytes: 1 << 30 }
     }
 }
 
@@ -64,8 +64,8 @@ impl Default for Limits {
 macro_rules! limit_methods {
     () => {
         /// How long the sink retries while the service is away, before the job fails. The default is two minutes.
-        pub fn retry_for(mut self, patience: millstream_core::Span) -> Self {
-            self.limits.patience = patience;
+        pub fn retry_for(mut self, retry_timeout: millstream_core::Span) -> Self {
+            self.limits.retry_timeout = retry_timeout;
             self
         }
 
@@ -86,17 +86,17 @@ macro_rules! limit_methods {
 pub(crate) use limit_methods;
 
 /// The whole of [`Sink::recover`](millstream_io::sink::Sink::recover).
-pub fn recover<D: Destination>(courier: Courier<D>, mut restored: Vec<Batch<D::Item>>) -> Result {
+pub fn recover<D: Destination>(io_thread: IoThread<D>, mut restored: Vec<Batch<D::Item>>) -> Result {
     // A key may have moved to another writer, and its later value must still come last.
     restored.sort_by_key(|batch| batch.number);
-    courier.wait_for(move |destination| destination.take_over(&restored))
+    io_thread.wait_for(move |destination| destination.take_over(&restored))
 }
 
 pub type Encode<T, Item> = Box<dyn FnMut(T) -> Result<Item>>;
 
 pub struct BatchWriter<T, D: Destination> {
     encode: Encode<T, D::Item>,
-    courier: Courier<D>,
+    io_thread: IoThread<D>,
     limits: Limits,
     context: StageContext,
     waits_for_checkpoints: bool,
@@ -113,14 +113,14 @@ pub struct BatchWriter<T, D: Destination> {
 impl<T, D: Destination> BatchWriter<T, D> {
     pub fn new(
         encode: Encode<T, D::Item>,
-        courier: Courier<D>,
+        io_thread: IoThread<D>,
         guarantee: Guarantee,
         limits: Limits,
         context: &StageContext,
     ) -> Self {
         BatchWriter {
             encode,
-            courier,
+            io_thread,
             limits,
             context: context.clone(),
             waits_for_checkpoints: guarantee == Guarantee::ExactlyOnce && context.attempt().checkpointing,
@@ -139,7 +139,7 @@ impl<T, D: Destination> BatchWriter<T, D> {
     }
 
     fn send(&mut self, batch: Batch<D::Item>) {
-        self.courier.send(move |destination| destination.deliver(&batch));
+        self.io_thread.send(move |destination| destination.deliver(&batch));
     }
 
     fn ask_for_checkpoint_if_full(&mut self) {
@@ -178,11 +178,11 @@ impl<T: 'static, D: Destination> SinkWriter<T> for BatchWriter<T, D> {
     fn has_room(&self) -> bool {
         // The barrier that ends a full batch may be queued behind more records, so those must be taken.
         self.open_bytes < self.limits.batch_bytes
-            || (self.waits_for_checkpoints && !self.is_in_checkpoint && !self.courier.is_busy())
+            || (self.waits_for_checkpoints && !self.is_in_checkpoint && !self.io_thread.is_busy())
     }
 
     fn flush(&mut self) -> Result<Poll<()>> {
-        let delivered = self.courier.poll()?;
+        let delivered = self.io_thread.poll()?;
         if self.waits_for_checkpoints || delivered.is_pending() || self.open.is_empty() {
             return Ok(delivered);
         }
@@ -201,7 +201,7 @@ impl<T: 'static, D: Destination> SinkWriter<T> for BatchWriter<T, D> {
             }
             None if self.sent > 0 => {
                 // All output has arrived, and a marker that stays behind does no harm.
-                self.courier.send(|destination| destination.retire().or(Ok(())));
+                self.io_thread.send(|destination| destination.retire().or(Ok(())));
                 Ok(None)
             }
             _ => Ok(None),
@@ -215,7 +215,7 @@ impl<T: 'static, D: Destination> SinkWriter<T> for BatchWriter<T, D> {
     }
 
     fn poll_commits(&mut self) -> Result<Poll<()>> {
-        self.courier.poll()
+        self.io_thread.poll()
     }
 
     fn checkpoint_settled(&mut self) {

@@ -1,7 +1,7 @@
 //! All the spellings of a time that are read.
 
 use super::{DateOrder, EpochUnit, Instant, Strict, TimeRules, rfc3339};
-use crate::formats::excerpt;
+use crate::excerpt::excerpt;
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;

@@ -17,25 +17,26 @@ struct Details {
 }
 
 impl Error {
+    /// An error with this cause, in no field yet.
     #[cold]
     pub fn new(cause: impl fmt::Display) -> Error {
         Error(Box::new(Details { cause: cause.to_string(), fields: Vec::new(), is_duplicate_field: false }))
     }
 
-    pub fn lost_field(name: &str) -> Error {
+    pub(crate) fn lost_field(name: &str) -> Error {
         Error::new(format_args!("the saved field `{name}` is not in the type, so its value would be lost"))
     }
 
-    pub fn too_deep() -> Error {
+    pub(crate) fn too_deep() -> Error {
         Error::new(format_args!("the value is nested more than {} deep", super::DEEPEST))
     }
 
-    pub fn is_duplicate_field(&self) -> bool {
+    pub(crate) fn is_duplicate_field(&self) -> bool {
         self.0.is_duplicate_field
     }
 
     #[cold]
-    pub fn in_field(mut self, name: &str) -> Error {
+    pub(crate) fn in_field(mut self, name: &str) -> Error {
         const MOST_SHOWN: usize = 8;
         if self.0.fields.len() < MOST_SHOWN {
             self.0.fields.push(name.to_owned());

@@ -39,6 +39,7 @@ pub fn encode_into<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Res
     encode_with_form(value, bytes).map(drop)
 }
 
+/// Like [`encode_into`], and says which variants and fields the value has.
 pub fn encode_with_form<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<Form> {
     write(value, Writer::new(bytes))
 }
@@ -78,11 +79,13 @@ pub fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 pub struct Encoded(Result<Vec<u8>, String>);
 
 impl Encoded {
+    /// Encodes `value`.
     pub fn new(value: &impl Serialize) -> Encoded {
         let mut bytes = Vec::new();
         Encoded(encode_into(value, &mut bytes).map(|()| bytes).map_err(|error| error.to_string()))
     }
 
+    /// Reads the value as a `T`.
     pub fn decode<T: Serialize + DeserializeOwned>(&self) -> Result<T> {
         decode(self.0.as_ref().map_err(String::as_str)?)
     }

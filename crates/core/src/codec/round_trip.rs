@@ -21,9 +21,12 @@ const MOST_FORMS: usize = 4096;
 /// Why values are written and read back.
 #[derive(Clone, Copy, Debug, Default)]
 pub enum Trip {
+    /// They are state.
     #[default]
     Checkpoint,
+    /// They are records that batch mode sorts.
     Spill,
+    /// They are records for another process.
     Network,
 }
 
@@ -81,10 +84,12 @@ fn reread<T: Data>(bytes: &[u8]) -> Result<Reread, Error> {
 }
 
 impl RoundTrip {
+    /// A sampler that checks the first values.
     pub fn new(trip: Trip) -> RoundTrip {
         RoundTrip { trip, debt: -FIRST_BYTES * SHARE, ..RoundTrip::default() }
     }
 
+    /// Checks the next values too, or with `checks_all` every value until the next call.
     pub fn begin_checkpoint(&mut self, checks_all: bool) {
         (self.debt, self.checks_all) = ((self.debt - FIRST_BYTES * SHARE).max(-FIRST_BYTES * SHARE), checks_all);
     }
@@ -108,6 +113,7 @@ impl RoundTrip {
         Ok(())
     }
 
+    /// Checks the value in `bytes`, which is read as a `T`.
     pub fn check<T: Data>(&mut self, bytes: &[u8], stage: &dyn Checked) -> Result {
         self.check_with(reread::<T>, bytes, stage)
     }

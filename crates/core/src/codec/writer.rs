@@ -265,7 +265,9 @@ macro_rules! compounds {
             $(#[inline]
             fn skip_field(&mut self, $name: &'static str) -> Written {
                 self.writer.form.note($name, 0);
-                self.writer.skipped.iter_mut().for_each(|skipped| _ = skipped.insert($name));
+                if let Some(skipped) = &mut self.writer.skipped {
+                    _ = skipped.insert($name);
+                }
                 Ok(())
             })?
 

@@ -23,6 +23,7 @@ impl Counter {
         self.0.fetch_add(count, Relaxed);
     }
 
+    #[doc(hidden)]
     pub fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
@@ -64,14 +65,18 @@ pub struct Buckets {
 }
 
 impl Buckets {
+    #[doc(hidden)]
     pub fn new(bounds: &[f64]) -> Buckets {
         Buckets { counts: bounds.iter().map(|&bound| (bound, 0)).collect(), count: 0, sum: 0.0 }
     }
 
+    #[doc(hidden)]
     pub fn observe(&mut self, value: f64) {
         if value.is_finite() {
             let place = self.counts.partition_point(|&(bound, _)| bound < value);
-            self.counts.get_mut(place).into_iter().for_each(|(_, count)| *count += 1);
+            if let Some((_, count)) = self.counts.get_mut(place) {
+                *count += 1;
+            }
             (self.count, self.sum) = (self.count + 1, self.sum + value);
         }
     }
@@ -116,17 +121,20 @@ pub struct Instruments {
 }
 
 impl Instruments {
+    /// The counter at an address, or why there can be none.
     pub fn counter(&mut self, (name, stage, subtask): Address) -> Result<Counter, String> {
         let name = name.strip_suffix("_total").unwrap_or(name);
         self.claim(name, "counter")?;
         Ok(self.counters.entry((name, stage, subtask)).or_default().clone())
     }
 
+    /// The gauge at an address, or why there can be none.
     pub fn gauge(&mut self, address: Address) -> Result<Gauge, String> {
         self.claim(address.0, "gauge")?;
         Ok(self.gauges.entry(address).or_default().clone())
     }
 
+    /// The histogram at an address, or why there can be none.
     pub fn histogram(&mut self, address: Address, bounds: &[f64]) -> Result<Histogram, String> {
         self.claim(address.0, "histogram")?;
         if !bounds.iter().all(|bound| bound.is_finite()) || !bounds.is_sorted_by(|a, b| a < b) {
@@ -150,6 +158,7 @@ impl Instruments {
         }
     }
 
+    /// What all instruments show now.
     pub fn values(&self) -> Vec<CustomMetric> {
         let counters = self.counters.iter().map(|(at, counter)| (at, CustomValue::Counter(counter.get())));
         let gauges =

@@ -1,4 +1,4 @@
-//! A job's figures as plain data, which can be sent to another process and merged there.
+//! A job's metrics as plain data, which can be sent to another process and merged there.
 //!
 //! Points in time are in milliseconds since the epoch. Counts of records and times start afresh with each attempt.
 
@@ -231,7 +231,7 @@ pub enum DiagnosisKind {
 }
 
 impl JobMetrics {
-    /// Adds the figures of another process of the same job.
+    /// Adds the metrics of another process of the same job.
     #[doc(hidden)]
     pub fn merge(&mut self, other: &JobMetrics) {
         // A process that has not joined this attempt yet may still tell of another plan.
@@ -269,12 +269,14 @@ impl JobMetrics {
         self.subtasks.iter().filter(|subtask| self.stages[subtask.stage].name == name).map(figure).sum()
     }
 
+    #[doc(hidden)]
     pub fn sort(&mut self) {
         self.subtasks.sort_by_key(|subtask| (subtask.stage, subtask.subtask));
         self.tasks.sort_by_key(|task| (task.task, task.head, task.subtask));
         self.custom.sort_by(|a, b| (&a.name, a.stage, a.subtask).cmp(&(&b.name, b.stage, b.subtask)));
     }
 
+    #[doc(hidden)]
     pub fn checkpoint(&mut self, id: u64) -> &mut CheckpointMetrics {
         let place = self.checkpoints.iter().position(|checkpoint| checkpoint.id == id).unwrap_or_else(|| {
             self.checkpoints.drain(..self.checkpoints.len().saturating_sub(HISTORY - 1));
@@ -285,6 +287,7 @@ impl JobMetrics {
     }
 }
 
+/// The stages of `plan`, as the metrics show them.
 pub fn describe(plan: &Plan, parallelism: usize) -> Vec<StageInfo> {
     let mut stages = Vec::from_iter(plan.stages().iter().map(|stage| StageInfo {
         name: stage.label.name.to_string(),
@@ -296,7 +299,9 @@ pub fn describe(plan: &Plan, parallelism: usize) -> Vec<StageInfo> {
         facts: stage.facts(),
     }));
     for (task, members) in plan.tasks(parallelism).into_iter().enumerate() {
-        members.into_iter().for_each(|stage| stages[stage.0].task = task);
+        for stage in members {
+            stages[stage.0].task = task;
+        }
     }
     stages
 }

@@ -39,7 +39,7 @@ impl std::ops::AddAssign for StageStats {
 /// What an operator says about itself when it is measured.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Reading {
+pub struct Measurement {
     /// What it holds and has dropped.
     pub stats: StageStats,
     /// An estimate of its keyed state.
@@ -52,9 +52,9 @@ pub struct Reading {
     pub origin: Option<TimeOrigin>,
 }
 
-impl From<StageStats> for Reading {
-    fn from(stats: StageStats) -> Reading {
-        Reading { stats, ..Reading::default() }
+impl From<StageStats> for Measurement {
+    fn from(stats: StageStats) -> Measurement {
+        Measurement { stats, ..Measurement::default() }
     }
 }
 
@@ -82,6 +82,7 @@ impl TimeOrigin {
         TimeOrigin { watermark, highest: watermark, is_idle, has_ended: emitted == Timestamp::MAX, splits: Vec::new() }
     }
 
+    #[doc(hidden)]
     pub fn finite(watermark: Timestamp) -> Option<Timestamp> {
         (Timestamp::MIN < watermark && watermark < Timestamp::MAX).then_some(watermark)
     }

@@ -10,5 +10,5 @@ pub use job::{
     CheckpointMetrics, Diagnosis, DiagnosisKind, Failure, JobMetrics, StageInfo, StageInput, SubtaskMetrics,
     TaskMetrics, describe,
 };
-pub use measurement::{Reading, SplitMetrics, SplitState, StageStats, TimeOrigin};
+pub use measurement::{Measurement, SplitMetrics, SplitState, StageStats, TimeOrigin};
 pub use pressure::{BackPressure, Bottleneck, Level, Samples, TaskPressure};

@@ -145,7 +145,9 @@ impl JobMetrics {
         let tasks = Vec::from_iter(sampled.chunk_by(|a, b| a.0.task == b.0.task).map(judge));
         let mut workers = vec![0.0; self.parallelism];
         for (task, samples) in &sampled {
-            workers.get_mut(task.subtask).into_iter().for_each(|busy| *busy += samples.share(samples.busy));
+            if let Some(busy) = workers.get_mut(task.subtask) {
+                *busy += samples.share(samples.busy);
+            }
         }
         let is_limited = tasks.iter().any(|task| task.level > Level::Ok) || workers.iter().any(|&b| b >= SATURATED);
         let rank = |samples: &Samples| (Level::of(samples.share(samples.blocked)) == Level::Ok, samples.busy);

@@ -38,6 +38,7 @@ impl Input {
 /// The description of one stage.
 #[derive(Clone, Debug)]
 pub struct Declaration {
+    #[doc(hidden)]
     pub key: StageKey,
     pub(super) kind: &'static str,
     pub(super) location: &'static Location<'static>,
@@ -85,6 +86,7 @@ impl Declaration {
     }
 
     /// Says what the stage keeps in checkpoints. A stage that saves anything must say so.
+    #[doc(hidden)]
     pub fn state(self, state: StateSpec) -> Declaration {
         Declaration { state: Some(state), ..self }
     }
@@ -108,6 +110,7 @@ impl Declaration {
     }
 
     /// Says that the stage waits for the end of its input, so that a source which may never end refuses the job.
+    #[doc(hidden)]
     pub fn needs_bounded_input(self) -> Declaration {
         Declaration { needs_bounded_input: true, ..self }
     }

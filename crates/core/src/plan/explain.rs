@@ -1,6 +1,6 @@
 //! A plan written out for people.
 
-use super::{Plan, Role, Route, StageId, StagePlan, Guarantee};
+use super::{Guarantee, Plan, Role, Route, StageId, StagePlan};
 
 impl StagePlan {
     /// What there is to know about the stage besides its inputs, a phrase each.

@@ -4,7 +4,7 @@ use super::{Declaration, Edge, Role, StageId};
 
 /// How often the records of a stream come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cadence {
+pub enum LoopScope {
     /// Once: the stream is outside any loop, or is made only of a loop's further inputs.
     Once,
     /// In every round of a loop. The watermark `n` ends round `n`.
@@ -29,7 +29,7 @@ pub enum LoopRole {
 #[derive(Default)]
 pub(super) struct Loops {
     /// For each stage, its role and the cadence of its first output.
-    stages: Vec<(LoopRole, Cadence)>,
+    stages: Vec<(LoopRole, LoopScope)>,
     /// Heads whose tails have not come yet. The stages of a step are described between the two.
     depth: usize,
 }
@@ -39,15 +39,15 @@ impl Loops {
         self.depth > 0
     }
 
-    pub fn cadence(&self, stage: StageId, port: usize) -> Cadence {
+    pub fn loop_scope(&self, stage: StageId, port: usize) -> LoopScope {
         match self.stages[stage.0] {
-            (LoopRole::Head, _) if port > 0 => Cadence::Once,
-            (_, cadence) => cadence,
+            (LoopRole::Head, _) if port > 0 => LoopScope::Once,
+            (_, loop_scope) => loop_scope,
         }
     }
 
     pub fn add(&mut self, stage: &Declaration, inputs: &[Edge]) -> Result<(), &'static str> {
-        let repeats = |edge: &Edge| edge.cadence == Cadence::EachRound;
+        let repeats = |edge: &Edge| edge.loop_scope == LoopScope::EachRound;
         let (any_repeats, is_inside) = (inputs.iter().any(repeats), self.is_open());
         let is_mixed = any_repeats && !inputs.iter().all(repeats);
         let (depth, output_repeats) = match stage.loop_role {
@@ -56,7 +56,7 @@ impl Loops {
             _ => (self.depth, any_repeats),
         };
         self.depth = depth;
-        self.stages.push((stage.loop_role, if output_repeats { Cadence::EachRound } else { Cadence::Once }));
+        self.stages.push((stage.loop_role, if output_repeats { LoopScope::EachRound } else { LoopScope::Once }));
         match (stage.loop_role, &stage.role) {
             _ if !is_inside => Ok(()),
             (_, Role::Source(_)) => Err("a step cannot hold a source; pass its stream to the loop as a further input"),

@@ -7,9 +7,9 @@ mod planner;
 mod sink;
 mod source;
 
-pub use declaration::{Declaration, Input, Origin, StageKey};
-pub use loops::{Cadence, LoopRole};
 pub use crate::stage::{StageId, StageLabel};
+pub use declaration::{Declaration, Input, Origin, StageKey};
+pub use loops::{LoopRole, LoopScope};
 pub use planner::{Naming, Planner};
 pub use sink::{Guarantee, SinkProperties};
 pub use source::{Placement, SourceProperties};
@@ -36,6 +36,7 @@ pub enum Route {
 impl Route {
     /// Whether queued records can be saved and routed afresh. Forwarded records would lose their order by key,
     /// and broadcast ones would leave the copies of broadcast state unequal.
+    #[doc(hidden)]
     pub fn can_be_overtaken(self) -> bool {
         !matches!(self, Route::Forward | Route::Broadcast)
     }
@@ -105,7 +106,8 @@ pub struct Edge {
     /// How the records are spread.
     pub route: Route,
     /// How often they come.
-    pub cadence: Cadence,
+    pub loop_scope: LoopScope,
+    /// The stage reads it before its other inputs.
     pub is_read_first: bool,
 }
 
@@ -187,6 +189,7 @@ impl Plan {
         Err(crate::JobError::new(crate::ErrorKind::Refused, cause).in_stage(Some(stage.label.clone())))
     }
 
+    /// Refuses batch mode for a job whose input may never end.
     pub fn require_bounded_sources(&self) -> Result<(), crate::JobError> {
         let is_endless = |stage: &&StagePlan| matches!(&stage.role, Role::Source(source) if !source.bounded);
         let Some(source) = self.stages.iter().find(is_endless) else { return Ok(()) };
@@ -194,6 +197,7 @@ impl Plan {
         Err(crate::JobError::new(crate::ErrorKind::Refused, cause).in_stage(Some(source.label.clone())))
     }
 
+    /// The stage that was declared with `key`.
     pub fn id_of(&self, key: StageKey) -> StageId {
         self.ids[&key]
     }

@@ -38,6 +38,7 @@ pub struct Planner {
 }
 
 impl Planner {
+    /// Plans the stages that `describe` adds, or says why the job is refused.
     pub fn plan(describe: impl FnOnce(&mut Planner)) -> Result<Plan, JobError> {
         let mut planner = Planner {
             plan: Plan { stages: Vec::new(), ids: HashMap::new() },
@@ -52,12 +53,14 @@ impl Planner {
         planner.error.map_or(Ok(planner.plan), Err)
     }
 
+    /// Puts the uid and name of `naming` in front of those of the stages that `describe` adds.
     pub fn scoped(&mut self, naming: &Naming, describe: impl FnOnce(&mut Planner)) {
         self.scopes.push(naming.clone());
         describe(self);
         self.scopes.pop();
     }
 
+    /// Adds a stage, after those that feed it.
     pub fn add(&mut self, declaration: &Declaration, naming: &Naming) {
         let id = StageId(self.plan.stages.len());
         let label = self.label(declaration, naming);
@@ -67,7 +70,7 @@ impl Planner {
                 from,
                 port,
                 route: input.route,
-                cadence: self.loops.cadence(from, port),
+                loop_scope: self.loops.loop_scope(from, port),
                 is_read_first: input.is_read_first,
             })
         };

@@ -26,4 +26,3 @@ impl SinkProperties {
         SinkProperties { description: description.into(), guarantee }
     }
 }
-

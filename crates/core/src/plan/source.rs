@@ -35,8 +35,11 @@ pub struct SourceProperties {
     /// Which processes of a cluster read it.
     #[doc(hidden)]
     pub placement: Placement,
+    #[doc(hidden)]
     pub splits_end: bool,
+    #[doc(hidden)]
     pub reopens_splits: bool,
+    #[doc(hidden)]
     pub reports_backlog: bool,
     run_end: RunEnd,
 }
@@ -81,6 +84,7 @@ impl SourceProperties {
     }
 
     /// Lets a subtask with very many splits drop their readers and open them again, as it does where splits end.
+    #[doc(hidden)]
     pub fn reopens_splits(self) -> Self {
         SourceProperties { reopens_splits: true, ..self }
     }
@@ -88,6 +92,7 @@ impl SourceProperties {
     /// Says that a reader which has nothing to give has caught up, unless it says that it
     /// [is behind](super::SplitReader::is_behind). `load_first` otherwise waits up to 10 seconds for a reader that has
     /// never said so, while it has given no record or has work in the background.
+    #[doc(hidden)]
     pub fn reports_backlog(self) -> Self {
         SourceProperties { reports_backlog: true, ..self }
     }
@@ -97,8 +102,11 @@ impl SourceProperties {
         SourceProperties { placement, ..self }
     }
 
+    #[doc(hidden)]
     pub fn end_run(&self) {
-        self.run_end.0.iter().for_each(|hook| hook());
+        if let Some(hook) = &self.run_end.0 {
+            hook();
+        }
     }
 }
 

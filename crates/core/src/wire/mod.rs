@@ -64,6 +64,7 @@ pub fn encode<T: Serialize>(records: &[(T, Stamp)], bytes: &mut Vec<u8>) -> Resu
     Ok(())
 }
 
+/// Reads the records that `encode` has written.
 pub fn decode<T: Data>(bytes: &[u8]) -> Result<Vec<(T, Stamp)>, Error> {
     let mut reader = Reader::new(bytes);
     let (is_uniform, count) = (reader.raw()? == [1], reader.count()?);

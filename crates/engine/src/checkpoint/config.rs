@@ -1,9 +1,9 @@
 //! The knobs of checkpoints and recovery.
 
-use millstream_io::storage::Storage;
 use super::Stored;
 use millstream_core::Span;
 use millstream_core::time::{minutes, seconds};
+use millstream_io::storage::Storage;
 use std::sync::Arc;
 
 /// What a task does between the first and the last barrier of a checkpoint.
@@ -76,4 +76,3 @@ impl Checkpointing {
         if self.retained == 0 { Err("at least 1 checkpoint must be retained".into()) } else { Ok(()) }
     }
 }
-

@@ -1,10 +1,10 @@
 //! Says what a user can do about a file of keys that is damaged or missing.
 
-use super::log::Log;
+use super::log::LogListing;
 use super::manifest::{KeyFileName, Manifest};
-use millstream_io::storage::Storage;
 use millstream_core::checkpoint::Unavailable;
 use millstream_core::{BoxError, Permanent};
+use millstream_io::storage::Storage;
 
 /// Checkpoints share files, so the one before a damaged checkpoint is often damaged too.
 pub(crate) fn with_way_out(error: BoxError, file: KeyFileName, storage: &dyn Storage) -> BoxError {
@@ -16,7 +16,7 @@ pub(crate) fn with_way_out(error: BoxError, file: KeyFileName, storage: &dyn Sto
         checkpoint.files().all(|other| other.name != file)
             && checkpoint.files().all(|other| other.read(storage, &mut |_| Ok(())).is_ok())
     };
-    let manifests = Log::read(storage).ok().flatten().map(|log| log.readable).unwrap_or_default();
+    let manifests = LogListing::read(storage).ok().flatten().map(|log| log.readable).unwrap_or_default();
     let help = match manifests.iter().rfind(|(_, manifest)| is_sound(manifest)) {
         Some((&number, _)) => format!(
             "{} is sound; to go back to it, give it to --restore, with --allow-repeated-output",

@@ -3,8 +3,8 @@
 //! A frame is its length in 4 bytes, its payload, and the XXH3-64 of the payload in 8, both little-endian. Each hash is
 //! seeded with the one before, so the last vouches for the whole file, order included.
 
-use millstream_io::storage::{Place, Storage, Upload};
 use millstream_core::{Permanent, Result};
+use millstream_io::storage::{Place, Storage, Upload};
 use std::io::{self, Read};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

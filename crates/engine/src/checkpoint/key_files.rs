@@ -1,11 +1,11 @@
 //! Writes the keyed state of this process's subtasks for one checkpoint, as it comes.
 
-use millstream_core::checkpoint::CheckpointId;
 use super::frames::FrameWriter;
 use super::manifest::{KeyFile, KeyFileName};
-use millstream_io::storage::Storage;
 use millstream_core::Result;
+use millstream_core::checkpoint::CheckpointId;
 use millstream_core::plan::StageId;
+use millstream_io::storage::Storage;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 

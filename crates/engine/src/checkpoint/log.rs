@@ -6,9 +6,9 @@
 
 use super::manifest::{Checkpoint, Identity, KeyFileName, Manifest};
 use super::savepoint;
-use millstream_io::storage::{Place, Storage};
 use millstream_core::checkpoint::Unavailable;
 use millstream_core::{BoxError, Permanent, Result};
+use millstream_io::storage::{Place, Storage};
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -27,7 +27,7 @@ impl fmt::Display for Fenced {
 impl std::error::Error for Fenced {}
 
 /// The manifests of a folder at one moment.
-pub(crate) struct Log {
+pub(crate) struct LogListing {
     pub readable: BTreeMap<u64, Manifest>,
     /// The highest number in use, or 0.
     pub last: u64,
@@ -35,11 +35,11 @@ pub(crate) struct Log {
     pub damage: Option<BoxError>,
 }
 
-impl Log {
+impl LogListing {
     /// Gives none if another run added to the log meanwhile.
-    pub fn read(storage: &dyn Storage) -> Result<Option<Log>> {
+    pub fn read(storage: &dyn Storage) -> Result<Option<LogListing>> {
         let names = list(storage)?;
-        let mut log = Log { readable: BTreeMap::new(), last: last_number(&names), damage: None };
+        let mut log = LogListing { readable: BTreeMap::new(), last: last_number(&names), damage: None };
         for (number, name) in names.iter().filter_map(|name| Some((Manifest::number_of(name)?, name))) {
             match Manifest::read(Place(storage, name)) {
                 Ok(manifest) => drop(log.readable.insert(number, manifest)),
@@ -51,7 +51,7 @@ impl Log {
         if log.last == 0 && names.iter().any(|name| KeyFileName::generation_of(name).is_some()) {
             log.damage = Some(Place(storage, "").damaged("it has files of keys, and no manifest"));
         }
-        Ok((log.damage.is_none() || Log::last_in(storage)? == log.last).then_some(log))
+        Ok((log.damage.is_none() || LogListing::last_in(storage)? == log.last).then_some(log))
     }
 
     pub fn last_in(storage: &dyn Storage) -> Result<u64> {
@@ -68,7 +68,7 @@ fn last_number(names: &[String]) -> u64 {
 }
 
 /// One attempt's hold on a checkpoint folder.
-pub(crate) struct Ledger {
+pub(crate) struct ManifestLog {
     pub storage: Arc<dyn Storage>,
     /// The last manifest that this attempt is sure to have published.
     pub head: Manifest,
@@ -79,17 +79,17 @@ pub(crate) struct Ledger {
     inherited: Option<Identity>,
 }
 
-impl Ledger {
-    /// A hold that begins once [`Ledger::claim`] has published `claim`.
-    pub fn unclaimed(storage: &Arc<dyn Storage>, log: Log, claim: Manifest) -> Ledger {
+impl ManifestLog {
+    /// A hold that begins once [`ManifestLog::claim`] has published `claim`.
+    pub fn unclaimed(storage: &Arc<dyn Storage>, log: LogListing, claim: Manifest) -> ManifestLog {
         let kept = log.readable.into_iter().filter_map(|(number, old)| Some((number, old.checkpoint?))).collect();
         let inherited = claim.checkpoint.as_ref().map(|checkpoint| checkpoint.identity);
-        Ledger { storage: Arc::clone(storage), head: claim, last: log.last, kept, inherited }
+        ManifestLog { storage: Arc::clone(storage), head: claim, last: log.last, kept, inherited }
     }
 
     /// Returns false if another run has added to the log since it was read.
     pub fn claim(&mut self) -> Result<bool> {
-        if Log::last_in(&*self.storage)? != self.last {
+        if LogListing::last_in(&*self.storage)? != self.last {
             return Ok(false);
         }
         let mut published = self.publish(self.head.clone());
@@ -126,7 +126,7 @@ impl Ledger {
             }
         }
         self.last += 1;
-        match Log::last_in(storage)?.cmp(&self.last) {
+        match LogListing::last_in(storage)?.cmp(&self.last) {
             Ordering::Greater => return Err(Fenced(storage.locate("")).into()),
             // A listing that lags could hide a newer run as well.
             Ordering::Less => {

@@ -1,12 +1,12 @@
 //! What a manifest file holds. The names of these fields are part of the stored format.
 
 use super::frames::{Digest, envelop, read_frames};
-use millstream_io::storage::{Place, Storage};
 use millstream_core::checkpoint::CheckpointId;
-use millstream_runtime::report::GroupWatermarks;
-use millstream_core::{codec, Result, Subtask, Timestamp};
 use millstream_core::key_groups::{KEY_GROUPS, KeyGroup};
 use millstream_core::plan::StateSpec;
+use millstream_core::{Result, Subtask, Timestamp, codec};
+use millstream_io::storage::{Place, Storage};
+use millstream_runtime::report::GroupWatermarks;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::sync::Arc;

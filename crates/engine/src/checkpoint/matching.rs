@@ -1,16 +1,17 @@
 //! Decides, stage by stage, whether a checkpoint's state still fits the job.
 
-use super::manifest::StageState;
-use millstream_runtime::restored::Restored;
 use super::Stored;
+use super::manifest::StageState;
 use millstream_core::plan::{Plan, StageId, StagePlan};
 use millstream_core::{ErrorKind, JobError};
+use millstream_runtime::restored::Restored;
 use std::fmt;
 use std::sync::Arc;
 
 /// What a restore does with the state under one uid.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "restore outcome")]
 pub enum Fate {
     /// The stage gets its state back.
     Kept,

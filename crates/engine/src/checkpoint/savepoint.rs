@@ -3,8 +3,8 @@
 use super::Stored;
 use super::frames::FrameWriter;
 use super::manifest::{Checkpoint, Identity, Manifest};
-use millstream_io::storage::{Place, Storage};
 use millstream_core::Result;
+use millstream_io::storage::{Place, Storage};
 use std::sync::Arc;
 
 fn folder_name(identity: Identity) -> String {

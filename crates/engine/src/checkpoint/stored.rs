@@ -2,11 +2,11 @@
 
 use super::damage::with_way_out;
 use super::manifest::{Checkpoint, KeyFile, Manifest, StageState, SubtaskKeys};
-use millstream_runtime::restored::{EntryFile, SavedKeys, SavedStage};
-use millstream_io::storage::{LocalStorage, Place, Storage};
 use millstream_core::checkpoint::CheckpointId;
-use millstream_runtime::snapshot::read_entries_unparsed;
 use millstream_core::{Permanent, Result, Subtask};
+use millstream_io::storage::{LocalStorage, Place, Storage};
+use millstream_runtime::restored::{EntryFile, SavedKeys, SavedStage};
+use millstream_runtime::snapshot::read_entries_unparsed;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -116,7 +116,9 @@ impl fmt::Display for Stored {
         writeln!(f, "  taken {taken_at} ms after the Unix epoch, {} bytes", self.bytes())?;
         for stage in stages {
             writeln!(f, "{}: {}, {} bytes", stage.uid, stage.name, stage.bytes())?;
-            stage.spec.iter().try_for_each(|spec| writeln!(f, "  state: {spec}"))?;
+            if let Some(spec) = &stage.spec {
+                writeln!(f, "  state: {spec}")?;
+            }
             if !stage.keys.is_empty() {
                 let watermark = stage.keys.iter().flat_map(|keys| &keys.watermarks.0).map(|(_, time)| *time).min();
                 let watermark =

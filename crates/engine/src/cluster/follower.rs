@@ -1,23 +1,23 @@
 //! Stands in for the coordinator in a process that does not lead. It writes the process's keyed state to the shared
 //! storage, and passes everything else on to the leader.
 
-use millstream_runtime::context::JobServices;
-use super::messages::{Note, Sender};
+use super::messages::{ControlMessage, Sender};
 use crate::checkpoint::key_files::KeyFileReport;
 use crate::checkpoint::key_files::KeyFiles;
-use millstream_io::storage::Storage;
-use millstream_core::checkpoint::CheckpointId;
-use millstream_runtime::report::Report;
-use crate::execution::{Execution, Milestone};
 use crate::control::{Control, Request, Step};
+use crate::execution::{Execution, Milestone};
+use millstream_core::checkpoint::CheckpointId;
 use millstream_core::plan::StageId;
 use millstream_core::time::millis;
 use millstream_core::{ErrorKind, JobError, Span, Timestamp};
+use millstream_io::storage::Storage;
+use millstream_runtime::context::JobServices;
+use millstream_runtime::report::Report;
 use std::sync::Arc;
 
-const FIGURES_EVERY: Span = millis(250);
+const METRICS_EVERY: Span = millis(250);
 
-pub(crate) struct Deputy {
+pub(crate) struct Follower {
     execution: Arc<Execution>,
     control: Control,
     peers: Sender,
@@ -25,13 +25,13 @@ pub(crate) struct Deputy {
     /// Those of the latest checkpoint.
     files: KeyFiles,
     is_given_up: bool,
-    figures_due: Timestamp,
+    metrics_due: Timestamp,
 }
 
-impl Deputy {
-    pub fn new(execution: Arc<Execution>, control: Control, peers: Sender) -> Deputy {
+impl Follower {
+    pub fn new(execution: Arc<Execution>, control: Control, peers: Sender) -> Follower {
         let files = KeyFiles::new(execution.job.attempt.generation, CheckpointId(0));
-        Deputy { execution, control, peers, passed_on: None, files, is_given_up: false, figures_due: Timestamp::MIN }
+        Follower { execution, control, peers, passed_on: None, files, is_given_up: false, metrics_due: Timestamp::MIN }
     }
 
     /// It is done once the workers of this process have closed.
@@ -40,31 +40,31 @@ impl Deputy {
         if execution.has_reached_here(Milestone::Closed) {
             // A failure must be known to the leader before it takes the job for finished.
             if !execution.has_failed() {
-                self.send_figures();
-                self.peers.send_to_leader(Note::Closed(execution.final_stats()));
+                self.send_metrics();
+                self.peers.send_to_leader(ControlMessage::Closed(execution.final_stats()));
             }
             return Step::Done;
         }
         match self.control.request().filter(|&request| self.passed_on.replace(request) != Some(request)) {
             Some(Request::Cancel) => execution.fail(JobError::new(ErrorKind::Cancelled, "the job was cancelled")),
-            Some(request) => self.peers.send_to_leader(Note::Request(request)),
+            Some(request) => self.peers.send_to_leader(ControlMessage::Request(request)),
             None => {}
         }
         if execution.job.reports.take_checkpoint_request() {
-            self.peers.send_to_leader(Note::CheckpointWanted);
+            self.peers.send_to_leader(ControlMessage::CheckpointWanted);
         }
         let now = execution.settings.clock.now();
-        if now > self.figures_due {
-            self.figures_due = now.saturating_add(FIGURES_EVERY.as_millis());
-            self.send_figures();
+        if now > self.metrics_due {
+            self.metrics_due = now.saturating_add(METRICS_EVERY.as_millis());
+            self.send_metrics();
         }
-        let Some(report) = execution.job.reports.receive() else { return Step::Idle { until: Some(self.figures_due) } };
+        let Some(report) = execution.job.reports.receive() else { return Step::Idle { until: Some(self.metrics_due) } };
         let report = match (report, &execution.settings.checkpoints) {
             _ if execution.has_failed() => None,
             (Report::Entries { id, stage, subtask, chunk, is_last }, Some(config)) => {
-                self.write(&*config.storage, id, (stage, subtask.index), &chunk, is_last).map(Note::KeyFile)
+                self.write(&*config.storage, id, (stage, subtask.index), &chunk, is_last).map(ControlMessage::KeyFile)
             }
-            (other, _) => Some(Note::Report(other)),
+            (other, _) => Some(ControlMessage::Report(other)),
         };
         if let Some(report) = report {
             self.peers.send_to_leader(report);
@@ -73,9 +73,9 @@ impl Deputy {
     }
 
     /// It does not wait for the workers, and so sends their answers to the request before.
-    fn send_figures(&self) {
+    fn send_metrics(&self) {
         let metrics = &self.execution.settings.metrics;
-        self.peers.send_to_leader(Note::Metrics(Box::new(metrics.latest())));
+        self.peers.send_to_leader(ControlMessage::Metrics(Box::new(metrics.latest())));
         metrics.request();
     }
 
@@ -107,6 +107,8 @@ impl Deputy {
     fn discard(&mut self, storage: &dyn Storage) {
         self.is_given_up = true;
         // The leader's clean-up deletes whatever this leaves.
-        self.files.abandon().iter().for_each(|name| drop(storage.delete(name)));
+        for name in self.files.abandon().iter() {
+            drop(storage.delete(name));
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What the processes of a job send each other apart from records.
 
-use super::start_info::Briefing;
+use super::start_info::StartInfo;
 use crate::checkpoint::key_files::KeyFileReport;
 use crate::control::Request;
 use crate::execution::{PeerMessage, Peers};
@@ -12,9 +12,9 @@ use std::sync::Arc;
 
 /// How a host lets the processes of a job talk. It is called from any thread.
 pub trait Network: Send + Sync + 'static {
-    /// Queues `message` for [`Member::hear`](super::Member::hear) in another process, and does not wait. All messages
+    /// Queues `message` for [`ClusterNode::receive`](super::ClusterNode::receive) in another process, and does not wait. All messages
     /// from one process to another arrive in order.
-    fn tell(&self, process: usize, message: Vec<u8>);
+    fn send(&self, process: usize, message: Vec<u8>);
 
     /// Fails if this process has stood still for so long that the others may have given it up.
     fn require_presence(&self) -> Result<(), JobError>;
@@ -23,10 +23,10 @@ pub trait Network: Send + Sync + 'static {
 /// A process sends a few for each task and checkpoint, round of a loop, or rise of a shared watermark, and its
 /// metrics a few times a second.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Note {
+pub(super) enum ControlMessage {
     // From the leader.
     /// Holds none if the job has finished and committed everything.
-    Start(Option<Briefing>),
+    Start(Option<StartInfo>),
     End {
         stats: Vec<StageStats>,
         savepoint: Option<String>,
@@ -54,23 +54,23 @@ pub(super) struct Sender {
 }
 
 impl Sender {
-    pub fn send_to_all(&self, message: Note) {
+    pub fn send_to_all(&self, message: ControlMessage) {
         let bytes = encode(&message);
-        self.layout.others().for_each(|process| self.network.tell(process, bytes.clone()));
+        self.layout.others().for_each(|process| self.network.send(process, bytes.clone()));
     }
 
-    pub fn send_to_leader(&self, message: Note) {
-        self.network.tell(0, encode(&message));
+    pub fn send_to_leader(&self, message: ControlMessage) {
+        self.network.send(0, encode(&message));
     }
 }
 
 impl Peers for Sender {
     fn send(&self, process: usize, message: PeerMessage) {
-        self.network.tell(process, encode(&Note::Peer(message)));
+        self.network.send(process, encode(&ControlMessage::Peer(message)));
     }
 }
 
-fn encode(message: &Note) -> Vec<u8> {
+fn encode(message: &ControlMessage) -> Vec<u8> {
     let mut bytes = Vec::new();
     codec::encode_into(message, &mut bytes).expect("a message holds only plain values, and users' values as bytes");
     bytes

@@ -10,24 +10,24 @@ mod start_info;
 mod worker;
 
 pub use messages::Network;
-pub use worker::{Pause, Seat, SeatedWorker};
+pub use worker::{ClusterWorker, Pause, WorkerAssignment};
 
+use crate::control::{Control, Step};
+use crate::coordinator::{Coordinator, Recovery, Start};
+use crate::execution::Execution;
 use crate::host::takeover::Takeover;
 use crate::host::threads::{step_until_done, waker_of};
-use crate::control::{Control, Step};
 use crate::host::{Outcome, Pipeline};
-use crate::coordinator::{Coordinator, Recovery, Start};
-use millstream_core::key_groups::KEY_GROUPS;
-use crate::execution::Execution;
-use millstream_core::{Layout, ErrorKind, JobError, Span, lock};
-use millstream_core::plan::Plan;
-use millstream_core::time::seconds;
 use crate::{Event, Settings};
 use crossbeam_utils::sync::Parker;
-use follower::Deputy;
-use handler::Heard;
-use messages::{Note, Sender};
-use start_info::Briefing;
+use follower::Follower;
+use handler::Received;
+use messages::{ControlMessage, Sender};
+use millstream_core::key_groups::KEY_GROUPS;
+use millstream_core::plan::Plan;
+use millstream_core::time::seconds;
+use millstream_core::{ErrorKind, JobError, Layout, Span, lock};
+use start_info::StartInfo;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
@@ -36,21 +36,21 @@ use std::task::Waker;
 const CLOSING_TIME: Span = seconds(3);
 
 /// One process's part in a job that runs in several. Process 0 leads, and a failure in any ends the job in all.
-pub struct Member {
+pub struct ClusterNode {
     plan: Arc<Plan>,
     settings: Settings,
     control: Control,
     layout: Layout,
     network: Arc<dyn Network>,
     peers: Sender,
-    /// Set under the lock of `heard`.
+    /// Set under the lock of `received`.
     execution: OnceLock<Arc<Execution>>,
-    heard: Mutex<Heard>,
-    /// The thread in [`Member::run`].
+    received: Mutex<Received>,
+    /// The thread in [`ClusterNode::run`].
     runner: OnceLock<Waker>,
 }
 
-impl Member {
+impl ClusterNode {
     /// Refuses what a run would, so that a host can do so before it waits for the other processes.
     pub fn check(pipeline: &Pipeline, settings: &Settings) -> Result<(), JobError> {
         Recovery::new(pipeline.plan(), settings).map(drop)
@@ -63,8 +63,8 @@ impl Member {
         control: &Control,
         layout: Layout,
         network: Arc<dyn Network>,
-    ) -> Arc<Member> {
-        Arc::new(Member {
+    ) -> Arc<ClusterNode> {
+        Arc::new(ClusterNode {
             plan: Arc::clone(pipeline.plan()),
             settings: settings.clone(),
             control: control.clone(),
@@ -72,14 +72,19 @@ impl Member {
             layout,
             network,
             execution: OnceLock::new(),
-            heard: Mutex::default(),
+            received: Mutex::default(),
             runner: OnceLock::new(),
         })
     }
 
-    /// Runs the job to its end. `wakers` wake this process's workers, and `seat` hands each its work, unless the job
+    /// Runs the job to its end. `wakers` wake this process's workers, and `assignment` hands each its work, unless the job
     /// does not start. After a failure it may return while a worker is stuck.
-    pub fn run(self: &Arc<Self>, pipeline: &Pipeline, wakers: Vec<Waker>, mut seat: impl FnMut(Seat)) -> Outcome {
+    pub fn run(
+        self: &Arc<Self>,
+        pipeline: &Pipeline,
+        wakers: Vec<Waker>,
+        mut assignment: impl FnMut(WorkerAssignment),
+    ) -> Outcome {
         let parker = Parker::new();
         let runner = self.runner.get_or_init(|| waker_of(&parker));
         self.control.listen(runner);
@@ -92,8 +97,8 @@ impl Member {
             execution.peers = Some(Arc::new(self.peers.clone()));
             let execution = self.install(execution)?;
             for index in self.layout.own_workers() {
-                seat(Seat {
-                    member: Arc::clone(self),
+                assignment(WorkerAssignment {
+                    node: Arc::clone(self),
                     execution: execution.clone(),
                     index,
                     pipeline: pipeline.clone(),
@@ -115,33 +120,38 @@ impl Member {
         }
         if self.layout.leads() {
             let start = Takeover::new(pipeline, &self.settings, self.layout.all_workers())?.begin()?;
-            self.peers.send_to_all(Note::Start(start.as_ref().map(Briefing::of)));
+            self.peers.send_to_all(ControlMessage::Start(start.as_ref().map(StartInfo::of)));
             return Ok(start);
         }
-        let briefing = self.wait_for(parker, |heard| heard.start.take())?;
-        if let (None, Some(config)) = (&briefing, &self.settings.checkpoints) {
+        let start_info = self.wait_for(parker, |received| received.start.take())?;
+        if let (None, Some(config)) = (&start_info, &self.settings.checkpoints) {
             self.settings.observer.tell(Event::AlreadyFinished { folder: config.storage.locate("") });
         }
-        briefing.map(|briefing| briefing.follow(&self.plan, &self.settings)).transpose()
+        start_info.map(|start_info| start_info.follow(&self.plan, &self.settings)).transpose()
     }
 
     fn lead(&self, execution: Arc<Execution>, start: Start, parker: &Parker) -> Outcome {
-        let mut coordinator = Coordinator::new(Arc::clone(&execution), self.control.clone(), start.schedule);
+        let mut coordinator = Coordinator::new(Arc::clone(&execution), self.control.clone(), start.scheduler);
         self.drive(&execution, parker, || coordinator.step());
         let outcome = Outcome::of(&execution, &coordinator);
         if outcome.result.is_ok() {
-            self.peers.send_to_all(Note::End { stats: outcome.stats.clone(), savepoint: outcome.savepoint.clone() });
+            self.peers.send_to_all(ControlMessage::End {
+                stats: outcome.stats.clone(),
+                savepoint: outcome.savepoint.clone(),
+            });
         }
         outcome
     }
 
     fn follow(&self, execution: Arc<Execution>, parker: &Parker) -> Outcome {
-        let mut deputy = Deputy::new(Arc::clone(&execution), self.control.clone(), self.peers.clone());
-        self.drive(&execution, parker, || deputy.step());
-        match self.wait_for(parker, |heard| heard.end.take()) {
+        let mut follower = Follower::new(Arc::clone(&execution), self.control.clone(), self.peers.clone());
+        self.drive(&execution, parker, || follower.step());
+        match self.wait_for(parker, |received| received.end.take()) {
             Ok((stats, savepoint)) => {
                 let stopped = savepoint.clone().map(|savepoint| Event::Stopped { savepoint });
-                stopped.into_iter().for_each(|event| self.settings.observer.tell(event));
+                if let Some(event) = stopped {
+                    self.settings.observer.tell(event);
+                }
                 Outcome { result: Ok(()), stats, savepoint }
             }
             Err(error) => Outcome { result: Err(error), stats: execution.final_stats(), savepoint: None },
@@ -155,7 +165,9 @@ impl Member {
             match step() {
                 Step::Idle { .. } if execution.has_failed() => {
                     let deadline = *deadline.get_or_insert(clock.now() + CLOSING_TIME.as_millis());
-                    clock.wait_to_pass(deadline).into_iter().for_each(|wait| parker.park_timeout(wait));
+                    if let Some(wait) = clock.wait_to_pass(deadline) {
+                        parker.park_timeout(wait);
+                    }
                     if clock.now() > deadline { Step::Done } else { Step::Moved }
                 }
                 step => step,
@@ -163,10 +175,10 @@ impl Member {
         });
     }
 
-    /// Waits for word from the leader, or for a failure.
-    fn wait_for<T>(&self, parker: &Parker, take: impl Fn(&mut Heard) -> Option<T>) -> Result<T, JobError> {
+    /// Waits for a message from the leader, or for a failure.
+    fn wait_for<T>(&self, parker: &Parker, take: impl Fn(&mut Received) -> Option<T>) -> Result<T, JobError> {
         loop {
-            let found = take(&mut lock(&self.heard));
+            let found = take(&mut lock(&self.received));
             match found.map(Ok).or_else(|| self.failure().map(Err)) {
                 Some(result) => return result,
                 None if self.control.is_cancelled() => {

@@ -1,34 +1,34 @@
 //! Lets the other processes of a job start from what the leader has chosen.
 
+use crate::checkpoint::Stored;
 use crate::checkpoint::manifest::{Identity, Manifest};
 use crate::checkpoint::matching::match_to_plan;
-use millstream_io::storage::Place;
-use millstream_core::checkpoint::Attempt;
 use crate::coordinator::Start;
-use crate::checkpoint::Stored;
+use crate::{Event, Settings};
+use millstream_core::checkpoint::Attempt;
 use millstream_core::plan::Plan;
 use millstream_core::{BoxError, ErrorKind, JobError};
-use crate::{Event, Settings};
+use millstream_io::storage::Place;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// It holds no state, which each process reads from the storage.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Briefing {
+pub(crate) struct StartInfo {
     pub(crate) attempt: Attempt,
     /// The number of the manifest by which the leader has claimed the folder, and its owner.
     pub(crate) claim: (u64, u64),
     pub(crate) origin: Option<Identity>,
 }
 
-impl Briefing {
-    pub fn of(start: &Start) -> Briefing {
-        Briefing { attempt: start.attempt.clone(), claim: start.claim, origin: start.origin }
+impl StartInfo {
+    pub fn of(start: &Start) -> StartInfo {
+        StartInfo { attempt: start.attempt.clone(), claim: start.claim, origin: start.origin }
     }
 
     /// Finding the leader's claim shows that the folder is shared, so that what this process saves can be restored.
     pub fn follow(self, plan: &Plan, settings: &Settings) -> Result<Start, JobError> {
-        let Briefing { attempt, claim: (number, owner), origin } = self;
+        let StartInfo { attempt, claim: (number, owner), origin } = self;
         let Some(config) = &settings.checkpoints else { return Ok(Start::default()) };
         let name = Manifest::name(number);
         let unshared = |error: BoxError| {

@@ -1,23 +1,23 @@
 //! A worker as a host of several processes drives it.
 
-use super::Member;
-use crate::execution::Execution;
-use crate::host::worker::Worker;
-use crate::host::Pipeline;
+use super::ClusterNode;
 use crate::control::Step;
+use crate::execution::Execution;
+use crate::host::Pipeline;
+use crate::host::worker::Worker;
 use millstream_core::{ErrorKind, JobError};
 use std::sync::Arc;
 use std::time::Duration;
 
 /// The work of one worker, on its way to that worker's thread.
-pub struct Seat {
-    pub(super) member: Arc<Member>,
+pub struct WorkerAssignment {
+    pub(super) node: Arc<ClusterNode>,
     pub(super) execution: Arc<Execution>,
     pub(super) index: usize,
     pub(super) pipeline: Pipeline,
 }
 
-impl Seat {
+impl WorkerAssignment {
     /// The stack that the thread needs.
     pub const STACK_BYTES: usize = crate::host::threads::WORKER_STACK_BYTES;
 
@@ -27,9 +27,9 @@ impl Seat {
     }
 
     /// Makes the worker, which stays on this thread.
-    pub fn take(self) -> SeatedWorker {
-        let Seat { member, execution, index, pipeline } = self;
-        SeatedWorker { worker: Worker::new(Arc::clone(&execution), index, pipeline), member, execution }
+    pub fn take(self) -> ClusterWorker {
+        let WorkerAssignment { node, execution, index, pipeline } = self;
+        ClusterWorker { worker: Worker::new(Arc::clone(&execution), index, pipeline), node, execution }
     }
 }
 
@@ -47,25 +47,25 @@ pub enum Pause {
 }
 
 /// A worker that exchanges frames with those of other processes. Credits bound the bytes that are under way.
-pub struct SeatedWorker {
+pub struct ClusterWorker {
     worker: Worker,
-    member: Arc<Member>,
+    node: Arc<ClusterNode>,
     execution: Arc<Execution>,
 }
 
-impl SeatedWorker {
+impl ClusterWorker {
     /// Takes a frame that the worker `from` has sent. Those of one sender must come in order.
     pub fn receive(&mut self, from: usize, frame: &[u8]) {
         if !self.execution.has_failed()
             && let Err(error) = self.worker.remote.take(from, frame)
         {
-            self.member.fail(JobError::new(ErrorKind::Failed, format!("worker {from} makes no sense: {error}")));
+            self.node.fail(JobError::new(ErrorKind::Failed, format!("worker {from} makes no sense: {error}")));
         }
     }
 
     /// Does a bounded amount of work, and gives `send` each frame with the worker that it is for.
     pub fn step(&mut self, mut send: impl FnMut(usize, &[u8])) -> Pause {
-        self.member.check_presence();
+        self.node.check_presence();
         let step = self.worker.step();
         if !self.execution.has_failed() {
             self.worker.remote.send(&mut send);

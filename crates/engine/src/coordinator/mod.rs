@@ -1,4 +1,8 @@
-//! Decides for the whole job: when it takes checkpoints, and how it ends. Like a worker, it is stepped by a host.
+//! Decides for the whole job when it takes checkpoints, and how it ends.
+//!
+//! It has a thread of its own, in the leading process, and a host steps it like a worker. It does all writing to
+//! the checkpoint storage, so that no worker waits for a disk. It talks to tasks only through their mailboxes and
+//! their reports.
 
 mod pending;
 mod recovery;
@@ -7,14 +11,14 @@ mod scheduler;
 pub(crate) use recovery::{Proposal, Recovery, Start};
 pub(crate) use scheduler::Claim;
 
+use crate::Event;
+use crate::control::{Control, Request, Step};
+use crate::execution::{Execution, Milestone};
+use millstream_core::{ErrorKind, JobError};
 use millstream_runtime::context::JobServices;
 use millstream_runtime::report::Report;
-use scheduler::{Purpose, Schedule};
-use crate::execution::{Execution, Milestone};
-use crate::control::{Control, Request, Step};
 use millstream_runtime::task::{Mail, Priority};
-use millstream_core::{ErrorKind, JobError};
-use crate::Event;
+use scheduler::{CheckpointScheduler, Purpose};
 use std::sync::Arc;
 
 /// Reports between two looks at the clock and at requests.
@@ -33,7 +37,7 @@ enum Phase {
 pub(crate) struct Coordinator {
     execution: Arc<Execution>,
     control: Control,
-    schedule: Option<Schedule>,
+    scheduler: Option<CheckpointScheduler>,
     phase: Phase,
     ended_tasks: usize,
     /// Where the savepoint is, once the job has stopped with one.
@@ -41,9 +45,9 @@ pub(crate) struct Coordinator {
 }
 
 impl Coordinator {
-    pub fn new(execution: Arc<Execution>, control: Control, schedule: Option<Schedule>) -> Coordinator {
+    pub fn new(execution: Arc<Execution>, control: Control, scheduler: Option<CheckpointScheduler>) -> Coordinator {
         let phase = if execution.job.mode.is_finished { Phase::Finishing } else { Phase::Starting };
-        Coordinator { execution, control, schedule, phase, ended_tasks: 0, savepoint: None }
+        Coordinator { execution, control, scheduler, phase, ended_tasks: 0, savepoint: None }
     }
 
     pub fn step(&mut self) -> Step {
@@ -56,7 +60,7 @@ impl Coordinator {
         let cancel = |why| execution.fail(JobError::new(ErrorKind::Cancelled, why));
         match request {
             Some(Request::Cancel) => cancel("the job was cancelled"),
-            Some(Request::Stop) if self.schedule.is_none() => {
+            Some(Request::Stop) if self.scheduler.is_none() => {
                 cancel("the job was stopped, and has no checkpoint folder")
             }
             _ => {}
@@ -64,15 +68,15 @@ impl Coordinator {
         let mut received = 0;
         for report in std::iter::from_fn(|| execution.job.reports.receive()).take(REPORTS_PER_STEP) {
             received += 1;
-            match (report, &mut self.schedule) {
+            match (report, &mut self.scheduler) {
                 (Report::TaskEnded, _) => self.ended_tasks += 1,
-                (report, Some(schedule)) if !execution.has_failed() => schedule.take(execution, report),
+                (report, Some(scheduler)) if !execution.has_failed() => scheduler.take(execution, report),
                 _ => {}
             }
         }
         while let Some(report) = execution.key_file_reports.pop() {
-            if let Some(schedule) = self.schedule.as_mut().filter(|_| !execution.has_failed()) {
-                schedule.take_key_file(execution, report);
+            if let Some(scheduler) = self.scheduler.as_mut().filter(|_| !execution.has_failed()) {
+                scheduler.take_key_file(execution, report);
             }
         }
         let step = if execution.has_failed() { Step::Idle { until: None } } else { self.advance(execution, request) };
@@ -80,14 +84,14 @@ impl Coordinator {
     }
 
     pub fn claim(&self) -> Claim {
-        self.schedule.as_ref().map_or(Claim::Won, |schedule| schedule.claim)
+        self.scheduler.as_ref().map_or(Claim::Won, |scheduler| scheduler.claim)
     }
 
     fn advance(&mut self, execution: &Execution, request: Option<Request>) -> Step {
-        if let Some(schedule) = self.schedule.as_mut().filter(|schedule| schedule.claim == Claim::Pending)
+        if let Some(scheduler) = self.scheduler.as_mut().filter(|scheduler| scheduler.claim == Claim::Pending)
             && execution.has_reached(Milestone::Restored)
         {
-            match schedule.claim() {
+            match scheduler.claim() {
                 Ok(Some(_)) => execution.note_claimed(),
                 Ok(None) => execution.fail(JobError::new(ErrorKind::Cancelled, "another run has a later checkpoint")),
                 Err(error) => execution.fail(error),
@@ -95,20 +99,22 @@ impl Coordinator {
         }
         match self.phase {
             Phase::Starting if execution.has_reached(Milestone::Opened) => {
-                self.schedule.iter_mut().for_each(|schedule| schedule.clear_leftovers(execution));
+                if let Some(scheduler) = &mut self.scheduler {
+                    scheduler.clear_leftovers(execution);
+                }
                 self.phase = Phase::Running;
             }
             Phase::Starting | Phase::Finishing | Phase::Stopping => return Step::Idle { until: None },
             Phase::Running | Phase::Draining => {}
         }
-        if let Some(schedule) = &mut self.schedule {
-            match schedule.conclude(execution) {
+        if let Some(scheduler) = &mut self.scheduler {
+            match scheduler.conclude(execution) {
                 Some(Purpose::Final) => return self.enter(Phase::Finishing, Mail::Finish),
                 Some(Purpose::Savepoint) => return self.enter(Phase::Stopping, Mail::Stop),
                 Some(Purpose::Routine) | None => {}
             }
-            if schedule.deadline().is_some() || execution.has_failed() {
-                return Step::Idle { until: schedule.deadline().filter(|_| !execution.has_failed()) };
+            if scheduler.deadline().is_some() || execution.has_failed() {
+                return Step::Idle { until: scheduler.deadline().filter(|_| !execution.has_failed()) };
             }
         }
         if !execution.are_outcomes_posted() {
@@ -121,10 +127,10 @@ impl Coordinator {
             (_, Some(Request::Stop)) => Purpose::Savepoint,
             _ => Purpose::Routine,
         };
-        match &mut self.schedule {
-            Some(schedule) => match schedule.start_when_due(execution, purpose) {
+        match &mut self.scheduler {
+            Some(scheduler) => match scheduler.start_when_due(execution, purpose) {
                 Some(due) => Step::Idle { until: Some(due - 1) },
-                None => Step::Idle { until: schedule.deadline() },
+                None => Step::Idle { until: scheduler.deadline() },
             },
             None if purpose == Purpose::Final => self.enter(Phase::Finishing, Mail::Finish),
             None => Step::Idle { until: None },
@@ -139,10 +145,10 @@ impl Coordinator {
 
     fn wind_up(&mut self) {
         let execution = &self.execution;
-        match (&self.phase, &mut self.schedule) {
+        match (&self.phase, &mut self.scheduler) {
             _ if execution.has_failed() => {}
-            (Phase::Finishing, Some(schedule)) => schedule.note_committed(execution),
-            (Phase::Stopping, Some(schedule)) => match schedule.write_savepoint(execution) {
+            (Phase::Finishing, Some(scheduler)) => scheduler.note_committed(execution),
+            (Phase::Stopping, Some(scheduler)) => match scheduler.write_savepoint(execution) {
                 Ok(location) => {
                     execution.settings.observer.tell(Event::Stopped { savepoint: location.clone() });
                     self.savepoint = Some(location);

@@ -2,11 +2,11 @@
 
 use crate::checkpoint::key_files::{KeyFiles, WrittenKeys};
 use crate::checkpoint::manifest::{KeyFile, StageState, SubtaskKeys};
-use millstream_io::storage::Storage;
 use millstream_core::checkpoint::Barrier;
-use millstream_runtime::report::{EntriesKind, SubtaskSnapshot};
 use millstream_core::plan::{Plan, StageId};
 use millstream_core::{Result, Timestamp};
+use millstream_io::storage::Storage;
+use millstream_runtime::report::{EntriesKind, SubtaskSnapshot};
 use std::collections::{BTreeMap, HashMap};
 
 /// The files of each keyed subtask in one checkpoint.
@@ -42,7 +42,9 @@ impl Pending {
         chunk: &[u8],
         is_last: bool,
     ) -> Result {
-        self.own_files.add(storage, from, chunk, is_last)?.into_iter().for_each(|keys| self.add_written(keys));
+        if let Some(keys) = self.own_files.add(storage, from, chunk, is_last)? {
+            self.add_written(keys);
+        }
         Ok(())
     }
 

@@ -1,22 +1,22 @@
 //! Decides what each attempt of a job starts from, and claims the checkpoint folder for it.
 
 use super::Claim;
+use super::scheduler::CheckpointScheduler;
+use crate::checkpoint::log::{Fenced, LogListing, ManifestLog, final_if_fenced};
 use crate::checkpoint::manifest::Identity;
-use millstream_runtime::context::JobContext;
-use std::task::Waker;
-use crate::checkpoint::log::{Fenced, Ledger, Log, final_if_fenced};
 use crate::checkpoint::manifest::{Ancestry, Manifest};
 use crate::checkpoint::matching::match_to_plan;
-use super::scheduler::Schedule;
-use millstream_core::checkpoint::{Attempt, CheckpointId};
 use crate::checkpoint::{Checkpointing, RestoreReport, Stored};
-use millstream_runtime::restored::Restored;
+use crate::{Event, Settings};
+use millstream_core::checkpoint::{Attempt, CheckpointId};
 use millstream_core::plan::{Plan, Role};
 use millstream_core::{BoxError, ErrorKind, JobError, Permanent};
-use crate::{Event, Settings};
+use millstream_runtime::context::JobContext;
+use millstream_runtime::restored::Restored;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::task::Waker;
 
 /// Each try is lost only to a checkpoint that another run completes at that moment.
 const MOST_TRIES: usize = 100;
@@ -28,7 +28,7 @@ pub(crate) struct Start {
     pub restored: Restored,
     /// Only the commits of the job's last checkpoint are left to do.
     pub is_finished: bool,
-    pub schedule: Option<Schedule>,
+    pub scheduler: Option<CheckpointScheduler>,
     /// The number of the manifest by which this process has claimed the folder, and its owner.
     pub claim: (u64, u64),
     /// The checkpoint that is restored.
@@ -38,7 +38,13 @@ pub(crate) struct Start {
 
 impl Start {
     /// The context of the attempt's tasks, which takes the restored state.
-    pub fn job_context(&mut self, plan: &Arc<Plan>, settings: &Settings, wakers: Vec<Waker>, coordinator: Waker) -> JobContext {
+    pub fn job_context(
+        &mut self,
+        plan: &Arc<Plan>,
+        settings: &Settings,
+        wakers: Vec<Waker>,
+        coordinator: Waker,
+    ) -> JobContext {
         let mut job = JobContext::new(Arc::clone(plan), settings.for_tasks(), wakers, coordinator);
         let requested = settings.checkpoints.as_ref().and_then(|config| config.restore.as_ref());
         job.attempt = self.attempt.clone();
@@ -49,7 +55,7 @@ impl Start {
     }
 
     pub fn awaits_claim(&self) -> bool {
-        self.schedule.as_ref().is_some_and(|schedule| schedule.claim == Claim::Pending)
+        self.scheduler.as_ref().is_some_and(|scheduler| scheduler.claim == Claim::Pending)
     }
 }
 
@@ -71,7 +77,7 @@ impl Proposal {
         self.last > 0
     }
 
-    /// The same start with no hold on the folder, for a rehearsal.
+    /// The same start with no hold on the folder, for a dry run.
     pub fn copy_start(&self) -> Start {
         let Start { attempt, restored, is_finished, .. } = &self.start;
         Start { attempt: attempt.clone(), restored: restored.clone(), is_finished: *is_finished, ..Start::default() }
@@ -89,7 +95,7 @@ pub(crate) struct Recovery<'a> {
 
 /// What the folder and the flags say to start from.
 struct Choice {
-    log: Log,
+    log: LogListing,
     from: Option<Stored>,
     is_savepoint: bool,
 }
@@ -109,8 +115,12 @@ fn too_many_rivals(config: &Checkpointing) -> JobError {
 impl<'a> Recovery<'a> {
     pub fn new(plan: &'a Plan, settings: &'a Settings) -> Result<Recovery<'a>, JobError> {
         settings.check().map_err(refusal)?;
-        settings.checkpoints.iter().try_for_each(|_| plan.require_distinct_state())?;
-        settings.batch_memory.iter().try_for_each(|_| plan.require_bounded_sources())?;
+        if settings.checkpoints.is_some() {
+            plan.require_distinct_state()?;
+        }
+        if settings.batch_memory.is_some() {
+            plan.require_bounded_sources()?;
+        }
         let given = settings.checkpoints.as_ref().and_then(|config| config.process_id);
         Ok(Recovery {
             plan,
@@ -130,8 +140,12 @@ impl<'a> Recovery<'a> {
                 self.settings.observer.tell(Event::AlreadyFinished { folder: config.storage.locate("") });
                 return Ok(None);
             }
-            proposal.report.iter().try_for_each(RestoreReport::verdict)?;
-            if let Some(number) = proposal.start.schedule.as_mut().map(Schedule::claim).transpose()?.flatten() {
+            if let Some(report) = &proposal.report {
+                report.verdict()?;
+            }
+            if let Some(number) =
+                proposal.start.scheduler.as_mut().map(CheckpointScheduler::claim).transpose()?.flatten()
+            {
                 self.announce(&proposal);
                 self.note_claim(&proposal.start.attempt);
                 proposal.start.claim = (number, self.owner);
@@ -163,7 +177,7 @@ impl<'a> Recovery<'a> {
 
     /// Whether another run has added to the folder since the proposal was made.
     pub fn is_outdated(&self, proposal: &Proposal) -> bool {
-        self.config().is_ok_and(|config| Log::last_in(&*config.storage).is_ok_and(|last| last > proposal.last))
+        self.config().is_ok_and(|config| LogListing::last_in(&*config.storage).is_ok_and(|last| last > proposal.last))
     }
 
     /// Whether clean-up has deleted a file that the proposal needs.
@@ -183,7 +197,7 @@ impl<'a> Recovery<'a> {
     }
 
     fn choose(&self, config: &Checkpointing) -> Result<Option<Choice>, JobError> {
-        let Some(mut log) = Log::read(&*config.storage).map_err(from_storage)? else { return Ok(None) };
+        let Some(mut log) = LogListing::read(&*config.storage).map_err(from_storage)? else { return Ok(None) };
         let folder = config.storage.locate("");
         let is_forced = config.restore.is_some() && config.allow_repeated_output;
         if let Some(damage) = log.damage.take().filter(|_| !is_forced) {
@@ -268,14 +282,14 @@ impl<'a> Recovery<'a> {
         let inherited = from.as_ref().and_then(|from| from.checkpoint.ancestry.restored);
         let ancestry =
             Ancestry { restored: if is_savepoint { origin } else { inherited }, dropped: config.drop_state.clone() };
-        let (last, ledger) = (log.last, Ledger::unclaimed(&config.storage, log, claim));
+        let (last, manifests) = (log.last, ManifestLog::unclaimed(&config.storage, log, claim));
         let start = Start {
             claim: (0, 0),
             origin,
             attempt,
             restored: restored.unwrap_or_default(),
             is_finished: from.as_ref().is_some_and(|from| from.checkpoint.is_finished),
-            schedule: Some(Schedule::new(config.clone(), ledger, next_id, ancestry)),
+            scheduler: Some(CheckpointScheduler::new(config.clone(), manifests, next_id, ancestry)),
         };
         Ok(Proposal { start, report, is_over, from, last })
     }

@@ -3,21 +3,21 @@
 //! The outcome of each is posted to every task before the next starts, and none is published once the attempt has
 //! failed. An error of the storage fails only the checkpoint under way.
 
-use millstream_runtime::context::JobServices;
-use millstream_core::time::back_off;
-use crate::checkpoint::key_files::KeyFileReport;
-use crate::checkpoint::log::{Fenced, Ledger, final_if_fenced};
-use crate::checkpoint::manifest::{Ancestry, Checkpoint, Identity, Manifest, StageState};
 use super::pending::{Chains, Pending};
+use crate::Event;
+use crate::checkpoint::key_files::KeyFileReport;
+use crate::checkpoint::log::{Fenced, ManifestLog, final_if_fenced};
+use crate::checkpoint::manifest::{Ancestry, Checkpoint, Identity, Manifest, StageState};
 use crate::checkpoint::{Alignment, Checkpointing, savepoint};
-use millstream_core::checkpoint::{Barrier, CheckpointId, Handling};
-use millstream_runtime::report::Report;
 use crate::execution::Execution;
+use millstream_core::checkpoint::{Barrier, CheckpointId, Handling};
 use millstream_core::plan::{Plan, Role};
-use millstream_runtime::task::{Mail, Priority};
+use millstream_core::time::back_off;
 use millstream_core::time::{millis, seconds};
 use millstream_core::{BoxError, ErrorKind, JobError, Result, Span, Timestamp};
-use crate::Event;
+use millstream_runtime::context::JobServices;
+use millstream_runtime::report::Report;
+use millstream_runtime::task::{Mail, Priority};
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -42,10 +42,10 @@ pub(crate) enum Claim {
     Lost,
 }
 
-pub(crate) struct Schedule {
+pub(crate) struct CheckpointScheduler {
     pub claim: Claim,
     config: Checkpointing,
-    ledger: Ledger,
+    manifests: ManifestLog,
     ancestry: Ancestry,
     next_id: CheckpointId,
     pending: Option<(Pending, Purpose)>,
@@ -58,13 +58,18 @@ pub(crate) struct Schedule {
     failures: u32,
 }
 
-impl Schedule {
-    pub(crate) fn new(config: Checkpointing, ledger: Ledger, next_id: CheckpointId, ancestry: Ancestry) -> Schedule {
+impl CheckpointScheduler {
+    pub(crate) fn new(
+        config: Checkpointing,
+        manifests: ManifestLog,
+        next_id: CheckpointId,
+        ancestry: Ancestry,
+    ) -> CheckpointScheduler {
         let (pending, chains, rests_since, retry_after, failures) = Default::default();
-        Schedule {
+        CheckpointScheduler {
             claim: Claim::Pending,
             config,
-            ledger,
+            manifests,
             ancestry,
             next_id,
             pending,
@@ -77,9 +82,9 @@ impl Schedule {
 
     /// Tries to take the folder over, and returns the number of the manifest that did.
     pub(crate) fn claim(&mut self) -> Result<Option<u64>, JobError> {
-        let is_won = self.ledger.claim().map_err(super::recovery::from_storage)?;
+        let is_won = self.manifests.claim().map_err(super::recovery::from_storage)?;
         self.claim = if is_won { Claim::Won } else { Claim::Lost };
-        Ok(is_won.then_some(self.ledger.last))
+        Ok(is_won.then_some(self.manifests.last))
     }
 
     /// The time after which the checkpoint under way has failed.
@@ -108,7 +113,8 @@ impl Schedule {
         };
         let barrier = Barrier::new(self.next_id, handling, purpose != Purpose::Routine, now);
         self.next_id.0 += 1;
-        self.pending = Some((Pending::new(barrier, now, self.ledger.head.generation, execution.task_count()), purpose));
+        self.pending =
+            Some((Pending::new(barrier, now, self.manifests.head.generation, execution.task_count()), purpose));
         execution.post(Priority::Normal, Mail::Checkpoint(barrier));
         None
     }
@@ -119,7 +125,8 @@ impl Schedule {
         match report {
             Report::Snapshotted { id, parts } if id == pending.barrier.id => pending.add_task(parts),
             Report::Entries { id, stage, subtask, chunk, is_last } if id == pending.barrier.id => {
-                if let Err(error) = pending.add_entries(&*self.ledger.storage, (stage, subtask.index), &chunk, is_last)
+                if let Err(error) =
+                    pending.add_entries(&*self.manifests.storage, (stage, subtask.index), &chunk, is_last)
                 {
                     self.fail(execution, error);
                 }
@@ -160,25 +167,25 @@ impl Schedule {
         if had_output {
             warn_if_failed(execution, self.publish_last(manifest.clone()));
         }
-        savepoint::write(&*self.ledger.storage, &manifest)
+        savepoint::write(&*self.manifests.storage, &manifest)
     }
 
     /// Notes that the job's last checkpoint is committed. Without the note, the next run repeats the commits.
     pub(crate) fn note_committed(&mut self, execution: &Execution) {
-        if self.ledger.head.restoring.is_none() {
+        if self.manifests.head.restoring.is_none() {
             let (manifest, _) = self.without_output(&execution.job.plan);
             warn_if_failed(execution, self.publish_last(Manifest { is_committed: true, ..manifest }));
         }
     }
 
     fn publish_last(&mut self, manifest: Manifest) -> Result {
-        self.ledger.publish(manifest).and_then(|()| self.ledger.clean_up(self.config.retained))
+        self.manifests.publish(manifest).and_then(|()| self.manifests.clean_up(self.config.retained))
     }
 
     /// The latest manifest without what the sinks had prepared, and whether there was any. Once that is committed, a
     /// restore must not need it, or the job could not go on with another destination.
     fn without_output(&self, plan: &Plan) -> (Manifest, bool) {
-        let (mut manifest, mut had_output) = (self.ledger.head.clone(), false);
+        let (mut manifest, mut had_output) = (self.manifests.head.clone(), false);
         let sinks = plan.stages().iter().filter(|stage| matches!(stage.role, Role::Sink(_)));
         let sinks = HashSet::<&String>::from_iter(sinks.map(|sink| &sink.uid));
         for stage in manifest.checkpoint.iter_mut().flat_map(|checkpoint| &mut Arc::make_mut(checkpoint).stages) {
@@ -189,14 +196,14 @@ impl Schedule {
 
     /// Deletes what earlier attempts left half written, which may be what filled the disk.
     pub(crate) fn clear_leftovers(&mut self, execution: &Execution) {
-        warn_if_failed(execution, self.ledger.clean_up(usize::MAX));
+        warn_if_failed(execution, self.manifests.clean_up(usize::MAX));
     }
 
     fn complete(&mut self, execution: &Execution) -> Result {
         let Some((pending, purpose)) = &mut self.pending else { return Ok(()) };
         let (stages, chains) = pending.assemble(&execution.job.plan, &self.chains)?;
         let bytes = pending.written_bytes() + stages.iter().map(StageState::inline_bytes).sum::<u64>();
-        let (id, started, head) = (pending.barrier.id, pending.started, &self.ledger.head);
+        let (id, started, head) = (pending.barrier.id, pending.started, &self.manifests.head);
         let checkpoint = Checkpoint {
             identity: Identity { lineage: head.lineage, generation: head.generation, id },
             taken_at: started,
@@ -207,13 +214,13 @@ impl Schedule {
         };
         // A write that reports failure may have succeeded.
         pending.is_in_doubt = true;
-        self.ledger.publish(Manifest { restoring: None, checkpoint: Some(Arc::new(checkpoint)), ..head.clone() })?;
+        self.manifests.publish(Manifest { restoring: None, checkpoint: Some(Arc::new(checkpoint)), ..head.clone() })?;
         execution.post(Priority::Normal, Mail::Completed(id));
         let now = execution.settings.clock.now();
         (self.pending, self.chains, self.rests_since, self.retry_after, self.failures) =
             (None, chains, Some(now), None, 0);
         execution.settings.observer.tell(Event::CheckpointCompleted { id, bytes, duration: millis(now - started) });
-        warn_if_failed(execution, self.ledger.clean_up(self.config.retained));
+        warn_if_failed(execution, self.manifests.clean_up(self.config.retained));
         Ok(())
     }
 
@@ -223,7 +230,7 @@ impl Schedule {
         }
         let Some(id) = self.abort(execution, back_off(FIRST_RETRY, self.failures, LONGEST_RETRY)) else { return };
         execution.settings.observer.tell(Event::CheckpointFailed { id, cause: cause.to_string() });
-        self.ledger.make_room();
+        self.manifests.make_room();
         self.failures += 1;
         if self.failures > self.config.tolerated_failures {
             let cause = format!("{} checkpoints have failed in a row: {cause}", self.failures);
@@ -235,7 +242,7 @@ impl Schedule {
         let (pending, _) = self.pending.take()?;
         let (barrier, files) = (pending.barrier, pending.abandon());
         execution.post(Priority::Normal, Mail::Aborted(barrier.id));
-        warn_if_failed(execution, files.iter().try_for_each(|name| self.ledger.delete(name)));
+        warn_if_failed(execution, files.iter().try_for_each(|name| self.manifests.delete(name)));
         (self.rests_since, self.retry_after) = (Some(execution.settings.clock.now()), Some(retry_after));
         Some(barrier.id)
     }

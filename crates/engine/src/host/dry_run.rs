@@ -5,25 +5,25 @@ use super::worker::Worker;
 use crate::checkpoint::{Fate, RestoreReport, StateFate};
 use crate::coordinator::{Proposal, Recovery};
 use crate::execution::Execution;
+use crate::{Observer, Settings};
 use millstream_core::plan::{Role, StageId};
 use millstream_core::{ErrorKind, JobError};
-use crate::{Observer, Settings};
 use std::sync::Arc;
 use std::task::Waker;
 
 /// A run that is at work may outdate what is being tried, and so make it fail.
 pub(super) const MOST_TRIES: usize = 3;
 
-pub(super) struct Rehearsal<'a> {
+pub(super) struct DryRun<'a> {
     pipeline: &'a Pipeline,
     settings: Settings,
 }
 
-impl<'a> Rehearsal<'a> {
+impl<'a> DryRun<'a> {
     /// `workers` counts those of all processes.
-    pub fn new(pipeline: &'a Pipeline, settings: &Settings, workers: usize) -> Rehearsal<'a> {
+    pub fn new(pipeline: &'a Pipeline, settings: &Settings, workers: usize) -> DryRun<'a> {
         let (metrics, progress, observer) = <(_, _, Observer)>::default();
-        Rehearsal {
+        DryRun {
             pipeline,
             settings: Settings { parallelism: workers, metrics, progress, observer, ..settings.clone() },
         }
@@ -34,7 +34,7 @@ impl<'a> Rehearsal<'a> {
     pub fn try_sinks(&self, proposal: &Proposal, is_chosen: impl Fn(StageId) -> bool) -> Result<(), JobError> {
         let is_sink = |stage| matches!(self.pipeline.plan().stage(stage).role, Role::Sink(_));
         let execution = self.execution(proposal, 1, |stage| is_sink(stage) && is_chosen(stage));
-        self.restored_worker(&execution, 0).rehearse_open(&is_chosen);
+        self.restored_worker(&execution, 0).check_open(&is_chosen);
         execution.failure().map_or(Ok(()), Err)
     }
 
@@ -55,8 +55,9 @@ impl<'a> Rehearsal<'a> {
     ) -> Arc<Execution> {
         let (mut start, idle) = (proposal.copy_start(), Waker::noop());
         start.restored.0.retain(|&stage, _| is_chosen(stage));
-        let mut job = start.job_context(self.pipeline.plan(), &self.settings, vec![idle.clone(); parallelism], idle.clone());
-        job.mode.is_rehearsal = true;
+        let mut job =
+            start.job_context(self.pipeline.plan(), &self.settings, vec![idle.clone(); parallelism], idle.clone());
+        job.mode.is_dry_run = true;
         Arc::new(Execution::new(job, &self.settings, false))
     }
 
@@ -91,14 +92,14 @@ impl<'a> Rehearsal<'a> {
 /// Reports what the job would restore. It decodes all saved state, asks the sinks, and opens no operator.
 pub fn check_restore(pipeline: &Pipeline, settings: &Settings) -> Result<RestoreReport, JobError> {
     let (recovery, mut tries) = (Recovery::new(pipeline.plan(), settings)?, 0);
-    let rehearsal = Rehearsal::new(pipeline, settings, settings.parallelism);
+    let dry_run = DryRun::new(pipeline, settings, settings.parallelism);
     loop {
         let mut proposal = recovery.propose()?;
         let Some(report) = proposal.report.take() else {
             let cause = format!("there is no checkpoint in {:?} to restore", recovery.config()?.storage);
             return Err(JobError::new(ErrorKind::Refused, cause));
         };
-        let report = rehearsal.complete(report, &proposal)?;
+        let report = dry_run.complete(report, &proposal)?;
         tries += 1;
         if report.verdict().is_ok() || tries == MOST_TRIES || !recovery.is_outdated(&proposal) {
             return Ok(report);

@@ -1,9 +1,9 @@
 //! A whole job with its type hidden.
 
 use millstream_core::JobError;
+use millstream_core::plan::{Plan, Planner, Role};
 use millstream_runtime::assembly::{Assembly, Stage};
 use millstream_runtime::chain::Void;
-use millstream_core::plan::{Plan, Planner, Role};
 use std::sync::Arc;
 
 trait AnyJob: Send {

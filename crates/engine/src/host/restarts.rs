@@ -1,9 +1,9 @@
 //! Decides whether a failed job is started again, and when.
 
-use millstream_core::time::back_off;
-use crate::checkpoint::Checkpointing;
-use millstream_core::time::minutes;
 use crate::Event;
+use crate::checkpoint::Checkpointing;
+use millstream_core::time::back_off;
+use millstream_core::time::minutes;
 use millstream_core::{JobError, Span};
 
 const LONGEST_DELAY: Span = minutes(1);
@@ -33,9 +33,9 @@ impl Restarts {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use millstream_io::storage::MemoryStorage;
     use millstream_core::time::seconds;
     use millstream_core::{ErrorKind, Permanent};
+    use millstream_io::storage::MemoryStorage;
 
     #[test]
     fn delays_double_until_the_limit_and_a_long_run_starts_the_count_afresh() {

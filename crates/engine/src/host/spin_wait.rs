@@ -9,19 +9,19 @@ const WORK_PER_POLLING: u32 = 4;
 const LONGEST_POLLING: Duration = Duration::from_micros(200);
 
 #[derive(Default)]
-pub(super) struct Patience {
+pub(super) struct SpinWait {
     credit: Duration,
     /// When the last step that found no work ended, or the worker woke.
     since: Option<Instant>,
     has_worked: bool,
 }
 
-impl Patience {
+impl SpinWait {
     pub fn note_work(&mut self) {
         self.has_worked = true;
     }
 
-    /// A step has found no work. If the answer is no, call [`Patience::wake`] after parking.
+    /// A step has found no work. If the answer is no, call [`SpinWait::wake`] after parking.
     pub fn keeps_polling(&mut self, now: Instant) -> bool {
         let passed = self.since.replace(now).map_or(Duration::ZERO, |since| now - since);
         self.credit = match std::mem::take(&mut self.has_worked) {
@@ -43,11 +43,11 @@ mod tests {
     #[test]
     fn a_worker_polls_for_a_quarter_of_the_time_that_it_worked_up_to_a_limit() {
         for (worked, polls) in [(0, 0), (80, 20), (60_000, 200)] {
-            let (mut patience, start) = (Patience::default(), Instant::now());
-            patience.wake(start);
-            patience.note_work();
+            let (mut spin_wait, start) = (SpinWait::default(), Instant::now());
+            spin_wait.wake(start);
+            spin_wait.note_work();
             let moments = (worked..).map(|micros| start + Duration::from_micros(micros));
-            assert_eq!(moments.take_while(|&now| patience.keeps_polling(now)).count(), polls);
+            assert_eq!(moments.take_while(|&now| spin_wait.keeps_polling(now)).count(), polls);
         }
     }
 }

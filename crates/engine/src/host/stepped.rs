@@ -1,15 +1,15 @@
 //! A host with no threads: the caller steps every worker, which makes a run repeatable.
 
-use millstream_core::WakeFlag;
 use super::takeover::Takeover;
 use super::worker::Worker;
-use crate::control::{Control, Step};
 use super::{Outcome, Pipeline};
-use millstream_core::metrics::StageStats;
+use crate::Settings;
+use crate::control::{Control, Step};
 use crate::coordinator::Coordinator;
 use crate::execution::{Execution, Milestone};
+use millstream_core::WakeFlag;
+use millstream_core::metrics::StageStats;
 use millstream_core::{ErrorKind, JobError, Timestamp};
-use crate::Settings;
 use std::sync::Arc;
 
 /// Remembers that its waker was called.
@@ -65,7 +65,7 @@ impl SteppedJob {
         let execution = Arc::new(Execution::new(job, settings, start.awaits_claim()));
         let worker = |index| Worker::new(Arc::clone(&execution), index, pipeline.clone());
         let workers = (0..settings.parallelism).map(worker).collect();
-        let coordinator = Coordinator::new(Arc::clone(&execution), control.clone(), start.schedule);
+        let coordinator = Coordinator::new(Arc::clone(&execution), control.clone(), start.scheduler);
         Ok(Some(SteppedJob { execution, control, actors, coordinator, workers }))
     }
 
@@ -134,7 +134,9 @@ impl SteppedJob {
     /// What each stage of the plan holds and has dropped, over all its subtasks.
     pub fn stats(&mut self) -> Vec<StageStats> {
         let mut stats = self.execution.final_stats();
-        self.workers.iter_mut().for_each(|worker| worker.stats(|stage, part| stats[stage.0] += part));
+        for worker in &mut self.workers {
+            worker.stats(|stage, part| stats[stage.0] += part);
+        }
         stats
     }
 }

@@ -1,17 +1,16 @@
 //! Takes a checkpoint folder over only once the restore is known to work, so that a bad upgrade leaves the job that it
 //! was to replace running.
 
-use super::dry_run::{MOST_TRIES, Rehearsal};
+use super::dry_run::{DryRun, MOST_TRIES};
 use super::{Outcome, Pipeline};
 use crate::coordinator::{Claim, Proposal, Recovery, Start};
-use crate::checkpoint::RestoreReport;
-use millstream_core::{ErrorKind, JobError};
 use crate::{Event, Settings};
+use millstream_core::{ErrorKind, JobError};
 
 /// One process's starts of a job, through all its attempts.
 pub(crate) struct Takeover<'a> {
     recovery: Recovery<'a>,
-    rehearsal: Rehearsal<'a>,
+    dry_run: DryRun<'a>,
     settings: &'a Settings,
 }
 
@@ -19,18 +18,18 @@ impl<'a> Takeover<'a> {
     /// `workers` counts those of all processes.
     pub fn new(pipeline: &'a Pipeline, settings: &'a Settings, workers: usize) -> Result<Takeover<'a>, JobError> {
         let recovery = Recovery::new(pipeline.plan(), settings)?;
-        Ok(Takeover { recovery, rehearsal: Rehearsal::new(pipeline, settings, workers), settings })
+        Ok(Takeover { recovery, dry_run: DryRun::new(pipeline, settings, workers), settings })
     }
 
-    /// For a host that makes one attempt: rehearses the restore, and then claims the folder.
+    /// For a host that makes one attempt: tries out the restore, and then claims the folder.
     /// Gives none if the job has finished.
     pub fn begin(&mut self) -> Result<Option<Start>, JobError> {
-        self.try_out(|this, proposal| this.rehearsal.try_state(proposal, |_| true))?;
+        self.try_out(|this, proposal| this.dry_run.try_state(proposal, |_| true))?;
         self.recovery.begin()
     }
 
     /// Runs an attempt. The first claims the folder between restoring and opening, so that state is decoded only once.
-    /// If another run has taken a checkpoint by then, the attempt was the rehearsal for a second.
+    /// If another run has taken a checkpoint by then, the attempt was the dry run for a second.
     pub fn run(&mut self, mut attempt: impl FnMut(Start) -> (Outcome, Claim)) -> Result<Outcome, JobError> {
         let tried = self.try_out(|this, proposal| {
             this.recovery.announce(proposal);
@@ -64,8 +63,10 @@ impl<'a> Takeover<'a> {
             if proposal.is_over || !proposal.may_have_rival() {
                 break;
             }
-            proposal.report.iter().try_for_each(RestoreReport::verdict)?;
-            let error = match self.rehearsal.try_sinks(&proposal, |_| true).and_then(|()| trial(self, &mut proposal)) {
+            if let Some(report) = &proposal.report {
+                report.verdict()?;
+            }
+            let error = match self.dry_run.try_sinks(&proposal, |_| true).and_then(|()| trial(self, &mut proposal)) {
                 Ok(value) => return Ok(Some(value)),
                 Err(error) => error,
             };

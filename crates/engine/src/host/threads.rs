@@ -1,18 +1,18 @@
 //! The local host: a thread for each worker, which parks when it has nothing to do.
 
-use millstream_runtime::context::JobServices;
-use super::spin_wait::Patience;
 use super::restarts::Restarts;
+use super::spin_wait::SpinWait;
 use super::takeover::Takeover;
 use super::worker::Worker;
-use crate::control::{Control, Step};
 use super::{Outcome, Pipeline};
+use crate::Settings;
+use crate::control::{Control, Step};
 use crate::coordinator::{Claim, Coordinator, Start};
 use crate::execution::{Execution, Milestone};
+use crossbeam_utils::sync::{Parker, Unparker};
 use millstream_core::time::millis;
 use millstream_core::{CannotReplay, Clock, ErrorKind, JobError};
-use crate::Settings;
-use crossbeam_utils::sync::{Parker, Unparker};
+use millstream_runtime::context::JobServices;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::{Wake, Waker};
@@ -38,17 +38,17 @@ pub(crate) fn waker_of(parker: &Parker) -> Waker {
 }
 
 pub(crate) fn step_until_done(parker: &Parker, clock: &Clock, mut step: impl FnMut() -> Step) {
-    let mut patience = Patience::default();
+    let mut spin_wait = SpinWait::default();
     loop {
         match step() {
-            Step::Moved => patience.note_work(),
-            Step::Idle { .. } if patience.keeps_polling(Instant::now()) => std::hint::spin_loop(),
+            Step::Moved => spin_wait.note_work(),
+            Step::Idle { .. } if spin_wait.keeps_polling(Instant::now()) => std::hint::spin_loop(),
             Step::Idle { until } => {
                 match until.and_then(|time| clock.wait_to_pass(time)) {
                     Some(wait) => parker.park_timeout(wait),
                     None => parker.park(),
                 }
-                patience.wake(Instant::now());
+                spin_wait.wake(Instant::now());
             }
             Step::Done => return,
         }
@@ -101,9 +101,10 @@ fn attempt(
     own_parker: &Parker,
 ) -> (Outcome, Claim) {
     let parkers: Vec<Parker> = (0..settings.parallelism).map(|_| Parker::new()).collect();
-    let job = start.job_context(pipeline.plan(), settings, parkers.iter().map(waker_of).collect(), waker_of(own_parker));
+    let job =
+        start.job_context(pipeline.plan(), settings, parkers.iter().map(waker_of).collect(), waker_of(own_parker));
     let execution = Arc::new(Execution::new(job, settings, start.awaits_claim()));
-    let mut coordinator = Coordinator::new(Arc::clone(&execution), control.clone(), start.schedule);
+    let mut coordinator = Coordinator::new(Arc::clone(&execution), control.clone(), start.scheduler);
     std::thread::scope(|scope| {
         for (index, parker) in parkers.into_iter().enumerate() {
             settings.clock.wake_on_jumps(&execution.job.wakers[index]);

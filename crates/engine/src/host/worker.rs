@@ -1,17 +1,21 @@
-//! One worker: its subtask of every task, stepped in turn on one thread.
+//! One worker, which holds one subtask of every task and steps them in turn.
+//!
+//! A worker and its tasks stay on one thread. Tasks that follow each other thus share a core and its cache, and a
+//! job needs no more threads than it has workers. All workers restore before any opens, and all open before any
+//! reads a record.
 
 use super::Pipeline;
 use crate::control::Step;
+use crate::execution::{Execution, Milestone};
+use crate::metrics::Publisher;
 use millstream_core::Timestamp;
+use millstream_core::metrics::StageStats;
+use millstream_core::plan::StageId;
 use millstream_runtime::assembly::Assembly;
 use millstream_runtime::chain::Flush;
-use millstream_core::metrics::StageStats;
 use millstream_runtime::context::WorkerContext;
 #[cfg(feature = "cluster")]
 use millstream_runtime::exchange::Remote;
-use crate::execution::{Execution, Milestone};
-use crate::metrics::Publisher;
-use millstream_core::plan::StageId;
 use millstream_runtime::task::Task;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -66,12 +70,14 @@ impl Worker {
     }
 
     pub fn stats(&mut self, mut each: impl FnMut(StageId, StageStats)) {
-        self.tasks.iter_mut().for_each(|task| task.stats(&mut each));
+        for task in &mut self.tasks {
+            task.stats(&mut each);
+        }
     }
 
     /// Its tasks must have been restored.
-    pub fn rehearse_open(&mut self, is_chosen: &dyn Fn(StageId) -> bool) {
-        self.tasks.iter_mut().rev().for_each(|task| task.rehearse_open(is_chosen));
+    pub fn check_open(&mut self, is_chosen: &dyn Fn(StageId) -> bool) {
+        self.tasks.iter_mut().rev().for_each(|task| task.check_open(is_chosen));
     }
 
     fn advance(&mut self) -> Step {
@@ -83,8 +89,12 @@ impl Worker {
                 #[cfg(feature = "cluster")]
                 std::mem::swap(&mut self.remote, &mut assembly.remote);
                 self.tasks = assembly.into_tasks();
-                self.tasks.iter().for_each(|task| execution.register_task(task.address()));
-                self.tasks.iter_mut().for_each(Task::restore);
+                for task in &self.tasks {
+                    execution.register_task(task.address());
+                }
+                for task in &mut self.tasks {
+                    task.restore();
+                }
                 self.arrive(Milestone::Restored, Phase::Restored);
             }
             Phase::Restored if execution.may_open() => {
@@ -120,7 +130,9 @@ impl Worker {
             self.flushed_at = now;
             let stalls = self.context.stalls.get();
             let cause = if is_quiet { Flush::Idle } else { Flush::Deadline };
-            self.tasks.iter_mut().for_each(|task| task.flush(cause, &mut now));
+            for task in &mut self.tasks {
+                task.flush(cause, &mut now);
+            }
             // What was flushed may have paused an operator, which nothing else would wake.
             moved |= self.context.stalls.get() != stalls;
         }
@@ -129,7 +141,9 @@ impl Worker {
 
     fn close(&mut self) -> Step {
         let (context, execution) = (&self.context, &self.execution);
-        self.tasks.iter_mut().for_each(Task::close);
+        for task in &mut self.tasks {
+            task.close();
+        }
         context.catch_panic(|| self.publisher.close(&execution.job, &mut self.tasks));
         for mut task in self.tasks.drain(..) {
             context.catch_panic(move || task.stats(|stage, stats| execution.add_final_stats(stage, stats)));

@@ -1,18 +1,20 @@
-//! Where the workers of one process leave their figures, and where everyone else gets them.
+//! Where the workers of one process leave their metrics, and where everyone else gets them.
 
 mod sampler;
 
 pub use sampler::Sampler;
 
-use millstream_runtime::context::JobContext;
-use millstream_core::metrics::{Instruments, describe, Diagnosis, Failure, JobMetrics, Samples, SubtaskMetrics, TaskMetrics};
-use millstream_runtime::instruments::Probe;
-use millstream_core::checkpoint::CheckpointId;
-use millstream_runtime::context::WorkerContext;
-use millstream_core::plan::Plan;
-use millstream_runtime::task::Task;
-use millstream_core::{Clock, JobError, Span, lock};
 use crate::Event;
+use millstream_core::checkpoint::CheckpointId;
+use millstream_core::metrics::{
+    Diagnosis, Failure, Instruments, JobMetrics, Samples, SubtaskMetrics, TaskMetrics, describe,
+};
+use millstream_core::plan::Plan;
+use millstream_core::{Clock, JobError, Span, lock};
+use millstream_runtime::context::JobContext;
+use millstream_runtime::context::WorkerContext;
+use millstream_runtime::instruments::Probe;
+use millstream_runtime::task::Task;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,13 +29,13 @@ const ANSWER_WITHIN: Duration = Duration::from_millis(100);
 /// Measuring state must be earned by a pause so many times as long.
 const PAUSE_PER_MEASURING: u32 = 200;
 
-/// The figures of one run of a job. Clones share them, and they outlast the run.
+/// The metrics of one run of a job. Clones share them, and they outlast the run.
 #[derive(Clone, Default)]
 pub struct Metrics(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    /// The number of the last request for figures.
+    /// The number of the last request for metrics.
     request: AtomicU64,
     state: Mutex<State>,
     answered: Condvar,
@@ -45,18 +47,18 @@ struct State {
     /// All but what the workers tell.
     job: JobMetrics,
     clock: Option<Clock>,
-    workers: BTreeMap<usize, Post>,
+    workers: BTreeMap<usize, WorkerReport>,
     samples: Vec<(Arc<Probe>, Samples)>,
     remote: BTreeMap<usize, JobMetrics>,
     asked_at: Option<Instant>,
 }
 
-struct Post {
+struct WorkerReport {
     waker: Waker,
     /// The last request that it has answered, or the highest number once it has closed.
     answered: u64,
     probes: Vec<Arc<Probe>>,
-    figures: Arc<(Vec<SubtaskMetrics>, Vec<TaskMetrics>)>,
+    metrics: Arc<(Vec<SubtaskMetrics>, Vec<TaskMetrics>)>,
 }
 
 impl State {
@@ -66,7 +68,7 @@ impl State {
 }
 
 impl Metrics {
-    /// The figures of this process. It asks the workers, unless that was done in the last 50 ms, and waits up to
+    /// The metrics of this process. It asks the workers, unless that was done in the last 50 ms, and waits up to
     /// 100 ms for them.
     pub fn snapshot(&self) -> JobMetrics {
         let asked_at = self.state().asked_at.filter(|at| at.elapsed() < ASK_EVERY);
@@ -74,7 +76,7 @@ impl Metrics {
             self.request();
         }
         let request = self.0.request.load(Ordering::Acquire);
-        let is_awaited = |state: &mut State| state.workers.values().any(|post| post.answered < request);
+        let is_awaited = |state: &mut State| state.workers.values().any(|report| report.answered < request);
         drop(self.0.answered.wait_timeout_while(self.state(), ANSWER_WITHIN, is_awaited));
         self.latest()
     }
@@ -93,27 +95,27 @@ impl Metrics {
         self.state().remote.insert(process, snapshot);
     }
 
-    /// Asks each worker for its figures, which it gives at its next step. It does not wait.
+    /// Asks each worker for its metrics, which it gives at its next step. It does not wait.
     #[doc(hidden)]
     pub fn request(&self) {
         self.0.request.fetch_add(1, Ordering::AcqRel);
         let mut state = self.state();
         state.asked_at = Some(Instant::now());
-        state.workers.values().for_each(|post| post.waker.wake_by_ref());
+        state.workers.values().for_each(|report| report.waker.wake_by_ref());
     }
 
-    /// The figures of this process, as the workers last gave them.
+    /// The metrics of this process, as the workers last gave them.
     #[doc(hidden)]
     pub fn latest(&self) -> JobMetrics {
         let state = self.state();
         let mut job = state.job.clone();
         job.taken_at = state.now();
-        let figures = Vec::from_iter(state.workers.values().map(|post| Arc::clone(&post.figures)));
+        let metrics = Vec::from_iter(state.workers.values().map(|report| Arc::clone(&report.metrics)));
         let samples = state.samples.iter().map(|(probe, samples)| ((probe.head, probe.subtask), samples.clone()));
         let mut samples = BTreeMap::from_iter(samples);
         drop(state);
-        job.subtasks = figures.iter().flat_map(|figures| &figures.0).cloned().collect();
-        job.tasks = figures.iter().flat_map(|figures| &figures.1).cloned().collect();
+        job.subtasks = metrics.iter().flat_map(|metrics| &metrics.0).cloned().collect();
+        job.tasks = metrics.iter().flat_map(|metrics| &metrics.1).cloned().collect();
         for task in &mut job.tasks {
             task.task = job.stages.get(task.head).map_or(0, |head| head.task);
             task.samples = samples.remove(&(task.head, task.subtask));
@@ -127,8 +129,8 @@ impl Metrics {
     #[doc(hidden)]
     pub fn sampler(&self) -> Option<Sampler> {
         let state = self.state();
-        let is_running = |post: &Post| !post.probes.is_empty() && post.answered < u64::MAX;
-        let probes = state.workers.values().flat_map(|post| post.probes.iter().cloned());
+        let is_running = |report: &WorkerReport| !report.probes.is_empty() && report.answered < u64::MAX;
+        let probes = state.workers.values().flat_map(|report| report.probes.iter().cloned());
         (!state.workers.is_empty() && state.workers.values().all(is_running))
             .then(|| Sampler::new(self.clone(), probes.collect()))
     }
@@ -198,7 +200,10 @@ impl Metrics {
     fn keep_samples(&self, mut samples: Vec<(Arc<Probe>, Samples)>) {
         let mut state = self.state();
         samples.retain(|(probe, _)| {
-            state.workers.get(&probe.subtask).is_some_and(|post| post.probes.iter().any(|own| Arc::ptr_eq(own, probe)))
+            state
+                .workers
+                .get(&probe.subtask)
+                .is_some_and(|report| report.probes.iter().any(|own| Arc::ptr_eq(own, probe)))
         });
         state.samples = samples;
     }
@@ -218,7 +223,7 @@ impl fmt::Debug for Metrics {
 pub(crate) struct Publisher {
     metrics: Metrics,
     index: usize,
-    /// None until the first figures are out.
+    /// None until the first metrics are out.
     answered: Option<u64>,
     measures_at: Instant,
     last: Arc<(Vec<SubtaskMetrics>, Vec<TaskMetrics>)>,
@@ -227,12 +232,13 @@ pub(crate) struct Publisher {
 impl Publisher {
     pub fn new(metrics: &Metrics, worker: &WorkerContext) -> Publisher {
         let (metrics, index) = (metrics.clone(), worker.subtask.index);
-        let post = Post { waker: worker.waker().clone(), answered: 0, probes: Vec::new(), figures: Arc::default() };
-        metrics.state().workers.insert(index, post);
+        let report =
+            WorkerReport { waker: worker.waker().clone(), answered: 0, probes: Vec::new(), metrics: Arc::default() };
+        metrics.state().workers.insert(index, report);
         Publisher { metrics, index, answered: None, measures_at: Instant::now(), last: Arc::default() }
     }
 
-    /// Gives the figures if they have been asked for. Looking is one load.
+    /// Gives the metrics if they have been asked for. Looking is one load.
     #[inline]
     pub fn answer(&mut self, job: &JobContext, tasks: &mut [Task]) {
         let request = self.metrics.0.request.load(Ordering::Acquire);
@@ -241,7 +247,7 @@ impl Publisher {
         }
     }
 
-    /// Gives the figures for the last time.
+    /// Gives the metrics for the last time.
     pub fn close(&mut self, job: &JobContext, tasks: &mut [Task]) {
         self.publish(job, tasks, u64::MAX);
     }
@@ -249,12 +255,14 @@ impl Publisher {
     fn publish(&mut self, job: &JobContext, tasks: &mut [Task], request: u64) {
         let started = Instant::now();
         if started >= self.measures_at || request == u64::MAX || job.mode.is_stepped {
-            tasks.iter_mut().for_each(Task::measure);
+            for task in tasks.iter_mut() {
+                task.measure();
+            }
             self.measures_at = started + started.elapsed() * PAUSE_PER_MEASURING;
         }
         let now = job.settings.clock.now();
         let mut stages = BTreeMap::new();
-        let own_tasks = Vec::from_iter(tasks.iter_mut().filter_map(|task| task.tell(&mut stages, now)));
+        let own_tasks = Vec::from_iter(tasks.iter_mut().filter_map(|task| task.report_metrics(&mut stages, now)));
         let mut subtasks = Vec::from_iter(stages.into_values().map(|(subtask, _)| subtask));
         for (place, new) in subtasks.iter_mut().enumerate() {
             let old = self.last.0.get(place);
@@ -263,9 +271,9 @@ impl Publisher {
             new.records_since = old.filter(|old| old.records_in == new.records_in).map_or(now, |old| old.records_since);
         }
         (self.answered, self.last) = (Some(request), Arc::new((subtasks, own_tasks)));
-        if let Some(post) = self.metrics.state().workers.get_mut(&self.index) {
-            post.probes = tasks.iter().map(|task| Arc::clone(task.probe())).collect();
-            (post.answered, post.figures) = (request, Arc::clone(&self.last));
+        if let Some(report) = self.metrics.state().workers.get_mut(&self.index) {
+            report.probes = tasks.iter().map(|task| Arc::clone(task.probe())).collect();
+            (report.answered, report.metrics) = (request, Arc::clone(&self.last));
         }
         self.metrics.0.answered.notify_all();
     }

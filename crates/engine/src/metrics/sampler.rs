@@ -57,7 +57,9 @@ impl Sampler {
 
     /// Looks at every task once. It disturbs no worker.
     pub fn sample(&mut self) {
-        self.tallies.iter_mut().for_each(Tally::take);
+        for tally in &mut self.tallies {
+            tally.take();
+        }
     }
 
     /// Makes the result part of the metrics.

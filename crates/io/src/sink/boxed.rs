@@ -1,8 +1,8 @@
 //! A sink whose type is hidden, at the cost of dynamic calls for each record.
 
 use super::{Boundary, Sink, SinkWriter};
-use millstream_core::plan::SinkProperties;
 use millstream_core::codec::Encoded;
+use millstream_core::plan::SinkProperties;
 use millstream_core::{Result, Timestamp};
 use millstream_runtime::StageContext;
 use std::task::Poll;

@@ -10,8 +10,8 @@ mod operator;
 pub use boxed::BoxedSink;
 pub use operator::SinkOperator;
 
-use millstream_core::plan::SinkProperties;
 use millstream_core::checkpoint::CheckpointId;
+use millstream_core::plan::SinkProperties;
 use millstream_core::{Data, Result, Timestamp};
 use millstream_runtime::StageContext;
 use std::task::Poll;

@@ -1,10 +1,13 @@
 //! Drives a sink's writer: back-pressure, flushing, and the two phases of a commit.
+//!
+//! It runs on the thread of the task whose chain it ends. It keeps what the writer has prepared until the
+//! checkpoint is complete, because a crash before then must leave that output invisible.
 
 use super::{Boundary, Sink, SinkWriter};
-use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Run, Void, each_record};
 use millstream_core::checkpoint::CheckpointId;
-use millstream_runtime::snapshot::{Saved, Snapshot};
 use millstream_core::{Result, Signal, Stamp, Timestamp, lock};
+use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Run, Void, each_record};
+use millstream_runtime::snapshot::{Saved, Snapshot};
 use millstream_runtime::{RoomWatch, StageContext};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -85,7 +88,7 @@ impl<T, S: Sink<T>> Lifecycle for SinkOperator<T, S> {
         Ok(())
     }
 
-    fn rehearse_open(&mut self) -> Result {
+    fn check_open(&mut self) -> Result {
         self.sink.check_recovery(&self.context, &self.restored)
     }
 

@@ -1,8 +1,8 @@
 //! Shares the watermarks of source subtasks, so that those which run ahead can pause.
 
+use millstream_core::{Timestamp, lock};
 use millstream_runtime::StageContext;
 use millstream_runtime::context::{Publisher, Subscriber, Subscription};
-use millstream_core::{Timestamp, lock};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
@@ -32,7 +32,9 @@ impl Group {
         let before = self.slowest();
         change(self);
         if self.slowest() > before {
-            self.members.iter().for_each(|(_, waker)| waker.wake_by_ref());
+            for (_, waker) in &self.members {
+                waker.wake_by_ref();
+            }
         }
     }
 }
@@ -57,20 +59,20 @@ impl Subscriber for Groups {
 }
 
 /// One source subtask in a group.
-pub(super) struct Member {
+pub(super) struct AlignedSubtask {
     name: String,
     group: Arc<Mutex<Group>>,
     index: usize,
     groups: Subscription<Groups>,
 }
 
-impl Member {
+impl AlignedSubtask {
     /// Every member of every process joins before any reads, and holds the group back until it has a watermark.
-    pub fn join(name: &str, context: &StageContext) -> Member {
+    pub fn join(name: &str, context: &StageContext) -> AlignedSubtask {
         let groups = context.subscribe_in_job::<Groups>();
         let group = groups.named(name);
         let index = lock(&group).add(context.waker());
-        let member = Member { name: name.to_owned(), group, index, groups };
+        let member = AlignedSubtask { name: name.to_owned(), group, index, groups };
         member.publish(Timestamp::MIN);
         member
     }

@@ -1,10 +1,13 @@
-//! Which subtasks share a source's splits, and the one list that they deal from.
+//! Decides which subtasks share a source's splits, and gives them all one list to take their shares from.
+//!
+//! The first subtask of the leading process to open makes the list. If each listed for itself, a file that appeared
+//! in between could be read twice or not at all.
 
 use super::{ListContext, Source, SplitId};
 use millstream_core::plan::Placement;
-use millstream_runtime::context::{Publisher, Subscriber};
 use millstream_core::{Permanent, Result, Subtask, lock};
 use millstream_runtime::StageContext;
+use millstream_runtime::context::{Publisher, Subscriber};
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
@@ -23,27 +26,27 @@ impl Subscriber for Listing {
 
 const PROCESS_MARK: &str = "of process ";
 
-pub(super) struct Dealing {
+pub(super) struct SplitAssigner {
     placement: Placement,
     process: usize,
     /// This subtask among those that get splits, if it is one.
-    pub hand: Option<Subtask>,
+    pub share: Option<Subtask>,
     /// This process among those that share the splits.
-    pub process_hand: Subtask,
+    pub process_share: Subtask,
 }
 
-impl Dealing {
-    pub fn new(placement: Placement, context: &StageContext) -> Dealing {
+impl SplitAssigner {
+    pub fn new(placement: Placement, context: &StageContext) -> SplitAssigner {
         let (subtask, process, here) = (context.subtask(), context.process(), context.layout().own_workers());
-        let hand = match placement {
+        let share = match placement {
             _ if subtask.count == 1 => Some(subtask),
             Placement::Shared => Some(subtask),
             Placement::FirstProcess if process.index > 0 => None,
             _ => Some(Subtask { index: subtask.index - here.start, count: here.len() }),
         };
         let is_shared = placement == Placement::Shared && subtask.count > 1;
-        let process_hand = if is_shared { process } else { Subtask { index: 0, count: 1 } };
-        Dealing { placement, process: process.index, hand, process_hand }
+        let process_share = if is_shared { process } else { Subtask { index: 0, count: 1 } };
+        SplitAssigner { placement, process: process.index, share, process_share }
     }
 
     /// Whether process 0 lists the splits for all processes.
@@ -95,7 +98,7 @@ impl Dealing {
         }
     }
 
-    /// Undoes [`Dealing::saved_name`]; none for a split of another process.
+    /// Undoes [`SplitAssigner::saved_name`]; none for a split of another process.
     pub fn own_name(&self, saved: SplitId) -> Option<SplitId> {
         if self.placement != Placement::EachProcess {
             return Some(saved);

@@ -1,11 +1,11 @@
 //! Works out a subtask's share of a source's splits from their listing and from what a checkpoint holds of them.
 
-use super::assigner::Dealing;
-use millstream_core::progress::Share;
+use super::assigner::SplitAssigner;
 use super::sequence::{Sequence, Unclaimed, Waiting};
 use super::split::SavedSplit;
 use super::splits::Position;
 use super::{Source, SplitId};
+use millstream_core::progress::Share;
 use millstream_core::{Permanent, Result, Subtask, Timestamp, lock};
 use millstream_runtime::StageContext;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
@@ -69,18 +69,18 @@ fn in_turn(player: Subtask) -> impl FnMut() -> bool {
     move || turns.next() == Some(player.index)
 }
 
-/// Deals the splits of a source that lists them once. The unread splits of a sequence go to the processes in turn, and
+/// Assigns the splits of a source that lists them once. The unread splits of a sequence go to the processes in turn, and
 /// all others to the subtasks.
-pub(super) fn deal<S: Source>(
+pub(super) fn assign<S: Source>(
     source: &S,
     saved: Vec<SavedSplit<Position<S>>>,
-    (dealing, hand): (&Dealing, Subtask),
+    (assigner, share): (&SplitAssigner, Subtask),
     progress: &mut Share,
     context: &StageContext,
 ) -> Result<Assignment<Position<S>>> {
-    let listing = dealing.list(source, saved.iter().map(|split| &split.id), context)?;
+    let listing = assigner.list(source, saved.iter().map(|split| &split.id), context)?;
     let (mut saved, sequences) = (by_name(saved), context.shared::<Sequences>());
-    let (mut is_mine, mut is_of_this_process) = (in_turn(hand), in_turn(dealing.process_hand));
+    let (mut is_mine, mut is_of_this_process) = (in_turn(share), in_turn(assigner.process_share));
     let mut assignment = Assignment { work: Vec::new(), finished: Vec::new() };
     let (mut ended, mut first_place) = (Vec::new(), 0);
     let mut measure = |split: &SplitId| {

@@ -1,9 +1,9 @@
 //! A source whose type is hidden, at the cost of one dynamic call for each record.
 
 use super::{Read, SavedSplit, Source, SplitId, SplitReader};
-use millstream_core::plan::SourceProperties;
-use millstream_core::codec::Encoded;
 use millstream_core::Result;
+use millstream_core::codec::Encoded;
+use millstream_core::plan::SourceProperties;
 use millstream_runtime::StageContext;
 
 /// Any source of `T`, made by [`Source::boxed`].

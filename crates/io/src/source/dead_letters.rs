@@ -1,9 +1,9 @@
 //! Turns the bad records of any source from errors into records. Every dead letter passes through here.
 
 use super::splits::Position;
-use millstream_core::{BadRecord, BoxError, Result, Stamp, Timestamp};
 use super::{Read, SavedSplit, Source, SplitId, SplitReader, Timing, WatermarkPolicy};
 use millstream_core::plan::SourceProperties;
+use millstream_core::{BadRecord, BoxError, Result, Stamp, Timestamp};
 use millstream_runtime::StageContext;
 
 /// A source, its reader or its timing, for records of type `Result<T, BadRecord>`. `try_source` is built on it.

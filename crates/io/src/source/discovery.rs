@@ -3,12 +3,12 @@
 //! One subtask lists for all, so that splits which appear together are found together. In a cluster it is in process 0,
 //! unless each process has splits of its own, and one subtask of each other process passes its changes on.
 
-use super::assigner::Dealing;
-use super::group::Member;
+use super::assigner::SplitAssigner;
+use super::group::GroupMember;
 use super::known::{Change, Known};
 use super::{Source, SplitId};
-use millstream_runtime::{Errand, StageContext};
 use millstream_core::{Result, Span, Timestamp, lock};
+use millstream_runtime::{Errand, StageContext};
 use std::sync::{Arc, Mutex};
 
 /// Whether the first listing of the attempt has been made, and what it leaves for the subtask that makes the others.
@@ -16,33 +16,33 @@ use std::sync::{Arc, Mutex};
 struct Start(Mutex<(bool, Known)>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Duty {
+enum Role {
     List { tells_others: bool },
     PassOn,
 }
 
 pub(super) struct Discovery {
-    pub member: Member,
+    pub member: GroupMember,
     pub interval: Span,
     due: Timestamp,
     /// That of the process.
-    duty: Duty,
-    is_on_duty: bool,
+    role: Role,
+    has_role: bool,
     start: Arc<Start>,
-    errand: Option<Errand<(Change, Vec<String>)>>,
+    background: Option<Errand<(Change, Vec<String>)>>,
 }
 
 impl Discovery {
-    pub fn join(interval: Span, dealing: &Dealing, context: &StageContext) -> Discovery {
-        let tells_others = dealing.has_one_listing();
+    pub fn join(interval: Span, assigner: &SplitAssigner, context: &StageContext) -> Discovery {
+        let tells_others = assigner.has_one_listing();
         Discovery {
-            member: Member::join(tells_others, context),
+            member: GroupMember::join(tells_others, context),
             interval,
             due: next_multiple(interval, context.now()),
-            duty: if dealing.lists_here() { Duty::List { tells_others } } else { Duty::PassOn },
-            is_on_duty: dealing.hand.is_some() && context.worker().place == 0,
+            role: if assigner.lists_here() { Role::List { tells_others } } else { Role::PassOn },
+            has_role: assigner.share.is_some() && context.worker().place == 0,
             start: context.shared(),
-            errand: None,
+            background: None,
         }
     }
 
@@ -55,12 +55,12 @@ impl Discovery {
     ) -> Result<Arc<Change>> {
         let (has_listed, known) = &mut *lock(&self.start.0);
         if !*has_listed {
-            let found = match self.duty {
-                Duty::List { .. } => {
+            let found = match self.role {
+                Role::List { .. } => {
                     *known = Known::new(saved);
                     known.list(source)?
                 }
-                Duty::PassOn => pass_on(self.member.take_heard().ok_or("process 0 has listed no splits")?, source)?,
+                Role::PassOn => pass_on(self.member.take_received().ok_or("process 0 has listed no splits")?, source)?,
             };
             self.offer(found, context);
             *has_listed = true;
@@ -70,12 +70,12 @@ impl Discovery {
 
     /// The next change, if there is one.
     pub fn poll(&mut self, source: &Arc<impl Source>, context: &StageContext) -> Result<Option<Arc<Change>>> {
-        if self.is_on_duty && self.errand.is_none() {
-            self.errand = self.start_errand(source, context)?;
+        if self.has_role && self.background.is_none() {
+            self.background = self.start_background(source, context)?;
         }
-        if let Some(errand) = self.errand.take_if(|errand| errand.is_done()) {
+        if let Some(background) = self.background.take_if(|background| background.is_done()) {
             self.due = next_multiple(self.interval, context.now());
-            match errand.wait()? {
+            match background.wait()? {
                 (change, warnings) if change.is_empty() => warnings.iter().for_each(|text| context.warn(text)),
                 found => self.offer(found, context),
             }
@@ -83,36 +83,38 @@ impl Discovery {
         Ok(self.member.take())
     }
 
-    fn start_errand(
+    fn start_background(
         &self,
         source: &Arc<impl Source>,
         context: &StageContext,
     ) -> Result<Option<Errand<(Change, Vec<String>)>>> {
-        let errand = match self.duty {
-            Duty::List { .. } if context.now() >= self.due && self.member.may_offer() => {
+        let background = match self.role {
+            Role::List { .. } if context.now() >= self.due && self.member.may_offer() => {
                 let (source, start) = (Arc::clone(source), Arc::clone(&self.start));
                 Some(context.in_background(move || lock(&start.0).1.list(&*source)))
             }
-            Duty::List { .. } => None,
-            Duty::PassOn => self.member.take_heard().map(|change| {
+            Role::List { .. } => None,
+            Role::PassOn => self.member.take_received().map(|change| {
                 let source = Arc::clone(source);
                 context.in_background(move || pass_on(change, &*source))
             }),
         };
-        errand.transpose()
+        background.transpose()
     }
 
     fn offer(&self, (change, warnings): (Change, Vec<String>), context: &StageContext) {
-        warnings.iter().for_each(|text| context.warn(text));
-        if self.duty == (Duty::List { tells_others: true }) {
+        for text in warnings.iter() {
+            context.warn(text);
+        }
+        if self.role == (Role::List { tells_others: true }) {
             self.member.send(&change);
         }
         self.member.offer(change);
     }
 
     pub fn next_alarm(&self) -> Option<Timestamp> {
-        let lists = self.is_on_duty && self.duty != Duty::PassOn;
-        (lists && self.errand.is_none() && self.member.may_offer()).then_some(self.due - 1)
+        let lists = self.has_role && self.role != Role::PassOn;
+        (lists && self.background.is_none() && self.member.may_offer()).then_some(self.due - 1)
     }
 }
 

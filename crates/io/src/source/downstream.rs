@@ -1,7 +1,7 @@
 //! What the stages after a source need of its signals.
 
-use millstream_runtime::StageContext;
 use millstream_core::plan::Edge;
+use millstream_runtime::StageContext;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Downstream {

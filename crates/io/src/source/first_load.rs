@@ -9,7 +9,7 @@ use millstream_core::time::seconds;
 use millstream_core::{Span, Timestamp};
 use millstream_runtime::StageContext;
 
-const PATIENCE: Span = seconds(10);
+const LONGEST_WAIT: Span = seconds(10);
 
 #[derive(Default)]
 pub(super) struct FirstLoad {
@@ -24,18 +24,20 @@ impl FirstLoad {
         context: &StageContext,
     ) -> bool {
         let may_fetch = |split: &&Split<R, W>| {
-            split.activity != Activity::Ended && !split.was_behind && (!split.has_given || context.has_errands())
+            split.activity != Activity::Ended
+                && !split.was_behind
+                && (!split.has_given || context.has_background_tasks())
         };
         let Some(split) = splits.iter().find(may_fetch) else { return false };
-        let is_patient = context.now() <= *self.gives_up_after.get_or_insert(context.now() + PATIENCE.as_millis());
-        if !is_patient {
+        let goes_on = context.now() <= *self.gives_up_after.get_or_insert(context.now() + LONGEST_WAIT.as_millis());
+        if !goes_on {
             context.warn(format_args!(
-                "`load_first` has waited {PATIENCE} for `{}` and goes on; its reader should say in `is_behind` \
+                "`load_first` has waited {LONGEST_WAIT} for `{}` and goes on; its reader should say in `is_behind` \
                  whether it has more to fetch, and its source in `reports_backlog` that it does so",
                 split.id
             ));
         }
-        is_patient
+        goes_on
     }
 
     pub fn next_alarm(&self, now: Timestamp) -> Option<Timestamp> {

@@ -5,9 +5,9 @@
 //! the lock once after each turn.
 
 use super::known::Change;
-use millstream_runtime::context::{Publisher, Subscriber, Subscription};
-use millstream_runtime::StageContext;
 use millstream_core::{Status, Timestamp, lock};
+use millstream_runtime::StageContext;
+use millstream_runtime::context::{Publisher, Subscriber, Subscription};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -15,7 +15,7 @@ use std::task::Waker;
 
 /// How far a subtask is, or several together. Changes are numbered from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Standing {
+pub(crate) struct GroupProgress {
     /// All have taken this change.
     taken: u64,
     /// Some have been offered this one.
@@ -26,12 +26,13 @@ pub(crate) struct Standing {
     watermark: Timestamp,
 }
 
-impl Standing {
-    const OPENING: Standing = Standing { taken: 0, offered: 1, is_active: true, watermark: Timestamp::MIN };
+impl GroupProgress {
+    const OPENING: GroupProgress = GroupProgress { taken: 0, offered: 1, is_active: true, watermark: Timestamp::MIN };
     /// It makes no difference to a merge.
-    const ENDED: Standing = Standing { taken: u64::MAX, offered: 0, is_active: false, watermark: Timestamp::MIN };
+    const ENDED: GroupProgress =
+        GroupProgress { taken: u64::MAX, offered: 0, is_active: false, watermark: Timestamp::MIN };
 
-    fn merge(self, other: Standing) -> Standing {
+    fn merge(self, other: GroupProgress) -> GroupProgress {
         let watermark = match (self.is_active, other.is_active) {
             (true, true) => self.watermark.min(other.watermark),
             (true, false) => self.watermark,
@@ -39,7 +40,7 @@ impl Standing {
             (false, false) => self.watermark.max(other.watermark),
         };
         let (taken, offered) = (self.taken.min(other.taken), self.offered.max(other.offered));
-        Standing { taken, offered, is_active: self.is_active || other.is_active, watermark }
+        GroupProgress { taken, offered, is_active: self.is_active || other.is_active, watermark }
     }
 }
 
@@ -49,22 +50,22 @@ pub(super) struct Group(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    members: Vec<(Standing, Waker)>,
+    members: Vec<(GroupProgress, Waker)>,
     /// By process.
-    elsewhere: BTreeMap<usize, Standing>,
+    elsewhere: BTreeMap<usize, GroupProgress>,
     /// The merge of the members, once all have joined.
-    here: Option<Standing>,
+    here: Option<GroupProgress>,
     /// The merge of all processes that have been heard.
-    overall: Option<Standing>,
+    overall: Option<GroupProgress>,
     /// Invariant: it is replaced only when every subtask has taken it.
     latest: (u64, Arc<Change>),
     /// A change from process 0, which this process has not offered to its subtasks yet.
-    heard: Option<Change>,
+    received: Option<Change>,
 }
 
 impl State {
     fn update_overall(&mut self, cause: Option<usize>) {
-        let overall = self.here.map(|here| self.elsewhere.values().copied().fold(here, Standing::merge));
+        let overall = self.here.map(|here| self.elsewhere.values().copied().fold(here, GroupProgress::merge));
         if std::mem::replace(&mut self.overall, overall) != overall {
             let others = self.members.iter().enumerate().filter(|&(index, _)| Some(index) != cause);
             others.for_each(|(_, (_, waker))| waker.wake_by_ref());
@@ -76,7 +77,7 @@ impl State {
 pub(super) enum Update {
     /// From process 0, once all have taken the change before.
     Changed(Change),
-    Standing(Standing),
+    GroupProgress(GroupProgress),
 }
 
 impl Subscriber for Group {
@@ -86,20 +87,22 @@ impl Subscriber for Group {
     fn receive(&self, from: usize, update: Update, _: &Publisher<Update>) {
         let mut state = lock(&self.0);
         match update {
-            Update::Standing(standing) => {
-                state.elsewhere.insert(from, standing);
+            Update::GroupProgress(progress) => {
+                state.elsewhere.insert(from, progress);
                 state.update_overall(None);
             }
             Update::Changed(change) => {
-                state.heard = Some(change);
-                state.members.iter().for_each(|(_, waker)| waker.wake_by_ref());
+                state.received = Some(change);
+                for (_, waker) in &state.members {
+                    waker.wake_by_ref();
+                }
             }
         }
     }
 }
 
 /// One subtask in the group of its source.
-pub(super) struct Member {
+pub(super) struct GroupMember {
     group: Subscription<Group>,
     index: usize,
     members_here: usize,
@@ -109,15 +112,15 @@ pub(super) struct Member {
     taken: u64,
 }
 
-impl Member {
-    pub fn join(has_one_listing: bool, context: &StageContext) -> Member {
+impl GroupMember {
+    pub fn join(has_one_listing: bool, context: &StageContext) -> GroupMember {
         let (group, layout) = (context.subscribe::<Group>(), context.layout());
         let index = {
             let members = &mut lock(&group.0).members;
-            members.push((Standing::OPENING, context.waker().clone()));
+            members.push((GroupProgress::OPENING, context.waker().clone()));
             members.len() - 1
         };
-        Member {
+        GroupMember {
             group,
             index,
             members_here: layout.own_workers().len(),
@@ -127,8 +130,8 @@ impl Member {
         }
     }
 
-    pub fn take_heard(&self) -> Option<Change> {
-        lock(&self.group.0).heard.take()
+    pub fn take_received(&self) -> Option<Change> {
+        lock(&self.group.0).received.take()
     }
 
     /// Whether every subtask of every process has taken the latest change.
@@ -148,7 +151,9 @@ impl Member {
     pub fn offer(&self, change: Change) {
         let mut state = lock(&self.group.0);
         state.latest = (state.latest.0 + 1, Arc::new(change));
-        state.members.iter().for_each(|(_, waker)| waker.wake_by_ref());
+        for (_, waker) in &state.members {
+            waker.wake_by_ref();
+        }
     }
 
     /// The change that this subtask has not taken yet. Its next report must count the new splits.
@@ -159,7 +164,8 @@ impl Member {
 
     /// Takes the progress of this subtask's splits, and gives that of the source unless a change is on its way.
     pub fn report(&self, (watermark, status): (Timestamp, Status)) -> Option<(Timestamp, Status)> {
-        let own = Standing { taken: self.taken, offered: self.taken, is_active: status == Status::Active, watermark };
+        let own =
+            GroupProgress { taken: self.taken, offered: self.taken, is_active: status == Status::Active, watermark };
         let mut state = lock(&self.group.0);
         self.set(own, &mut state);
         let overall = state.overall.filter(|_| state.elsewhere.len() == self.other_processes)?;
@@ -168,17 +174,17 @@ impl Member {
     }
 
     pub fn leave(&self) {
-        self.set(Standing::ENDED, &mut lock(&self.group.0));
+        self.set(GroupProgress::ENDED, &mut lock(&self.group.0));
     }
 
-    fn set(&self, own: Standing, state: &mut State) {
+    fn set(&self, own: GroupProgress, state: &mut State) {
         if std::mem::replace(&mut state.members[self.index].0, own) == own || state.members.len() < self.members_here {
             return;
         }
-        let here = state.members.iter().map(|(standing, _)| *standing).fold(Standing::ENDED, Standing::merge);
+        let here = state.members.iter().map(|(progress, _)| *progress).fold(GroupProgress::ENDED, GroupProgress::merge);
         if state.here.replace(here) != Some(here) {
-            let told = if self.has_one_listing { here } else { Standing { taken: u64::MAX, offered: 0, ..here } };
-            self.group.publisher.send_to_all(&Update::Standing(told));
+            let told = if self.has_one_listing { here } else { GroupProgress { taken: u64::MAX, offered: 0, ..here } };
+            self.group.publisher.send_to_all(&Update::GroupProgress(told));
             state.update_overall(Some(self.index));
         }
     }

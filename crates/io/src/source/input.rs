@@ -3,24 +3,24 @@
 //! A turn is a fixed number of records however the task's steps fall, so a fast reader of files gives the same
 //! watermarks, and so the same late records, in every run.
 
-use millstream_runtime::assembly::Assembly;
-use millstream_core::plan::SourceProperties;
-use super::alignment::Member;
+use super::alignment::AlignedSubtask;
 use super::downstream::Downstream;
 use super::first_load::FirstLoad;
 use super::relocation::Relocation;
 use super::split::{Activity, SavedSplit, Stop};
 use super::splits::{Position, Splits};
-use super::throttle::{Booking, Throttle};
+use super::throttle::{Reservation, Throttle};
 use super::{Source, Timing};
-use millstream_runtime::chain::{Lifecycle, Push};
-use millstream_core::metrics::{StageStats, Reading, TimeOrigin};
-use millstream_core::time::earliest;
 use millstream_core::checkpoint::{Barrier, CheckpointId};
-use millstream_runtime::snapshot::{Saved, Snapshot};
-use millstream_runtime::context::SourceStart;
-use millstream_runtime::task::{Feed, FeedControl};
+use millstream_core::metrics::{Measurement, StageStats, TimeOrigin};
+use millstream_core::plan::SourceProperties;
+use millstream_core::time::earliest;
 use millstream_core::{Attributes, LatencyMarker, Permanent, Result, Signal, Span, Status, Timestamp};
+use millstream_runtime::assembly::Assembly;
+use millstream_runtime::chain::{Lifecycle, Push};
+use millstream_runtime::context::SourceStart;
+use millstream_runtime::snapshot::{Saved, Snapshot};
+use millstream_runtime::task::{InputControl, TaskInput};
 use millstream_runtime::{Budget, StageContext};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -39,7 +39,7 @@ struct Turn {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
-    Reading,
+    Measurement,
     /// The end of the data is among the signals that wait for room.
     Ending,
     Ended,
@@ -54,7 +54,7 @@ enum Intake {
     Emptying(Vec<usize>),
 }
 
-struct SourceFeed<S: Source, W> {
+struct SourceInput<S: Source, W> {
     context: StageContext,
     splits: Splits<S, W>,
     restored: Vec<SavedSplit<Position<S>>>,
@@ -64,10 +64,10 @@ struct SourceFeed<S: Source, W> {
     is_draining: bool,
     turn: Option<Turn>,
     throttle: Option<Arc<Throttle>>,
-    booking: Option<Booking>,
-    /// The last read was put off until the booking starts.
+    reservation: Option<Reservation>,
+    /// The last read was put off until the reservation starts.
     is_throttled: bool,
-    alignment: Option<(Member, Span)>,
+    alignment: Option<(AlignedSubtask, Span)>,
     barrier: Option<Barrier>,
     /// Holds what one turn caused, until the chain has room.
     output: VecDeque<Signal>,
@@ -89,7 +89,7 @@ pub fn add_source_task<S: Source>(
     chain: impl Push<S::Record>,
 ) {
     let context = assembly.context();
-    assembly.add_task(context.clone(), SourceFeed::new(source, timing, context), chain);
+    assembly.add_task(context.clone(), SourceInput::new(source, timing, context), chain);
 }
 
 /// The properties of `source` for a plan, through which a host reaches [`Source::run_ended`].
@@ -98,20 +98,20 @@ pub fn properties_in_plan(source: &Arc<impl Source>) -> SourceProperties {
     properties.with_run_end(move || source.run_ended())
 }
 
-impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
+impl<S: Source, W: Timing<S::Record>> SourceInput<S, W> {
     fn new(source: Arc<S>, timing: W, context: StageContext) -> Self {
-        SourceFeed {
+        SourceInput {
             marked_at: context.now(),
             splits: Splits::new(source, timing, &context),
             downstream: Downstream::of(&context),
             throttle: context.settings().max_rate.map(|rate| context.shared_in_job(|| Throttle::new(rate))),
             context,
             restored: Vec::new(),
-            phase: Phase::Reading,
+            phase: Phase::Measurement,
             intake: Intake::Open,
             is_draining: false,
             turn: None,
-            booking: None,
+            reservation: None,
             is_throttled: false,
             alignment: None,
             barrier: None,
@@ -141,7 +141,9 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
         let (count, stop) =
             self.splits.read((turn.split, turn.records_left.min(allowed)), chain, budget, now, &self.context)?;
         *moved |= count > 0 || matches!(stop, Stop::NextSplit | Stop::End);
-        self.booking.iter_mut().for_each(|booking| booking.records -= count);
+        if let Some(reservation) = &mut self.reservation {
+            reservation.records -= count;
+        }
         turn.records_left -= count;
         self.turn = Some(turn);
         let interval = self.splits.timing().policy().map(|policy| policy.interval_or_default().as_millis());
@@ -183,9 +185,9 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     /// The records that `--max-rate` allows now.
     fn allowance(&mut self, now: Timestamp) -> usize {
         let Some(throttle) = &self.throttle else { return usize::MAX };
-        self.booking.take_if(|booking| booking.records == 0);
-        let booking = self.booking.get_or_insert_with(|| throttle.book(now));
-        if booking.from <= now { booking.records } else { 0 }
+        self.reservation.take_if(|reservation| reservation.records == 0);
+        let reservation = self.reservation.get_or_insert_with(|| throttle.reserve(now));
+        if reservation.from <= now { reservation.records } else { 0 }
     }
 
     fn current_turn(&mut self, now: Timestamp) -> Result<Option<Turn>> {
@@ -226,7 +228,7 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     }
 
     fn publish_progress(&mut self) {
-        if self.phase != Phase::Reading {
+        if self.phase != Phase::Measurement {
             return;
         }
         let Some(own) = self.splits.progress() else { return self.end() };
@@ -284,7 +286,7 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     }
 
     fn end(&mut self) {
-        if self.phase == Phase::Reading {
+        if self.phase == Phase::Measurement {
             self.phase = Phase::Ending;
             self.output.push_back(Signal::Ending);
             self.splits.member().inspect(|member| member.leave());
@@ -309,9 +311,9 @@ impl<S: Source, W: Timing<S::Record>> SourceFeed<S, W> {
     }
 }
 
-impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
+impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceInput<S, W> {
     fn restore(&mut self, saved: &Saved) -> Result {
-        let own = |split: SavedSplit<_>| Some(SavedSplit { id: self.splits.dealing.own_name(split.id)?, ..split });
+        let own = |split: SavedSplit<_>| Some(SavedSplit { id: self.splits.assigner.own_name(split.id)?, ..split });
         self.restored = saved.all::<Vec<SavedSplit<Position<S>>>>()?.into_iter().flatten().filter_map(own).collect();
         self.require_unfinished()?;
         if self.context.run_mode().is_finished {
@@ -319,10 +321,12 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
         }
         // The input of a source that cannot replay is new in each run, although the run before has seen its end.
         if !self.splits.can_replay() && !self.splits.properties.bounded {
-            self.restored.iter_mut().for_each(|split| split.has_ended = false);
+            for split in &mut self.restored {
+                split.has_ended = false;
+            }
         }
-        let Splits { source, dealing, .. } = &self.splits;
-        Relocation::run(&**source, &self.restored, dealing, &self.context)
+        let Splits { source, assigner, .. } = &self.splits;
+        Relocation::run(&**source, &self.restored, assigner, &self.context)
     }
 
     fn open(&mut self) -> Result {
@@ -340,7 +344,7 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
         }
         self.splits.assign(std::mem::take(&mut self.restored), &self.context)?;
         let alignment = self.splits.timing().policy().and_then(|policy| policy.alignment.as_ref());
-        self.alignment = alignment.map(|(name, drift)| (Member::join(name, &self.context), *drift));
+        self.alignment = alignment.map(|(name, drift)| (AlignedSubtask::join(name, &self.context), *drift));
         self.publish_progress();
         Ok(())
     }
@@ -377,23 +381,23 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceFeed<S, W> {
         stats
     }
 
-    fn measure(&self) -> Reading {
+    fn measure(&self) -> Measurement {
         let all = self.splits.all();
-        let mut reading = Reading::from(self.stats());
+        let mut reading = Measurement::from(self.stats());
         reading.origin = self.splits.timing().policy().map(|_| {
             let mut live = Vec::from_iter(all.iter().filter(|split| split.activity != Activity::Ended));
             live.sort_by_key(|split| (split.is_idle(), split.watermark, split.activity == Activity::Flowing));
             let mut origin = TimeOrigin::new(self.own.0, self.own.1 == Status::Idle);
-origin.highest = self.splits.highest_watermark().and_then(TimeOrigin::finite);
-origin.splits = live.iter().take(MOST_SPLITS_SHOWN).map(|split| split.metrics()).collect();
-origin
+            origin.highest = self.splits.highest_watermark().and_then(TimeOrigin::finite);
+            origin.splits = live.iter().take(MOST_SPLITS_SHOWN).map(|split| split.metrics()).collect();
+            origin
         });
         reading.records_behind = all.iter().filter_map(|split| split.lag()).reduce(u64::saturating_add);
         reading
     }
 }
 
-impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
+impl<S: Source, W: Timing<S::Record>> InputControl for SourceInput<S, W> {
     fn trigger(&mut self, barrier: Barrier) {
         self.barrier = Some(barrier);
         if barrier.is_last && !self.splits.can_replay() {
@@ -403,7 +407,7 @@ impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
 
     fn barrier_due(&self) -> Option<Barrier> {
         self.barrier.filter(|_| {
-            self.phase != Phase::Reading || (!self.is_emptying() && self.splits.holding_barrier().is_none())
+            self.phase != Phase::Measurement || (!self.is_emptying() && self.splits.holding_barrier().is_none())
         })
     }
 
@@ -420,19 +424,19 @@ impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
     }
 
     fn next_alarm(&self, is_pumped: bool) -> Option<Timestamp> {
-        if !is_pumped || self.phase != Phase::Reading || self.awaits_checkpoint() {
+        if !is_pumped || self.phase != Phase::Measurement || self.awaits_checkpoint() {
             return None;
         }
         let now = self.context.now();
         // While the rate limit holds, no split is asked, so only the end of the wait counts.
-        let waiting = self.booking.filter(|_| self.is_throttled);
+        let waiting = self.reservation.filter(|_| self.is_throttled);
         let for_splits = || {
             // No split is looked for while a barrier waits for a reader.
             let discovery = self.splits.next_discovery().filter(|_| self.barrier.is_none());
             let first_load = self.first_load.as_ref().and_then(|load| load.next_alarm(now));
             earliest(earliest(self.splits.next_alarm(now), discovery), first_load)
         };
-        earliest(waiting.map(|booking| booking.from - 1).or_else(for_splits), self.next_marker())
+        earliest(waiting.map(|reservation| reservation.from - 1).or_else(for_splits), self.next_marker())
     }
 
     fn has_ended(&self) -> bool {
@@ -440,12 +444,12 @@ impl<S: Source, W: Timing<S::Record>> FeedControl for SourceFeed<S, W> {
     }
 }
 
-impl<S: Source, W: Timing<S::Record>, C: Push<S::Record>> Feed<S::Record, C> for SourceFeed<S, W> {
+impl<S: Source, W: Timing<S::Record>, C: Push<S::Record>> TaskInput<S::Record, C> for SourceInput<S, W> {
     fn pump(&mut self, chain: &mut C) -> Result<bool> {
         let mut budget = self.context.budget();
         let (mut moved, mut may_read) = (false, true);
         self.splits.begin_step(&self.context);
-        if self.phase == Phase::Reading
+        if self.phase == Phase::Measurement
             && chain.has_room()
             && self.next_marker().is_some_and(|at| at < self.context.now())
         {
@@ -460,7 +464,8 @@ impl<S: Source, W: Timing<S::Record>, C: Push<S::Record>> Feed<S::Record, C> for
                 self.context.meter().note(signal, self.context.clock());
                 chain.signal(signal);
                 moved = true;
-            } else if may_read && self.phase == Phase::Reading && self.barrier_due().is_none() && !budget.is_spent() {
+            } else if may_read && self.phase == Phase::Measurement && self.barrier_due().is_none() && !budget.is_spent()
+            {
                 may_read = self.read(chain, &mut budget, &mut moved)?;
             } else {
                 break;

@@ -6,13 +6,13 @@ mod forward;
 mod alignment;
 mod assigner;
 mod assignment;
-mod input;
 mod boxed;
 mod dead_letters;
 mod discovery;
 mod downstream;
 mod first_load;
 mod group;
+mod input;
 mod known;
 mod list_context;
 mod ranking;
@@ -102,7 +102,7 @@ pub trait Source: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
-    /// Lists the splits, once for each attempt. They are dealt to the subtasks in turn. In a cluster, process 0 lists
+    /// Lists the splits, once for each attempt. They are assigned to the subtasks in turn. In a cluster, process 0 lists
     /// them for all, unless the source has a [`Placement`].
     ///
     /// If the source [discovers](SourceProperties::discovers_every) splits, it is called again at that interval on

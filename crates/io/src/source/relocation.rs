@@ -1,14 +1,14 @@
 //! Lets a source compare its saved splits with its input, once for all subtasks and before anything is opened.
 //!
-//! This is part of restoring, so a rehearsal does it too.
+//! This is part of restoring, so a dry run does it too.
 
-use super::assigner::Dealing;
+use super::assigner::SplitAssigner;
 use super::splits::Position;
 use super::{SavedSplit, Source};
-use millstream_core::{codec, Data, Permanent, Result, lock};
+use millstream_core::{Data, Permanent, Result, codec, lock};
+use millstream_runtime::StageContext;
 use millstream_runtime::context::{Publisher, Subscriber};
 use serde_bytes::ByteBuf;
-use millstream_runtime::StageContext;
 use std::sync::{Mutex, OnceLock};
 
 #[derive(Default)]
@@ -32,11 +32,11 @@ impl Relocation {
     pub fn run<S: Source>(
         source: &S,
         saved: &[SavedSplit<Position<S>>],
-        dealing: &Dealing,
+        assigner: &SplitAssigner,
         context: &StageContext,
     ) -> Result {
         let shared = context.subscribe::<Relocation>();
-        if !dealing.lists_here() || std::mem::replace(&mut *lock(&shared.has_begun), true) {
+        if !assigner.lists_here() || std::mem::replace(&mut *lock(&shared.has_begun), true) {
             return Ok(());
         }
         match source.relocate(saved, context) {
@@ -44,7 +44,7 @@ impl Relocation {
             Ok(Some(splits)) => {
                 let mut bytes = ByteBuf::new();
                 codec::encode_into(&splits, &mut bytes)?;
-                if dealing.has_one_listing() {
+                if assigner.has_one_listing() {
                     shared.publisher.send_to_all(&bytes);
                 }
                 shared.splits.get_or_init(|| bytes);

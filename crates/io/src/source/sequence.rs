@@ -38,7 +38,7 @@ impl Unclaimed {
 
 /// What is left of a sequence for one subtask.
 pub(super) struct Sequence<Position> {
-    /// The splits that were dealt to this subtask. It saves them, while nobody saves an unclaimed one.
+    /// The splits that were assigned to this subtask. It saves them, while nobody saves an unclaimed one.
     pub own: VecDeque<Waiting<Position>>,
     pub unclaimed: Option<Arc<Mutex<Unclaimed>>>,
 }

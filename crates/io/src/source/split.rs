@@ -1,15 +1,19 @@
-//! One split of a source: its reader, its watermark, and how long it has been quiet.
+//! One split of a source, as the subtask that reads it sees it: its reader, its position and its watermark.
+//!
+//! It belongs to the source task's thread. [`Split::read`] is where records enter a job: it takes them from the
+//! reader, gives each its timestamp, and pushes them into the chain. Each split has its own watermark, because
+//! splits are in order only within themselves.
 
 use super::assignment::Work;
-use millstream_core::progress::Share;
 use super::ranking::Extremes;
 use super::sequence::Sequence;
 use super::{Read, SplitId, SplitReader, Timing};
-use millstream_runtime::chain::{Push, Run};
-use millstream_core::time::earliest;
 use millstream_core::metrics::{SplitMetrics, SplitState};
-use millstream_runtime::Budget;
+use millstream_core::progress::Share;
+use millstream_core::time::earliest;
 use millstream_core::{Result, Stamp, Timestamp};
+use millstream_runtime::Budget;
+use millstream_runtime::chain::{Push, Run};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
@@ -251,7 +255,7 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             && let slice @ 1.. = budget.take(limit - count)
         {
             let mut outcome = Ok((0, Read::Record(())));
-            budget.push_run(Reading { reader, timing: &mut self.timing, limit: slice, outcome: &mut outcome }, chain);
+            budget.push_run(SplitRun { reader, timing: &mut self.timing, limit: slice, outcome: &mut outcome }, chain);
             let (read, last) = outcome?;
             stop = match last {
                 Read::Record(()) => Stop::Interrupted,
@@ -319,14 +323,14 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
 }
 
 /// Up to `limit` records of a split.
-struct Reading<'a, R, W> {
+struct SplitRun<'a, R, W> {
     reader: &'a mut R,
     timing: &'a mut W,
     limit: usize,
     outcome: &'a mut Result<(usize, Read<()>)>,
 }
 
-impl<R: SplitReader, W: Timing<R::Record>> Run<R::Record> for Reading<'_, R, W> {
+impl<R: SplitReader, W: Timing<R::Record>> Run<R::Record> for SplitRun<'_, R, W> {
     #[inline(always)]
     fn feed(self, take: impl FnMut(R::Record, Stamp) -> bool) -> usize {
         *self.outcome = self.timing.read_stamped(self.reader, self.limit, take);

@@ -3,20 +3,20 @@
 //! A turn costs a logarithm of the number of splits. A step also asks each split that was dry in the step before,
 //! unless its reader rests.
 
-use super::{assignment, Source, SplitId, SplitReader, Timing};
+use super::assigner::SplitAssigner;
 use super::assignment::{Assignment, Finished};
-use super::assigner::Dealing;
 use super::discovery::Discovery;
-use super::group::Member;
+use super::group::GroupMember;
 use super::known::Change;
-use millstream_core::progress::Share;
 use super::ranking::Ranking;
 use super::split::{Activity, SavedSplit, Split, Stop};
+use super::{Source, SplitId, SplitReader, Timing, assignment};
 use millstream_core::plan::SourceProperties;
+use millstream_core::progress::Share;
+use millstream_core::{Result, Status, Timestamp};
 use millstream_runtime::chain::Push;
 use millstream_runtime::snapshot::Snapshot;
 use millstream_runtime::{Budget, StageContext};
-use millstream_core::{Result, Status, Timestamp};
 use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashSet};
@@ -33,7 +33,7 @@ pub(super) type Position<S> = <<S as Source>::Reader as SplitReader>::Position;
 pub(super) struct Splits<S: Source, W> {
     pub source: Arc<S>,
     pub properties: SourceProperties,
-    pub dealing: Dealing,
+    pub assigner: SplitAssigner,
     timing: W,
     all: Vec<Split<S::Reader, W>>,
     /// The splits that had ended before this attempt, and those that a sequence has left behind.
@@ -63,7 +63,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             discovery: None,
             next_pruning: None,
             progress: Share::new(context.settings().progress.clone()),
-            dealing: Dealing::new(properties.placement, context),
+            assigner: SplitAssigner::new(properties.placement, context),
             properties,
             source,
             timing,
@@ -93,9 +93,11 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     /// Takes this subtask's share of the source's splits, each where `saved` left it.
     pub fn assign(&mut self, mut saved: Vec<SavedSplit<Position<S>>>, context: &StageContext) -> Result {
-        self.discovery = self.properties.discovery.map(|interval| Discovery::join(interval, &self.dealing, context));
-        let Some(hand) = self.dealing.hand else {
-            self.discovery.take().iter().for_each(|discovery| discovery.member.leave());
+        self.discovery = self.properties.discovery.map(|interval| Discovery::join(interval, &self.assigner, context));
+        let Some(share) = self.assigner.share else {
+            for discovery in self.discovery.take().iter() {
+                discovery.member.leave();
+            }
             return Ok(());
         };
         if let Some(discovery) = &mut self.discovery {
@@ -109,8 +111,9 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
                 .for_each(|split| split.is_unlisted = !split.awaits_claim && !listed.contains(&split.id));
             self.next_pruning = Some(context.now());
         } else {
-            let dealt = assignment::deal(&*self.source, saved, (&self.dealing, hand), &mut self.progress, context)?;
-            self.add(dealt);
+            let assigned =
+                assignment::assign(&*self.source, saved, (&self.assigner, share), &mut self.progress, context)?;
+            self.add(assigned);
         }
         Ok(())
     }
@@ -126,7 +129,9 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         self.resting.clear();
         indexes.for_each(|index| self.note_if_dry(index));
         if self.may_close_readers() {
-            self.open.iter().for_each(|&index| self.all[index].note_whether_closable());
+            for &index in &self.open {
+                self.all[index].note_whether_closable();
+            }
         }
         self.ranking = Ranking::new(self.all.len(), |index| self.all[index].extremes(index));
     }
@@ -145,11 +150,11 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
     }
 
     fn is_home_of(&self, split: &SplitId) -> bool {
-        self.dealing.hand.is_some_and(|hand| self.source.home_of(split) % hand.count as u64 == hand.index as u64)
+        self.assigner.share.is_some_and(|share| self.source.home_of(split) % share.count as u64 == share.index as u64)
     }
 
     /// This subtask among those of a source that discovers splits.
-    pub fn member(&self) -> Option<&Member> {
+    pub fn member(&self) -> Option<&GroupMember> {
         self.discovery.as_ref().map(|discovery| &discovery.member)
     }
 
@@ -197,9 +202,11 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         let reported: Vec<_> = self.all.iter().map(|split| split.reader.as_ref().map(SplitReader::position)).collect();
         let mut saved = Vec::with_capacity(self.all.len() + self.finished.len());
         let mut save = |id, position, watermark, has_ended| {
-            saved.push(SavedSplit { id: self.dealing.saved_name(id), position, watermark, has_ended });
+            saved.push(SavedSplit { id: self.assigner.saved_name(id), position, watermark, has_ended });
         };
-        self.finished.iter().for_each(|split| save(&split.id, None, split.watermark, true));
+        for split in &self.finished {
+            save(&split.id, None, split.watermark, true);
+        }
         for (split, reported) in self.all.iter().zip(&reported) {
             if !split.awaits_claim {
                 let position = reported.as_ref().or(split.position.as_ref());
@@ -366,7 +373,9 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
     }
 
     pub fn close(&mut self) {
-        std::mem::take(&mut self.open).into_iter().for_each(|index| self.all[index].reader = None);
+        for index in std::mem::take(&mut self.open) {
+            self.all[index].reader = None;
+        }
     }
 
     /// A split whose reader is in the middle of records that belong together.

@@ -1,4 +1,4 @@
-//! Limits the rate of all sources together. Readers book slots in turn, so that none starves another.
+//! Limits the rate of all sources together. Readers reserve slots in turn, so that none starves another.
 
 use millstream_core::{Timestamp, lock};
 use std::sync::Mutex;
@@ -15,7 +15,7 @@ pub(crate) struct Throttle {
 
 /// Leave to read some records, once the clock has reached `from`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Booking {
+pub(super) struct Reservation {
     pub records: usize,
     pub from: Timestamp,
 }
@@ -25,14 +25,14 @@ impl Throttle {
         Throttle { per_second, next_slot: Mutex::new(None) }
     }
 
-    /// Books about two milliseconds' worth of records.
-    pub(super) fn book(&self, now: Timestamp) -> Booking {
+    /// Reserves about two milliseconds' worth of records.
+    pub(super) fn reserve(&self, now: Timestamp) -> Reservation {
         let records = (self.per_second / 500).clamp(1, 4096);
         let nanos = |time: Timestamp| i128::from(time) * NANOS_PER_MILLI;
         let mut next_slot = lock(&self.next_slot);
         let start = next_slot.map_or(nanos(now), |slot| slot.max(nanos(now.saturating_sub(CATCH_UP_MILLIS))));
         *next_slot = Some(start + i128::from((records * 1_000_000_000).div_ceil(self.per_second)));
-        Booking { records: records as usize, from: (start / NANOS_PER_MILLI) as Timestamp }
+        Reservation { records: records as usize, from: (start / NANOS_PER_MILLI) as Timestamp }
     }
 }
 
@@ -41,10 +41,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn bookings_are_spaced_by_the_rate_and_a_long_pause_earns_no_burst() {
+    fn reservations_are_spaced_by_the_rate_and_a_long_pause_earns_no_burst() {
         let throttle = Throttle::new(100);
-        assert_eq!([0; 3].map(|now| throttle.book(now).from), [0, 10, 20]);
-        assert_eq!([5000; 4].map(|now| throttle.book(now).from), [4980, 4990, 5000, 5010]);
-        assert_eq!(Throttle::new(1_000_000).book(0), Booking { records: 2000, from: 0 });
+        assert_eq!([0; 3].map(|now| throttle.reserve(now).from), [0, 10, 20]);
+        assert_eq!([5000; 4].map(|now| throttle.reserve(now).from), [4980, 4990, 5000, 5010]);
+        assert_eq!(Throttle::new(1_000_000).reserve(0), Reservation { records: 2000, from: 0 });
     }
 }

@@ -168,7 +168,9 @@ where
             },
         );
         *future_records += beyond;
-        copy.into_iter().for_each(|copy| *generator = copy);
+        if let Some(copy) = copy {
+            *generator = copy;
+        }
         read
     }
 

@@ -59,7 +59,9 @@ impl WatermarkPolicy {
             (self.alignment.as_ref().map(|(_, drift)| *drift), "the drift of `aligned`"),
             (self.interval, "the watermark interval"),
         ];
-        spans.into_iter().try_for_each(|(span, what)| span.map_or(Ok(()), |span| span.require_not_negative(what)))?;
+        for (span, what) in spans {
+            span.map_or(Ok(()), |span| span.require_not_negative(what))?;
+        }
         self.idle_after.map_or(Ok(()), |span| span.require_positive("`idle_after`"))
     }
 }

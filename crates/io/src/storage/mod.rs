@@ -55,6 +55,7 @@ pub trait Upload: io::Write {
 pub struct Place<'a>(pub &'a dyn Storage, pub &'a str);
 
 impl Place<'_> {
+    /// The error of an operation that failed. It is permanent if trying again cannot help.
     pub fn cannot(self, verb: &str, error: io::Error) -> BoxError {
         let failure = Unavailable { message: format!("cannot {verb} {self}: {error}"), kind: error.kind() };
         match failure.kind {
@@ -63,6 +64,7 @@ impl Place<'_> {
         }
     }
 
+    /// The error of a file whose content is wrong.
     pub fn damaged(self, how: impl fmt::Display) -> BoxError {
         Permanent(format!("{self} is damaged: {how}").into()).into()
     }

@@ -3,10 +3,10 @@
 use super::calls::Calls;
 use super::queue::{Leaving, Queue};
 use super::{Cache, Cause, Failed, Policy};
-use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator};
-use millstream_runtime::snapshot::{Saved, Snapshot};
 use millstream_core::{Data, Permanent, Result, Signal, Stamp, Timestamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator};
+use millstream_runtime::snapshot::{Saved, Snapshot};
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use tokio::task::AbortHandle;
 

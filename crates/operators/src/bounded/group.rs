@@ -4,9 +4,9 @@ use super::sorted::ByKey;
 use super::staged::{Gather, emit_all};
 use super::{Lookups, Table, owns};
 use indexmap::map::IntoIter;
-use millstream_runtime::chain::Push;
 use millstream_core::{Data, KeySelector, Result, Stamp, Subtask};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::Push;
 use serde::Serialize;
 
 pub(super) struct Grouping<T, S: KeySelector<T>, A, Step, Finish> {

@@ -7,10 +7,10 @@ use super::staged::Gather;
 use super::{Lookups, Table, owns};
 use crate::Either;
 use crate::join::SameKey;
-use millstream_runtime::chain::Push;
-use millstream_core::plan::Cadence;
+use millstream_core::plan::LoopScope;
 use millstream_core::{Data, KeySelector, Result, Stamp, Subtask};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::Push;
 use serde::Serialize;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
@@ -47,7 +47,7 @@ pub(super) struct HashJoin<A, B, L: KeySelector<A>, R, F> {
 
 impl<A, B, L: KeySelector<A>, R: KeySelector<B, Key: SameKey<L::Key>>, F> HashJoin<A, B, L, R, F> {
     pub fn new(keys: (L, R), spread: Spread, join: F, context: &StageContext) -> Self {
-        let keeps_right = context.inputs().last().is_some_and(|right| right.cadence == Cadence::Once);
+        let keeps_right = context.inputs().last().is_some_and(|right| right.loop_scope == LoopScope::Once);
         let (left, right, waiting, places) = Default::default();
         HashJoin { keys, spread, join, left, joined: 0, right, waiting, places, keeps_right, is_right_complete: false }
     }
@@ -158,7 +158,9 @@ where
             }
         }
         self.left.extend(left);
-        right.into_iter().for_each(|record| self.add_right(record));
+        for record in right {
+            self.add_right(record);
+        }
     }
 }
 

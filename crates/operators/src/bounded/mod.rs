@@ -16,10 +16,10 @@ use crate::key::NoKey;
 use crate::partitioning::{Keyed, Partitioning};
 use group::Grouping;
 use join::{HashJoin, Spread};
-use millstream_runtime::input::WatermarkMode;
 use millstream_core::plan::{Declaration, LoopRole, StateSpec};
 use millstream_core::time::TimeKind;
 use millstream_core::{Data, Key, KeySelector};
+use millstream_runtime::input::WatermarkMode;
 use sorted::Sorted;
 use staged::Staged;
 

@@ -1,10 +1,10 @@
 //! In batch mode, sorts the input of a reduction or a join, which then holds one key at a time.
 
 use super::staged::Gather;
-use millstream_runtime::chain::Push;
-use millstream_state::{Next, RecordCodec, SortedInput};
 use millstream_core::{Data, Key, Result, Stamp, Subtask};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::Push;
+use millstream_state::{Next, RecordCodec, SortedInput};
 use serde::Serialize;
 
 /// Gathers each key apart from all others.
@@ -49,7 +49,9 @@ impl<G: ByKey> Gather for Sorted<G> {
     }
 
     fn seal(&mut self) -> Result {
-        self.input.iter_mut().try_for_each(|input| input.seal())?;
+        if let Some(input) = &mut self.input {
+            input.seal()?;
+        }
         self.gather.seal()
     }
 

@@ -2,11 +2,11 @@
 //!
 //! A checkpoint waits until what has been begun is out, so a snapshot holds only gathered input.
 
-use millstream_runtime::chain::{Chain, Chains, Flow, Lifecycle, Operator, Port, Push};
-use millstream_runtime::snapshot::{Saved, Snapshot};
-use millstream_core::plan::Cadence;
+use millstream_core::plan::LoopScope;
 use millstream_core::{Data, Result, Signal, Stamp, Subtask, Timestamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::{Chain, Chains, Flow, Lifecycle, Operator, Port, Push};
+use millstream_runtime::snapshot::{Saved, Snapshot};
 use serde::Serialize;
 use std::task::Poll;
 
@@ -76,7 +76,7 @@ pub(super) struct Staged<G> {
 
 impl<G: Gather> Staged<G> {
     pub fn new(gather: G, context: &StageContext) -> Self {
-        let has_rounds = context.inputs().iter().any(|input| input.cadence == Cadence::EachRound);
+        let has_rounds = context.inputs().iter().any(|input| input.loop_scope == LoopScope::EachRound);
         Staged { gather, phase: Phase::Gathering, has_rounds, round: 0, context: context.clone() }
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{Applied, AppliedNode, Fits, Fragment, KeyedStream, OneStream, Shape, Shaped, WithTime};
 use crate::Stream;
-use millstream_runtime::assembly::{Node, Stage};
 use millstream_core::time::{EventTime, TimeKind, Untimed};
+use millstream_runtime::assembly::{Node, Stage};
 use std::marker::PhantomData;
 use std::ops::Deref;
 

@@ -20,10 +20,10 @@ use shape::{Fits, OneStream, Shape, Shaped};
 pub use shape::{Four, KeyedStream, NoStream, Three, Two, WithTime};
 
 use crate::Stream;
-use millstream_runtime::assembly::{Assembly, Node, Stage};
-use millstream_runtime::chain::{Chains, Ports};
 use millstream_core::plan::Planner;
 use millstream_core::time::{TimeKind, Untimed};
+use millstream_runtime::assembly::{Assembly, Node, Stage};
+use millstream_runtime::chain::{Chains, Ports};
 use std::marker::PhantomData;
 
 /// Stages that take the streams `In` and give the streams `Out`.

@@ -6,9 +6,9 @@
 use super::AnySelector;
 use crate::{MetBy, Provides, Stream};
 use millstream_core::KeySelector;
+use millstream_core::time::{EventTime, TimeKind};
 use millstream_runtime::chain::{Port, Ports};
 use millstream_runtime::exchange::{ByKey, Forward};
-use millstream_core::time::{EventTime, TimeKind};
 use std::marker::PhantomData;
 
 /// The streams on one side of a fragment.

@@ -3,16 +3,16 @@
 //! Every input passes here, so a barrier enters the step in one place, and only while no round is under way.
 
 use super::inputs::Relay;
-use super::progress::{Stage, Word};
+use super::progress::{LoopMessage, Stage};
 use super::solution::Solution;
 use super::stage::Feedback;
 use crate::Either;
 use crate::bounded::{emit_all, end_stream};
-use millstream_runtime::chain::{Chain, Chains, Flow, Lifecycle, Operator, Port};
 use millstream_core::checkpoint::CheckpointId;
-use millstream_runtime::snapshot::{Saved, Snapshot};
 use millstream_core::{Result, Signal, Stamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::{Chain, Chains, Flow, Lifecycle, Operator, Port};
+use millstream_runtime::snapshot::{Saved, Snapshot};
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -54,7 +54,7 @@ impl<S: Solution, L> Head<S, L> {
 
     fn hear_outcome(&mut self) -> Result {
         (self.outcomes, self.is_holding) = (self.outcomes + 1, false);
-        self.feedback.borrow().progress.submit(Word::Release { outcomes: self.outcomes })
+        self.feedback.borrow().progress.submit(LoopMessage::Release { outcomes: self.outcomes })
     }
 }
 
@@ -142,7 +142,7 @@ impl<S: Solution, L: Relay> Operator<Either<S::Input, L::Record>, Port<S::Work, 
     fn prepare_barrier(&mut self, _: &mut impl Chains<Port<S::Work, L::Ports>>) -> Result<Poll<()>> {
         let feedback = self.feedback.borrow();
         if !std::mem::replace(&mut self.is_holding, true) {
-            feedback.progress.submit(Word::Hold { outcomes: self.outcomes })?;
+            feedback.progress.submit(LoopMessage::Hold { outcomes: self.outcomes })?;
         }
         let progress = feedback.progress.lock();
         let is_at_rest = match progress.stage {

@@ -5,10 +5,10 @@ use crate::fragment::{Four, Three, Two};
 use crate::inputs::{Inputs, NoRecord};
 use crate::partitioning::Partitioning;
 use crate::{Either, Stream};
-use millstream_runtime::chain::{Chains, Port};
 use millstream_core::plan::Declaration;
 use millstream_core::time::{TimeKind, Untimed};
 use millstream_core::{Data, Stamp};
+use millstream_runtime::chain::{Chains, Port};
 
 /// A list of streams whose records can each be sent to a port of their own.
 pub trait Relay: Inputs {

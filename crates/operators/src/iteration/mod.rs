@@ -23,9 +23,9 @@ use crate::join::SameKey;
 use crate::partitioning::{Keyed, Partitioning};
 use inputs::FurtherInputs;
 use millstream_core::Data;
-use millstream_runtime::chain::Port;
 use millstream_core::plan::{Declaration, StateSpec};
 use millstream_core::time::{TimeKind, Untimed};
+use millstream_runtime::chain::Port;
 use solution::{Bulk, Delta, Worked};
 
 /// A fragment that can be the step of a loop: it takes the streams `In`, and gives the streams `Out`.

@@ -18,7 +18,7 @@ pub(super) enum Stage {
 
 /// What a worker says. Every process hears all of these, in the same order.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Word {
+pub(super) enum LoopMessage {
     /// It is through the stage.
     Report { has_work: bool },
     /// It has heard so many outcomes, and stands at a barrier.
@@ -28,7 +28,7 @@ pub(super) enum Word {
 }
 
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct RoundProgress {
     pub stage: Stage,
     /// The number of the latest round that has begun, in this attempt or before its checkpoint.
     pub round: u64,
@@ -44,19 +44,19 @@ pub(super) struct Progress {
     outcomes: u64,
 }
 
-impl Replica for Progress {
-    type Change = Word;
+impl Replica for RoundProgress {
+    type Change = LoopMessage;
 
-    fn apply(&mut self, word: Word) {
-        match word {
-            Word::Report { has_work } => self.report(has_work),
-            Word::Hold { outcomes } => self.hold(outcomes),
-            Word::Release { outcomes } => self.release(outcomes),
+    fn apply(&mut self, message: LoopMessage) {
+        match message {
+            LoopMessage::Report { has_work } => self.report(has_work),
+            LoopMessage::Hold { outcomes } => self.hold(outcomes),
+            LoopMessage::Release { outcomes } => self.release(outcomes),
         }
     }
 }
 
-impl Progress {
+impl RoundProgress {
     fn report(&mut self, has_work: bool) {
         self.reports += 1;
         self.has_work |= has_work;
@@ -65,11 +65,13 @@ impl Progress {
 
     fn hold(&mut self, outcomes: u64) {
         if outcomes == self.outcomes && !std::mem::replace(&mut self.is_held, true) {
-            self.wakers.iter().for_each(Waker::wake_by_ref);
+            for waker in &self.wakers {
+                waker.wake_by_ref();
+            }
         }
     }
 
-    /// Whether a [`Word::Hold`] has had its effect, or can have none because its checkpoint is over.
+    /// Whether a [`LoopMessage::Hold`] has had its effect, or can have none because its checkpoint is over.
     pub fn has_heeded_hold(&self, outcomes: u64) -> bool {
         self.outcomes > outcomes || (self.outcomes == outcomes && self.is_held)
     }
@@ -97,7 +99,9 @@ impl Progress {
             self.stage = if goes_on { Stage::Round(self.round) } else { Stage::Finished };
             (self.reports, self.has_work) = (0, false);
         }
-        self.wakers.iter().for_each(Waker::wake_by_ref);
+        for waker in &self.wakers {
+            waker.wake_by_ref();
+        }
     }
 }
 
@@ -105,8 +109,8 @@ impl Progress {
 mod tests {
     use super::*;
 
-    fn two_workers() -> Progress {
-        Progress { most_rounds: 9, workers: 2, ..Progress::default() }
+    fn two_workers() -> RoundProgress {
+        RoundProgress { most_rounds: 9, workers: 2, ..RoundProgress::default() }
     }
 
     #[test]

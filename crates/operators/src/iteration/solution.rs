@@ -227,7 +227,9 @@ where
 
     fn restore(&mut self, (mut entries, mut workset): Self::Contents, _: usize, subtask: Subtask) {
         entries.retain(|entry| owns(subtask, self.selectors.0.select(entry)));
-        entries.into_iter().for_each(|entry| self.put(entry));
+        for entry in entries {
+            self.put(entry);
+        }
         workset.retain(|work| owns(subtask, self.selectors.1.select(work)));
         self.next.extend(workset);
     }

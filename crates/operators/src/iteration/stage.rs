@@ -3,19 +3,19 @@
 use super::FurtherInputs;
 use super::head::Head;
 use super::inputs::{Before, Relay};
-use super::progress::{Progress, Word};
+use super::progress::{LoopMessage, RoundProgress};
 use super::solution::Solution;
 use super::tail::Tail;
 use crate::fragment::Fragment;
 use crate::fragment::shape::Shape;
 use crate::inputs::{Inputs, Merge};
 use crate::{Outputs, Stream};
-use millstream_runtime::assembly::{Assembly, Node, Part, Stage};
-use millstream_runtime::chain::{Chains, Link, Port};
+use millstream_core::Result;
 use millstream_core::plan::{Declaration, LoopRole, Planner};
 use millstream_core::time::Untimed;
 use millstream_runtime::Replicated;
-use millstream_core::Result;
+use millstream_runtime::assembly::{Assembly, Node, Part, Stage};
+use millstream_runtime::chain::{Chains, Link, Port};
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -25,14 +25,14 @@ pub(super) struct Feedback<S: Solution> {
     /// Sealed at the end of a round, and taken at the start of the next.
     pub workset: Vec<S::Work>,
     pub is_result_out: bool,
-    pub progress: Replicated<Progress>,
+    pub progress: Replicated<RoundProgress>,
 }
 
 impl<S: Solution> Feedback<S> {
     pub fn end_round(&mut self) -> Result {
         let (workset, has_work) = self.solution.seal();
         self.workset = workset;
-        self.progress.submit(Word::Report { has_work })
+        self.progress.submit(LoopMessage::Report { has_work })
     }
 }
 
@@ -100,7 +100,7 @@ where
     ) -> impl Chains<<R::All as Inputs>::Ports> + use<R, L, G, S, Make, N> {
         self.tail.enter(assembly);
         let context = assembly.context();
-        let progress = context.replicated::<Progress>();
+        let progress = context.replicated::<RoundProgress>();
         progress.lock().workers = context.subtask().count;
         progress.lock().most_rounds = self.most_rounds;
         progress.lock().wakers.push(context.waker().clone());

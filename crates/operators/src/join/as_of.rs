@@ -6,14 +6,14 @@ use crate::late::{DropLate, KeepingLate, LatePolicy, OutputLate, late_stats};
 use crate::partitioning::Keyed;
 use crate::timeline::Timeline;
 use crate::{Either, Provides, Stream};
-use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_core::metrics::StageStats;
-use millstream_core::time::{earliest, EventTime, TimeKind};
-use millstream_runtime::input::WatermarkMode;
 use millstream_core::plan::{Declaration, StateSpec};
-use millstream_state::{Entry, KeyedLogic, KeyedOperator};
-use millstream_runtime::timers::Timer;
+use millstream_core::time::{EventTime, TimeKind, earliest};
 use millstream_core::{Data, KeySelector, Result, Span, Stamp, TimeDomain, Timestamp};
+use millstream_runtime::chain::{Chains, Lifecycle, Port};
+use millstream_runtime::input::WatermarkMode;
+use millstream_runtime::timers::Timer;
+use millstream_state::{Entry, KeyedLogic, KeyedOperator};
 use serde::{Deserialize, Serialize};
 use std::marker::PhantomData;
 
@@ -109,7 +109,7 @@ where
     F: Fn(A, Option<&B>) -> U + Clone + Send + 'static,
 {
     let lifetime =
-        versions.wishes.time_to_live.take_if(|(domain, _)| *domain == TimeDomain::Event).map(|(_, span)| span);
+        versions.pending_options.time_to_live.take_if(|(domain, _)| *domain == TimeDomain::Event).map(|(_, span)| span);
     let declaration = Declaration::new("as_of_join")
         .state(StateSpec::keyed::<PA::Key>("waiting records and versions"))
         .require(lifetime.map_or(Ok(()), |span| span.require_positive("the time-to-live")));

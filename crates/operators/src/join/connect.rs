@@ -5,17 +5,20 @@ use super::{Pair, SameKey};
 use crate::inputs::{Inputs, NoRecord, join_inputs};
 use crate::keyed::expiry::Expiry;
 use crate::partitioning::{Keyed, Partitioning, Unkeyed};
-use crate::process::{BroadcastLogic, BroadcastProcess, CoProcess, Enrich, KeyedProcess, Local, PlainOperator, Process, ProcessLogic, ToCo, ToKeyed};
+use crate::process::{
+    BroadcastLogic, BroadcastProcess, CoProcess, Enrich, KeyedProcess, Local, PlainOperator, Process, ProcessLogic,
+    ToCo, ToKeyed,
+};
 use crate::transform::{FlatMap, Map};
 use crate::{Either, Stream};
+use millstream_core::plan::{Declaration, StateSpec};
+use millstream_core::time::TimeKind;
+use millstream_core::{Data, Key, KeySelector};
 use millstream_runtime::chain::Port;
 use millstream_runtime::exchange::{Broadcast, ByKey};
 use millstream_runtime::input::WatermarkMode::OwnValve;
-use millstream_core::plan::{Declaration, StateSpec};
-use millstream_state::KeyedOperator;
-use millstream_core::time::TimeKind;
 use millstream_runtime::timers::TimerTag;
-use millstream_core::{Data, Key, KeySelector};
+use millstream_state::KeyedOperator;
 use std::marker::PhantomData;
 
 /// Streams that one stage is about to read. Its watermark is that of the slowest stream which has event time.
@@ -171,7 +174,7 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, SB>
         SB: KeySelector<B, Key: SameKey<PA::Key>>,
         F: CoProcess<Tag, L, Key = PA::Key, Left = A, Right = B>,
     {
-        let (expiry, pair) = (Expiry::take(&mut self.0.wishes), self.pair());
+        let (expiry, pair) = (Expiry::take(&mut self.0.pending_options), self.pair());
         let declaration = Declaration::new("co_process").state(StateSpec::keyed::<PA::Key>("state and timers"));
         let selector = pair.selector();
         join_inputs(pair, OwnValve, expiry.declare(declaration), move |context| {
@@ -237,7 +240,7 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA> Connected<Stream<A, TimeA, PA>,
         PA: Keyed<A>,
         F: BroadcastProcess<Tag, L, Key = PA::Key, In = A, Broadcast = B>,
     {
-        let (selector, expiry) = (self.0.partitioning.selector(), Expiry::take(&mut self.0.wishes));
+        let (selector, expiry) = (self.0.partitioning.selector(), Expiry::take(&mut self.0.pending_options));
         let state = StateSpec::keyed::<PA::Key>("state, timers and broadcast state");
         join_inputs(
             self.pair(),
@@ -332,7 +335,7 @@ impl<T: Data, Time: TimeKind, S: KeySelector<T>, Others> Connected<Stream<T, Tim
         F: KeyedProcess<Tag, L, Key = S::Key, In: From<T> + 'static>,
         Others: KeyedInputs<S::Key, Record: IntoAll<F::In>>,
     {
-        let expiry = Expiry::take(&mut self.0.wishes);
+        let expiry = Expiry::take(&mut self.0.pending_options);
         let selector = EitherKey(self.0.partitioning.0.clone(), self.1.selector());
         let declaration = Declaration::new("process").state(StateSpec::keyed::<S::Key>("state and timers"));
         join_inputs((self.0, self.1), OwnValve, expiry.declare(declaration), move |context| {

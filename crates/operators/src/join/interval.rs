@@ -6,14 +6,14 @@ use crate::inputs::join_inputs;
 use crate::late::{DropLate, LatePolicy, OutputLate, late_stats};
 use crate::partitioning::Keyed;
 use crate::{Either, Provides, Stream};
-use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_core::metrics::StageStats;
-use millstream_core::time::{earliest, EventTime, TimeKind, millis};
-use millstream_runtime::input::WatermarkMode;
 use millstream_core::plan::{Declaration, StateSpec};
-use millstream_state::{Entry, KeyedLogic, KeyedOperator};
-use millstream_runtime::timers::Timer;
+use millstream_core::time::{EventTime, TimeKind, earliest, millis};
 use millstream_core::{Data, KeySelector, Result, Span, Stamp, Timestamp};
+use millstream_runtime::chain::{Chains, Lifecycle, Port};
+use millstream_runtime::input::WatermarkMode;
+use millstream_runtime::timers::Timer;
+use millstream_state::{Entry, KeyedLogic, KeyedOperator};
 use serde::{Deserialize, Serialize};
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
@@ -422,7 +422,9 @@ where
         } else {
             None
         };
-        result.into_iter().for_each(|result| out.emit(result, Stamp::at(timer.time)));
+        if let Some(result) = result {
+            out.emit(result, Stamp::at(timer.time));
+        }
         self.await_expiry(entry);
         Ok(())
     }

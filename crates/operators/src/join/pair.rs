@@ -3,11 +3,11 @@
 use crate::inputs::{Inputs, Merge};
 use crate::partitioning::{Keyed, Partitioning};
 use crate::{Either, Stream};
-use millstream_runtime::assembly::TaskBuilder;
-use millstream_runtime::chain::{Chains, Push};
 use millstream_core::plan::Declaration;
 use millstream_core::time::TimeKind;
 use millstream_core::{Data, KeySelector};
+use millstream_runtime::assembly::TaskBuilder;
+use millstream_runtime::chain::{Chains, Push};
 
 /// Holds only between a key type and itself.
 #[diagnostic::on_unimplemented(

@@ -8,15 +8,15 @@ use crate::transform::FlatMap;
 use crate::window::evictors::NoEvictor;
 use crate::window::functions::WindowFunction;
 use crate::window::general::WindowLogic;
-use crate::window::tiers::Tiered;
+use crate::window::two_level::TwoLevel;
 use crate::window::{Trigger, Window, WindowAssigner, WindowResult, Windowed};
 use crate::{Either, MetBy, Outputs, Stream};
-use millstream_runtime::assembly::{Assembly, Stage};
-use millstream_runtime::chain::{Both, Chains, Port, Ports};
-use millstream_runtime::input::WatermarkMode;
 use millstream_core::time::TimeKind;
 use millstream_core::{Data, Result, Stamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::assembly::{Assembly, Stage};
+use millstream_runtime::chain::{Both, Chains, Port, Ports};
+use millstream_runtime::input::WatermarkMode;
 use smallvec::SmallVec;
 use std::marker::PhantomData;
 
@@ -121,7 +121,7 @@ where
         let declaration = spec.declare::<Either<A, B>, PA::Key>("window_join", "both sides", has_event_time);
         let outputs = H::of(&declaration);
         let make = move |context: &StageContext| {
-            Tiered::new(
+            TwoLevel::new(
                 WindowLogic::new(selector.clone(), &spec, BothSides(evaluate.clone()), context),
                 Default::default(),
                 context,

@@ -1,11 +1,11 @@
 //! The time-to-live of keyed state, as one timer for each key that every record postpones.
 
-use crate::stream::Wishes;
+use crate::stream::PendingOptions;
 use millstream_core::plan::Declaration;
-use millstream_state::Entry;
-use millstream_runtime::timers::{Timer, TimerSet, TimerTag};
 use millstream_core::{Span, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::timers::{Timer, TimerSet, TimerTag};
+use millstream_state::Entry;
 use serde::{Deserialize, Serialize};
 
 /// Whose a timer is.
@@ -22,8 +22,8 @@ const AWAITS_WATERMARK: Timestamp = Timestamp::MIN + 1;
 pub(crate) struct Expiry(Option<(TimeDomain, Span)>);
 
 impl Expiry {
-    pub fn take(wishes: &mut Wishes) -> Expiry {
-        Expiry(wishes.time_to_live.take())
+    pub fn take(pending_options: &mut PendingOptions) -> Expiry {
+        Expiry(pending_options.time_to_live.take())
     }
 
     pub fn is_set(self) -> bool {

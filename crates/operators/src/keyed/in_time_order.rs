@@ -4,13 +4,13 @@ use crate::late::{DropLate, KeepingLate, LatePolicy, OutputLate, late_stats};
 use crate::partitioning::Keyed;
 use crate::timeline::Timeline;
 use crate::{Provides, Stream};
-use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_core::metrics::StageStats;
 use millstream_core::plan::{Declaration, StateSpec};
-use millstream_state::{Entry, KeyedLogic, KeyedOperator};
 use millstream_core::time::{EventTime, TimeKind};
-use millstream_runtime::timers::Timer;
 use millstream_core::{Data, KeySelector, Result, Stamp};
+use millstream_runtime::chain::{Chains, Lifecycle, Port};
+use millstream_runtime::timers::Timer;
+use millstream_state::{Entry, KeyedLogic, KeyedOperator};
 use std::marker::PhantomData;
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {

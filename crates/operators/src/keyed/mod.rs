@@ -9,9 +9,9 @@ use crate::partitioning::Keyed;
 use crate::{Provides, Stream};
 use expiry::Expiry;
 use millstream_core::plan::{Declaration, StateSpec};
-use millstream_state::KeyedOperator;
 use millstream_core::time::{EventTime, TimeKind};
 use millstream_core::{Data, Result, Span, TimeDomain};
+use millstream_state::KeyedOperator;
 use stateful::Stateful;
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
@@ -35,7 +35,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     where
         Time: Provides<EventTime>,
     {
-        self.wishes.time_to_live = Some((TimeDomain::Event, span));
+        self.pending_options.time_to_live = Some((TimeDomain::Event, span));
         self
     }
 
@@ -56,7 +56,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     /// # Ok::<(), millstream::BoxError>(())
     /// ```
     pub fn expire_after_processing_time(mut self, span: Span) -> Self {
-        self.wishes.time_to_live = Some((TimeDomain::Processing, span));
+        self.pending_options.time_to_live = Some((TimeDomain::Processing, span));
         self
     }
 
@@ -246,7 +246,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         P: Keyed<T>,
         F: Fn(&P::Key, &mut Option<S>, T) -> Result<Option<U>> + Clone + Send + 'static,
     {
-        let (selector, expiry) = (self.partitioning.selector(), Expiry::take(&mut self.wishes));
+        let (selector, expiry) = (self.partitioning.selector(), Expiry::take(&mut self.pending_options));
         let declaration = expiry.declare(Declaration::new(kind).state(StateSpec::keyed::<P::Key>(layout)));
         self.then(declaration, move |context| {
             KeyedOperator::new(Stateful::new(selector.clone(), step.clone(), expiry, context), context)

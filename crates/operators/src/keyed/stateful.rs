@@ -1,11 +1,11 @@
 //! The logic of keyed stages that emit at most one record for each, and have no timers but their time-to-live.
 
 use super::expiry::{Expiry, Owner};
-use millstream_runtime::chain::{Chains, Lifecycle, Port};
-use millstream_state::{Entry, KeyedLogic};
-use millstream_runtime::timers::Timer;
 use millstream_core::{Data, KeySelector, Result, Stamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::{Chains, Lifecycle, Port};
+use millstream_runtime::timers::Timer;
+use millstream_state::{Entry, KeyedLogic};
 use std::marker::PhantomData;
 
 pub(super) struct Stateful<Sel, F, S> {

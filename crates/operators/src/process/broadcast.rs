@@ -5,12 +5,12 @@ use super::keyed::Lender;
 use super::{Context, KeyedContext, Local};
 use crate::Either;
 use crate::keyed::expiry::{Expiry, Owner};
-use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
-use millstream_runtime::snapshot::{Saved, Snapshot};
-use millstream_state::{Entry, KeyedLogic, Visit};
-use millstream_runtime::timers::{Timer, TimerTag};
 use millstream_core::{Data, Key, KeySelector, Result, Stamp, Timestamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
+use millstream_runtime::snapshot::{Saved, Snapshot};
+use millstream_runtime::timers::{Timer, TimerTag};
+use millstream_state::{Entry, KeyedLogic, Visit};
 use std::marker::PhantomData;
 
 /// A function of a keyed stream that is connected to a broadcast one, such as events and the rules to apply to them.

@@ -2,13 +2,13 @@
 
 use super::Local;
 use crate::keyed::expiry::Owner;
-use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_core::checkpoint::CheckpointId;
-use millstream_runtime::snapshot::Snapshot;
 use millstream_core::metrics::{Counter, Gauge, Histogram};
-use millstream_runtime::timers::{TimerTag, Timers};
 use millstream_core::{Result, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::{Chains, Lifecycle, Port};
+use millstream_runtime::snapshot::Snapshot;
+use millstream_runtime::timers::{TimerTag, Timers};
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 

@@ -4,12 +4,12 @@ use super::context::{Running, delegate_to_running};
 use super::{Context, KeyedContext, Local};
 use crate::Either;
 use crate::keyed::expiry::{Expiry, Owner};
-use millstream_runtime::chain::{Chains, Lifecycle, Port};
-use millstream_runtime::snapshot::Snapshot;
-use millstream_state::{Entry, KeyedLogic};
-use millstream_runtime::timers::{Timer, TimerTag};
 use millstream_core::{Data, Key, KeySelector, Result, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::{Chains, Lifecycle, Port};
+use millstream_runtime::snapshot::Snapshot;
+use millstream_runtime::timers::{Timer, TimerTag};
+use millstream_state::{Entry, KeyedLogic};
 use std::marker::PhantomData;
 
 /// A function of a keyed stream, with a state and timers for each key.
@@ -114,12 +114,16 @@ pub trait KeyedProcess<Tag = (), L = ()>: Clone + Send + 'static {
 ///     }
 ///
 ///     fn on_right(&self, _: u32, open: &mut Option<u32>, context: &mut KeyedContext<u32, Outcome>) -> Result {
-///         open.take().into_iter().for_each(|order| context.emit(Either::Left(order)));
+///         if let Some(order) = open.take() {
+///             context.emit(Either::Left(order));
+///         }
 ///         Ok(())
 ///     }
 ///
 ///     fn on_timer(&self, _: Timer, open: &mut Option<u32>, context: &mut KeyedContext<u32, Outcome>) -> Result {
-///         open.take().into_iter().for_each(|order| context.emit(Either::Right(order)));
+///         if let Some(order) = open.take() {
+///             context.emit(Either::Right(order));
+///         }
 ///         Ok(())
 ///     }
 /// }

@@ -1,7 +1,7 @@
 //! What a process function holds for one subtask outside its checkpointed state.
 
-use millstream_core::checkpoint::CheckpointId;
 use millstream_core::Result;
+use millstream_core::checkpoint::CheckpointId;
 use millstream_runtime::StageContext;
 
 /// A value that one subtask of the function `F` opens, borrows in its callbacks and closes: a connection, a cache.

@@ -15,20 +15,20 @@ pub use context::{Context, KeyedContext, TimerHandle};
 pub use keyed::{CoProcess, KeyedProcess};
 pub(crate) use keyed::{ProcessLogic, ToCo, ToKeyed};
 pub use local::Local;
-pub use millstream_state::Visit;
 pub use millstream_runtime::timers::Timer;
+pub use millstream_state::Visit;
 pub(crate) use plain::PlainOperator;
 pub use plain::Process;
 
 use crate::Stream;
 use crate::keyed::expiry::Expiry;
 use crate::partitioning::{Partitioning, Unkeyed};
-use millstream_runtime::exchange::ByKey;
 use millstream_core::plan::{Declaration, StateSpec};
-use millstream_state::KeyedOperator;
 use millstream_core::time::TimeKind;
-use millstream_runtime::timers::TimerTag;
 use millstream_core::{Data, KeySelector};
+use millstream_runtime::exchange::ByKey;
+use millstream_runtime::timers::TimerTag;
+use millstream_state::KeyedOperator;
 
 impl<T: 'static, Time: TimeKind, S: KeySelector<T>> Stream<T, Time, ByKey<S>> {
     /// Runs a [`KeyedProcess`], whose own example has a timer.
@@ -73,7 +73,7 @@ impl<T: 'static, Time: TimeKind, S: KeySelector<T>> Stream<T, Time, ByKey<S>> {
         T: Data,
         F: KeyedProcess<Tag, L, Key = S::Key, In = T>,
     {
-        let (selector, expiry) = (self.partitioning.0.clone(), Expiry::take(&mut self.wishes));
+        let (selector, expiry) = (self.partitioning.0.clone(), Expiry::take(&mut self.pending_options));
         let declaration = Declaration::new("process").state(StateSpec::keyed::<S::Key>("state and timers"));
         self.then(expiry.declare(declaration), move |context| {
             let dispatch = ToKeyed(|record: T| record);

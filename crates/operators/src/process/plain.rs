@@ -2,10 +2,10 @@
 
 use super::context::{Running, delegate_to_running};
 use super::{Context, Local};
-use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
-use millstream_runtime::snapshot::{Saved, Snapshot};
 use millstream_core::{Data, Result, Signal, Stamp, Timestamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
+use millstream_runtime::snapshot::{Saved, Snapshot};
 use serde::{Deserialize, Serialize};
 use std::task::Poll;
 
@@ -31,7 +31,9 @@ use std::task::Poll;
 ///     }
 ///
 ///     fn finish(&self, batch: Option<Vec<u32>>, context: &mut Context<Vec<u32>>) -> Result {
-///         batch.into_iter().for_each(|rest| context.emit(rest));
+///         if let Some(rest) = batch {
+///             context.emit(rest);
+///         }
 ///         Ok(())
 ///     }
 /// }

@@ -68,7 +68,7 @@ fn ten_times_the_items_cost_at_most_fifteen_times_the_work_in_any_order() {
         |step, count| step * 7919 % count,
     ];
     for (order, key_at) in orders.into_iter().enumerate() {
-        let (few, many) = (work(6_000, key_at), work(60_000, key_at));
-        assert!(many <= 15 * few, "order {order}: {few} and {many}");
+        let (small_list, many) = (work(6_000, key_at), work(60_000, key_at));
+        assert!(many <= 15 * small_list, "order {order}: {small_list} and {many}");
     }
 }

@@ -1,7 +1,7 @@
 //! Operators that emit any number of records for each, and pause when the chain after them is full.
 
-use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, Push, Run};
 use millstream_core::{Result, Stamp};
+use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port, Push, Run};
 use millstream_runtime::{RoomWatch, StageContext};
 use std::collections::VecDeque;
 use std::marker::PhantomData;

@@ -1,8 +1,8 @@
 //! Operators that emit at most one record for each, and so never pause.
 
 use crate::Either;
-use millstream_runtime::chain::{Chains, Filtered, Flow, Lifecycle, Operator, Port, Push, Run};
 use millstream_core::{Result, Stamp, Timestamp};
+use millstream_runtime::chain::{Chains, Filtered, Flow, Lifecycle, Operator, Port, Push, Run};
 use millstream_runtime::{RoomWatch, StageContext};
 
 pub(crate) struct Map<F>(pub F);

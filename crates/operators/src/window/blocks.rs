@@ -4,7 +4,7 @@
 //! is not saved. The totals of one level are together no larger than the panes, even for an aggregate that keeps values.
 
 use super::Window;
-use super::few::Few;
+use super::small_list::SmallList;
 use crate::aggregate::Aggregate;
 use millstream_core::{Result, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ struct Totals<Acc> {
 #[serde(transparent, bound(deserialize = "Acc: Deserialize<'de>"))]
 pub(super) struct Panes<Acc> {
     /// By their starts, in order.
-    list: Few<(Timestamp, Acc)>,
+    list: SmallList<(Timestamp, Acc)>,
     #[serde(skip)]
     totals: Option<Box<Totals<Acc>>>,
 }
@@ -55,17 +55,17 @@ pub(super) struct Panes<Acc> {
 impl<Acc> Default for Panes<Acc> {
     #[inline]
     fn default() -> Self {
-        Panes { list: Few::default(), totals: None }
+        Panes { list: SmallList::default(), totals: None }
     }
 }
 
 impl<Acc> Panes<Acc> {
     #[inline(always)]
-    pub fn list(&self) -> &Few<(Timestamp, Acc)> {
+    pub fn list(&self) -> &SmallList<(Timestamp, Acc)> {
         &self.list
     }
 
-    pub fn into_list(self) -> Few<(Timestamp, Acc)> {
+    pub fn into_list(self) -> SmallList<(Timestamp, Acc)> {
         self.list
     }
 
@@ -162,7 +162,7 @@ impl<Acc> Totals<Acc> {
         &mut self,
         total: &mut Acc,
         aggregate: &A,
-        panes: &Few<(Timestamp, Acc)>,
+        panes: &SmallList<(Timestamp, Acc)>,
         mut place: usize,
         (first, last): (Timestamp, Timestamp),
         most_bits: u32,

@@ -5,20 +5,20 @@ use super::evictors::{KeepLast, NoEvictor, keep_last};
 use super::functions::{Reducing, Whole, WindowFunction};
 use super::general::WindowLogic;
 use super::stage::{AggregateStage, Path};
-use super::tiers::Tiered;
 use super::triggers::{DefaultTrigger, OnCount, Purging, on_count, purging};
+use super::two_level::TwoLevel;
 use super::{Evictor, Trigger, Window, WindowAssigner, WindowResult, global};
 use crate::aggregate::Aggregate;
 use crate::key::NoKey;
 use crate::late::{DropLate, LatePolicy, OutputLate};
 use crate::partitioning::Keyed;
 use crate::{MetBy, Outputs, Stream};
-use millstream_runtime::assembly::Node;
-use millstream_runtime::chain::{Port, Possibility};
-use millstream_runtime::exchange::ByKey;
 use millstream_core::plan::{Declaration, LoopRole, StateSpec};
 use millstream_core::time::TimeKind;
 use millstream_core::{Data, Key, Result, Span, TimeDomain};
+use millstream_runtime::assembly::Node;
+use millstream_runtime::chain::{Port, Possibility};
+use millstream_runtime::exchange::ByKey;
 use std::marker::PhantomData;
 
 /// The settings of a window other than its input, evictor and function.
@@ -357,7 +357,7 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, E, L: LatePolicy>
         let (selector, spec) = (self.input.partitioning.selector(), self.spec);
         let declaration = spec.declare::<T, P::Key>("window", F::KEEPS, Time::IS_EVENT_TIME).require(check);
         self.input.then(declaration, move |context| {
-            Tiered::new(WindowLogic::new(selector.clone(), &spec, function.clone(), context), P::codec(), context)
+            TwoLevel::new(WindowLogic::new(selector.clone(), &spec, function.clone(), context), P::codec(), context)
         })
     }
 }
@@ -485,7 +485,9 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, E, L: LatePolicy>
     {
         self.whole(move |_: &P::Key, _, records: &[T]| {
             let mut accumulator = aggregate.create();
-            records.iter().for_each(|record| aggregate.add(&mut accumulator, record));
+            for record in records.iter() {
+                aggregate.add(&mut accumulator, record);
+            }
             aggregate.finish(&accumulator).map(Some)
         })
     }

@@ -3,17 +3,17 @@
 use super::functions::WindowFunction;
 use super::grid::{Grid, Pane};
 use super::rules::{Live, Rules, Scene, Windows};
-use super::tiers::ByPane;
 use super::triggers::Action;
+use super::two_level::ByPane;
 use super::{Trigger, Window, WindowAssigner, WindowResult, WindowSpec};
 use crate::late::{LatePolicy, late_stats};
-use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_core::metrics::StageStats;
-use millstream_runtime::exchange::Spent;
-use millstream_state::{Entry, KeyedLogic, Visit};
-use millstream_runtime::timers::{Timer, Timers};
 use millstream_core::{KeySelector, Result, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::{Chains, Lifecycle, Port};
+use millstream_runtime::exchange::Spent;
+use millstream_runtime::timers::{Timer, Timers};
+use millstream_state::{Entry, KeyedLogic, Visit};
 use std::marker::PhantomData;
 
 pub(crate) struct WindowLogic<T, Sel, A, Tr, F, L> {

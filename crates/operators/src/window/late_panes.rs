@@ -12,12 +12,12 @@ use super::rules::Windows;
 use super::{Window, WindowResult};
 use crate::aggregate::Aggregate;
 use crate::late::{LatePolicy, late_stats};
-use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_core::metrics::StageStats;
 use millstream_core::time::earliest;
-use millstream_state::{Entry, KeyedLogic};
-use millstream_runtime::timers::{Timer, TimerSet};
 use millstream_core::{KeySelector, Result, Stamp, Timestamp};
+use millstream_runtime::chain::{Chains, Lifecycle, Port};
+use millstream_runtime::timers::{Timer, TimerSet};
+use millstream_state::{Entry, KeyedLogic};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -137,7 +137,9 @@ impl<Sel, A, L> LatePaneLogic<Sel, A, L> {
             return contents.panes.finish(&self.aggregate, window, slide, place);
         };
         let mut total = self.aggregate.create();
-        contents.restored[restored].contents.iter().for_each(|saved| self.aggregate.merge(&mut total, saved));
+        for saved in contents.restored[restored].contents.iter() {
+            self.aggregate.merge(&mut total, saved);
+        }
         contents.panes.merge_into(&mut total, &self.aggregate, window, slide, place);
         self.aggregate.finish(&total)
     }

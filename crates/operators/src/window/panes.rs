@@ -2,16 +2,16 @@
 
 use super::blocks::Panes;
 use super::grid::{Grid, Pane};
-use super::tiers::ByPane;
+use super::two_level::ByPane;
 use super::{Window, WindowResult};
 use crate::aggregate::Aggregate;
 use crate::late::{LatePolicy, late_stats};
-use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_core::metrics::StageStats;
-use millstream_runtime::exchange::Spent;
-use millstream_state::{Entry, KeyedLogic};
-use millstream_runtime::timers::Timer;
 use millstream_core::{KeySelector, Result, Stamp, Timestamp};
+use millstream_runtime::chain::{Chains, Lifecycle, Port};
+use millstream_runtime::exchange::Spent;
+use millstream_runtime::timers::Timer;
+use millstream_state::{Entry, KeyedLogic};
 use serde::{Deserialize, Serialize};
 use std::marker::PhantomData;
 
@@ -181,7 +181,9 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
 
         panes.drop_before(window.start.saturating_add(grid.slide));
         let next = panes.start_at(0).map_or(Ok(None), |start| grid.firing_after(timer.time, start))?;
-        next.into_iter().for_each(|time| entry.timers.event.set(time, ()));
+        if let Some(time) = next {
+            entry.timers.event.set(time, ());
+        }
         Ok(())
     }
 }

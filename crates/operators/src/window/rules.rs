@@ -1,14 +1,14 @@
 //! The life of one window on the general path: opening, merging, asking the trigger, firing and cleaning up.
 
-use super::few::Few;
 use super::functions::WindowFunction;
+use super::small_list::SmallList;
 use super::triggers::{Action, TriggerContext};
 use super::{Trigger, Window, WindowAssigner, WindowResult};
-use millstream_runtime::chain::{Chains, Port, Ports};
 use millstream_core::time::pick;
-use millstream_runtime::timers::Timers;
 use millstream_core::{Result, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::chain::{Chains, Port, Ports};
+use millstream_runtime::timers::Timers;
 use serde::{Deserialize, Serialize};
 use std::marker::PhantomData;
 
@@ -30,7 +30,7 @@ impl<C, S> Live<C, S> {
 }
 
 /// The live windows of a key, in order. Sessions neither overlap nor touch.
-pub(super) type Windows<C, S> = Few<Live<C, S>>;
+pub(super) type Windows<C, S> = SmallList<Live<C, S>>;
 
 /// See [`Rules::is_plain`].
 const FIRST_WINDOW: Window = Window { start: 0, end: 0 };
@@ -207,8 +207,8 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
         }
         // A live session is open, because its timer has not fired. Whether it grows is hard to predict.
         let session = match windows {
-            Few::One(only) => only,
-            Few::Many(several) => {
+            SmallList::One(only) => only,
+            SmallList::Many(several) => {
                 let place = several.partition_point(|live| live.window.start <= window.end).checked_sub(1)?;
                 if place > 0 && window.start <= several.get(place - 1)?.window.end {
                     return None;

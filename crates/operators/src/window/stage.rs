@@ -5,16 +5,16 @@ use super::general::WindowLogic;
 use super::late_panes::LatePaneLogic;
 use super::panes::{Contribution, ContributionKey, PaneLogic};
 use super::pre_aggregate::PreAggregate;
-use super::tiers::Tiered;
+use super::two_level::TwoLevel;
 use super::{Grid, Trigger, WindowAssigner, WindowResult, WindowSpec};
 use crate::aggregate::Aggregate;
 use crate::late::LatePolicy;
 use crate::transform::Map;
+use millstream_core::{Data, KeySelector, Span};
 use millstream_runtime::assembly::{Assembly, Stage};
 use millstream_runtime::chain::{Both, Chains, Choice, Link, Port, Possibility, Possible, Void, cut};
 use millstream_runtime::exchange::ByKey;
 use millstream_state::KeyedOperator;
-use millstream_core::{Data, KeySelector, Span};
 use std::marker::PhantomData;
 
 /// The case that windows share panes, or with `SHARES` false that they do not. Most stages compile only one.
@@ -58,7 +58,7 @@ where
             None if <Path<false, T, A, Tr, G>>::IS_POSSIBLE => {
                 let logic = WindowLogic::new(selector.clone(), &self.spec, Incremental(aggregate), &context);
                 let spent = Some(logic.spent.clone());
-                let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
+                let chain = Link::new(context.clone(), TwoLevel::new(logic, Default::default(), &context), next);
                 Choice::First(Possible::<Path<false, T, A, Tr, G>, _>::new(assembly.shuffle_and_return(
                     ByKey(selector),
                     chain,
@@ -69,7 +69,7 @@ where
                 let chain = if self.spec.lateness == Span::ZERO {
                     let logic = PaneLogic::<_, _, _, L>::new(selector.clone(), aggregate.clone(), grid);
                     let spent = Some(logic.spent.clone());
-                    let chain = Link::new(context.clone(), Tiered::new(logic, Default::default(), &context), next);
+                    let chain = Link::new(context.clone(), TwoLevel::new(logic, Default::default(), &context), next);
                     let shuffle = assembly.shuffle_and_return(ByKey(ContributionKey(selector.clone())), chain, spent);
                     let sender = assembly.sender_context();
                     Choice::First(if self.pre_aggregates {

@@ -5,8 +5,8 @@
 use super::Window;
 use super::grid::{Grid, Pane};
 use super::keyed_list::KeyedList;
+use millstream_core::metrics::Measurement;
 use millstream_core::walk::weigh;
-use millstream_core::metrics::Reading;
 use millstream_core::{Data, Key, Result, Timestamp};
 use std::vec::IntoIter;
 
@@ -45,7 +45,7 @@ impl<K: Key, C> Tables<K, C> {
     }
 
     /// Measures the tables in a bounded time. Where they are large, the fullest pane stands for the keys of several.
-    pub fn add_to(&self, mut reading: Reading) -> Reading
+    pub fn add_to(&self, mut reading: Measurement) -> Measurement
     where
         C: Data,
     {
@@ -125,7 +125,9 @@ impl<K: Key, C> Tables<K, C> {
         for (_, table) in self.panes.iter().take_while(|(pane, _)| pane.start <= last) {
             for (key, contents) in table.entries() {
                 let total = window.value(key, || None);
-                contents.iter().for_each(|contents| absorb(total, contents));
+                for contents in contents.iter() {
+                    absorb(total, contents);
+                }
             }
         }
         self.window_size = window.entries().len();

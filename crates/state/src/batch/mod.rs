@@ -3,11 +3,11 @@
 mod sort;
 
 use crate::batch::sort::{Merge, Sorter};
-use millstream_core::{codec, BoxError, Data, Key, Result, Stamp, Timestamp};
 use millstream_core::codec::{RoundTrip, Trip};
-use millstream_runtime::exchange::KeyAudit;
-use millstream_core::plan::Cadence;
+use millstream_core::plan::LoopScope;
+use millstream_core::{BoxError, Data, Key, Result, Stamp, Timestamp, codec};
 use millstream_runtime::StageContext;
+use millstream_runtime::exchange::KeyAudit;
 
 /// How records of type `T` are written to a spill file and read back.
 pub struct RecordCodec<T> {
@@ -54,7 +54,7 @@ pub struct SortedInput<T> {
 /// A stage in a loop is left as it is: it must hand each round on.
 pub(crate) fn must_sort(context: &StageContext) -> bool {
     context.settings().batch_memory.is_some()
-        && context.inputs().iter().all(|input| input.cadence == Cadence::Once)
+        && context.inputs().iter().all(|input| input.loop_scope == LoopScope::Once)
 }
 
 fn spill_failed(error: std::io::Error) -> BoxError {

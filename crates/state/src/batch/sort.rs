@@ -30,21 +30,21 @@ struct Place {
     time: Timestamp,
 }
 
-enum Run {
+enum SortedRun {
     Memory(Vec<u8>, IntoIter<Place>),
     Disk(BufReader<File>),
 }
 
-impl Run {
+impl SortedRun {
     fn next(&mut self, run: usize) -> io::Result<Option<Item>> {
         match self {
-            Run::Memory(bytes, places) => Ok(places.next().map(|Place { start, middle, end, time }| Item {
+            SortedRun::Memory(bytes, places) => Ok(places.next().map(|Place { start, middle, end, time }| Item {
                 key: bytes[start..middle].to_vec(),
                 time,
                 run,
                 record: bytes[middle..end].to_vec(),
             })),
-            Run::Disk(file) => {
+            SortedRun::Disk(file) => {
                 if file.fill_buf()?.is_empty() {
                     return Ok(None);
                 }
@@ -76,13 +76,13 @@ fn read_bytes(file: &mut impl Read) -> io::Result<Vec<u8>> {
 /// Several sorted runs, read as one.
 #[derive(Default)]
 pub(super) struct Merge {
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
     /// The next item of each run that has one.
     heads: BinaryHeap<Reverse<Item>>,
 }
 
 impl Merge {
-    fn new(mut runs: Vec<Run>) -> io::Result<Merge> {
+    fn new(mut runs: Vec<SortedRun>) -> io::Result<Merge> {
         let mut heads = BinaryHeap::new();
         for (number, run) in runs.iter_mut().enumerate() {
             heads.extend(run.next(number)?.map(Reverse));
@@ -100,7 +100,7 @@ impl Merge {
         Ok(Some(item))
     }
 
-    fn spill(mut self) -> io::Result<Run> {
+    fn spill(mut self) -> io::Result<SortedRun> {
         let mut file = BufWriter::new(scratch_file()?);
         while let Some(item) = self.pop()? {
             file.write_all(&item.time.to_le_bytes())?;
@@ -111,7 +111,7 @@ impl Merge {
         }
         let mut file = file.into_inner()?;
         file.rewind()?;
-        Ok(Run::Disk(BufReader::new(file)))
+        Ok(SortedRun::Disk(BufReader::new(file)))
     }
 }
 
@@ -120,7 +120,7 @@ pub(super) struct Sorter {
     bytes: Vec<u8>,
     places: Vec<Place>,
     /// Oldest first, each with the number of merges behind it, which never rises along the list.
-    spilled: Vec<(u32, Run)>,
+    spilled: Vec<(u32, SortedRun)>,
 }
 
 impl Sorter {
@@ -158,10 +158,10 @@ impl Sorter {
         Merge::new(self.spilled.drain(..).map(|(_, run)| run).chain([last]).collect())
     }
 
-    fn sorted_buffer(&mut self) -> Run {
+    fn sorted_buffer(&mut self) -> SortedRun {
         let (bytes, mut places) = (std::mem::take(&mut self.bytes), std::mem::take(&mut self.places));
         places.sort_unstable_by_key(|place| (&bytes[place.start..place.middle], place.time, place.start));
-        Run::Memory(bytes, places.into_iter())
+        SortedRun::Memory(bytes, places.into_iter())
     }
 }
 

@@ -1,9 +1,9 @@
 //! For a stage that keeps its keys in a form of its own between checkpoints, and moves them in and out.
 
 use super::{KeyedOperator, Work};
-use millstream_runtime::chain::Ports;
 use crate::{Entry, KeyedLogic};
 use millstream_core::{Result, Timestamp};
+use millstream_runtime::chain::Ports;
 
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     /// The stage's logic.
@@ -14,7 +14,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
 
     /// The last watermark that it has taken.
     pub fn watermark(&self) -> Timestamp {
-        self.store.floors.lowest()
+        self.store.group_watermarks.lowest()
     }
 
     /// The keys that have state or timers.
@@ -24,8 +24,8 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
 
     /// Whether nothing is under way: no record waits, no timer is due and no snapshot needs a key.
     pub fn is_at_rest(&self) -> bool {
-        let is_busy = self.work != Work::None || !self.gathered.is_empty() || self.store.changes.is_sweeping();
-        !is_busy && self.sorted.is_none() && self.store.floors.are_level()
+        let is_busy = self.work != Work::None || !self.gathered.is_empty() || self.store.delta.is_scanning();
+        !is_busy && self.sorted.is_none() && self.store.group_watermarks.are_level()
     }
 
     /// Each key with its state.

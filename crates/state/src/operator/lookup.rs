@@ -1,11 +1,11 @@
 //! How a record finds the slot of its key.
 
 use super::{KeyedOperator, Work};
-use millstream_runtime::chain::{Chains, Flow, Ports};
-use crate::store::index::KeyHash;
 use crate::store::Store;
+use crate::store::index::KeyHash;
 use crate::{KeyedLogic, Visit};
 use millstream_core::{Result, Stamp, prefetch};
+use millstream_runtime::chain::{Chains, Flow, Ports};
 
 const GATHERED_RECORDS: usize = 128;
 
@@ -23,11 +23,12 @@ pub(super) enum Lookup {
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     /// No record may be gathered.
     pub(super) fn choose_lookup(&mut self) {
-        self.lookup = match (self.sorted.is_none() && self.store.floors.are_level(), self.store.slots.fit_in_cache()) {
-            (false, _) => Lookup::Careful,
-            (true, true) => Lookup::Quick,
-            (true, false) => Lookup::Gathered,
-        };
+        self.lookup =
+            match (self.sorted.is_none() && self.store.group_watermarks.are_level(), self.store.slots.fit_in_cache()) {
+                (false, _) => Lookup::Careful,
+                (true, true) => Lookup::Quick,
+                (true, false) => Lookup::Gathered,
+            };
     }
 
     #[inline(always)]
@@ -46,7 +47,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     ) -> Result<Flow> {
         let Some(slot) = slot else {
             std::hint::cold_path();
-            return self.take_with_care(record, stamp, out);
+            return self.take_on_slow_path(record, stamp, out);
         };
         self.store.update::<true>(
             slot,
@@ -61,7 +62,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     pub(super) fn take_slowly(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
         if self.lookup != Lookup::Gathered || self.logic.key(&record).map(prefetch::texts_of).is_none() {
             std::hint::cold_path();
-            return self.take_with_care(record, stamp, out);
+            return self.take_on_slow_path(record, stamp, out);
         }
         self.gathered.push((record, stamp));
         if self.gathered.len() < GATHERED_RECORDS {
@@ -84,10 +85,10 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
 
     /// Takes a record whose key is new, cold or missing.
     #[inline(never)]
-    pub(super) fn take_with_care(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
+    pub(super) fn take_on_slow_path(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
         let Some(key) = self.logic.key(&record) else {
             self.handle_gathered(out)?;
-            return match self.logic.unkeyed(record, stamp, self.store.floors.lowest(), out)? {
+            return match self.logic.unkeyed(record, stamp, self.store.group_watermarks.lowest(), out)? {
                 Visit::Nothing => Ok(Flow::Ready),
                 Visit::AllKeys => self.start(Work::Visiting { next: 0, cause: None }, out),
             };

@@ -5,17 +5,17 @@ mod lookup;
 mod replay;
 
 use crate::batch::{RecordCodec, SortedInput, must_sort};
-use crate::store::index::KeyHash;
 use crate::store::Store;
+use crate::store::index::KeyHash;
 use crate::{KeyedLogic, Visit};
-use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Ports, Run, each_record};
-use millstream_core::metrics::{StageStats, Reading};
+use lookup::Lookup;
 use millstream_core::checkpoint::CheckpointId;
+use millstream_core::metrics::{Measurement, StageStats};
+use millstream_core::{Result, Signal, Stamp, TimeDomain, Timestamp};
+use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Ports, Run, each_record};
 use millstream_runtime::snapshot::{Saved, Saving, Snapshot};
 use millstream_runtime::timers::Timer;
 use millstream_runtime::{Budget, RoomWatch, StageContext};
-use millstream_core::{Result, Signal, Stamp, TimeDomain, Timestamp};
-use lookup::Lookup;
 use std::task::Poll;
 
 /// Work that must be done before the next input.
@@ -86,12 +86,12 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     #[inline(never)]
     fn go_on(&mut self, out: &mut impl Chains<Out>) -> Result<Flow> {
         let mut budget = self.context.budget();
-        self.store.schedules.drop_stale_entries();
+        self.store.timer_service.drop_stale_entries();
         loop {
             self.work = match self.work {
                 Work::None => return Ok(self.flow()),
                 Work::Restored => {
-                    let watermark = self.store.floors.lowest();
+                    let watermark = self.store.group_watermarks.lowest();
                     if !self.fire(TimeDomain::Event, watermark, &mut budget, out)? {
                         return Ok(Flow::Paused);
                     }
@@ -113,7 +113,9 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                 }
                 Work::Overdue { next } if next >= self.store.end() => Work::None,
                 Work::Visiting { next, cause } if next >= self.store.end() => {
-                    cause.into_iter().for_each(|cause| out.signal(cause));
+                    if let Some(cause) = cause {
+                        out.signal(cause);
+                    }
                     Work::None
                 }
                 _ if !out.has_room() || !budget.spend() => return Ok(Flow::Paused),
@@ -174,7 +176,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     ) -> Result<bool> {
         let mut room = budget.watch_room(out);
         while room.is_left(out) && budget.spend() {
-            match self.store.schedules.next_due(domain, limit) {
+            match self.store.timer_service.next_due(domain, limit) {
                 Some(Some(slot)) => fire(self, slot, domain, out)?,
                 Some(None) => {}
                 None => return Ok(true),
@@ -211,7 +213,9 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
 
     fn open(&mut self) -> Result {
         if self.sorted.is_none() && must_sort(&self.context) {
-            return Err(millstream_core::Permanent("it cannot sort its input, so it cannot run in batch mode".into()).into());
+            return Err(
+                millstream_core::Permanent("it cannot sort its input, so it cannot run in batch mode".into()).into()
+            );
         }
         self.logic.open()
     }
@@ -226,12 +230,12 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
     }
 
     fn checkpoint_completed(&mut self, id: CheckpointId) -> Result {
-        self.store.changes.completed(id);
+        self.store.delta.completed(id);
         self.logic.checkpoint_completed(id)
     }
 
     fn checkpoint_aborted(&mut self, id: CheckpointId) -> Result {
-        self.store.changes.aborted(id);
+        self.store.delta.aborted(id);
         self.logic.checkpoint_aborted(id)
     }
 
@@ -249,7 +253,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
         stats
     }
 
-    fn measure(&self) -> Reading {
+    fn measure(&self) -> Measurement {
         let mut reading = self.store.measure();
         reading.stats += self.logic.stats();
         reading
@@ -299,12 +303,14 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
         let work = match signal {
             Signal::Watermark(_) | Signal::Status(_) | Signal::Ending if self.sorted.is_some() => Work::None,
             Signal::EndOfData if self.sorted.is_some() => {
-                self.sorted.iter_mut().try_for_each(|sorted| sorted.seal())?;
+                if let Some(sorted) = &mut self.sorted {
+                    sorted.seal()?;
+                }
                 Work::Replaying
             }
-            Signal::Watermark(watermark) if watermark <= self.store.floors.lowest() => Work::None,
+            Signal::Watermark(watermark) if watermark <= self.store.group_watermarks.lowest() => Work::None,
             Signal::Watermark(watermark) => {
-                self.store.floors.raise(watermark);
+                self.store.group_watermarks.raise(watermark);
                 self.store.warm_due(TimeDomain::Event, watermark);
                 Work::Firing { domain: TimeDomain::Event, limit: watermark, cause: signal }
             }
@@ -338,10 +344,10 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
         if matches!(self.work, Work::Visiting { .. }) {
             return Ok(Poll::Pending);
         }
-        self.logic.prepare_barrier(self.store.floors.lowest(), out).map(Poll::Ready)
+        self.logic.prepare_barrier(self.store.group_watermarks.lowest(), out).map(Poll::Ready)
     }
 
     fn next_alarm(&self) -> Option<Timestamp> {
-        self.store.schedules.earliest(TimeDomain::Processing)
+        self.store.timer_service.earliest(TimeDomain::Processing)
     }
 }

@@ -1,10 +1,10 @@
 //! Batch mode: hands the sorted input to the logic, key by key, and fires each key's timers among its records.
 
 use super::{KeyedOperator, Work};
-use millstream_runtime::chain::{Chains, Ports};
 use crate::{KeyedLogic, Next, Visit};
-use millstream_runtime::Budget;
 use millstream_core::{Result, Signal, TimeDomain, Timestamp};
+use millstream_runtime::Budget;
+use millstream_runtime::chain::{Chains, Ports};
 
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     /// Does one piece of the work on the sorted input, and returns what is left to do.
@@ -13,8 +13,8 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
         let next = self.sorted.as_ref().map_or(Next::EndOfInput, |sorted| sorted.peek());
         let lag = i64::from(self.logic.timers_await_next_moment());
         let watermark = if let Next::Record(watermark) = next { watermark.saturating_sub(lag) } else { Timestamp::MAX };
-        self.store.floors.raise(watermark);
-        if self.store.schedules.earliest(TimeDomain::Event).is_some_and(|time| time <= watermark) {
+        self.store.group_watermarks.raise(watermark);
+        if self.store.timer_service.earliest(TimeDomain::Event).is_some_and(|time| time <= watermark) {
             // The caller has paid for one item, which guarantees progress at any budget.
             budget.give_back(1);
             self.fire(TimeDomain::Event, watermark, budget, out)?;

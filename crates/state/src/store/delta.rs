@@ -1,29 +1,29 @@
 //! Snapshots of keyed state that run beside processing, and hold only what has changed.
 //!
 //! Each barrier starts a new epoch, and each slot is stamped with the epoch of its last write. A slot that the
-//! snapshot needs is serialized before its first write in the new epoch; a sweep in paced steps saves the rest.
+//! snapshot needs is serialized before its first write in the new epoch; a scan in paced steps saves the rest.
 
-use super::timer_service::Schedules;
-use super::slots::Slots;
 use super::Slot;
-use millstream_core::codec::RoundTrip;
+use super::slots::Slots;
+use super::timer_service::TimerService;
 use millstream_core::checkpoint::CheckpointId;
+use millstream_core::codec::RoundTrip;
+use millstream_core::{Data, Key, Result};
+use millstream_runtime::Budget;
 use millstream_runtime::report::{EntriesKind, GroupWatermarks, KeyedSnapshot};
 use millstream_runtime::snapshot::{EntryStream, Saving, Snapshot};
 use millstream_runtime::timers::{TimerSet, TimerTag, Timers};
-use millstream_runtime::Budget;
-use millstream_core::{Data, Key, Result};
 
 /// A key as a checkpoint holds it: with its state, event timers and processing timers, or with none if it is gone.
 pub(crate) type SavedEntry<K, S, Tag> = (K, Option<(S, TimerSet<Tag>, TimerSet<Tag>)>);
 
-/// Unchanged slots that the sweep passes for one item of the budget.
+/// Unchanged slots that the scan passes for one item of the budget.
 const SKIPS_PER_ITEM: u32 = 16;
 /// A file costs about as much to restore as this many entries.
 const ENTRIES_PER_FILE: usize = 16;
 const LONGEST_CHAIN: usize = 128;
 
-struct Sweep<K> {
+struct Scan<K> {
     stream: EntryStream,
     kind: EntriesKind,
     removed: Vec<K>,
@@ -40,23 +40,23 @@ struct Chain {
     entries: usize,
 }
 
-pub(crate) struct Changes<K> {
+pub(crate) struct DeltaTracker<K> {
     epoch: u32,
     /// None if the next snapshot must be full.
     chain: Option<Chain>,
     /// Keys that the last snapshot held and that are gone since.
     removed: Vec<K>,
-    sweep: Option<Sweep<K>>,
+    scan: Option<Scan<K>>,
     round_trip: Box<RoundTrip>,
 }
 
-impl<K> Default for Changes<K> {
+impl<K> Default for DeltaTracker<K> {
     fn default() -> Self {
-        Changes { epoch: 0, chain: None, removed: Vec::new(), sweep: None, round_trip: Box::default() }
+        DeltaTracker { epoch: 0, chain: None, removed: Vec::new(), scan: None, round_trip: Box::default() }
     }
 }
 
-impl<K: Key> Changes<K> {
+impl<K: Key> DeltaTracker<K> {
     #[inline]
     pub fn epoch(&self) -> u32 {
         self.epoch
@@ -77,7 +77,7 @@ impl<K: Key> Changes<K> {
         slot: &mut Slot<S>,
         timers: &Timers<Tag>,
     ) -> Result<bool> {
-        let is_unswept = self.sweep.as_ref().is_some_and(|sweep| number >= sweep.next);
+        let is_unswept = self.scan.as_ref().is_some_and(|scan| number >= scan.next);
         let sent = is_unswept && self.needs(slot) && self.save(key, Some((&slot.state, timers)))?;
         slot.written = self.epoch;
         Ok(sent)
@@ -112,35 +112,37 @@ impl<K: Key> Changes<K> {
         let kind = if base.is_some() { EntriesKind::Delta } else { EntriesKind::Full };
         let removed = Some(std::mem::take(&mut self.removed)).filter(|_| base.is_some()).unwrap_or_default();
         let stream = snapshot.save_keyed(KeyedSnapshot { kind, watermarks });
-        self.sweep = Some(Sweep { stream, kind, removed, next: 0, end: slots.end() });
+        self.scan = Some(Scan { stream, kind, removed, next: 0, end: slots.end() });
         self.round_trip.begin_checkpoint(barrier.is_last);
         self.next_epoch();
     }
 
-    pub fn is_sweeping(&self) -> bool {
-        self.sweep.is_some()
+    pub fn is_scanning(&self) -> bool {
+        self.scan.is_some()
     }
 
     /// Saves what the budget allows, and at most one chunk.
-    pub fn sweep<S: Data, Tag: TimerTag>(
+    pub fn scan<S: Data, Tag: TimerTag>(
         &mut self,
         slots: &mut Slots<K, Slot<S>>,
-        schedules: &mut Schedules<Tag>,
+        timer_service: &mut TimerService<Tag>,
         mut budget: Budget,
     ) -> Result<Saving> {
-        while let Some(sweep) = &mut self.sweep {
-            let sent = if let Some(key) = sweep.removed.pop() {
+        while let Some(scan) = &mut self.scan {
+            let sent = if let Some(key) = scan.removed.pop() {
                 self.save::<S, Tag>(&key, None)?
-            } else if sweep.next < sweep.end {
-                let number = sweep.next;
-                sweep.next += 1;
+            } else if scan.next < scan.end {
+                let number = scan.next;
+                scan.next += 1;
                 match slots.get_mut(number).filter(|(_, slot)| self.needs(slot)) {
-                    Some((key, slot)) => self.save(key, Some((&slot.state, &*schedules.timers_mut(number))))?,
+                    Some((key, slot)) => self.save(key, Some((&slot.state, &*timer_service.timers_mut(number))))?,
                     None if !number.is_multiple_of(SKIPS_PER_ITEM) => continue,
                     None => false,
                 }
             } else {
-                self.sweep.take().into_iter().for_each(|sweep| sweep.stream.finish());
+                if let Some(scan) = self.scan.take() {
+                    scan.stream.finish();
+                }
                 break;
             };
             if sent || !budget.spend() {
@@ -151,19 +153,21 @@ impl<K: Key> Changes<K> {
     }
 
     pub fn completed(&mut self, id: CheckpointId) {
-        self.chain.iter_mut().for_each(|chain| chain.is_complete |= chain.id == id);
+        if let Some(chain) = &mut self.chain {
+            chain.is_complete |= chain.id == id;
+        }
     }
 
     /// A checkpoint that was aborted before it reached this subtask leaves the chain as it is.
     pub fn aborted(&mut self, id: CheckpointId) {
-        self.sweep = None;
+        self.scan = None;
         if self.chain.take_if(|chain| chain.id == id).is_some() {
             self.removed = Vec::new();
         }
     }
 
     fn needs<S>(&self, slot: &Slot<S>) -> bool {
-        match self.sweep.as_ref().map(|sweep| sweep.kind) {
+        match self.scan.as_ref().map(|scan| scan.kind) {
             Some(EntriesKind::Full) => slot.written != self.epoch,
             Some(EntriesKind::Delta) => slot.written == self.epoch.wrapping_sub(1),
             None => false,
@@ -172,8 +176,10 @@ impl<K: Key> Changes<K> {
 
     fn save<S: Data, Tag: TimerTag>(&mut self, key: &K, slot: Option<(&S, &Timers<Tag>)>) -> Result<bool> {
         let entry = (key, slot.map(|(state, timers)| (state, &timers.event, &timers.processing)));
-        self.chain.iter_mut().for_each(|chain| chain.entries += 1);
-        let Some(sweep) = &mut self.sweep else { return Ok(false) };
-        sweep.stream.write::<SavedEntry<K, S, Tag>>(&entry, &mut self.round_trip)
+        if let Some(chain) = &mut self.chain {
+            chain.entries += 1;
+        }
+        let Some(scan) = &mut self.scan else { return Ok(false) };
+        scan.stream.write::<SavedEntry<K, S, Tag>>(&entry, &mut self.round_trip)
     }
 }

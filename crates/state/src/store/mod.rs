@@ -1,4 +1,7 @@
-//! The slots of one keyed subtask, kept in step with its timer queues and its snapshots.
+//! The state and timers of all keys of one subtask, on that subtask's thread.
+//!
+//! Each key has a numbered slot. The timer queues and the snapshots refer to slots by number, and every change goes
+//! through the store, which keeps the three consistent.
 
 mod delta;
 pub mod index;
@@ -9,16 +12,16 @@ mod timer_service;
 mod watermarks;
 
 use crate::Entry;
-use crate::store::delta::Changes;
-use crate::store::watermarks::Floors;
-use crate::store::timer_service::Schedules;
+use crate::store::delta::DeltaTracker;
 use crate::store::slots::Slots;
-use millstream_core::metrics::{StageStats, Reading};
-use millstream_runtime::snapshot::{Saving, Snapshot};
+use crate::store::timer_service::TimerService;
+use crate::store::watermarks::KeyGroupWatermarks;
+use millstream_core::metrics::{Measurement, StageStats};
 use millstream_core::walk::weigh;
-use millstream_runtime::timers::{TimerTag, Timers};
 use millstream_core::{Data, Key, Result, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::snapshot::{Saving, Snapshot};
+use millstream_runtime::timers::{TimerTag, Timers};
 
 pub(crate) struct Slot<S> {
     pub state: S,
@@ -29,9 +32,9 @@ pub(crate) struct Slot<S> {
 
 pub(crate) struct Store<K, S, Tag> {
     pub slots: Slots<K, Slot<S>>,
-    pub schedules: Schedules<Tag>,
-    pub changes: Changes<K>,
-    pub floors: Floors,
+    pub timer_service: TimerService<Tag>,
+    pub delta: DeltaTracker<K>,
+    pub group_watermarks: KeyGroupWatermarks,
     /// Saving slots ahead of their writes has outrun the storage.
     pub is_congested: bool,
     pub context: StageContext,
@@ -39,12 +42,12 @@ pub(crate) struct Store<K, S, Tag> {
 
 impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     pub fn new(context: StageContext, has_timers: bool) -> Self {
-        let (slots, changes) = Default::default();
+        let (slots, delta) = Default::default();
         Store {
             slots,
-            schedules: Schedules::new(has_timers),
-            changes,
-            floors: Floors::new(context.subtask()),
+            timer_service: TimerService::new(has_timers),
+            delta,
+            group_watermarks: KeyGroupWatermarks::new(context.subtask()),
             is_congested: false,
             context,
         }
@@ -57,8 +60,8 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     #[inline(always)]
     pub fn find_or_insert(&mut self, key: &K) -> Result<u32> {
         self.slots.find_or_insert(key, |number| {
-            self.schedules.make_room_for(number);
-            Slot { state: S::default(), written: self.changes.epoch(), born: self.changes.epoch() }
+            self.timer_service.make_room_for(number);
+            Slot { state: S::default(), written: self.delta.epoch(), born: self.delta.epoch() }
         })
     }
 
@@ -67,7 +70,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     #[inline(always)]
     pub fn find_ready(&self, key: &K) -> Option<u32> {
         if !self.slots.notes_recent() {
-            return self.slots.find(key, |slot| slot.written == self.changes.epoch());
+            return self.slots.find(key, |slot| slot.written == self.delta.epoch());
         }
         self.slots.find_recent(key)
     }
@@ -75,7 +78,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     /// Whether this is the slot of `key`, and no snapshot needs it before its next write.
     #[inline(always)]
     pub fn is_ready_for(&self, number: u32, key: &K) -> bool {
-        self.slots.get(number).is_some_and(|(own, slot)| own == key && slot.written == self.changes.epoch())
+        self.slots.get(number).is_some_and(|(own, slot)| own == key && slot.written == self.delta.epoch())
     }
 
     /// Lends a slot, if it is in use. Then queues its timers, or forgets it if `is_empty` and it has none.
@@ -88,14 +91,14 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         call: impl FnOnce(Entry<'_, K, S, Tag>) -> Result,
     ) -> Result {
         let Some((key, slot)) = self.slots.get_mut(number) else { return Ok(()) };
-        let mut schedule = self.schedules.lend(number);
+        let mut schedule = self.timer_service.lend(number);
         if !IS_READY
-            && slot.written != self.changes.epoch()
-            && self.changes.before_first_write(number, key, slot, schedule.timers())?
+            && slot.written != self.delta.epoch()
+            && self.delta.before_first_write(number, key, slot, schedule.timers())?
         {
             self.is_congested = self.context.reports().is_congested();
         }
-        let watermark = if IS_READY { self.floors.lowest() } else { self.floors.of(key) };
+        let watermark = if IS_READY { self.group_watermarks.lowest() } else { self.group_watermarks.of(key) };
         call(Entry { key, state: &mut slot.state, timers: schedule.timers(), watermark })?;
         if !schedule.give_back() && is_empty(&slot.state) {
             self.free(number);
@@ -104,7 +107,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     }
 
     pub fn remove(&mut self, number: u32) {
-        *self.schedules.timers_mut(number) = Timers::default();
+        *self.timer_service.timers_mut(number) = Timers::default();
         self.free(number);
     }
 
@@ -112,15 +115,15 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     #[inline(never)]
     fn free(&mut self, number: u32) {
         if let Some((key, slot)) = self.slots.remove(number) {
-            self.changes.note_removed(key, &slot, self.slots.len());
+            self.delta.note_removed(key, &slot, self.slots.len());
         }
-        self.schedules.unqueue(number);
+        self.timer_service.unqueue(number);
     }
 
     /// No snapshot may be under way.
     pub fn take_all(&mut self) -> impl Iterator<Item = (K, S)> + use<K, S, Tag> {
-        self.schedules = Schedules::new(self.schedules.has_timers());
-        self.changes.end_chain();
+        self.timer_service = TimerService::new(self.timer_service.has_timers());
+        self.delta.end_chain();
         std::mem::take(&mut self.slots).into_entries().map(|(key, slot)| (key, slot.state))
     }
 
@@ -130,43 +133,46 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         // Reading a file passes much through the cache between two watermarks, so even few slots leave it.
         const FEW_BYTES: usize = 128 << 10;
         if !self.slots.fit_in_cache() || self.slots.len() * size_of::<(K, S)>() > FEW_BYTES {
-            self.slots.warm(&self.schedules.warm_due(domain, limit, MOST_WARMED), |slot| slot.written);
+            self.slots.warm(&self.timer_service.warm_due(domain, limit, MOST_WARMED), |slot| slot.written);
         }
     }
 
     /// Whether the slot has an event timer that the watermark of its key group has reached.
     pub fn is_overdue(&mut self, number: u32) -> bool {
-        let Some(floor) = self.slots.get_mut(number).map(|(key, _)| self.floors.of(key)) else { return false };
-        floor > Timestamp::MIN && self.schedules.timers_mut(number).event.earliest().is_some_and(|time| time <= floor)
+        let Some(floor) = self.slots.get_mut(number).map(|(key, _)| self.group_watermarks.of(key)) else {
+            return false;
+        };
+        floor > Timestamp::MIN
+            && self.timer_service.timers_mut(number).event.earliest().is_some_and(|time| time <= floor)
     }
 
     pub fn snapshot(&mut self, snapshot: &mut Snapshot) {
         self.slots.forget_recent();
-        self.changes.begin(snapshot, self.floors.save(), &self.slots);
+        self.delta.begin(snapshot, self.group_watermarks.save(), &self.slots);
     }
 
     pub fn continue_snapshot(&mut self) -> Result<Saving> {
-        if self.changes.is_sweeping() && self.context.reports().is_busy() {
+        if self.delta.is_scanning() && self.context.reports().is_busy() {
             return Ok(Saving::Blocked);
         }
-        self.changes.sweep(&mut self.slots, &mut self.schedules, self.context.budget())
+        self.delta.scan(&mut self.slots, &mut self.timer_service, self.context.budget())
     }
 
     pub fn stats(&self) -> StageStats {
-        let [event_timers, processing_timers] = self.schedules.count();
+        let [event_timers, processing_timers] = self.timer_service.count();
         StageStats::of_keys(self.slots.len() as u64, event_timers, processing_timers)
     }
 
     /// Looks at about a thousand slots, and weighs fewer, however many there are.
-    pub fn measure(&self) -> Reading {
+    pub fn measure(&self) -> Measurement {
         // An odd stride, since keys of different sorts often come in turns of two or four.
         let stride = |most: u32| (self.end().div_ceil(most) | 1) as usize;
         let in_use = |most| (0..self.end()).step_by(stride(most)).filter_map(|n| Some((n, self.slots.get(n)?)));
         let keys = self.slots.len() as u64;
         let scaled = |sum: u64, seen: u64| (u128::from(sum) * u128::from(keys) / u128::from(seen.max(1))) as u64;
-        let next = self.schedules.earliest(TimeDomain::Event);
+        let next = self.timer_service.earliest(TimeDomain::Event);
         let (mut seen, mut event, mut processing, mut first) = (0, 0, 0, (Timestamp::MAX, 0));
-        for timers in in_use(1024).map(|(number, _)| self.schedules.timers(number)) {
+        for timers in in_use(1024).map(|(number, _)| self.timer_service.timers(number)) {
             seen += 1;
             event += timers.event.len() as u64;
             processing += timers.processing.len() as u64;
@@ -179,9 +185,9 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         let (event_timers, processing_timers) = (scaled(event, seen), scaled(processing, seen));
         // The queue knows of a timer that the sample has missed, but may also hold one that is gone.
         let missed = next.filter(|_| seen < keys).map(|time| (time, 1));
-        let mut reading = Reading::from(StageStats::of_keys(keys, event_timers, processing_timers));
-reading.state_bytes = scaled(bytes, weighed);
-reading.next_timer = if first.1 > 0 { Some((first.0, scaled(first.1, seen))) } else { missed };
-reading
+        let mut reading = Measurement::from(StageStats::of_keys(keys, event_timers, processing_timers));
+        reading.state_bytes = scaled(bytes, weighed);
+        reading.next_timer = if first.1 > 0 { Some((first.0, scaled(first.1, seen))) } else { missed };
+        reading
     }
 }

@@ -1,13 +1,13 @@
 //! Fills the slots of one keyed subtask from the files of a checkpoint, which may have had other subtasks.
 
-use crate::Entry;
-use super::delta::SavedEntry;
 use super::Store;
+use super::delta::SavedEntry;
+use crate::Entry;
 use millstream_core::codec::shape_of;
-use millstream_runtime::snapshot::{Saved, read_entries};
 use millstream_core::key_groups::KeyGroup;
-use millstream_runtime::timers::{TimerTag, Timers};
 use millstream_core::{Data, Key, Result};
+use millstream_runtime::snapshot::{Saved, read_entries};
+use millstream_runtime::timers::{TimerTag, Timers};
 use std::ops::Range;
 
 fn overlap(first: &Range<usize>, second: &Range<usize>) -> bool {
@@ -15,17 +15,17 @@ fn overlap(first: &Range<usize>, second: &Range<usize>) -> bool {
 }
 
 impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
-    /// Shows `adopt` each key once its state and timers are in place. A rehearsal only decodes them.
+    /// Shows `adopt` each key once its state and timers are in place. A dry run only decodes them.
     pub fn restore(&mut self, saved: &Saved, mut adopt: impl FnMut(Entry<'_, K, S, Tag>)) -> Result {
-        let (mine, is_rehearsal) = (KeyGroup::owned_by(self.context.subtask()), self.context.run_mode().is_rehearsal);
+        let (mine, is_dry_run) = (KeyGroup::owned_by(self.context.subtask()), self.context.run_mode().is_dry_run);
         // A key with a NaN may be in the files of any subtask; see `KeyGroup::former`.
         let shape = shape_of::<K>();
         let reads_all = shape.contains("f32") || shape.contains("f64");
-        self.floors.restore(saved.keys().iter().map(|keys| (keys.subtask, &keys.watermarks)));
+        self.group_watermarks.restore(saved.keys().iter().map(|keys| (keys.subtask, &keys.watermarks)));
         for keys in saved.keys() {
-            let (theirs, epoch_before) = (KeyGroup::owned_by(keys.subtask), self.changes.epoch());
+            let (theirs, epoch_before) = (KeyGroup::owned_by(keys.subtask), self.delta.epoch());
             for file in keys.files.iter().filter(|_| reads_all || overlap(&mine, &theirs)) {
-                self.changes.next_epoch();
+                self.delta.next_epoch();
                 self.slots.forget_recent();
                 file.read(&mut |chunk| {
                     read_entries(chunk, |entry: SavedEntry<K, S, Tag>| {
@@ -33,7 +33,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
                         if !theirs.contains(&group) {
                             self.require_owner_finds(&entry.0, &theirs, reads_all)?;
                         }
-                        if is_rehearsal || !mine.contains(&group) {
+                        if is_dry_run || !mine.contains(&group) {
                             return Ok(());
                         }
                         self.restore_entry(entry, epoch_before, &mut adopt)
@@ -67,7 +67,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     ) -> Result {
         let keys_before = self.slots.len();
         let number = self.find_or_insert(&key)?;
-        let (is_new, epoch) = (self.slots.len() > keys_before, self.changes.epoch());
+        let (is_new, epoch) = (self.slots.len() > keys_before, self.delta.epoch());
         let Some((born, written)) = self.slots.get(number).map(|(_, slot)| (slot.born, slot.written)) else {
             return Ok(());
         };
@@ -87,7 +87,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             }
             return Ok(());
         };
-        let has_timers = self.schedules.has_timers();
+        let has_timers = self.timer_service.has_timers();
         let overwrite = |entry: Entry<'_, K, S, Tag>| {
             *entry.state = state;
             *entry.timers = if has_timers { Timers { event, processing } } else { Timers::default() };

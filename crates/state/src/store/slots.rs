@@ -2,8 +2,8 @@
 
 use super::index::{Index, KeyHash};
 use super::recent::RecentKeys;
-use millstream_core::{Key, Result};
 use foldhash::fast::RandomState;
+use millstream_core::{Key, Result};
 use std::hash::{BuildHasher, Hasher};
 use std::hint::black_box;
 

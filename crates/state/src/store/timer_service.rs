@@ -1,29 +1,29 @@
 //! The timers of every slot of a keyed subtask, and the queues that say which slot is due next.
 
-use millstream_runtime::timers::{TimerQueue, TimerTag, Timers};
 use millstream_core::{TimeDomain, Timestamp};
+use millstream_runtime::timers::{TimerQueue, TimerTag, Timers};
 
 const DOMAINS: [TimeDomain; 2] = [TimeDomain::Event, TimeDomain::Processing];
 /// Stands for "not in the queue". A timer at this very time is queued a millisecond later, and no watermark or clock
 /// can tell the difference.
 const UNQUEUED: Timestamp = Timestamp::MIN;
-/// Queue entries whose timers are gone are swept out once there are this many more than twice the slots.
+/// Queue entries whose timers are gone are scanned out once there are this many more than twice the slots.
 const STALE_ALLOWANCE: usize = 4096;
 
-struct Schedule<Tag> {
+struct DomainTimers<Tag> {
     timers: Timers<Tag>,
     // Invariant, for each domain: if there is a timer, the queue has an entry for this slot at this time, which is
     // not after the earliest timer. Any other entry for the slot is stale.
     queued: [Timestamp; 2],
 }
 
-impl<Tag> Default for Schedule<Tag> {
+impl<Tag> Default for DomainTimers<Tag> {
     fn default() -> Self {
-        Schedule { timers: Timers::default(), queued: [UNQUEUED; 2] }
+        DomainTimers { timers: Timers::default(), queued: [UNQUEUED; 2] }
     }
 }
 
-impl<Tag: TimerTag> Schedule<Tag> {
+impl<Tag: TimerTag> DomainTimers<Tag> {
     #[inline(never)]
     fn requeue_both(&mut self, number: u32, queues: &mut [TimerQueue; 2]) -> bool {
         self.requeue(number, TimeDomain::Event, queues) | self.requeue(number, TimeDomain::Processing, queues)
@@ -47,7 +47,7 @@ impl<Tag: TimerTag> Schedule<Tag> {
 /// The timers of one slot, which must be given back after a change.
 pub(crate) struct Lent<'a, Tag> {
     number: u32,
-    schedule: &'a mut Schedule<Tag>,
+    schedule: &'a mut DomainTimers<Tag>,
     queues: &'a mut [TimerQueue; 2],
 }
 
@@ -68,18 +68,18 @@ impl<Tag: TimerTag> Lent<'_, Tag> {
     }
 }
 
-pub(crate) struct Schedules<Tag> {
+pub(crate) struct TimerService<Tag> {
     /// By slot number. They are apart from the state, so that a stage with no timers pays nothing for them.
-    all: Vec<Schedule<Tag>>,
+    all: Vec<DomainTimers<Tag>>,
     /// Zero in such a stage, which lends every slot the one empty schedule.
     mask: u32,
     queues: [TimerQueue; 2],
 }
 
-impl<Tag: TimerTag> Schedules<Tag> {
+impl<Tag: TimerTag> TimerService<Tag> {
     pub fn new(has_timers: bool) -> Self {
-        Schedules {
-            all: Vec::from([Schedule::default()]),
+        TimerService {
+            all: Vec::from([DomainTimers::default()]),
             mask: if has_timers { u32::MAX } else { 0 },
             queues: Default::default(),
         }
@@ -92,7 +92,7 @@ impl<Tag: TimerTag> Schedules<Tag> {
     /// Slot numbers are first used in order.
     pub fn make_room_for(&mut self, number: u32) {
         if (number & self.mask) as usize == self.all.len() {
-            self.all.push(Schedule::default());
+            self.all.push(DomainTimers::default());
         }
     }
 
@@ -155,7 +155,7 @@ impl<Tag: TimerTag> Schedules<Tag> {
     #[inline(always)]
     pub fn next_due(&mut self, domain: TimeDomain, limit: Timestamp) -> Option<Option<u32>> {
         let refresh = |time, number| {
-            let Schedule { timers, queued } = &mut self.all[number as usize];
+            let DomainTimers { timers, queued } = &mut self.all[number as usize];
             let queued = Some(&mut queued[domain as usize]).filter(|queued| **queued == time)?;
             let earliest = timers.of(domain).earliest().map(|earliest| earliest.max(time));
             *queued = earliest.unwrap_or(UNQUEUED);
@@ -187,21 +187,21 @@ mod tests {
 
     #[test]
     fn postponing_queues_nothing_and_cancelled_timers_do_not_pile_up() {
-        let mut schedules = Schedules::new(true);
+        let mut timer_service = TimerService::new(true);
         for time in 0..100 {
-            schedules.timers_mut(0).event.postpone(time, ());
-            schedules.lend(0).give_back();
+            timer_service.timers_mut(0).event.postpone(time, ());
+            timer_service.lend(0).give_back();
         }
-        assert_eq!(schedules.queues[0].len(), 1);
-        assert!(std::iter::from_fn(|| schedules.next_due(TimeDomain::Event, 98)).all(|due| due.is_none()));
-        assert!(std::iter::from_fn(|| schedules.next_due(TimeDomain::Event, 99)).flatten().eq([0]));
+        assert_eq!(timer_service.queues[0].len(), 1);
+        assert!(std::iter::from_fn(|| timer_service.next_due(TimeDomain::Event, 98)).all(|due| due.is_none()));
+        assert!(std::iter::from_fn(|| timer_service.next_due(TimeDomain::Event, 99)).flatten().eq([0]));
 
         for time in 1000..100_000 {
-            schedules.timers_mut(0).event.set(time, ());
-            schedules.lend(0).give_back();
-            schedules.timers_mut(0).event.delete(time, ());
-            schedules.unqueue(0);
+            timer_service.timers_mut(0).event.set(time, ());
+            timer_service.lend(0).give_back();
+            timer_service.timers_mut(0).event.delete(time, ());
+            timer_service.unqueue(0);
         }
-        assert!(schedules.queues[0].len() <= STALE_ALLOWANCE + 2);
+        assert!(timer_service.queues[0].len() <= STALE_ALLOWANCE + 2);
     }
 }

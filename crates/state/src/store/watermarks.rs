@@ -4,11 +4,11 @@
 //! from several starts at the lowest, and each group keeps its own until that has caught up. A lower one would let a
 //! fired window fire again, and a higher one would turn records in flight late.
 
-use millstream_runtime::report::GroupWatermarks;
 use millstream_core::key_groups::{KEY_GROUPS, KeyGroup};
 use millstream_core::{Key, Subtask, Timestamp};
+use millstream_runtime::report::GroupWatermarks;
 
-pub(crate) struct Floors {
+pub(crate) struct KeyGroupWatermarks {
     /// The watermark of the subtask.
     lowest: Timestamp,
     /// By key group, while any is above `lowest`.
@@ -16,9 +16,9 @@ pub(crate) struct Floors {
     subtask: Subtask,
 }
 
-impl Floors {
-    pub fn new(subtask: Subtask) -> Floors {
-        Floors { lowest: Timestamp::MIN, by_group: None, subtask }
+impl KeyGroupWatermarks {
+    pub fn new(subtask: Subtask) -> KeyGroupWatermarks {
+        KeyGroupWatermarks { lowest: Timestamp::MIN, by_group: None, subtask }
     }
 
     pub fn restore<'a>(&mut self, saved: impl Iterator<Item = (Subtask, &'a GroupWatermarks)>) {
@@ -36,9 +36,10 @@ impl Floors {
         let groups = KeyGroup::owned_by(self.subtask);
         GroupWatermarks(match &self.by_group {
             None => vec![(groups.len(), self.lowest)],
-            Some(floors) => {
-                floors[groups].chunk_by(|a, b| a == b).map(|run| (run.len(), run[0].max(self.lowest))).collect()
-            }
+            Some(group_watermarks) => group_watermarks[groups]
+                .chunk_by(|a, b| a == b)
+                .map(|run| (run.len(), run[0].max(self.lowest)))
+                .collect(),
         })
     }
 
@@ -53,17 +54,18 @@ impl Floors {
 
     pub fn raise(&mut self, watermark: Timestamp) {
         self.lowest = watermark;
-        self.by_group
-            .take_if(|floors| floors[KeyGroup::owned_by(self.subtask)].iter().all(|&floor| floor <= watermark));
+        self.by_group.take_if(|group_watermarks| {
+            group_watermarks[KeyGroup::owned_by(self.subtask)].iter().all(|&floor| floor <= watermark)
+        });
     }
 
     #[inline]
     pub fn of(&self, key: &impl Key) -> Timestamp {
         #[cold]
-        fn floor(floors: &[Timestamp], key: &impl Key) -> Timestamp {
-            floors[KeyGroup::of(key).index()]
+        fn floor(group_watermarks: &[Timestamp], key: &impl Key) -> Timestamp {
+            group_watermarks[KeyGroup::of(key).index()]
         }
-        self.by_group.as_ref().map_or(self.lowest, |floors| floor(floors, key).max(self.lowest))
+        self.by_group.as_ref().map_or(self.lowest, |group_watermarks| floor(group_watermarks, key).max(self.lowest))
     }
 }
 
@@ -75,13 +77,16 @@ mod tests {
     fn merged_groups_keep_their_own_watermarks_until_the_subtask_passes_them() {
         let halves = [GroupWatermarks(vec![(512, 10)]), GroupWatermarks(vec![(512, 30)])];
         let key_of = |half| (0u32..).find(|key| KeyGroup::of(key).owner(2) == half).unwrap();
-        let mut floors = Floors::new(Subtask { index: 0, count: 1 });
-        floors.restore((0..2).map(|index| (Subtask { index, count: 2 }, &halves[index])));
-        assert_eq!([floors.lowest(), floors.of(&key_of(0)), floors.of(&key_of(1))], [10, 10, 30]);
+        let mut group_watermarks = KeyGroupWatermarks::new(Subtask { index: 0, count: 1 });
+        group_watermarks.restore((0..2).map(|index| (Subtask { index, count: 2 }, &halves[index])));
+        assert_eq!(
+            [group_watermarks.lowest(), group_watermarks.of(&key_of(0)), group_watermarks.of(&key_of(1))],
+            [10, 10, 30]
+        );
 
-        floors.raise(20);
-        assert_eq!(floors.save(), GroupWatermarks(vec![(512, 20), (512, 30)]));
-        floors.raise(40);
-        assert_eq!((floors.of(&key_of(1)), floors.save()), (40, GroupWatermarks(vec![(1024, 40)])));
+        group_watermarks.raise(20);
+        assert_eq!(group_watermarks.save(), GroupWatermarks(vec![(512, 20), (512, 30)]));
+        group_watermarks.raise(40);
+        assert_eq!((group_watermarks.of(&key_of(1)), group_watermarks.save()), (40, GroupWatermarks(vec![(1024, 40)])));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Settings;
 use super::cursor::Cursor;
-use super::logs::{Folders, Log, Member};
+use super::logs::{Folders, Log, LogFile};
 use super::names::{Shape, is_numbered_form, name_of};
 use crate::files::paths::list_present;
 use crate::formats::Format;
@@ -16,12 +16,12 @@ pub(super) fn find<F: Format>(
     log: &Log,
     folders: &Folders,
     settings: &Settings<F>,
-) -> Result<Option<Member>> {
+) -> Result<Option<LogFile>> {
     if !lost.has_read() {
         return Ok(None);
     }
     for name in folders.other_names(log, |_| true) {
-        let Some(file) = Member::at(log.path.with_file_name(&name))? else { continue };
+        let Some(file) = LogFile::at(log.path.with_file_name(&name))? else { continue };
         let is_candidate = file.stamp.number == lost.stamp.number
             || (is_numbered_form(&name, log.name()) && file.stamp.modified >= lost.stamp.modified);
         if is_candidate && lost.fits(&file.path, F::IS_TEXT)? {
@@ -34,10 +34,15 @@ pub(super) fn find<F: Format>(
 
 /// Makes `found`, which is the file of `lost`, a member of `log`, and with it all files that are named like it. Returns
 /// cursors at the ends of the older ones, which were rotated before the job began.
-pub(super) fn adopt<F: Format>(found: &Member, lost: &Cursor, log: &mut Log, folders: &Folders) -> Result<Vec<Cursor>> {
+pub(super) fn adopt<F: Format>(
+    found: &LogFile,
+    lost: &Cursor,
+    log: &mut Log,
+    folders: &Folders,
+) -> Result<Vec<Cursor>> {
     let (shape, mut passed) = (Shape::of(name_of(&found.path)), Vec::new());
     for name in folders.other_names(log, |name| Shape::of(name) == shape) {
-        if let Some(file) = Member::at(log.path.with_file_name(name))?
+        if let Some(file) = LogFile::at(log.path.with_file_name(name))?
             && file.path != found.path
             && file.stamp.modified < lost.stamp.modified
         {

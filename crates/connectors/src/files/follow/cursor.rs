@@ -1,7 +1,7 @@
 //! How far each file of a log has been read, and which file that now is.
 
 use super::growing;
-use super::logs::Member;
+use super::logs::LogFile;
 use crate::files::cannot;
 use crate::files::input::{Input, Mark};
 use crate::files::stamp::Stamp;
@@ -32,12 +32,12 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn at_start(member: &Member) -> Cursor {
+    pub(super) fn at_start(member: &LogFile) -> Cursor {
         let path = member.path.display().to_string();
         Cursor { path, stamp: member.stamp, mark: Some(Mark::default()), left: Left::Records }
     }
 
-    pub(super) fn at_end(member: &Member, is_text: bool) -> Result<Cursor> {
+    pub(super) fn at_end(member: &LogFile, is_text: bool) -> Result<Cursor> {
         let mark = inspect(&member.path, is_text, |input, is_compressed| {
             let end = if input.is_plain() { member.stamp.length } else { u64::MAX };
             if is_compressed { Ok(None) } else { input.skip_to(end).map(|_| Some(input.mark())) }
@@ -77,7 +77,7 @@ fn inspect<T>(path: &Path, is_text: bool, look: impl FnOnce(&mut Input, bool) ->
 }
 
 /// The index of each member's cursor, if it has one. No two have the same.
-pub fn pair(members: &[Member], cursors: &[Cursor], is_text: bool) -> Result<Vec<Option<usize>>> {
+pub fn pair(members: &[LogFile], cursors: &[Cursor], is_text: bool) -> Result<Vec<Option<usize>>> {
     #[derive(Clone, Copy)]
     enum Evidence {
         SameFileAndContent,

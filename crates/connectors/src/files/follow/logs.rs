@@ -51,16 +51,16 @@ impl Log {
 
 /// One file of a log.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Member {
+pub struct LogFile {
     pub path: PathBuf,
     pub stamp: Stamp,
 }
 
-impl Member {
+impl LogFile {
     /// Gives none if there is no such file.
-    pub fn at(path: PathBuf) -> Result<Option<Member>> {
+    pub fn at(path: PathBuf) -> Result<Option<LogFile>> {
         match path.metadata() {
-            Ok(file) if file.is_file() => Ok(Some(Member { stamp: Stamp::of(&file), path })),
+            Ok(file) if file.is_file() => Ok(Some(LogFile { stamp: Stamp::of(&file), path })),
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(cannot("read", &path)(error)),
             _ => Ok(None),
         }
@@ -123,12 +123,12 @@ pub struct Folders(Mutex<HashMap<PathBuf, Listed>>);
 
 impl Folders {
     /// The files of `log`, oldest first. Unless `is_fresh`, a rotated one that has only just appeared may be missing.
-    pub fn members(&self, log: &Log, is_fresh: bool) -> Result<Vec<Member>> {
+    pub fn members(&self, log: &Log, is_fresh: bool) -> Result<Vec<LogFile>> {
         Self::members_among(log, self.rotated_names(log, is_fresh)?)
     }
 
     /// Like [`Folders::members`], but the folder is looked at only once for all the logs that ask at `poll`.
-    pub fn members_at(&self, log: &Log, poll: Timestamp) -> Result<Vec<Member>> {
+    pub fn members_at(&self, log: &Log, poll: Timestamp) -> Result<Vec<LogFile>> {
         let checked = lock(&self.0)
             .get_mut(log.folder())
             .and_then(|listed| (listed.checked_for.replace(poll) == Some(poll)).then(|| listed.rotated_names(log)));
@@ -142,7 +142,7 @@ impl Folders {
         names.iter().filter(|name| is_wanted(name) && !log.has_name(name)).cloned().collect()
     }
 
-    fn members_among(log: &Log, mut names: Vec<String>) -> Result<Vec<Member>> {
+    fn members_among(log: &Log, mut names: Vec<String>) -> Result<Vec<LogFile>> {
         names.push(log.name().into());
         names.sort_unstable();
         names.dedup();
@@ -156,10 +156,10 @@ impl Folders {
         };
         let mut members = Vec::new();
         for path in names.iter().filter(|name| !is_unfinished(name)).map(|name| log.with_file_name(name)) {
-            members.extend(Member::at(path)?);
+            members.extend(LogFile::at(path)?);
         }
         // Counts rise with age, and dates fall.
-        let count = |member: &Member| split_name(name_of(&member.path)).1.parse::<u16>().ok();
+        let count = |member: &LogFile| split_name(name_of(&member.path)).1.parse::<u16>().ok();
         members.sort_by_cached_key(|m| (m.path == *log, m.stamp.modified, Reverse(count(m)), m.path.clone()));
         Ok(members)
     }

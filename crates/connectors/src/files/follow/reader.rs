@@ -2,7 +2,7 @@
 
 use super::cursor::{self, Cursor, Left};
 use super::growing::{self, Handle, REWRITTEN};
-use super::logs::{Folders, Log, Member};
+use super::logs::{Folders, Log, LogFile};
 use super::names::is_numbered_form;
 use super::renames::Renames;
 use super::{Settings, adoption};
@@ -12,8 +12,8 @@ use crate::files::records::{Fault, Next, Records};
 use crate::files::stamp::Stamp;
 use crate::formats::Format;
 use crate::permanent;
-use millstream_io::source::{Read, SplitReader};
 use millstream_core::{Result, Timestamp};
+use millstream_io::source::{Read, SplitReader};
 use millstream_runtime::StageContext;
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -72,7 +72,7 @@ pub struct LogReader<F> {
     /// It has found nothing, and does not look again before this time.
     rests_until: Option<Timestamp>,
     /// The files as they were when the last look found nothing in them. While they stay so, none is touched.
-    quiet: Option<Vec<Member>>,
+    quiet: Option<Vec<LogFile>>,
     is_absent: bool,
 }
 
@@ -119,11 +119,13 @@ impl<F: Format> LogReader<F> {
         let members = self.folders.members(&self.log, is_fresh)?;
         self.is_absent = members.is_empty() && self.open.is_none();
         let is_open =
-            |member: &Member| self.open.as_ref().is_some_and(|open| open.cursor.stamp.number == member.stamp.number);
+            |member: &LogFile| self.open.as_ref().is_some_and(|open| open.cursor.stamp.number == member.stamp.number);
         let stamps = HashSet::<_>::from_iter(members.iter().map(|member| member.stamp));
         let mut cursors = HashMap::<_, Vec<_>>::new();
-        self.cursors.iter().for_each(|cursor| cursors.entry(cursor.stamp).or_default().push(cursor));
-        let is_settled = |member: &Member| {
+        for cursor in &self.cursors {
+            cursors.entry(cursor.stamp).or_default().push(cursor);
+        }
+        let is_settled = |member: &LogFile| {
             let is_read = |cursors: &Vec<&Cursor>| cursors.iter().any(|cursor| !has_work(cursor, member, &members));
             member.stamp.length == 0
                 || Some(member.stamp) == self.unfinished
@@ -163,15 +165,17 @@ impl<F: Format> LogReader<F> {
         }
         let next = self.choose(&members, &pairs)?;
         // What was concluded in the middle of a rotation is not acted on.
-        let is_same = |(a, b): (&Member, &Member)| {
+        let is_same = |(a, b): (&LogFile, &LogFile)| {
             a.path == b.path && a.stamp.number == b.stamp.number && a.stamp.length <= b.stamp.length
         };
         let again = self.folders.members(&self.log, is_fresh)?;
         if again.len() != members.len() || !members.iter().zip(&again).all(is_same) {
             return Ok(false);
         }
-        lost.iter().try_for_each(|&index| self.give_up(&self.cursors[index]))?;
-        let paired = |(member, pair): (&Member, Option<usize>)| {
+        for &index in lost.iter() {
+            self.give_up(&self.cursors[index])?;
+        }
+        let paired = |(member, pair): (&LogFile, Option<usize>)| {
             let cursor = self.cursors[pair?].clone();
             let stamp = if cursor.mark.is_none() { member.stamp } else { cursor.stamp };
             Some(Cursor { path: member.path.display().to_string(), stamp, ..cursor })
@@ -199,7 +203,7 @@ impl<F: Format> LogReader<F> {
     }
 
     /// The index of the oldest member that has something to read.
-    fn choose(&self, members: &[Member], pairs: &[Option<usize>]) -> Result<Option<usize>> {
+    fn choose(&self, members: &[LogFile], pairs: &[Option<usize>]) -> Result<Option<usize>> {
         for (at, (member, pair)) in members.iter().zip(pairs).enumerate() {
             let has_work = match pair {
                 _ if Some(member.stamp) == self.unfinished => false,
@@ -218,7 +222,7 @@ impl<F: Format> LogReader<F> {
     }
 
     /// Opens a file at its cursor, unless it has changed meanwhile.
-    fn start(&mut self, member: &Member, cursor: Cursor, is_sealed: bool) -> Result<Option<Open<F>>> {
+    fn start(&mut self, member: &LogFile, cursor: Cursor, is_sealed: bool) -> Result<Option<Open<F>>> {
         let start = || -> Result<_, Box<Fault>> {
             let (handle, bytes) = growing::open(&member.path, F::IS_TEXT)?;
             let stamp = Stamp::of(&handle.file.metadata()?);
@@ -226,7 +230,7 @@ impl<F: Format> LogReader<F> {
                 self.context.shared::<Renames>().note_opened(stamp.number, &member.path);
             }
             handle.is_sealed.fetch_or(is_sealed, Relaxed);
-            let mut records = Records::new(&self.settings.files.reading, bytes);
+            let mut records = Records::new(&self.settings.files.read_options, bytes);
             let is_same = stamp.number == member.stamp.number && records.resume(cursor.mark.unwrap_or_default())?;
             if let Some(mark) = cursor.mark.filter(|mark| is_same && mark.offset > 0 && !mark.is_in_refused_line)
                 && records.input.is_plain()
@@ -337,12 +341,12 @@ fn warn_of_numbered_forms(log: &Log, folders: &Folders, context: &StageContext) 
 }
 
 /// Whether the writer has moved on from `member` to a later file.
-fn is_sealed(member: &Member, members: &[Member]) -> bool {
+fn is_sealed(member: &LogFile, members: &[LogFile]) -> bool {
     let mut later = members.iter().skip_while(|other| other.path != member.path).skip(1);
     later.any(|other| other.stamp.length > 0 && other.stamp.modified >= member.stamp.modified)
 }
 
-fn has_work(cursor: &Cursor, member: &Member, members: &[Member]) -> bool {
+fn has_work(cursor: &Cursor, member: &LogFile, members: &[LogFile]) -> bool {
     match cursor.left {
         _ if cursor.mark.is_none() => false,
         _ if cursor.stamp != member.stamp => true,

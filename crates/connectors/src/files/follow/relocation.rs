@@ -1,7 +1,7 @@
 //! Finds the files of a checkpoint again: in a folder that has moved, or in another log than they were in.
 
 use super::cursor::{self, Cursor, Left};
-use super::logs::{Folders, Log, Member};
+use super::logs::{Folders, Log, LogFile};
 use super::names::name_of;
 use super::{Settings, adoption};
 use crate::files::doubts::Doubts;
@@ -28,7 +28,7 @@ struct Pairing {
     /// The indexes of the cursors whose files are not in the log.
     lost: Vec<usize>,
     /// The files that no cursor is in.
-    unread: Vec<Member>,
+    unread: Vec<LogFile>,
 }
 
 impl<F: Format> Relocation<'_, F> {
@@ -136,7 +136,7 @@ impl<F: Format> Relocation<'_, F> {
     }
 
     /// The cursors of a log that is new to the job, and has `file`. A named one leaves out what is older.
-    fn start_before(&self, file: &Member, log: &SplitId) -> Result<Vec<Cursor>> {
+    fn start_before(&self, file: &LogFile, log: &SplitId) -> Result<Vec<Cursor>> {
         if !lock(&self.settings.named).contains(Path::new(&log.0)) {
             return Ok(Vec::new());
         }

@@ -12,8 +12,8 @@ use crate::files::paths::Roots;
 use crate::files::reader::cut_or_replaced;
 use crate::files::split_reader::FilePosition;
 use crate::permanent;
-use millstream_io::source::SavedSplit;
 use millstream_core::Result;
+use millstream_io::source::SavedSplit;
 use millstream_runtime::StageContext;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -21,13 +21,13 @@ use std::path::Path;
 type Saved = SavedSplit<FilePosition>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Progress {
+enum ReadState {
     Unread,
     Partial,
     Finished,
 }
 
-fn progress_in(file: &KnownFile<'_>, saved: &[Saved]) -> Progress {
+fn progress_in(file: &KnownFile<'_>, saved: &[Saved]) -> ReadState {
     let splits = || file.splits().map(|(index, _)| &saved[*index]);
     // Nobody saves a block that has not been claimed.
     let is_covered = file.version.is_none_or(|version| {
@@ -36,9 +36,9 @@ fn progress_in(file: &KnownFile<'_>, saved: &[Saved]) -> Progress {
         blocks.is_empty() || end >= version.content.length
     });
     match splits().any(|split| split.has_ended || split.position.is_some()) {
-        true if is_covered && splits().all(|split| split.has_ended) => Progress::Finished,
-        true => Progress::Partial,
-        false => Progress::Unread,
+        true if is_covered && splits().all(|split| split.has_ended) => ReadState::Finished,
+        true => ReadState::Partial,
+        false => ReadState::Unread,
     }
 }
 
@@ -69,16 +69,17 @@ pub fn relocate(
         Ok(None)
     };
     let mut matching = Matching::new(&known, present)?;
-    match_copies(&mut matching, |index| progress[index] == Progress::Partial || !roots.hold(known[index].path));
+    match_copies(&mut matching, |index| progress[index] == ReadState::Partial || !roots.hold(known[index].path));
     // A file that has changed is still the one that was begun. In a watched folder, a finished one has been replaced.
-    let stays = |index| progress[index] == Progress::Partial || (progress[index] == Progress::Finished && !is_watched);
+    let stays =
+        |index| progress[index] == ReadState::Partial || (progress[index] == ReadState::Finished && !is_watched);
     matching.by_key(|index| stays(index).then_some(known[index].path), |file| &*file.path);
     let namesakes = Namesakes::of(matching.unmatched().map(|(at, file)| (at, Path::new(&file.path))));
     let [mut refusals, mut changed, mut skipped, mut repeated] = <[Doubts; 4]>::default();
     for index in Vec::from_iter(matching.absent()) {
         let KnownFile { path, version, .. } = known[index];
         let mut candidates = namesakes.nearest(Path::new(path)).iter().copied();
-        if progress[index] == Progress::Partial {
+        if progress[index] == ReadState::Partial {
             let has_read = marks_in(&known[index], saved).iter().any(|mark| mark.offset > 0);
             for at in candidates.filter(|_| has_read) {
                 if !matching.is_matched[index]
@@ -92,7 +93,7 @@ pub fn relocate(
                 refusals
                     .add(|| format!("`{path}` was partly read at the checkpoint, but is no longer among the inputs"));
             }
-        } else if progress[index] == Progress::Finished
+        } else if progress[index] == ReadState::Finished
             && !roots.hold(path)
             && let Some(new) = candidates.next().map(|at| &present[at].path)
         {

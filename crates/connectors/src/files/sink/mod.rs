@@ -1,7 +1,7 @@
 //! Writes records to part files that appear whole, once, and never in place of another file.
 
-mod chores;
-mod ledger;
+mod commit_log;
+mod commit_queue;
 mod partition;
 mod recovery;
 mod staging;
@@ -12,8 +12,8 @@ pub use partition::{ByFunction, Unpartitioned};
 use crate::formats::{Encoder, ToCsv, ToJson};
 use crate::permanent;
 use millstream_core::plan::{Guarantee, SinkProperties};
-use millstream_io::sink::Sink;
 use millstream_core::{Result, Span};
+use millstream_io::sink::Sink;
 use millstream_runtime::StageContext;
 use partition::Partitioner;
 use std::fmt::Display;
@@ -111,7 +111,7 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> Sink<T> for PartFiles<E, P> {
     fn open(&self, context: &StageContext) -> Result<Self::Writer> {
         self.roll_after.map_or(Ok(()), |age| age.require_positive("`roll_after`")).map_err(permanent)?;
         recovery::require_folder(&self.folder)?;
-        ledger::create_folder(&self.folder)?;
+        commit_log::create_folder(&self.folder)?;
         PartWriter::open(self.clone(), E::EXTENSION, context)
     }
 }

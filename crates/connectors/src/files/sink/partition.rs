@@ -1,8 +1,9 @@
 //! Which folder of the output a record goes to. No name that a record gives can lead out of the output.
 
-use super::ledger::sync_folder;
+use super::commit_log::sync_folder;
+use crate::excerpt::excerpt;
 use crate::files::cannot;
-use crate::formats::{Warning, excerpt};
+use crate::formats::Warning;
 use crate::permanent;
 use millstream_core::Result;
 use std::collections::HashMap;

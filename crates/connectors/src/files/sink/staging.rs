@@ -3,7 +3,7 @@
 //! The writer holds a lock on a file in it. The system releases that however the process ends, so a later run can tell
 //! the folder of a job that was killed from that of one which is still writing.
 
-use super::ledger::{Part, publish, sync_folders_of};
+use super::commit_log::{Part, publish, sync_folders_of};
 use super::partition::create_below;
 use crate::files::cannot;
 use millstream_core::Result;

@@ -1,15 +1,15 @@
 //! One subtask's parts. A file is open only while a block is added to it, so any number of folders takes one handle.
 
 use super::PartFiles;
-use super::chores::Chores;
-use super::ledger::{Ledger, Part, owner_of};
+use super::commit_log::{CommitLog, Part, owner_of};
+use super::commit_queue::CommitQueue;
 use super::partition::{FolderCases, Partitioner, safe_folder};
 use super::staging::Staging;
 use crate::files::cannot;
 use crate::formats::{self, Encoder, Warning};
-use millstream_io::sink::{Boundary, SinkWriter};
 use millstream_core::time::minutes;
 use millstream_core::{Result, Span, Timestamp};
+use millstream_io::sink::{Boundary, SinkWriter};
 use millstream_runtime::StageContext;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -49,13 +49,13 @@ struct OpenPart<E> {
 }
 
 impl<E> OpenPart<E> {
-    fn write_out(&mut self, ledger: Option<&Ledger>) -> Result {
+    fn write_out(&mut self, commit_log: Option<&CommitLog>) -> Result {
         if !self.buffer.is_empty() {
             let written =
                 File::options().append(true).open(&self.path).and_then(|mut file| file.write_all(&self.buffer));
             // A newer run deletes the parts of an older one.
             written.or_else(|error| {
-                ledger.map_or(Ok(()), Ledger::check_fence).and(Err(cannot("write", &self.path)(error)))
+                commit_log.map_or(Ok(()), CommitLog::check_fence).and(Err(cannot("write", &self.path)(error)))
             })?;
             (self.part.bytes, self.is_synced) = (self.part.bytes + self.buffer.len() as u64, false);
             self.buffer.clear();
@@ -70,7 +70,7 @@ pub struct PartWriter<E, P> {
     context: StageContext,
     owner: u64,
     /// None in a job that takes no checkpoints, which has `staging` once it has a part.
-    ledger: Option<Ledger>,
+    commit_log: Option<CommitLog>,
     staging: Option<Arc<Staging>>,
     name: String,
     extension: &'static str,
@@ -83,17 +83,17 @@ pub struct PartWriter<E, P> {
     next_end: Option<Timestamp>,
     /// Complete parts that no checkpoint has yet; without checkpoints, the last parts until the job has succeeded.
     ended: Vec<Part>,
-    chores: Chores,
+    commit_queue: CommitQueue,
 }
 
 impl<E: Clone, P> PartWriter<E, P> {
     pub(super) fn open(options: PartFiles<E, P>, extension: &'static str, context: &StageContext) -> Result<Self> {
         let attempt = context.attempt();
         let owner = owner_of(context);
-        let ledger = attempt.checkpointing.then(|| Ledger::new(&options.folder, owner, attempt));
-        if let Some(ledger) = &ledger {
-            ledger.take_over(attempt)?;
-            ledger.discard_leftovers()?;
+        let commit_log = attempt.checkpointing.then(|| CommitLog::new(&options.folder, owner, attempt));
+        if let Some(commit_log) = &commit_log {
+            commit_log.take_over(attempt)?;
+            commit_log.discard_leftovers()?;
         }
         let token = RandomState::new().hash_one(std::process::id()) >> 16;
         Ok(PartWriter {
@@ -102,7 +102,7 @@ impl<E: Clone, P> PartWriter<E, P> {
             options,
             context: context.clone(),
             owner,
-            ledger,
+            commit_log,
             staging: None,
             extension,
             started: 0,
@@ -111,7 +111,7 @@ impl<E: Clone, P> PartWriter<E, P> {
             buffered: 0,
             next_end: None,
             ended: Vec::new(),
-            chores: Chores::default(),
+            commit_queue: CommitQueue::default(),
         })
     }
 
@@ -126,8 +126,8 @@ impl<E: Clone, P> PartWriter<E, P> {
             warning.give(self.options.folder.display(), &self.context);
         }
         let part = Part { name, folder, generation: self.context.attempt().generation, bytes: 0, is_complete: false };
-        let path = match (&self.ledger, &mut self.staging) {
-            (Some(ledger), _) => ledger.hidden_path(&part),
+        let path = match (&self.commit_log, &mut self.staging) {
+            (Some(commit_log), _) => commit_log.hidden_path(&part),
             (_, Some(staging)) => staging.hidden_path(&part),
             (_, none) => none.insert(Arc::new(Staging::create(&self.options.folder, &self.name)?)).hidden_path(&part),
         };
@@ -165,21 +165,21 @@ impl<E: Clone, P> PartWriter<E, P> {
         let mut paths = Vec::new();
         for (_, open) in self.open.iter_mut().filter(|(spelling, open)| is_chosen(spelling, open)) {
             self.buffered -= open.buffer.len();
-            open.write_out(self.ledger.as_ref())?;
+            open.write_out(self.commit_log.as_ref())?;
             paths.extend((!std::mem::replace(&mut open.is_synced, true)).then(|| open.path.clone()));
         }
         if paths.is_empty() {
             return Ok(());
         }
-        let ledger = self.ledger.clone();
-        self.chores.add(&self.context, move || {
+        let commit_log = self.commit_log.clone();
+        self.commit_queue.add(&self.context, move || {
             let sync = |path: &PathBuf| {
                 File::options().append(true).open(path).and_then(|file| file.sync_data()).map_err(cannot("sync", path))
             };
             let synced = paths.iter().try_for_each(sync);
-            match ledger {
-                Some(ledger) => {
-                    synced.or_else(|error| ledger.check_fence().and(Err(error))).and_then(|()| ledger.sync())
+            match commit_log {
+                Some(commit_log) => {
+                    synced.or_else(|error| commit_log.check_fence().and(Err(error))).and_then(|()| commit_log.sync())
                 }
                 None => synced,
             }
@@ -203,7 +203,7 @@ impl<E: Clone, P> PartWriter<E, P> {
     fn publish_staged(&mut self) -> Result {
         let Some(staging) = self.staging.clone().filter(|_| !self.ended.is_empty()) else { return Ok(()) };
         let parts = std::mem::take(&mut self.ended);
-        self.chores.add(&self.context, move || staging.publish(&parts))
+        self.commit_queue.add(&self.context, move || staging.publish(&parts))
     }
 
     #[cold]
@@ -211,7 +211,7 @@ impl<E: Clone, P> PartWriter<E, P> {
         self.buffered = 0;
         self.open
             .values_mut()
-            .try_for_each(|open| open.write_out(self.ledger.as_ref()).map(|()| open.buffer = Vec::new()))
+            .try_for_each(|open| open.write_out(self.commit_log.as_ref()).map(|()| open.buffer = Vec::new()))
     }
 }
 
@@ -240,11 +240,11 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
         if open.buffer.len() >= BLOCK_BYTES {
             self.buffered -= open.buffer.len();
             let syncs = open.part.bytes / SYNC_BYTES;
-            open.write_out(self.ledger.as_ref())?;
+            open.write_out(self.commit_log.as_ref())?;
             if P::HAS_FOLDERS {
                 open.buffer = Vec::new();
             }
-            if open.part.bytes / SYNC_BYTES > syncs && self.chores.poll(&self.context)?.is_ready() {
+            if open.part.bytes / SYNC_BYTES > syncs && self.commit_queue.poll(&self.context)?.is_ready() {
                 let grown = self.spelling.clone();
                 self.sync(|spelling, _| spelling == grown)?;
             }
@@ -254,7 +254,7 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
 
     #[inline]
     fn has_room(&self) -> bool {
-        self.chores.has_room()
+        self.commit_queue.has_room()
     }
 
     // Nobody reads a hidden part, so its buffer waits for `settle`.
@@ -263,7 +263,7 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
         if self.next_end.is_some_and(|end| end <= now) {
             self.roll(|_, open| open.ends_at.is_some_and(|end| end <= now))?;
         }
-        self.chores.poll(&self.context)
+        self.commit_queue.poll(&self.context)
     }
 
     fn settle(&mut self) -> Result<Poll<()>> {
@@ -280,8 +280,8 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
         let ends_all = boundary.is_last || self.roll_after.is_none();
         self.end_parts(|_, _| ends_all)?;
         // After `settle` there is nothing to wait for.
-        self.chores.finish()?;
-        let (Some(_), Some(checkpoint)) = (&self.ledger, boundary.checkpoint) else {
+        self.commit_queue.finish()?;
+        let (Some(_), Some(checkpoint)) = (&self.commit_log, boundary.checkpoint) else {
             return Ok(Some(PreparedParts { owner: self.owner, checkpoint: 0, parts: Vec::new() }));
         };
         let parts = Vec::from_iter(self.ended.drain(..).chain(self.open.values().map(|open| open.part.clone())));
@@ -290,18 +290,20 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
 
     fn commit(&mut self, mut prepared: PreparedParts) -> Result {
         prepared.parts.retain(|part| part.is_complete);
-        match self.ledger.clone() {
+        match self.commit_log.clone() {
             None => self.publish_staged(),
             Some(_) if prepared.parts.is_empty() => Ok(()),
-            Some(ledger) => self.chores.add(&self.context, move || ledger.commit(prepared.checkpoint, &prepared.parts)),
+            Some(commit_log) => {
+                self.commit_queue.add(&self.context, move || commit_log.commit(prepared.checkpoint, &prepared.parts))
+            }
         }
     }
 
     fn poll_commits(&mut self) -> Result<Poll<()>> {
-        self.chores.poll(&self.context)
+        self.commit_queue.poll(&self.context)
     }
 
     fn close(&mut self) -> Result {
-        self.chores.finish()
+        self.commit_queue.finish()
     }
 }

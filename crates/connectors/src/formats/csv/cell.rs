@@ -4,7 +4,7 @@
 use super::numbers::{Decimal, is_grouped, whole_digits};
 use super::record::Error;
 use super::values::Values;
-use crate::formats::excerpt;
+use crate::excerpt::excerpt;
 use crate::formats::json::whole::WholeNumbers;
 use serde::de::value::StrDeserializer;
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};

@@ -154,8 +154,8 @@ impl<T> Csv<T> {
         self.doubts.is_open(Doubt::SeveralRows) && self.rows.dialect.may_be_several_rows(row, width)
     }
 
-    #[cfg(any(test, fuzzing))]
-    pub(super) fn without_fast_path(self) -> Self {
+    #[cfg(any(test, feature = "fuzzing"))]
+    pub(crate) fn without_fast_path(self) -> Self {
         Csv::with(Settings { has_no_fast_path: true, ..self.settings })
     }
 }

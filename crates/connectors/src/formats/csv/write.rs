@@ -91,7 +91,7 @@ impl ToCsv {
         (&json[at..] == "}" && bytes.len() - start >= columns.len()).then_some(())
     }
 
-    pub(in crate::formats) fn encode_generally(&mut self, record: &impl Serialize, bytes: &mut Vec<u8>) -> Result {
+    pub(crate) fn encode_generally(&mut self, record: &impl Serialize, bytes: &mut Vec<u8>) -> Result {
         self.with_cells(record, |csv, cells| csv.write_row(cells, bytes))
     }
 

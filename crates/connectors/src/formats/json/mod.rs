@@ -7,7 +7,7 @@ mod not_finite;
 mod parser;
 pub(super) mod syntax;
 pub(super) mod whole;
-pub(super) mod writer;
+pub mod writer;
 
 pub use writer::ToJson;
 
@@ -49,8 +49,8 @@ impl<T> Json<T> {
         Json { max_depth: max_depth.min(DEEPEST), ..self }
     }
 
-    #[cfg(all(feature = "files", any(test, fuzzing)))]
-    pub(super) fn without_fast_path(self) -> Self {
+    #[cfg(all(feature = "files", any(test, feature = "fuzzing")))]
+    pub(crate) fn without_fast_path(self) -> Self {
         Json { fast_path: Backoff::OFF, ..self }
     }
 }

@@ -54,7 +54,7 @@ fn note_lost(name: &'static str) -> bool {
 
 /// Returns whether it has written the record. If not, `bytes` are as they were.
 #[inline]
-pub(in crate::formats) fn write_quickly(record: &impl Serialize, bytes: &mut Vec<u8>) -> bool {
+pub(crate) fn write_quickly(record: &impl Serialize, bytes: &mut Vec<u8>) -> bool {
     let start = bytes.len();
     let is_written = record.serialize(Value(bytes)).is_ok();
     bytes.truncate(if is_written { bytes.len() - 1 } else { start });

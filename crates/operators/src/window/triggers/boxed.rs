@@ -1,7 +1,7 @@
 //! A trigger whose type is hidden. Its state is kept encoded, which costs a decoding and an encoding for each call.
 
 use super::{Action, Trigger, TriggerContext};
-use millstream_core::{codec, Data, Result};
+use millstream_core::{Data, Result, codec};
 use millstream_runtime::timers::Timer;
 
 type State = Option<Vec<u8>>;

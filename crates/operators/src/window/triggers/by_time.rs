@@ -2,8 +2,8 @@
 
 use super::{Action, Trigger, TriggerContext};
 use crate::window::Window;
-use millstream_runtime::timers::Timer;
 use millstream_core::{Result, Span, TimeDomain, Timestamp};
+use millstream_runtime::timers::Timer;
 
 /// Fires a window that event time has already closed, or else sets a timer for its end.
 #[inline(always)]
@@ -139,7 +139,9 @@ impl<T> Trigger<T> for DefaultTrigger {
 
     #[inline(always)]
     fn clear(&self, _: Option<&()>, context: &mut TriggerContext) -> Result {
-        context.domain.into_iter().for_each(|domain| context.delete_timer(domain, context.window().last()));
+        if let Some(domain) = context.domain {
+            context.delete_timer(domain, context.window().last());
+        }
         Ok(())
     }
 }
@@ -251,14 +253,18 @@ impl<T> Trigger<T> for Continuous {
 
     fn merge(&self, next: &mut Option<Timestamp>, old: &Timestamp, context: &mut TriggerContext) -> Result {
         if next.is_none_or(|next| *old < next) {
-            next.replace(*old).into_iter().for_each(|later| context.delete_timer(self.domain, later));
+            if let Some(later) = next.replace(*old) {
+                context.delete_timer(self.domain, later);
+            }
             context.set_timer(self.domain, *old);
         }
         Ok(())
     }
 
     fn clear(&self, next: Option<&Timestamp>, context: &mut TriggerContext) -> Result {
-        next.into_iter().for_each(|&next| context.delete_timer(self.domain, next));
+        if let Some(&next) = next {
+            context.delete_timer(self.domain, next);
+        }
         Ok(())
     }
 }

@@ -14,9 +14,9 @@ pub use by_time::{
 pub use wrappers::{Purging, Timeout, purging, with_timeout};
 
 use super::Window;
-use millstream_runtime::timers::{Timer, Timers};
 use millstream_core::{Data, Result, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
+use millstream_runtime::timers::{Timer, Timers};
 
 /// What a trigger wants done with its window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

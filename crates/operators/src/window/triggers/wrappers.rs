@@ -2,8 +2,8 @@
 
 use super::{Action, Trigger, TriggerContext};
 use millstream_core::TimeDomain::Processing;
-use millstream_runtime::timers::Timer;
 use millstream_core::{Result, Span, Timestamp};
+use millstream_runtime::timers::Timer;
 use serde::{Deserialize, Serialize};
 
 /// Made by [`purging`].
@@ -146,7 +146,9 @@ impl<T, Inner: Trigger<T>> Trigger<T> for Timeout<Inner> {
             self.clear(state.take().as_ref(), context)?;
         } else if own.deadline.is_none() || self.resets_on_record {
             let deadline = context.now().saturating_add(self.timeout.as_millis());
-            own.deadline.replace(deadline).into_iter().for_each(|old| context.delete_timer(Processing, old));
+            if let Some(old) = own.deadline.replace(deadline) {
+                context.delete_timer(Processing, old);
+            }
             context.set_timer(Processing, deadline);
         }
         Ok(action)
