@@ -127,8 +127,7 @@ mod tests {
             let text = read(page);
             let prose = String::from_iter(text.split("```").step_by(2));
             for path in prose.split('`').filter(|code| code.ends_with(".rs") && code.contains('/')) {
-                let exists = [".", "runtime/src"].iter().any(|folder| Path::new(folder).join(path).exists());
-                assert!(exists, "{page} names {path}");
+                assert!(Path::new(path).exists(), "{page} names {path}");
             }
         }
     }

@@ -1,8 +1,8 @@
 //! Processes that die, pause, panic and stall.
 
+use crate::services::process::JobProcess;
+use crate::services::until;
 use crate::{Site, all_end, await_words};
-use std::thread::sleep;
-use std::time::Duration;
 
 #[test]
 fn a_paused_process_is_named_and_commits_nothing_when_it_wakes_after_its_successors() {
@@ -51,7 +51,12 @@ fn user_code_that_blocks_every_worker_stops_no_heartbeat() {
     let site = Site::new("blocks");
     let processes = site.start(&[1, 1], "--peer-timeout 2s");
     await_words(&processes[0], "blocked");
-    sleep(Duration::from_secs(3));
+    // A cluster with the same timeout gives up a process that is paused now, and so shows that the time has passed.
+    let other_site = Site::new("blocks");
+    let mut witness = other_site.start(&[1, 1], "--peer-timeout 2s");
+    await_words(&witness[0], "blocked");
+    witness[1].signal("STOP");
+    witness.remove(0).ends(1, "it has been silent for 2s");
     site.open_gate();
     all_end(processes, 0, "");
     assert_eq!(site.rows().len(), 200);
@@ -72,16 +77,22 @@ fn a_process_whose_worker_is_stuck_still_exits_when_another_is_killed() {
 fn memory_stays_flat_in_both_processes_when_an_endless_source_meets_a_stalled_sink() {
     let site = Site::new("stalled");
     let processes = site.start(&[1, 1], "");
-    let kibibytes = || {
-        sleep(Duration::from_secs(2));
-        [0, 1].map(|index| {
-            let status = std::fs::read_to_string(format!("/proc/{}/status", processes[index].id())).unwrap();
-            let figure = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-            figure.unwrap().parse::<u64>().unwrap()
-        })
+    // The processor time in ticks, and the peak memory in KiB.
+    let usage = |process: &JobProcess| {
+        let read = |name| std::fs::read_to_string(format!("/proc/{}/{name}", process.id())).unwrap();
+        let ticks = read("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>();
+        let peak = read("status")
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
+        (ticks, peak.unwrap_or(u64::MAX))
     };
     processes.iter().for_each(|process| await_words(process, "stalled"));
-    let (before, after) = (kibibytes(), kibibytes());
-    assert!((0..2).all(|index| after[index] < before[index] + 4096), "{before:?} KiB became {after:?}");
+    // A source that was not held back would keep its worker busy.
+    let mut looks = Vec::new();
+    until("both processes to come to rest", || {
+        looks.push([&processes[0], &processes[1]].map(usage));
+        assert!(looks.last().unwrap().iter().all(|&(_, peak)| peak < 200 << 10), "{:?}", looks.last());
+        looks.len() > 20 && looks.last() == looks.get(looks.len() - 20)
+    });
     processes.iter().for_each(|process| assert!(!process.log().contains("error"), "{}", process.log()));
 }

@@ -4,7 +4,6 @@ use crate::services::process::JobProcess;
 use crate::services::until;
 use crate::{Site, all_end};
 use std::process::Command;
-use std::time::Duration;
 
 const IS_INSIDE: &str = "IN_OWN_NAMESPACES";
 const HOSTS: [&str; 2] = ["10.77.0.1", "10.77.0.2"];
@@ -43,6 +42,14 @@ fn start_on(machine: usize, site: &Site, flags: &str) -> JobProcess {
     JobProcess::start_as(command, &site.target(), &format!("--host-index {machine} {flags}"), &[])
 }
 
+/// The TCP segments that the machine of `process` has sent again.
+fn retransmissions(process: &JobProcess) -> u64 {
+    let counters = std::fs::read_to_string(format!("/proc/{}/net/snmp", process.id())).unwrap();
+    let mut rows = counters.lines().filter(|row| row.starts_with("Tcp:")).map(str::split_whitespace);
+    let mut columns = rows.next().unwrap().zip(rows.next().unwrap());
+    columns.find(|(name, _)| *name == "RetransSegs").unwrap().1.parse().unwrap()
+}
+
 #[test]
 fn a_machine_that_vanishes_while_a_third_is_awaited_is_awaited_again() {
     let site = Site::new("visits");
@@ -75,8 +82,9 @@ fn a_short_cut_is_ridden_out_and_after_a_long_one_the_job_resumes_when_the_link_
 
     let mut processes = start(&site.slowly());
     site.await_checkpoints(&mut processes[0], 2);
+    let before = retransmissions(&processes[0]);
     cut();
-    std::thread::sleep(Duration::from_millis(500));
+    until("the cut to be felt", || retransmissions(&processes[0]) >= before + 2);
     heal();
     site.await_checkpoints(&mut processes[0], 3);
 

@@ -1,6 +1,6 @@
 //! Runs the `console` blocks of each tutorial in one shell, and compares what they print with what the page shows.
 //!
-//! A block marked `console,varies` is run but not compared. `TRANSCRIPTS=overwrite` records new output in the pages.
+//! In a block marked `console,varies`, any number may differ. `TRANSCRIPTS=overwrite` records new output in the pages.
 #![cfg(unix)]
 
 use std::fs::{self, File};
@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const END_OF_COMMAND: &str = "<end of command>\n";
 const ADDRESSES: [&str; 2] = ["127.0.0.1:7101", "127.0.0.1:7102"];
 
@@ -71,7 +71,7 @@ fn shell(script: &str, folder: &Path) -> String {
         .unwrap();
     let (started, printed) = (Instant::now(), || fs::read_to_string(folder.join("log")).unwrap());
     while shell.try_wait().unwrap().is_none() {
-        if started.elapsed() > PATIENCE {
+        if started.elapsed() > TIMEOUT {
             Command::new("bash").args(["-c", &format!("kill -KILL -- -{}", shell.id())]).status().unwrap();
             shell.wait().unwrap();
             panic!("the commands hang after printing:\n{}", printed());
@@ -88,23 +88,32 @@ fn check(page: &str) {
     assert!(!commands.is_empty(), "{path} has no commands");
 
     let overwrites = std::env::var("TRANSCRIPTS").is_ok_and(|value| value == "overwrite");
-    let (mut outputs, mut rewritten, mut replaces) = (run(&commands, overwrites).into_iter(), String::new(), false);
+    let (mut outputs, mut rewritten, mut is_in_block) = (run(&commands, overwrites).into_iter(), String::new(), false);
     for line in text.split_inclusive('\n') {
-        if let Some(language) = line.trim_end().strip_prefix("```") {
-            replaces = language == "console" || (language == "console,varies" && overwrites);
+        if let Some(language) = line.strip_prefix("```") {
+            is_in_block = language.starts_with("console");
             rewritten += line;
         } else if line.starts_with("$ ") {
-            let output = outputs.next().expect("the shell ended early");
-            rewritten.extend([line, if replaces { &output } else { "" }]);
-        } else if !replaces {
+            rewritten.extend([line, &outputs.next().expect("the shell ended early")]);
+        } else if !is_in_block {
             rewritten += line;
         }
     }
     if overwrites {
         fs::write(&path, rewritten).unwrap();
     } else {
-        assert!(rewritten == text, "{path} does not show what its commands print. It would be:\n{rewritten}");
+        let is_same = without_varying_numbers(&rewritten) == without_varying_numbers(&text);
+        assert!(is_same, "{path} does not show what its commands print. It would be:\n{rewritten}");
     }
+}
+
+fn without_varying_numbers(page: &str) -> String {
+    let mask = |block: &str| {
+        let mut masked = Vec::from_iter(block.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }));
+        masked.dedup_by(|c, before| (*c, *before) == ('#', '#'));
+        String::from_iter(masked)
+    };
+    page.split("```").map(|part| if part.starts_with("console,varies") { mask(part) } else { part.into() }).collect()
 }
 
 macro_rules! tutorials {

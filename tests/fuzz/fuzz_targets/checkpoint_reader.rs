@@ -10,8 +10,8 @@ mod golden;
 
 use millstream::ErrorKind;
 use millstream::prelude::*;
-use millstream_io::storage::MemoryStorage;
 use millstream_engine::checkpoint::Stored;
+use millstream_io::storage::MemoryStorage;
 use std::sync::{Arc, LazyLock};
 
 const HEADER: usize = 12;

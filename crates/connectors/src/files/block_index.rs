@@ -1,5 +1,6 @@
 //! What the readers of one file's blocks have found out about it. It only saves work: each could find the same alone.
 
+use super::records::frame_with;
 use crate::formats::{Format, Frame, count_lines};
 use crate::lock;
 use std::collections::BTreeSet;
@@ -59,7 +60,7 @@ pub fn whole_rows<F: Format>(format: &F, bytes: &[u8], limit: usize) -> usize {
             length += ending + if rest[ending..].starts_with(b"\r\n") { 2 } else { 1 };
         }
         let window = &bytes[length..bytes.len().min(length.saturating_add(limit))];
-        match (!window.is_empty()).then(|| format.frame(window, false)) {
+        match (!window.is_empty()).then(|| frame_with(format, window, false)) {
             Some(Frame::Record(row) | Frame::Skip(row)) if row.length > 0 => length += row.length,
             _ => return length,
         }

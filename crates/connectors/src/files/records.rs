@@ -3,7 +3,7 @@
 use super::input::{BLOCK_BYTES, Filled, Input, Mark};
 use super::transport::Transport;
 use crate::formats::{
-    BYTE_ORDER_MARK, Charset, Content, Extent, Format, Frame, Layout, MAX_RECORD_BYTES, Warning, count_lines,
+    Charset, Content, Extent, Format, Frame, Layout, MAX_RECORD_BYTES, Warning, count_lines, frame_text, mark_length,
 };
 use crate::permanent;
 use millstream_core::{BadRecord, BoxError, RecordPlace};
@@ -97,6 +97,12 @@ pub struct Records<F> {
     pub until: u64,
 }
 
+/// What is at the start of `unread`, which is not empty.
+#[inline]
+pub fn frame_with<F: Format>(format: &F, unread: &[u8], is_last: bool) -> Frame {
+    if F::IS_TEXT { frame_text(unread, |text| format.frame(text, is_last)) } else { format.frame(unread, is_last) }
+}
+
 impl<F: Format> Records<F> {
     pub fn new(read_options: &ReadOptions<F>, transport: Box<dyn Transport>) -> Self {
         let ReadOptions { format, max_record_bytes: limit, charset: stated_charset } = read_options.clone();
@@ -122,7 +128,7 @@ impl<F: Format> Records<F> {
             let stated_charset = self.stated_charset.clone().map_err(|cause| Fault::Stream { line: 1, cause })?;
             let filled = self.input.fill(wanted)?;
             let (unread, is_whole) = (self.input.unread(), self.input.has_ended);
-            let mark = if F::IS_TEXT && unread.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+            let mark = if F::IS_TEXT { mark_length(unread) } else { 0 };
             let is_full = unread.len() >= wanted;
             // However the reads fall, a format sees the same start, and no unfinished line unless that is very long.
             let (start, is_whole) = (&unread[..unread.len().min(wanted)], is_whole && unread.len() <= wanted);
@@ -222,7 +228,7 @@ impl<F: Format> Records<F> {
                     true => continue,
                     false => Frame::Incomplete,
                 },
-                _ => self.format.frame(window, is_last),
+                _ => frame_with(&self.format, window, is_last),
             };
             match frame {
                 Frame::Record(extent) if extent.content <= self.limit && extent.length > 0 => {

@@ -1,5 +1,6 @@
 //! From the bytes as they are stored to the bytes that a format reads: decompressed, and UTF-8 in place of UTF-16.
 
+use crate::formats::guess_utf16;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Arc;
@@ -99,9 +100,7 @@ impl Packing {
             [b'P', b'A', b'R', b'1', 0x15, ..] => Packing::Unreadable("it is a Parquet file"),
             [0, 0, 0, 0, ..] => Packing::AfterHole,
             [0, 0, ..] | [_, _, 0, 0, ..] => Packing::Unreadable("it is UTF-32 or binary; save it as UTF-8"),
-            [0xFF, 0xFE, ..] | [_, 0] | [_, 0, _, 0, ..] => Packing::Utf16 { is_big_endian: false },
-            [0xFE, 0xFF, ..] | [0, _] | [0, _, 0, ..] => Packing::Utf16 { is_big_endian: true },
-            _ => Packing::Plain,
+            _ => guess_utf16(start).map_or(Packing::Plain, |is_big_endian| Packing::Utf16 { is_big_endian }),
         }
     }
 

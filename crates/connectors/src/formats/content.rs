@@ -1,8 +1,42 @@
-//! The bytes of one record, and the text that they stand for.
+//! Turns the bytes of a record into text, which is one call of `str::from_utf8`, or of `encoding_rs` for a named encoding.
+//!
+//! This file also has the two guesses that the book promises for files, UTF-16 and Windows-1252, and the rule that a
+//! byte-order mark may start any record. No other guess is to be added: a file that needs one gets an option.
 
+use super::{Extent, Frame};
 use std::borrow::Cow;
 
-pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// The length of the byte-order mark that `bytes` start with, or 0. Files that have been concatenated keep their marks.
+#[inline(always)]
+pub(crate) fn mark_length(bytes: &[u8]) -> usize {
+    if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }
+}
+
+/// Frames the text after any byte-order mark, so that `frame` need not know of marks. The mark stays part of the record.
+#[inline]
+#[cfg_attr(not(feature = "files"), expect(dead_code, reason = "only files are framed"))]
+pub(crate) fn frame_text(unread: &[u8], frame: impl FnOnce(&[u8]) -> Frame) -> Frame {
+    let mark = Some(mark_length(unread)).filter(|&mark| mark < unread.len()).unwrap_or(0);
+    let with_mark = |extent: Extent| Extent { content: extent.content + mark, length: extent.length + mark, ..extent };
+    match frame(&unread[mark..]) {
+        Frame::Record(extent) => Frame::Record(with_mark(extent)),
+        Frame::Skip(extent) => Frame::Skip(with_mark(extent)),
+        Frame::Bad(extent, cause) => Frame::Bad(with_mark(extent), cause),
+        other => other,
+    }
+}
+
+/// Whether a file that starts so is big-endian UTF-16, or none if it is not UTF-16.
+#[cfg(feature = "files")]
+pub(crate) fn guess_utf16(start: &[u8]) -> Option<bool> {
+    match start {
+        [0xFF, 0xFE, ..] | [_, 0] | [_, 0, _, 0, ..] => Some(false),
+        [0xFE, 0xFF, ..] | [0, _] | [0, _, 0, ..] => Some(true),
+        _ => None,
+    }
+}
 
 /// What is made of a record that is not UTF-8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,8 +111,7 @@ impl<'a> Content<'a> {
     /// The text, without a byte-order mark. It is borrowed unless it is in another encoding than UTF-8.
     #[inline]
     pub fn text(self) -> Result<Cow<'a, str>, String> {
-        // Files that have been concatenated keep their marks.
-        let bytes = self.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(self.bytes);
+        let bytes = &self.bytes[mark_length(self.bytes)..];
         match str::from_utf8(bytes) {
             Ok(text) if matches!(self.charset, Charset::Utf8 | Charset::Either) => Ok(Cow::Borrowed(text)),
             other => legacy_text(bytes, self.charset, other.map_or_else(|error| error.valid_up_to(), str::len)),

@@ -23,8 +23,8 @@ mod text;
 mod trial;
 mod warning;
 
-pub(crate) use content::BYTE_ORDER_MARK;
 pub use content::Content;
+pub(crate) use content::mark_length;
 #[cfg(feature = "files")]
 pub use csv::{Csv, ToCsv};
 #[cfg(feature = "encodings")]
@@ -35,7 +35,10 @@ pub use text::{Bytes, Text, ToBytes, ToText};
 #[doc(hidden)]
 pub use warning::Warning;
 #[cfg(feature = "files")]
-pub(crate) use {content::Charset, frame::count_lines};
+pub(crate) use {
+    content::{Charset, frame_text, guess_utf16},
+    frame::count_lines,
+};
 
 use crate::excerpt::{excerpt, shortened};
 use millstream_core::Result;

@@ -3,7 +3,7 @@
 use super::escapes::{self, BadQuote};
 use super::split::{Found, Quoting, find_row};
 use crate::formats::frame::is_blank;
-use crate::formats::{BYTE_ORDER_MARK, Extent, Frame};
+use crate::formats::{Extent, Frame, mark_length};
 
 /// How a cell holds a delimiter, a line break or a quote.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,7 +47,7 @@ impl Dialect {
     #[inline]
     pub fn suits_fast_path(self, unread: &[u8]) -> bool {
         let has_unclear_spaces = self.is_spaced && self.delimiter == b' ';
-        let starts_unusually = unread.starts_with(BYTE_ORDER_MARK) || self.is_comment(unread);
+        let starts_unusually = mark_length(unread) > 0 || self.is_comment(unread);
         is_valid_delimiter(self.delimiter) && !has_unclear_spaces && !starts_unusually
     }
 
@@ -63,7 +63,7 @@ impl Dialect {
 
     #[inline(always)]
     pub fn is_comment(self, unread: &[u8]) -> bool {
-        self.comment.is_some_and(|mark| unread.strip_prefix(BYTE_ORDER_MARK).unwrap_or(unread).first() == Some(&mark))
+        self.comment.is_some_and(|mark| unread.first() == Some(&mark))
     }
 
     /// Like [`frame`](Dialect::frame) for a whole row that is a record, and none for anything else.
@@ -125,7 +125,7 @@ impl Dialect {
 
     fn starts_cell(self, before: &[u8]) -> bool {
         let last = before.iter().rev().find(|&&byte| byte != b' ' || !self.is_spaced);
-        last.is_none_or(|&last| last == self.delimiter) || before == BYTE_ORDER_MARK
+        last.is_none_or(|&last| last == self.delimiter)
     }
 
     #[inline(always)]

@@ -3,7 +3,6 @@
 //! `csv_core` would drop the backslash of `C:\data` and of `\N`, and would keep that of `\"` outside quotes.
 
 use super::dialect::{Dialect, QuoteStyle};
-use crate::formats::BYTE_ORDER_MARK;
 
 #[derive(Clone, Copy)]
 pub enum BadQuote {
@@ -32,8 +31,7 @@ enum Place {
 
 /// The place of the row's line ending, or else the end of `unread`.
 pub fn end_of_row(dialect: Dialect, unread: &[u8]) -> Result<usize, BadQuote> {
-    let mark = if unread.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
-    walk(dialect, &unread[mark..], |_| {}).map(|end| mark + end)
+    walk(dialect, unread, |_| {})
 }
 
 /// Puts the text of the cells in `cells`, one after another, and where each ends in `ends`.

@@ -6,7 +6,7 @@ use super::numbers::Decimal;
 use super::record::{Error, Header, Record, plain_name};
 use super::rows::Rows;
 use super::values::Values;
-use crate::formats::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Frame, count_lines, excerpt};
+use crate::formats::{BadHeader, Content, Extent, Frame, count_lines, excerpt, frame_text};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, Visitor};
 use std::ops::Range;
 
@@ -50,10 +50,6 @@ pub fn implied<T: DeserializeOwned>(settings: &Settings, delimiter: u8) -> Heade
         Values::new(decimal, settings.missing.clone()),
         fields_of::<T>(),
     )
-}
-
-pub fn is_repeated(row: &[u8], header: &[u8]) -> bool {
-    row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row) == header
 }
 
 pub fn find<T: DeserializeOwned>(
@@ -153,7 +149,7 @@ fn candidates(start: Content, mut at: usize, is_whole: bool, dialect: Dialect, c
     let dialect = Dialect { keeps_empty_rows: false, ..dialect };
     let (bytes, mut parser, mut rows) = (start.bytes(), Rows::new(dialect), Vec::new());
     while at < bytes.len() && rows.len() < count {
-        let (extent, is_row) = match dialect.frame(&bytes[at..], is_whole) {
+        let (extent, is_row) = match frame_text(&bytes[at..], |text| dialect.frame(text, is_whole)) {
             Frame::Record(extent) => (extent, true),
             Frame::Bad(extent, _) => (extent, false),
             Frame::Skip(extent) => {

@@ -214,7 +214,8 @@ impl<T: DeserializeOwned + 'static> Format for Csv<T> {
     fn decode_message(&mut self, message: &[u8]) -> Result<T, String> {
         // A message is one record, so nothing in it can be a blank row or several rows.
         self.doubts.close(Doubt::SeveralRows);
-        match (Dialect { keeps_empty_rows: true, ..self.rows.dialect }).frame(message, true) {
+        let dialect = Dialect { keeps_empty_rows: true, ..self.rows.dialect };
+        match super::frame_text(message, |text| dialect.frame(text, true)) {
             Frame::Bad(_, cause) => Err(cause),
             Frame::Record(row) if message[row.length..].trim_ascii().is_empty() => {
                 self.decode(Content::new(&message[..row.content]))
@@ -233,7 +234,7 @@ impl<T: DeserializeOwned + 'static> Format for Csv<T> {
     fn frame(&self, unread: &[u8], is_last: bool) -> Frame {
         let quick = if self.settings.has_no_fast_path { None } else { self.rows.dialect.frame_quickly(unread) };
         match quick.map_or_else(|| self.rows.dialect.frame(unread, is_last), Frame::Record) {
-            Frame::Record(row) if header::is_repeated(&unread[..row.content], &self.header_row) => Frame::Skip(row),
+            Frame::Record(row) if unread[..row.content] == *self.header_row => Frame::Skip(row),
             frame => frame,
         }
     }

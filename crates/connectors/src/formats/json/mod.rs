@@ -12,7 +12,7 @@ pub mod writer;
 pub use writer::ToJson;
 
 use super::backoff::Backoff;
-use super::{BYTE_ORDER_MARK, BadHeader, Content, Extent, Format, Frame, Layout, Warning};
+use super::{BadHeader, Content, Extent, Format, Frame, Layout, Warning, mark_length};
 use audit::Audit;
 use errors::explain;
 use millstream_core::Result;
@@ -188,7 +188,7 @@ impl<T: DeserializeOwned + 'static> Format for Json<T> {
 
     fn read_header(&mut self, start: Content<'_>, is_whole: bool) -> Result<Option<usize>, BadHeader> {
         let bytes = start.bytes();
-        let first = after_space(bytes, if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
+        let first = after_space(bytes, mark_length(bytes));
         let second = after_space(bytes, first + 1);
         match bytes.get(first) {
             None | Some(b'[' | b'{') if second == bytes.len() && !is_whole => return Ok(None),
