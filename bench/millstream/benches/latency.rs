@@ -8,9 +8,9 @@ mod latency;
 use clap::Parser;
 use latency::{EVENTS, Schedule, WORKERS, key_of};
 use millstream::prelude::*;
+use millstream::runtime::StageContext;
 use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};
 use millstream_core::lock;
-use millstream_runtime::StageContext;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// A record that could not be read, as the error of [`SplitReader::read`](super::SplitReader::read).
+/// A record that could not be read, as the error of `SplitReader::read`.
 ///
 /// A reader that returns one has moved past it, and can be read on. Under `source(..)` it stops the job for good; under
 /// `try_source(..)` it goes to the second stream.

@@ -86,7 +86,6 @@ impl Declaration {
     }
 
     /// Says what the stage keeps in checkpoints. A stage that saves anything must say so.
-    #[doc(hidden)]
     pub fn state(self, state: StateSpec) -> Declaration {
         Declaration { state: Some(state), ..self }
     }
@@ -110,7 +109,6 @@ impl Declaration {
     }
 
     /// Says that the stage waits for the end of its input, so that a source which may never end refuses the job.
-    #[doc(hidden)]
     pub fn needs_bounded_input(self) -> Declaration {
         Declaration { needs_bounded_input: true, ..self }
     }

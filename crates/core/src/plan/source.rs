@@ -77,20 +77,19 @@ impl SourceProperties {
         SourceProperties { replayable, ..self }
     }
 
-    /// Says that splits may appear while the job runs, and how often to look for them; see [`Source::splits`]. Such a
+    /// Says that splits may appear while the job runs, and how often to look for them; see `Source::splits`. Such a
     /// source never ends. Its subtasks share one watermark, which a split holds back from the moment it is listed.
     pub fn discovers_every(self, interval: Span) -> Self {
         SourceProperties { discovery: Some(interval), bounded: false, ..self }
     }
 
     /// Lets a subtask with very many splits drop their readers and open them again, as it does where splits end.
-    #[doc(hidden)]
     pub fn reopens_splits(self) -> Self {
         SourceProperties { reopens_splits: true, ..self }
     }
 
     /// Says that a reader which has nothing to give has caught up, unless it says that it
-    /// [is behind](super::SplitReader::is_behind). `load_first` otherwise waits up to 10 seconds for a reader that has
+    /// `is_behind`. `load_first` otherwise waits up to 10 seconds for a reader that has
     /// never said so, while it has given no record or has work in the background.
     #[doc(hidden)]
     pub fn reports_backlog(self) -> Self {

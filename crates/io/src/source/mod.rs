@@ -103,7 +103,7 @@ pub trait Source: Send + Sync + 'static {
     }
 
     /// Lists the splits, once for each attempt. They are assigned to the subtasks in turn. In a cluster, process 0 lists
-    /// them for all, unless the source has a [`Placement`].
+    /// them for all, unless the source has a [`Placement`](millstream_core::plan::Placement).
     ///
     /// If the source [discovers](SourceProperties::discovers_every) splits, it is called again at that interval on
     /// another thread, and each new split goes to the subtask that [`home_of`](Source::home_of) gives it. The other
@@ -262,7 +262,8 @@ pub trait SplitReader: 'static {
     /// Where reading goes on.
     type Position: Data;
 
-    /// Takes the next record. For an unreadable one, move past it and return a [`BadRecord`] as the error.
+    /// Takes the next record. For an unreadable one, move past it and return a
+    /// [`BadRecord`](millstream_core::BadRecord) as the error.
     fn read(&mut self) -> Result<Read<Self::Record>>;
 
     /// Gives records to `take` until that says no, `limit` are read, or `read` would give none. Returns how many it gave,

@@ -1,15 +1,16 @@
 //! Tells from the names of files which log they belong to.
 
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// The rule that gives the log of a rotated file.
+/// The rule that gives the log of a rotated file. A rule of the user's must not change the auto traits of the source.
 #[derive(Clone, Default)]
-pub struct Rotation(Option<Arc<dyn Fn(&str) -> Option<String> + Send + Sync>>);
+pub struct Rotation(Option<Arc<AssertUnwindSafe<Box<dyn Fn(&str) -> Option<String> + Send + Sync>>>>);
 
 impl Rotation {
     pub fn by(rule: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Rotation {
-        Rotation(Some(Arc::new(rule)))
+        Rotation(Some(Arc::new(AssertUnwindSafe(Box::new(rule)))))
     }
 
     pub fn is_usual(&self) -> bool {
@@ -20,7 +21,7 @@ impl Rotation {
     pub fn log_name(&self, name: &str) -> String {
         let name = without_compression(name);
         match &self.0 {
-            Some(rule) => rule(name).unwrap_or_else(|| name.into()),
+            Some(rule) => (rule.0)(name).unwrap_or_else(|| name.into()),
             None => split_name(name).0.into(),
         }
     }
