@@ -5,10 +5,12 @@
 
 use crossbeam::queue::SegQueue;
 use millstream_core::checkpoint::CheckpointId;
+use millstream_core::key_files::{KeyFile, LocalFile, SavedRuns};
 use millstream_core::plan::StageId;
 use millstream_core::{Subtask, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::Waker;
 
@@ -29,6 +31,17 @@ pub enum Report {
     Declined { id: CheckpointId, reason: String },
     /// A task has processed the end of its data. It still answers checkpoints.
     TaskEnded,
+    /// All keyed state of a subtask that keeps some on disk. It never leaves its process.
+    #[serde(skip)]
+    Runs { id: CheckpointId, stage: StageId, subtask: Subtask, runs: LocalRuns },
+}
+
+/// The runs of one subtask, with the files that the checkpoint folder does not have yet.
+pub struct LocalRuns {
+    /// What the manifest is to say.
+    pub saved: SavedRuns,
+    /// What is to be stored.
+    pub new_files: Vec<(KeyFile, Arc<LocalFile>)>,
 }
 
 /// What one operator or feed saved. A stage may have two for one subtask: its input's and its operator's.
@@ -42,7 +55,7 @@ pub struct SubtaskSnapshot {
     pub value: Option<ByteBuf>,
     /// Records that the barrier overtook, by the number of their input.
     pub in_flight: Vec<(usize, ByteBuf)>,
-    /// Set if keyed state follows, as [`Report::Entries`].
+    /// Set if keyed state follows, as [`Report::Entries`] or [`Report::Runs`].
     pub keyed: Option<KeyedSnapshot>,
 }
 

@@ -1,15 +1,23 @@
 //! The checkpoint that an attempt starts from, as the engine hands it to the tasks.
 
 use crate::report::GroupWatermarks;
+use millstream_core::key_files::SavedRuns;
 use millstream_core::plan::StageId;
 use millstream_core::{Result, Subtask};
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-/// One full set or one delta of a subtask's keyed entries, in storage.
+/// One full set, delta or run of a subtask's keyed entries, in storage.
 pub trait EntryFile: Send + Sync {
     /// Shows each chunk in turn, as it was sent.
     fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result) -> Result;
+
+    /// Where it is, if it is in this machine's file system.
+    fn local_path(&self) -> Option<PathBuf>;
+
+    /// Whether it is in the job's checkpoint folder, so that later checkpoints may refer to it.
+    fn is_reusable(&self) -> bool;
 }
 
 /// The keyed state that one subtask saved.
@@ -18,8 +26,10 @@ pub struct SavedKeys {
     pub subtask: Subtask,
     /// How far event time had got.
     pub watermarks: GroupWatermarks,
-    /// A full set, and then each delta in order.
+    /// A full set and then each delta in order, or else one for each of the runs.
     pub files: Vec<Box<dyn EntryFile>>,
+    /// Set if the subtask kept keys on disk.
+    pub runs: Option<SavedRuns>,
 }
 
 /// What all subtasks of one stage saved, each list in the order of the subtasks.

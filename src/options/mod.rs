@@ -42,6 +42,14 @@ pub struct Options {
     #[cfg_attr(feature = "cli", arg(long, value_name = "BYTES", env = "MILLSTREAM_BATCH_MEMORY"))]
     pub batch_memory: Option<usize>,
 
+    /// Keep keyed state within SIZE of memory, such as 256MiB, and the rest on disk [default: no limit]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "SIZE", env = "MILLSTREAM_STATE_MEMORY", value_parser = parse_size))]
+    pub state_memory: Option<usize>,
+
+    /// Where --state-memory keeps the rest [default: the temporary folder]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DIR", env = "MILLSTREAM_STATE_DIR"))]
+    pub state_dir: Option<std::path::PathBuf>,
+
     /// Only warn if state, or a record that is sorted or sent to another process, reads back changed
     #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_ALLOW_LOSSY_SERDE"))]
     pub allow_lossy_serde: bool,
@@ -101,6 +109,12 @@ pub enum OnSignal {
     Unhandled,
 }
 
+#[cfg(feature = "cli")]
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let size = text.parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
+    size.ok_or("give a number of bytes, or a size such as 256MiB or 2GB")
+}
+
 impl Options {
     /// The same options with this many workers.
     pub fn with_parallelism(self, parallelism: usize) -> Options {
@@ -123,6 +137,10 @@ impl Options {
             return Err("--batch-memory needs --batch".into());
         }
         settings.batch_memory = self.batch.then(|| self.batch_memory.unwrap_or(256 << 20));
+        if self.state_dir.is_some() && self.state_memory.is_none() {
+            return Err("--state-dir needs --state-memory".into());
+        }
+        (settings.state_memory, settings.state_dir) = (self.state_memory, self.state_dir.clone());
         settings.allows_lossy_serde = self.allow_lossy_serde;
         settings.clock = self.clock.clone().unwrap_or(settings.clock);
         settings.checkpoints = self.checkpoints.checkpointing()?;

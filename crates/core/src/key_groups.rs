@@ -57,6 +57,11 @@ pub fn hash_of(key: &impl Serialize) -> u64 {
     walk(key, Hash(0)).0
 }
 
+/// The lowest hash of the group with this number.
+pub fn first_hash_of(group: usize) -> u64 {
+    (group as u64) << (u64::BITS - KEY_GROUPS.ilog2())
+}
+
 impl KeyGroup {
     /// The group of `key`.
     #[inline(always)]
@@ -70,8 +75,10 @@ impl KeyGroup {
         KeyGroup::with_hash(walk(key, HashOfEachNan(Hash(0))).0.0)
     }
 
+    /// The group of the keys with this hash.
     #[inline(always)]
-    fn with_hash(hash: u64) -> KeyGroup {
+    #[doc(hidden)]
+    pub fn with_hash(hash: u64) -> KeyGroup {
         KeyGroup((hash >> (u64::BITS - KEY_GROUPS.ilog2())) as u16)
     }
 

@@ -10,6 +10,8 @@ mod data;
 mod debug;
 mod element;
 mod error;
+pub mod frames;
+pub mod key_files;
 pub mod key_groups;
 mod layout;
 pub mod metrics;

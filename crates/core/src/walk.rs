@@ -89,6 +89,41 @@ pub fn weigh<T: Serialize>(value: &T) -> usize {
     if std::mem::needs_drop::<T>() { walk(value, Footprint(0)).0.max(size_of::<T>()) } else { size_of::<T>() }
 }
 
+/// A generous estimate of what `value` takes from the allocator. Unlike [`weigh`], it allows for the allocator's
+/// overhead and for the spare room of collections, which serde does not show.
+pub fn allocated<T: Serialize>(value: &T) -> usize {
+    const SMALLEST_ALLOCATION: usize = 32;
+    const EMPTY_COLLECTION: usize = 64;
+    const SPARE_ROOM: usize = 2;
+
+    struct Allocations {
+        bytes: usize,
+        /// The parts before the first collection lie in the value itself.
+        is_in_collection: bool,
+    }
+
+    impl Leaves for Allocations {
+        fn number(&mut self, _: u64, size: usize) {
+            self.bytes += usize::from(self.is_in_collection) * SPARE_ROOM * size;
+        }
+
+        fn bytes(&mut self, bytes: &[u8]) {
+            self.number(0, size_of::<Vec<u8>>());
+            self.bytes += (bytes.len() + size_of::<usize>()).next_multiple_of(16).max(SMALLEST_ALLOCATION);
+        }
+
+        fn variant(&mut self, _: &'static str) {
+            self.number(0, size_of::<u32>());
+        }
+
+        fn collection(&mut self) {
+            (self.bytes, self.is_in_collection) = (self.bytes + EMPTY_COLLECTION, true);
+        }
+    }
+
+    if std::mem::needs_drop::<T>() { walk(value, Allocations { bytes: 0, is_in_collection: false }).bytes } else { 0 }
+}
+
 /// Gives `each` the address of every text in `value`.
 #[inline(always)]
 pub fn locate_texts(value: &impl Serialize, each: impl Fn(usize)) {

@@ -8,6 +8,7 @@ use millstream_core::progress::Progress;
 use millstream_core::time::millis;
 use millstream_core::{Clock, Span};
 use millstream_runtime::context::TaskSettings;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// How a job is run.
@@ -32,6 +33,10 @@ pub struct Settings {
     pub checkpoints: Option<Checkpointing>,
     /// Batch mode, with the bytes that all sorts together may hold in memory.
     pub batch_memory: Option<usize>,
+    /// The bytes that all keyed state of the process may take in memory. The rest goes to disk.
+    pub state_memory: Option<usize>,
+    /// The folder for that state, if it is not the temporary one.
+    pub state_dir: Option<PathBuf>,
     /// A value that reads back changed is warned of, and does not fail the job.
     pub allows_lossy_serde: bool,
     /// Is told of checkpoints, restarts and warnings.
@@ -56,6 +61,8 @@ impl Default for Settings {
             clock: Clock::system(),
             checkpoints: None,
             batch_memory: None,
+            state_memory: None,
+            state_dir: None,
             allows_lossy_serde: false,
             observer: Observer::default(),
             progress: Progress::default(),
@@ -74,6 +81,8 @@ impl Settings {
             max_rate: self.max_rate,
             latency_interval: self.latency_interval,
             batch_memory: self.batch_memory,
+            state_memory: self.state_memory,
+            state_dir: self.state_dir.clone(),
             allows_lossy_serde: self.allows_lossy_serde,
             is_simulated: self.is_simulated,
             progress: self.progress.clone(),
@@ -93,6 +102,9 @@ impl Settings {
         }
         if self.batch_memory == Some(0) {
             return Err("the memory of batch mode must be at least 1 byte".into());
+        }
+        if self.state_memory == Some(0) {
+            return Err("the memory for keyed state must be at least 1 byte".into());
         }
         if self.batch_memory.is_some() && self.checkpoints.is_some() {
             return Err("batch mode cannot take checkpoints, which would not hold the records being sorted".into());

@@ -1,8 +1,10 @@
 //! Keyed state: one lookup finds the number of a key's slot, under which its state and its timers are kept.
 //!
 //! A keyed stage implements [`KeyedLogic`] and runs inside a [`KeyedOperator`], which owns the slots, fires the
-//! timers and takes the snapshots. State is only ever lent to the logic. None of this is promised to users.
+//! timers and takes the snapshots. State is only ever lent to the logic, so the operator can move any key to disk
+//! between two calls. None of this is promised to users.
 
+mod allowance;
 mod batch;
 mod logic;
 mod operator;

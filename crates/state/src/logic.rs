@@ -1,6 +1,6 @@
 //! What a keyed stage implements, and the state that it is lent.
 
-use millstream_core::{Data, Key, Result, Stamp, Timestamp};
+use millstream_core::{Data, Key, Result, Span, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::chain::{Chains, Lifecycle, Ports};
 use millstream_runtime::timers::{Timer, TimerTag, Timers};
 
@@ -55,6 +55,12 @@ pub trait KeyedLogic<In, Out: Ports>: Lifecycle + 'static {
     /// Sees a key that a checkpoint has brought back, which an earlier version of the job may have saved.
     #[inline]
     fn restored(&mut self, _entry: Entry<'_, Self::Key, Self::State, Self::Tag>) {}
+
+    /// The time-to-live that [`KeyedLogic::restored`] goes by. Keys that the same program saved with the same one may
+    /// stay on disk, and are then not shown to it.
+    fn time_to_live(&self) -> Option<(TimeDomain, Span)> {
+        None
+    }
 
     /// Handles a record that has a key.
     fn record(

@@ -13,6 +13,7 @@ use millstream_core::progress::Progress;
 use millstream_core::{Clock, JobError, Layout, Span, lock};
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
@@ -46,6 +47,10 @@ pub struct TaskSettings {
     pub latency_interval: Option<Span>,
     /// Batch mode, with the bytes that all sorts together may hold in memory.
     pub batch_memory: Option<usize>,
+    /// The bytes that all keyed state of the process may take in memory.
+    pub state_memory: Option<usize>,
+    /// Where the rest of it goes, if not to the temporary folder.
+    pub state_dir: Option<PathBuf>,
     /// A value that reads back changed is warned of, and does not fail the job.
     pub allows_lossy_serde: bool,
     /// A seed decides all that happens, so a stage waits for work that it gives to other threads.

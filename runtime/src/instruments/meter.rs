@@ -80,6 +80,8 @@ impl Meter {
         stage.event_timers += measurement.stats.event_timers;
         stage.processing_timers += measurement.stats.processing_timers;
         stage.state_bytes += measurement.state_bytes + self.saved_bytes.get();
+        stage.state_disk_bytes += measurement.disk_bytes;
+        stage.state_disk_reads += measurement.disk_reads;
         stage.next_timer = stage.next_timer.into_iter().chain(measurement.next_timer).min();
         stage.records_behind = stage.records_behind.or(measurement.records_behind);
         stage.origin = stage.origin.take().or_else(|| measurement.origin.clone());

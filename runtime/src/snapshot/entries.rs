@@ -52,11 +52,6 @@ impl EntryStream {
     }
 }
 
-/// Decodes each entry of a chunk.
-pub fn read_entries<T: Data>(chunk: &[u8], mut each: impl FnMut(T) -> Result) -> Result {
-    read_entries_unparsed(chunk, |entry| each(codec::decode(entry)?))
-}
-
 /// Shows the bytes of each entry of a chunk.
 pub fn read_entries_unparsed(mut chunk: &[u8], mut each: impl FnMut(&[u8]) -> Result) -> Result {
     while !chunk.is_empty() {

@@ -6,7 +6,7 @@
 mod entries;
 mod saved;
 
-pub use entries::{EntryStream, read_entries, read_entries_unparsed};
+pub use entries::{EntryStream, read_entries_unparsed};
 pub use saved::Saved;
 
 use crate::StageContext;
@@ -73,7 +73,7 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Promises keyed state, which follows on the stream.
+    /// Promises keyed state, which follows on the stream, or else as runs.
     #[doc(hidden)]
     pub fn save_keyed(&mut self, keyed: KeyedSnapshot) -> EntryStream {
         self.part.keyed = Some(keyed);

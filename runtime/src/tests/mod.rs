@@ -62,6 +62,8 @@ impl Harness {
             max_rate: None,
             latency_interval: None,
             batch_memory: None,
+            state_memory: None,
+            state_dir: None,
             allows_lossy_serde: false,
             is_simulated: true,
             progress: Default::default(),

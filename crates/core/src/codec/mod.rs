@@ -51,6 +51,12 @@ pub fn encode_key_into(key: &impl Serialize, bytes: &mut Vec<u8>) -> Result {
     write(key, writer).map(drop)
 }
 
+/// Starts the encoding of a pair, with `key` as [`encode_key_into`] writes it. The second value must follow.
+pub fn begin_pair(key: &impl Serialize, bytes: &mut Vec<u8>) -> Result {
+    minicbor::Encoder::new(&mut *bytes).array(2)?;
+    encode_key_into(key, bytes)
+}
+
 #[inline]
 fn write<T: Serialize + ?Sized>(value: &T, mut writer: Writer<'_>) -> Result<Form> {
     value.serialize(&mut writer).map_err(|error| Permanent(error.into()))?;

@@ -24,6 +24,8 @@ pub enum Trip {
     /// They are state.
     #[default]
     Checkpoint,
+    /// They are state that does not fit in memory.
+    Eviction,
     /// They are records that batch mode sorts.
     Spill,
     /// They are records for another process.
@@ -34,6 +36,7 @@ impl Trip {
     fn subject(self) -> &'static str {
         match self {
             Trip::Checkpoint => "what it keeps in a checkpoint",
+            Trip::Eviction => "the state that it moves to disk",
             Trip::Spill => "a record that it sorts",
             Trip::Network => "a record that it gets from another process",
         }

@@ -115,6 +115,10 @@ pub struct SubtaskMetrics {
     pub processing_timers: u64,
     /// An estimate of keyed state in memory, plus other state as the last checkpoint saved it.
     pub state_bytes: u64,
+    /// The files of the keyed state that `--state-memory` has moved to disk.
+    pub state_disk_bytes: u64,
+    /// Records whose keys had to be read from disk. All others were hits.
+    pub state_disk_reads: u64,
     /// The earliest event-time timer, and how many keys wait for that time.
     pub next_timer: Option<(Timestamp, u64)>,
     /// Records that a source has yet to read, if it knows.

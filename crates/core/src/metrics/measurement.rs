@@ -44,6 +44,10 @@ pub struct Measurement {
     pub stats: StageStats,
     /// An estimate of its keyed state.
     pub state_bytes: u64,
+    /// The files of the keyed state that it has moved to disk.
+    pub disk_bytes: u64,
+    /// The records whose keys it had to read from disk.
+    pub disk_reads: u64,
     /// Its earliest event-time timer, and how many keys wait for that time.
     pub next_timer: Option<(Timestamp, u64)>,
     /// Records that it has yet to read.

@@ -1,8 +1,10 @@
 //! Says what a user can do about a file of keys that is damaged or missing.
 
+use super::frames::read_key_file;
 use super::log::LogListing;
-use super::manifest::{KeyFileName, Manifest};
+use super::manifest::Manifest;
 use millstream_core::checkpoint::Unavailable;
+use millstream_core::key_files::KeyFileName;
 use millstream_core::{BoxError, Permanent};
 use millstream_io::storage::Storage;
 
@@ -14,7 +16,7 @@ pub(crate) fn with_way_out(error: BoxError, file: KeyFileName, storage: &dyn Sto
     let is_sound = |manifest: &Manifest| {
         let Some(checkpoint) = &manifest.checkpoint else { return false };
         checkpoint.files().all(|other| other.name != file)
-            && checkpoint.files().all(|other| other.read(storage, &mut |_| Ok(())).is_ok())
+            && checkpoint.files().all(|other| read_key_file(storage, other, &mut |_| Ok(())).is_ok())
     };
     let manifests = LogListing::read(storage).ok().flatten().map(|log| log.readable).unwrap_or_default();
     let help = match manifests.iter().rfind(|(_, manifest)| is_sound(manifest)) {

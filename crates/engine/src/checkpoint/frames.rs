@@ -1,81 +1,66 @@
-//! The envelope of every file: a header with the format's version, and then frames with checksums.
-//!
-//! A frame is its length in 4 bytes, its payload, and the XXH3-64 of the payload in 8, both little-endian. Each hash is
-//! seeded with the one before, so the last vouches for the whole file, order included.
+//! Writes files of [frames](millstream_core::frames) to a storage, and reads them back in order.
 
+use millstream_core::frames::{Digest, FORMAT_VERSION, MAGIC, Version};
+use millstream_core::key_files::{KeyFile, KeyFileName};
 use millstream_core::{Permanent, Result};
 use millstream_io::storage::{Place, Storage, Upload};
 use std::io::{self, Read};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-
-/// The version of the checkpoint format that this release writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
-const MAGIC: [u8; 8] = *b"MILLCKPT";
-
-/// What tells one file's contents from any other's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Digest {
-    pub bytes: u64,
-    pub checksum: u64,
-}
-
-impl Digest {
-    fn add(&mut self, payload: &[u8]) {
-        self.bytes += payload.len() as u64;
-        self.checksum = xxh3_64_with_seed(payload, self.checksum);
-    }
-
-    /// Appends a frame to `file`, after the header if it is the first.
-    fn frame(&mut self, payload: &[u8], file: &mut Vec<u8>) -> Result {
-        let length = u32::try_from(payload.len()).map_err(|_| "a checkpoint cannot hold a value above 4 GiB")?;
-        if self.bytes == 0 {
-            file.extend(MAGIC.into_iter().chain(FORMAT_VERSION.to_le_bytes()));
-        }
-        self.add(payload);
-        file.extend(length.to_le_bytes());
-        file.extend_from_slice(payload);
-        file.extend(self.checksum.to_le_bytes());
-        Ok(())
-    }
-}
 
 /// A whole file of one frame.
-pub(crate) fn envelop(payload: &[u8]) -> Result<Vec<u8>> {
-    let mut file = Vec::new();
+pub(crate) fn envelop(payload: &[u8], version: Version) -> Result<Vec<u8>> {
+    let mut file = version.header();
     Digest::default().frame(payload, &mut file).map(|()| file)
 }
+
+/// The blocks of a run are small, so they are read and written several at a time.
+const BUFFER_BYTES: usize = 64 << 10;
 
 pub(crate) struct FrameWriter {
     name: String,
     upload: Box<dyn Upload>,
+    unwritten: Vec<u8>,
     digest: Digest,
 }
 
 impl FrameWriter {
-    pub fn create(storage: &dyn Storage, name: String) -> Result<FrameWriter> {
+    pub fn create(storage: &dyn Storage, name: KeyFileName) -> Result<FrameWriter> {
+        let (unwritten, name) = (name.version().header(), name.to_string());
         let upload = storage.create(&name).map_err(|error| Place(storage, &name).cannot("create", error))?;
-        Ok(FrameWriter { name, upload, digest: Digest::default() })
+        Ok(FrameWriter { name, upload, unwritten, digest: Digest::default() })
     }
 
     /// The payload must not be empty.
     pub fn write(&mut self, storage: &dyn Storage, payload: &[u8]) -> Result {
-        let mut frame = Vec::new();
-        self.digest.frame(payload, &mut frame)?;
-        self.upload.write_all(&frame).map_err(|error| Place(storage, &self.name).cannot("write", error))
+        self.digest.frame(payload, &mut self.unwritten)?;
+        if self.unwritten.len() >= BUFFER_BYTES { self.flush(storage) } else { Ok(()) }
     }
 
-    pub fn finish(self, storage: &dyn Storage) -> Result<Digest> {
+    fn flush(&mut self, storage: &dyn Storage) -> Result {
+        let frames = std::mem::take(&mut self.unwritten);
+        self.upload.write_all(&frames).map_err(|error| Place(storage, &self.name).cannot("write", error))
+    }
+
+    pub fn finish(mut self, storage: &dyn Storage) -> Result<Digest> {
+        self.flush(storage)?;
         self.upload.finish().map_err(|error| Place(storage, &self.name).cannot("write", error))?;
         Ok(self.digest)
     }
 }
 
+/// Shows each payload of a file of keys, and fails unless it is the file that was saved.
+pub(crate) fn read_key_file(storage: &dyn Storage, file: &KeyFile, each: &mut dyn FnMut(&[u8]) -> Result) -> Result {
+    let place = Place(storage, &file.name.to_string());
+    let is_whole = read_frames(place, each)? == file.digest;
+    if is_whole { Ok(()) } else { Err(place.damaged("it is cut short, or is not the file that was saved")) }
+}
+
 /// Shows each payload of a file, once its checksum has been found right.
 pub(crate) fn read_frames(place: Place<'_>, each: &mut dyn FnMut(&[u8]) -> Result) -> Result<Digest> {
-    let mut file = place.0.open(place.1).map_err(|error| match error.kind() {
+    let file = place.0.open(place.1).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => Permanent(format!("{place} is missing").into()).into(),
         _ => place.cannot("open", error),
     })?;
+    let mut file = io::BufReader::with_capacity(BUFFER_BYTES, file);
     // The buffer grows with what the file really holds, whatever a damaged length says.
     let mut read = |length: u64, buffer: &mut Vec<u8>| {
         buffer.clear();

@@ -1,11 +1,13 @@
 //! Writes the keyed state of this process's subtasks for one checkpoint, as it comes.
 
 use super::frames::FrameWriter;
-use super::manifest::{KeyFile, KeyFileName};
+use super::runs;
 use millstream_core::Result;
 use millstream_core::checkpoint::CheckpointId;
+use millstream_core::key_files::{KeyFile, KeyFileName, SavedRuns};
 use millstream_core::plan::StageId;
 use millstream_io::storage::Storage;
+use millstream_runtime::report::LocalRuns;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -13,8 +15,10 @@ use std::collections::BTreeMap;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct WrittenKeys {
     pub(crate) from: (StageId, usize),
-    /// None if it had no entries.
-    pub(crate) file: Option<KeyFile>,
+    /// The files that were stored for this checkpoint.
+    pub(crate) new_files: Vec<KeyFile>,
+    /// Set if those are runs.
+    pub(crate) runs: Option<SavedRuns>,
 }
 
 /// Another process has written the entries of one of its subtasks, or says why it could not.
@@ -22,6 +26,12 @@ pub(crate) struct WrittenKeys {
 pub(crate) struct KeyFileReport {
     pub id: CheckpointId,
     pub written: Result<WrittenKeys, String>,
+}
+
+/// What a subtask hands over at one time.
+pub(crate) enum KeysPart {
+    Entries { chunk: Vec<u8>, is_last: bool },
+    Runs(LocalRuns),
 }
 
 pub(crate) struct KeyFiles {
@@ -36,8 +46,24 @@ impl KeyFiles {
         KeyFiles { id, generation, unfinished: BTreeMap::new() }
     }
 
-    /// Returns the file once its last chunk is written. After an error, the checkpoint must be given up.
+    /// Returns the subtask's files once all are written. After an error, the checkpoint must be given up.
     pub fn add(
+        &mut self,
+        storage: &dyn Storage,
+        from: (StageId, usize),
+        part: KeysPart,
+    ) -> Result<Option<WrittenKeys>> {
+        match part {
+            KeysPart::Entries { chunk, is_last } => self.add_entries(storage, from, &chunk, is_last),
+            KeysPart::Runs(LocalRuns { saved, new_files }) => {
+                runs::store_all(storage, &new_files)?;
+                let new_files = new_files.into_iter().map(|(file, _)| file).collect();
+                Ok(Some(WrittenKeys { from, new_files, runs: Some(saved) }))
+            }
+        }
+    }
+
+    fn add_entries(
         &mut self,
         storage: &dyn Storage,
         from: (StageId, usize),
@@ -48,7 +74,7 @@ impl KeyFiles {
         if !chunk.is_empty() {
             let file = match self.unfinished.entry(from).or_default() {
                 Some(file) => file,
-                none => none.insert(FrameWriter::create(storage, name.to_string())?),
+                none => none.insert(FrameWriter::create(storage, name)?),
             };
             file.write(storage, chunk)?;
         }
@@ -58,7 +84,7 @@ impl KeyFiles {
         let digest = self.unfinished.get_mut(&from).and_then(Option::take).map(|file| file.finish(storage));
         let file = digest.transpose()?.map(|digest| KeyFile { name, digest });
         self.unfinished.remove(&from);
-        Ok(Some(WrittenKeys { from, file }))
+        Ok(Some(WrittenKeys { from, new_files: Vec::from_iter(file), runs: None }))
     }
 
     /// Closes the files that were begun and not finished, and returns their names. No manifest can refer to them.
@@ -67,6 +93,6 @@ impl KeyFiles {
     }
 
     fn name(&self, (stage, subtask): (StageId, usize)) -> KeyFileName {
-        KeyFileName { generation: self.generation, id: self.id, stage: stage.0, subtask }
+        KeyFileName { generation: self.generation, id: self.id, stage: stage.0, subtask, run: None }
     }
 }

@@ -4,9 +4,10 @@
 //! so of a claim and an older run's checkpoint only one can get a number, and the loser sees the winner. Clean-up frees
 //! old numbers, so each publication is also followed by a look for a higher one.
 
-use super::manifest::{Checkpoint, Identity, KeyFileName, Manifest};
+use super::manifest::{Checkpoint, Identity, Manifest};
 use super::savepoint;
 use millstream_core::checkpoint::Unavailable;
+use millstream_core::key_files::KeyFileName;
 use millstream_core::{BoxError, Permanent, Result};
 use millstream_io::storage::{Place, Storage};
 use std::cmp::Ordering;

@@ -1,18 +1,24 @@
 //! What a manifest file holds. The names of these fields are part of the stored format.
 
-use super::frames::{Digest, envelop, read_frames};
+use super::frames::{envelop, read_frames};
 use millstream_core::checkpoint::CheckpointId;
+use millstream_core::frames::Version;
+use millstream_core::key_files::{KeyFile, SavedRun, SavedRuns};
 use millstream_core::key_groups::{KEY_GROUPS, KeyGroup};
 use millstream_core::plan::StateSpec;
 use millstream_core::{Result, Subtask, Timestamp, codec};
-use millstream_io::storage::{Place, Storage};
+use millstream_io::storage::Place;
 use millstream_runtime::report::GroupWatermarks;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Counters above this are damage, so that adding to one cannot overflow.
 const HIGHEST_COUNT: u64 = 1 << 60;
+/// The same for the keys of one group, which are added up.
+const MOST_KEYS: u64 = HIGHEST_COUNT / KEY_GROUPS as u64;
 
 /// One entry of a folder's log: a checkpoint, or a run's claim to the folder, which repeats the checkpoint before it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,42 +78,25 @@ pub(crate) struct SubtaskKeys {
     pub watermarks: GroupWatermarks,
     /// Applied in order. A set or delta with no entries has no file.
     pub files: Vec<KeyFile>,
+    /// Set, in place of files, if the subtask kept keys on disk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs: Option<SavedRuns>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct KeyFile {
-    pub name: KeyFileName,
-    pub digest: Digest,
-}
-
-/// Numbers and no text, so that a manifest cannot point outside its folder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct KeyFileName {
-    pub generation: u64,
-    pub id: CheckpointId,
-    pub stage: usize,
-    pub subtask: usize,
-}
-
-impl std::fmt::Display for KeyFileName {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "keys-{}-{}-{}-{}", self.generation, self.id, self.stage, self.subtask)
+impl SubtaskKeys {
+    /// Its files of entries, or its runs.
+    pub fn all_files(&self) -> impl Iterator<Item = &KeyFile> {
+        self.files.iter().chain(self.runs.iter().flat_map(|saved| &saved.runs).map(|run| &run.file))
     }
-}
 
-impl KeyFileName {
-    /// The generation that wrote the file, if it is one of keys.
-    pub fn generation_of(name: &str) -> Option<u64> {
-        let numbers: Option<Vec<u64>> = name.strip_prefix("keys-")?.split('-').map(|part| part.parse().ok()).collect();
-        <[u64; 4]>::try_from(numbers?).ok().map(|[generation, ..]| generation)
-    }
-}
-
-impl KeyFile {
-    pub fn read(&self, storage: &dyn Storage, each: &mut dyn FnMut(&[u8]) -> Result) -> Result {
-        let place = Place(storage, &self.name.to_string());
-        let is_whole = read_frames(place, each)? == self.digest;
-        if is_whole { Ok(()) } else { Err(place.damaged("it is cut short, or is not the file that was saved")) }
+    fn fits(&self, groups: Range<usize>) -> bool {
+        let watermarks = self.watermarks.0.iter().try_fold(0, |sum: usize, (run, _)| sum.checked_add(*run));
+        let has_own_groups = |run: &SavedRun| groups.start <= run.groups.start && run.groups.end <= groups.end;
+        let runs_fit = |saved: &SavedRuns| {
+            let has_sound_counts = saved.keys.len() == groups.len() && saved.keys.iter().all(|&keys| keys < MOST_KEYS);
+            self.files.is_empty() && has_sound_counts && saved.runs.iter().all(has_own_groups)
+        };
+        watermarks == Some(groups.len()) && self.runs.iter().all(runs_fit)
     }
 }
 
@@ -116,8 +105,10 @@ impl StageState {
         self.values.is_empty() && self.in_flight.is_empty() && self.keys.is_empty()
     }
 
+    /// Each file once, though subtasks may share a run.
     pub fn files(&self) -> impl Iterator<Item = &KeyFile> {
-        self.keys.iter().flat_map(|keys| &keys.files)
+        let mut seen = HashSet::new();
+        self.keys.iter().flat_map(SubtaskKeys::all_files).filter(move |file| seen.insert(file.name))
     }
 
     pub fn inline_bytes(&self) -> u64 {
@@ -134,10 +125,7 @@ impl StageState {
 
     fn covers_its_key_groups(&self) -> bool {
         let count = self.keys.len();
-        let covers = |(index, keys): (usize, &SubtaskKeys)| {
-            let groups = keys.watermarks.0.iter().try_fold(0, |sum: usize, (run, _)| sum.checked_add(*run));
-            groups == Some(KeyGroup::owned_by(Subtask { index, count }).len())
-        };
+        let covers = |(index, keys): (usize, &SubtaskKeys)| keys.fits(KeyGroup::owned_by(Subtask { index, count }));
         count <= KEY_GROUPS && self.keys.iter().enumerate().all(covers)
     }
 }
@@ -162,7 +150,8 @@ impl Manifest {
     pub fn to_file(&self) -> Result<Vec<u8>> {
         let mut payload = Vec::new();
         codec::encode_into(self, &mut payload)?;
-        envelop(&payload)
+        let mut keys = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.stages).flat_map(|stage| &stage.keys);
+        envelop(&payload, if keys.any(|keys| keys.runs.is_some()) { Version::Runs } else { Version::Entries })
     }
 
     pub fn read(place: Place<'_>) -> Result<Manifest> {

@@ -7,10 +7,11 @@ pub(crate) mod key_files;
 pub(crate) mod log;
 pub(crate) mod manifest;
 pub(crate) mod matching;
+mod runs;
 pub(crate) mod savepoint;
 mod stored;
 
 pub use config::{Alignment, Checkpointing};
-pub use frames::FORMAT_VERSION;
 pub use matching::{Fate, RestoreReport, StateFate};
+pub use millstream_core::frames::FORMAT_VERSION;
 pub use stored::Stored;

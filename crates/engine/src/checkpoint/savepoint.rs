@@ -1,7 +1,7 @@
 //! Copies a checkpoint to a folder of its own, which then needs no other file.
 
 use super::Stored;
-use super::frames::FrameWriter;
+use super::frames::{FrameWriter, read_key_file};
 use super::manifest::{Checkpoint, Identity, Manifest};
 use millstream_core::Result;
 use millstream_io::storage::{Place, Storage};
@@ -28,8 +28,8 @@ pub(crate) fn write(storage: &dyn Storage, manifest: &Manifest) -> Result<String
 
 fn copy(checkpoint: &Checkpoint, manifest: &Manifest, from: &dyn Storage, to: &Arc<dyn Storage>) -> Result {
     for file in checkpoint.files() {
-        let mut copy = FrameWriter::create(&**to, file.name.to_string())?;
-        file.read(from, &mut |chunk| copy.write(&**to, chunk))?;
+        let mut copy = FrameWriter::create(&**to, file.name)?;
+        read_key_file(from, file, &mut |chunk| copy.write(&**to, chunk))?;
         copy.finish(&**to)?;
     }
     let name = Manifest::name(1);

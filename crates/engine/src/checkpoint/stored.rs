@@ -1,14 +1,16 @@
 //! A checkpoint or savepoint that has been found in storage.
 
 use super::damage::with_way_out;
-use super::manifest::{Checkpoint, KeyFile, Manifest, StageState, SubtaskKeys};
+use super::frames::read_key_file;
+use super::manifest::{Checkpoint, Manifest, StageState, SubtaskKeys};
 use millstream_core::checkpoint::CheckpointId;
+use millstream_core::key_files::KeyFile;
 use millstream_core::{Permanent, Result, Subtask};
 use millstream_io::storage::{LocalStorage, Place, Storage};
 use millstream_runtime::restored::{EntryFile, SavedKeys, SavedStage};
 use millstream_runtime::snapshot::read_entries_unparsed;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// A checkpoint or savepoint whose manifest has been read. It prints as a list of its contents.
@@ -19,6 +21,8 @@ pub struct Stored {
     pub(crate) checkpoint: Arc<Checkpoint>,
     /// It is a savepoint, or the end of a finished job.
     pub(crate) is_of_stop: bool,
+    /// It is the latest checkpoint of the job's own folder, whose files stay until the next is complete.
+    is_resumed: bool,
 }
 
 impl Stored {
@@ -49,12 +53,13 @@ impl Stored {
         let manifest = Manifest::read(Place(&*storage, name))?;
         let location = storage.locate(if manifest.is_savepoint { "" } else { name });
         let none = Permanent(format!("{location} is from a run that had taken no checkpoint").into());
-        Ok(Stored::in_manifest(&manifest, storage, location).ok_or(none)?)
+        Ok(Stored { is_resumed: false, ..Stored::latest_of_job(&manifest, storage, location).ok_or(none)? })
     }
 
-    pub(crate) fn in_manifest(manifest: &Manifest, storage: Arc<dyn Storage>, location: String) -> Option<Stored> {
+    /// The checkpoint of the last manifest in the job's own folder.
+    pub(crate) fn latest_of_job(manifest: &Manifest, storage: Arc<dyn Storage>, location: String) -> Option<Stored> {
         let is_of_stop = manifest.is_savepoint || manifest.is_committed;
-        Some(Stored { storage, location, checkpoint: manifest.checkpoint.clone()?, is_of_stop })
+        Some(Stored { storage, location, checkpoint: manifest.checkpoint.clone()?, is_of_stop, is_resumed: true })
     }
 
     /// Whether a file of this name is a manifest.
@@ -76,18 +81,23 @@ impl Stored {
     pub fn verify(&self) -> Result {
         self.checkpoint.files().try_for_each(|file| {
             let place = Place(&*self.storage, &file.name.to_string());
-            file.read(&*self.storage, &mut |chunk| {
-                read_entries_unparsed(chunk, |_| Ok(())).map_err(|e| place.damaged(e))
+            read_key_file(&*self.storage, file, &mut |chunk| match file.name.run {
+                Some(_) => Ok(()),
+                None => read_entries_unparsed(chunk, |_| Ok(())).map_err(|error| place.damaged(error)),
             })
         })
     }
 
     pub(crate) fn saved(&self, stage: &StageState) -> SavedStage {
-        let open = |file: &KeyFile| Box::new(StoredKeyFile(Arc::clone(&self.storage), *file)) as Box<dyn EntryFile>;
+        let open = |file: &KeyFile| {
+            let storage = Arc::clone(&self.storage);
+            Box::new(StoredKeyFile { storage, file: *file, is_reusable: self.is_resumed }) as Box<dyn EntryFile>
+        };
         let keys = |(index, keys): (usize, &SubtaskKeys)| SavedKeys {
             subtask: Subtask { index, count: stage.keys.len() },
             watermarks: keys.watermarks.clone(),
-            files: keys.files.iter().map(open).collect(),
+            files: keys.all_files().map(open).collect(),
+            runs: keys.runs.clone(),
         };
         SavedStage {
             values: stage.values.iter().map(|value| value.to_vec()).collect(),
@@ -97,13 +107,26 @@ impl Stored {
     }
 }
 
-struct StoredKeyFile(Arc<dyn Storage>, KeyFile);
+struct StoredKeyFile {
+    storage: Arc<dyn Storage>,
+    file: KeyFile,
+    is_reusable: bool,
+}
 
 impl EntryFile for StoredKeyFile {
     fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result) -> Result {
-        let mut is_content_at_fault = false;
-        let read = self.1.read(&*self.0, &mut |chunk| each(chunk).inspect_err(|_| is_content_at_fault = true));
-        read.map_err(|error| if is_content_at_fault { error } else { with_way_out(error, self.1.name, &*self.0) })
+        let (storage, mut is_content_at_fault) = (&*self.storage, false);
+        let read =
+            read_key_file(storage, &self.file, &mut |chunk| each(chunk).inspect_err(|_| is_content_at_fault = true));
+        read.map_err(|error| if is_content_at_fault { error } else { with_way_out(error, self.file.name, storage) })
+    }
+
+    fn local_path(&self) -> Option<PathBuf> {
+        self.storage.local_path(&self.file.name.to_string())
+    }
+
+    fn is_reusable(&self) -> bool {
+        self.is_reusable
     }
 }
 

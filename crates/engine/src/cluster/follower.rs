@@ -2,8 +2,7 @@
 //! storage, and passes everything else on to the leader.
 
 use super::messages::{ControlMessage, Sender};
-use crate::checkpoint::key_files::KeyFileReport;
-use crate::checkpoint::key_files::KeyFiles;
+use crate::checkpoint::key_files::{KeyFileReport, KeyFiles, KeysPart};
 use crate::control::{Control, Request, Step};
 use crate::execution::{Execution, Milestone};
 use millstream_core::checkpoint::CheckpointId;
@@ -62,8 +61,12 @@ impl Follower {
         let report = match (report, &execution.settings.checkpoints) {
             _ if execution.has_failed() => None,
             (Report::Entries { id, stage, subtask, chunk, is_last }, Some(config)) => {
-                self.write(&*config.storage, id, (stage, subtask.index), &chunk, is_last).map(ControlMessage::KeyFile)
+                let part = KeysPart::Entries { chunk, is_last };
+                self.write(&*config.storage, id, (stage, subtask.index), part).map(ControlMessage::KeyFile)
             }
+            (Report::Runs { id, stage, subtask, runs }, Some(config)) => self
+                .write(&*config.storage, id, (stage, subtask.index), KeysPart::Runs(runs))
+                .map(ControlMessage::KeyFile),
             (other, _) => Some(ControlMessage::Report(other)),
         };
         if let Some(report) = report {
@@ -84,8 +87,7 @@ impl Follower {
         storage: &dyn Storage,
         id: CheckpointId,
         from: (StageId, usize),
-        chunk: &[u8],
-        is_last: bool,
+        part: KeysPart,
     ) -> Option<KeyFileReport> {
         if id > self.files.id {
             self.discard(storage);
@@ -94,7 +96,7 @@ impl Follower {
         if id < self.files.id || self.is_given_up {
             return None;
         }
-        match self.files.add(storage, from, chunk, is_last) {
+        match self.files.add(storage, from, part) {
             Ok(keys) => keys.map(|keys| KeyFileReport { id, written: Ok(keys) }),
             Err(error) => {
                 self.discard(storage);

@@ -41,7 +41,7 @@ impl StartInfo {
             return Err(unshared(format!("{location} is another file").into()));
         }
         let Some(origin) = origin else { return Ok(Start { attempt, ..Start::default() }) };
-        let latest = Stored::in_manifest(&claim, Arc::clone(&config.storage), location);
+        let latest = Stored::latest_of_job(&claim, Arc::clone(&config.storage), location);
         let from = config.restore.iter().chain(&latest).find(|stored| stored.checkpoint.identity == origin);
         let from = from.ok_or_else(|| {
             let cause = format!("process 0 restores checkpoint {}; give every process the same --restore", origin.id);

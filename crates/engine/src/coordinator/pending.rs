@@ -1,8 +1,9 @@
 //! The checkpoint under way: collects the tasks' parts, and writes their keyed state as it comes.
 
-use crate::checkpoint::key_files::{KeyFiles, WrittenKeys};
-use crate::checkpoint::manifest::{KeyFile, StageState, SubtaskKeys};
+use crate::checkpoint::key_files::{KeyFiles, KeysPart, WrittenKeys};
+use crate::checkpoint::manifest::{StageState, SubtaskKeys};
 use millstream_core::checkpoint::Barrier;
+use millstream_core::key_files::KeyFile;
 use millstream_core::plan::{Plan, StageId};
 use millstream_core::{Result, Timestamp};
 use millstream_io::storage::Storage;
@@ -18,8 +19,7 @@ pub(crate) struct Pending {
     tasks_left: usize,
     parts: Vec<SubtaskSnapshot>,
     own_files: KeyFiles,
-    /// None for a subtask that had no entries.
-    written: BTreeMap<(StageId, usize), Option<KeyFile>>,
+    written: BTreeMap<(StageId, usize), WrittenKeys>,
     /// The checkpoint may have been published, so only clean-up may delete its files.
     pub is_in_doubt: bool,
 }
@@ -35,26 +35,20 @@ impl Pending {
         self.parts.extend(parts);
     }
 
-    pub fn add_entries(
-        &mut self,
-        storage: &dyn Storage,
-        from: (StageId, usize),
-        chunk: &[u8],
-        is_last: bool,
-    ) -> Result {
-        if let Some(keys) = self.own_files.add(storage, from, chunk, is_last)? {
+    pub fn add_keys(&mut self, storage: &dyn Storage, from: (StageId, usize), part: KeysPart) -> Result {
+        if let Some(keys) = self.own_files.add(storage, from, part)? {
             self.add_written(keys);
         }
         Ok(())
     }
 
     pub fn add_written(&mut self, keys: WrittenKeys) {
-        self.written.insert(keys.from, keys.file);
+        self.written.insert(keys.from, keys);
     }
 
     /// Gives the checkpoint up, and returns the files to delete.
     pub fn abandon(mut self) -> Vec<String> {
-        let finished = self.written.values().flatten().filter(|_| !self.is_in_doubt);
+        let finished = self.written.values().flat_map(|keys| &keys.new_files).filter(|_| !self.is_in_doubt);
         finished.map(|file| file.name.to_string()).chain(self.own_files.abandon()).collect()
     }
 
@@ -71,7 +65,7 @@ impl Pending {
     }
 
     pub fn written_bytes(&self) -> u64 {
-        self.written.values().flatten().map(|file| file.digest.bytes).sum()
+        self.written.values().flat_map(|keys| &keys.new_files).map(|file| file.digest.bytes).sum()
     }
 
     /// Sorts the parts by stage. A delta extends its subtask's chain in `base`.
@@ -95,9 +89,12 @@ impl Pending {
                 EntriesKind::Full => Vec::new(),
                 EntriesKind::Delta => base.get(&from).ok_or("a delta came with no checkpoint to extend")?.clone(),
             };
-            files.extend(self.written.get(&from).copied().flatten());
+            let WrittenKeys { new_files, runs, .. } = self.written.get(&from).ok_or("keyed state is missing")?;
+            if runs.is_none() {
+                files.extend(new_files);
+            }
             chains.insert(from, files.clone());
-            stage.keys.push(SubtaskKeys { watermarks: keyed.watermarks, files });
+            stage.keys.push(SubtaskKeys { watermarks: keyed.watermarks, files, runs: runs.clone() });
         }
         stages.retain(|stage| stage.spec.is_some() || !stage.is_empty());
         Ok((stages, chains))

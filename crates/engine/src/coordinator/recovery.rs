@@ -214,7 +214,7 @@ impl<'a> Recovery<'a> {
             return Err(JobError::new(ErrorKind::Failed, final_if_fenced(Fenced(folder).into())));
         }
         let location = config.storage.locate(&Manifest::name(log.last));
-        let latest = head.and_then(|head| Stored::in_manifest(head, Arc::clone(&config.storage), location));
+        let latest = head.and_then(|head| Stored::latest_of_job(head, Arc::clone(&config.storage), location));
         let savepoint = match (&config.restore, &latest) {
             (None, _) => match head.and_then(|head| head.restoring.as_ref()) {
                 Some(savepoint) => {

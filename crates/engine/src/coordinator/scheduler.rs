@@ -5,13 +5,13 @@
 
 use super::pending::{Chains, Pending};
 use crate::Event;
-use crate::checkpoint::key_files::KeyFileReport;
+use crate::checkpoint::key_files::{KeyFileReport, KeysPart};
 use crate::checkpoint::log::{Fenced, ManifestLog, final_if_fenced};
 use crate::checkpoint::manifest::{Ancestry, Checkpoint, Identity, Manifest, StageState};
 use crate::checkpoint::{Alignment, Checkpointing, savepoint};
 use crate::execution::Execution;
 use millstream_core::checkpoint::{Barrier, CheckpointId, Handling};
-use millstream_core::plan::{Plan, Role};
+use millstream_core::plan::{Plan, Role, StageId};
 use millstream_core::time::back_off;
 use millstream_core::time::{millis, seconds};
 use millstream_core::{BoxError, ErrorKind, JobError, Result, Span, Timestamp};
@@ -125,17 +125,24 @@ impl CheckpointScheduler {
         match report {
             Report::Snapshotted { id, parts } if id == pending.barrier.id => pending.add_task(parts),
             Report::Entries { id, stage, subtask, chunk, is_last } if id == pending.barrier.id => {
-                if let Err(error) =
-                    pending.add_entries(&*self.manifests.storage, (stage, subtask.index), &chunk, is_last)
-                {
-                    self.fail(execution, error);
-                }
+                self.store_keys(execution, (stage, subtask.index), KeysPart::Entries { chunk, is_last });
+            }
+            Report::Runs { id, stage, subtask, runs } if id == pending.barrier.id => {
+                self.store_keys(execution, (stage, subtask.index), KeysPart::Runs(runs));
             }
             Report::Declined { id, reason } if id == pending.barrier.id => {
                 self.abort(execution, FIRST_RETRY);
                 execution.settings.observer.tell(Event::CheckpointDeclined { id, reason });
             }
             _ => {}
+        }
+    }
+
+    fn store_keys(&mut self, execution: &Execution, from: (StageId, usize), part: KeysPart) {
+        if let Some((pending, _)) = &mut self.pending
+            && let Err(error) = pending.add_keys(&*self.manifests.storage, from, part)
+        {
+            self.fail(execution, error);
         }
     }
 

@@ -92,7 +92,9 @@ impl<'a> DryRun<'a> {
 /// Reports what the job would restore. It decodes all saved state, asks the sinks, and opens no operator.
 pub fn check_restore(pipeline: &Pipeline, settings: &Settings) -> Result<RestoreReport, JobError> {
     let (recovery, mut tries) = (Recovery::new(pipeline.plan(), settings)?, 0);
-    let dry_run = DryRun::new(pipeline, settings, settings.parallelism);
+    let mut dry_run = DryRun::new(pipeline, settings, settings.parallelism);
+    // With a budget, the runs that this program wrote would be taken on trust.
+    dry_run.settings.state_memory = None;
     loop {
         let mut proposal = recovery.propose()?;
         let Some(report) = proposal.report.take() else {

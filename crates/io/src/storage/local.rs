@@ -120,4 +120,8 @@ impl Storage for LocalStorage {
     fn folder(&self, name: &str) -> Arc<dyn Storage> {
         Arc::new(LocalStorage(self.0.join(name)))
     }
+
+    fn local_path(&self, name: &str) -> Option<PathBuf> {
+        Some(self.0.join(name))
+    }
 }

@@ -8,6 +8,7 @@ pub use memory::{Fault, MemoryStorage, Operation};
 
 use millstream_core::checkpoint::Unavailable;
 use millstream_core::{BoxError, Permanent};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -36,6 +37,12 @@ pub trait Storage: Send + Sync + 'static {
 
     /// A folder inside this one.
     fn folder(&self, name: &str) -> Arc<dyn Storage>;
+
+    /// The path that a file has or would have, if files are plain ones in this machine's file system. State on disk
+    /// then enters and leaves the folder by hard links, and is not copied.
+    fn local_path(&self, _name: &str) -> Option<PathBuf> {
+        None
+    }
 }
 
 impl fmt::Debug for dyn Storage {

@@ -187,6 +187,10 @@ where
         entry.timers.event.reset(self.next_timer(entry.state), ());
     }
 
+    fn time_to_live(&self) -> Option<(TimeDomain, Span)> {
+        self.lifetime.map(|lifetime| (TimeDomain::Event, lifetime))
+    }
+
     fn record(
         &mut self,
         record: Either<A, B>,

@@ -30,6 +30,10 @@ impl Expiry {
         self.0.is_some()
     }
 
+    pub fn time_to_live(self) -> Option<(TimeDomain, Span)> {
+        self.0
+    }
+
     pub fn declare(self, declaration: Declaration) -> Declaration {
         let Some((domain, span)) = self.0 else { return declaration };
         let clock = if domain == TimeDomain::Event { "event" } else { "processing" };

@@ -1,7 +1,7 @@
 //! The logic of keyed stages that emit at most one record for each, and have no timers but their time-to-live.
 
 use super::expiry::{Expiry, Owner};
-use millstream_core::{Data, KeySelector, Result, Stamp};
+use millstream_core::{Data, KeySelector, Result, Span, Stamp, TimeDomain};
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_runtime::timers::Timer;
@@ -48,6 +48,10 @@ where
 
     fn restored(&mut self, entry: Entry<'_, Sel::Key, Option<S>, Owner<()>>) {
         self.expiry.after_restore(entry, &self.context);
+    }
+
+    fn time_to_live(&self) -> Option<(TimeDomain, Span)> {
+        self.expiry.time_to_live()
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use super::keyed::Lender;
 use super::{Context, KeyedContext, Local};
 use crate::Either;
 use crate::keyed::expiry::{Expiry, Owner};
-use millstream_core::{Data, Key, KeySelector, Result, Stamp, Timestamp};
+use millstream_core::{Data, Key, KeySelector, Result, Span, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
 use millstream_runtime::snapshot::{Saved, Snapshot};
@@ -184,6 +184,10 @@ where
 
     fn restored(&mut self, entry: Entry<'_, F::Key, Self::State, Owner<Tag>>) {
         self.lender.expiry.after_restore(entry, &self.lender.running.stage);
+    }
+
+    fn time_to_live(&self) -> Option<(TimeDomain, Span)> {
+        self.lender.expiry.time_to_live()
     }
 
     #[inline]

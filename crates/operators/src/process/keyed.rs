@@ -4,7 +4,7 @@ use super::context::{Running, delegate_to_running};
 use super::{Context, KeyedContext, Local};
 use crate::Either;
 use crate::keyed::expiry::{Expiry, Owner};
-use millstream_core::{Data, Key, KeySelector, Result, Stamp, TimeDomain, Timestamp};
+use millstream_core::{Data, Key, KeySelector, Result, Span, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_runtime::snapshot::Snapshot;
@@ -387,6 +387,10 @@ where
 
     fn restored(&mut self, entry: Entry<'_, Sel::Key, Self::State, Owner<Tag>>) {
         self.lender.expiry.after_restore(entry, &self.lender.running.stage);
+    }
+
+    fn time_to_live(&self) -> Option<(TimeDomain, Span)> {
+        self.lender.expiry.time_to_live()
     }
 
     #[inline(always)]

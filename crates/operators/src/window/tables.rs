@@ -44,6 +44,16 @@ impl<K: Key, C> Tables<K, C> {
         self.panes.iter().flat_map(|(_, table)| table.entries()).chain(self.firing.as_slice()).map(|(key, _)| key)
     }
 
+    /// An estimate of their bytes, from a sample.
+    pub fn weight(&self) -> usize
+    where
+        C: Data,
+    {
+        let stride = self.entries.div_ceil(128).max(1);
+        let sample = self.panes.iter().flat_map(|(_, table)| table.entries()).step_by(stride);
+        sample.map(weigh).sum::<usize>() * stride
+    }
+
     /// Measures the tables in a bounded time. Where they are large, the fullest pane stands for the keys of several.
     pub fn add_to(&self, mut reading: Measurement) -> Measurement
     where
@@ -56,9 +66,7 @@ impl<K: Key, C> Tables<K, C> {
             }
             tables.flatten().map(|(key, _)| key).collect::<foldhash::HashSet<_>>().len() as u64
         };
-        let stride = self.entries.div_ceil(128).max(1);
-        let sample = self.panes.iter().flat_map(|(_, table)| table.entries()).step_by(stride);
-        reading.state_bytes += (sample.map(weigh).sum::<usize>() * stride) as u64;
+        reading.state_bytes += self.weight() as u64;
         reading.stats.keys += keys_up_to(Timestamp::MAX);
         reading.stats.event_timers += self.entries as u64;
         reading.next_timer = self.next_firing().map(|last| (last, keys_up_to(last)));

@@ -24,6 +24,10 @@ const MOST_ENTRIES: usize = 65_536;
 const FEW_KEYS: usize = 16_384;
 const FEW_BYTES: usize = 4 << 20;
 
+/// Under a memory budget, the tables may take this part of it, and are weighed once in so many steps.
+const SHARE_OF_MEMORY: usize = 8;
+const STEPS_PER_WEIGHING: u32 = 4;
+
 /// Window logic whose state can be told pane by pane.
 pub(crate) trait ByPane<In, Out: Ports>: KeyedLogic<In, Out> {
     /// What a key has in one pane.
@@ -62,13 +66,14 @@ pub(crate) struct TwoLevel<In, Out: Ports, L: ByPane<In, Out>> {
     firing: Option<(Timestamp, Option<Window>)>,
     /// The keyed state was found too large to move, and is not looked at again until it has fewer keys than this.
     too_large_from: usize,
+    steps: u32,
     context: StageContext,
 }
 
 impl<In: 'static, Out: Ports, L: ByPane<In, Out>> TwoLevel<In, Out, L> {
     pub fn new(logic: L, codec: RecordCodec<In>, context: &StageContext) -> Self {
         let keyed = KeyedOperator::new(logic, context).sortable(codec);
-        TwoLevel { keyed, tables: None, firing: None, too_large_from: FEW_KEYS, context: context.clone() }
+        TwoLevel { keyed, tables: None, firing: None, too_large_from: FEW_KEYS, steps: 0, context: context.clone() }
     }
 
     fn is_full(tables: &Tables<L::Key, L::Contents>) -> bool {
@@ -97,6 +102,7 @@ impl<In: 'static, Out: Ports, L: ByPane<In, Out>> TwoLevel<In, Out, L> {
     /// It stops looking at the first limit that is passed.
     fn would_fit_tables(&self) -> bool {
         let (mut bytes, mut entries, mut panes) = (0, 0, BTreeSet::new());
+        let few_bytes = self.keyed.memory_limit().map_or(FEW_BYTES, |limit| FEW_BYTES.min(limit / SHARE_OF_MEMORY / 2));
         self.keyed.entries().all(|(key, state)| {
             let is_few = L::pane_starts(state).all(|start| {
                 panes.insert(start);
@@ -105,7 +111,7 @@ impl<In: 'static, Out: Ports, L: ByPane<In, Out>> TwoLevel<In, Out, L> {
             });
             is_few && {
                 bytes += weigh(key) + weigh(state);
-                bytes <= FEW_BYTES
+                bytes <= few_bytes
             }
         })
     }
@@ -113,9 +119,22 @@ impl<In: 'static, Out: Ports, L: ByPane<In, Out>> TwoLevel<In, Out, L> {
     #[inline(always)]
     fn move_to_keyed_if_full(&mut self) -> Result {
         if self.tables.as_ref().is_some_and(Self::is_full) {
-            self.move_to_keyed()?;
-            self.too_large_from = FEW_KEYS.min(self.keyed.key_count().div_ceil(2));
+            self.outgrow_tables()?;
         }
+        Ok(())
+    }
+
+    /// Only keyed state can move to disk.
+    fn move_to_keyed_if_over_budget(&mut self) -> Result {
+        let (Some(tables), Some(limit)) = (&self.tables, self.keyed.memory_limit()) else { return Ok(()) };
+        self.steps = (self.steps + 1) % STEPS_PER_WEIGHING;
+        if self.steps == 0 && tables.weight() > limit / SHARE_OF_MEMORY { self.outgrow_tables() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn outgrow_tables(&mut self) -> Result {
+        self.move_to_keyed()?;
+        self.too_large_from = FEW_KEYS.min(self.keyed.key_count().div_ceil(2));
         Ok(())
     }
 
@@ -215,6 +234,7 @@ impl<In: 'static, Out: Ports, L: ByPane<In, Out>> Operator<In, Out> for TwoLevel
         if self.firing.is_some() {
             return self.fire(out);
         }
+        self.move_to_keyed_if_over_budget()?;
         let flow = self.keyed.resume(out)?;
         self.move_to_tables_if_few().map(|()| flow)
     }

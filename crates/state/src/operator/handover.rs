@@ -17,15 +17,20 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
         self.store.group_watermarks.lowest()
     }
 
-    /// The keys that have state or timers.
+    /// The bytes that the stage may use on this worker, if the job has a budget.
+    pub fn memory_limit(&self) -> Option<usize> {
+        self.store.memory_limit()
+    }
+
+    /// The keys in memory that have state or timers.
     pub fn key_count(&self) -> usize {
         self.store.slots.len()
     }
 
-    /// Whether nothing is under way: no record waits, no timer is due and no snapshot needs a key.
+    /// Whether nothing is under way: no record waits, no timer is due, no snapshot needs a key and none is on disk.
     pub fn is_at_rest(&self) -> bool {
         let is_busy = self.work != Work::None || !self.gathered.is_empty() || self.store.delta.is_scanning();
-        !is_busy && self.sorted.is_none() && self.store.group_watermarks.are_level()
+        !is_busy && !self.store.has_spilled() && self.sorted.is_none() && self.store.group_watermarks.are_level()
     }
 
     /// Each key with its state.

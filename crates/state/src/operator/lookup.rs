@@ -90,7 +90,10 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
             self.handle_gathered(out)?;
             return match self.logic.unkeyed(record, stamp, self.store.group_watermarks.lowest(), out)? {
                 Visit::Nothing => Ok(Flow::Ready),
-                Visit::AllKeys => self.start(Work::Visiting { next: 0, cause: None }, out),
+                Visit::AllKeys => {
+                    let next = self.store.first_of_walk()?;
+                    self.start(Work::Visiting { next, cause: None }, out)
+                }
             };
         };
         if let Some(sorted) = &mut self.sorted {
@@ -124,6 +127,14 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                 .map(|(record, _)| self.logic.key(record).map_or(KeyHash::new(0), |key| self.store.slots.hash(key))),
         );
         self.store.slots.guess(&self.hashes, &mut guesses, |slot| slot.written);
+        if self.store.has_spilled() {
+            for ((record, _), &guess) in gathered.iter().zip(&guesses) {
+                if let Some(key) = self.logic.key(record).filter(|&key| self.store.slots.key(guess) != Some(key)) {
+                    self.store.expect(key);
+                }
+            }
+            self.store.announce_expected();
+        }
         for ((record, stamp), &guess) in gathered.drain(..).zip(&guesses) {
             let is_ready = self.logic.key(&record).is_some_and(|key| self.store.is_ready_for(guess, key));
             self.take_if_ready(is_ready.then_some(guess), record, stamp, out)?;

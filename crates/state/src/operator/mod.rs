@@ -4,19 +4,24 @@ mod handover;
 mod lookup;
 mod replay;
 
+use crate::allowance::Allowance;
 use crate::batch::{RecordCodec, SortedInput, must_sort};
-use crate::store::Store;
 use crate::store::index::KeyHash;
+use crate::store::{StageTraits, Store};
 use crate::{KeyedLogic, Visit};
 use lookup::Lookup;
 use millstream_core::checkpoint::CheckpointId;
 use millstream_core::metrics::{Measurement, StageStats};
+use millstream_core::time::earliest;
 use millstream_core::{Result, Signal, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Ports, Run, each_record};
 use millstream_runtime::snapshot::{Saved, Saving, Snapshot};
 use millstream_runtime::timers::Timer;
 use millstream_runtime::{Budget, RoomWatch, StageContext};
 use std::task::Poll;
+
+/// The timers whose keys are read from disk at one time.
+const LOADED_TOGETHER: usize = 256;
 
 /// Work that must be done before the next input.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,8 +64,12 @@ pub struct KeyedOperator<In, Out: Ports, L: KeyedLogic<In, Out>> {
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     /// An operator with no keys yet.
     pub fn new(logic: L, context: &StageContext) -> Self {
+        let traits =
+            StageTraits { has_timers: logic.has_timers(), time_to_live: logic.time_to_live(), is_empty: L::is_empty };
+        // Batch mode holds one key at a time.
+        let allowance = if must_sort(context) { None } else { Allowance::new(context) };
         KeyedOperator {
-            store: Store::new(context.clone(), logic.has_timers()),
+            store: Store::new(context.clone(), traits, allowance),
             logic,
             work: Work::None,
             gathered: Vec::new(),
@@ -102,7 +111,11 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                     if watermark > Timestamp::MIN {
                         out.signal(Signal::Watermark(watermark));
                     }
-                    Work::Overdue { next: 0 }
+                    if self.store.has_spilled() && self.store.group_watermarks.are_level() {
+                        Work::None
+                    } else {
+                        Work::Overdue { next: self.store.first_of_walk()? }
+                    }
                 }
                 Work::Firing { domain, limit, cause } => {
                     if !self.fire(domain, limit, &mut budget, out)? {
@@ -124,10 +137,10 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                     self.fire_earliest_out_of_line(next, TimeDomain::Event, out)?;
                     Work::Overdue { next }
                 }
-                Work::Overdue { next } => Work::Overdue { next: next + 1 },
+                Work::Overdue { next } => Work::Overdue { next: self.store.next_of_walk(next)? },
                 Work::Visiting { next, cause } => {
                     self.store.update::<false>(next, L::is_empty, |entry| self.logic.visit(entry, out))?;
-                    Work::Visiting { next: next + 1, cause }
+                    Work::Visiting { next: self.store.next_of_walk(next)?, cause }
                 }
             };
         }
@@ -135,6 +148,24 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
 
     /// Returns whether every timer up to `limit` has fired.
     fn fire(
+        &mut self,
+        domain: TimeDomain,
+        limit: Timestamp,
+        budget: &mut Budget,
+        out: &mut impl Chains<Out>,
+    ) -> Result<bool> {
+        loop {
+            // Timers fire in order, so those in memory wait for the earlier ones on disk.
+            let on_disk = self.store.earliest_on_disk(domain).filter(|&time| time <= limit);
+            let has_all_fired = self.fire_in_memory(domain, on_disk.unwrap_or(limit), budget, out)?;
+            if !has_all_fired || on_disk.is_none() {
+                return Ok(has_all_fired);
+            }
+            self.store.load_due(domain, limit, budget.take(LOADED_TOGETHER).max(1))?;
+        }
+    }
+
+    fn fire_in_memory(
         &mut self,
         domain: TimeDomain,
         limit: Timestamp,
@@ -217,6 +248,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
                 millstream_core::Permanent("it cannot sort its input, so it cannot run in batch mode".into()).into()
             );
         }
+        self.store.check_folder()?;
         self.logic.open()
     }
 
@@ -230,12 +262,12 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
     }
 
     fn checkpoint_completed(&mut self, id: CheckpointId) -> Result {
-        self.store.delta.completed(id);
+        self.store.checkpoint_completed(id);
         self.logic.checkpoint_completed(id)
     }
 
     fn checkpoint_aborted(&mut self, id: CheckpointId) -> Result {
-        self.store.delta.aborted(id);
+        self.store.checkpoint_aborted(id)?;
         self.logic.checkpoint_aborted(id)
     }
 
@@ -318,7 +350,7 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
                 Work::Firing { domain: TimeDomain::Processing, limit: now.saturating_sub(1), cause: signal }
             }
             Signal::EndOfData if self.logic.end_of_data() == Visit::AllKeys => {
-                Work::Visiting { next: 0, cause: Some(signal) }
+                Work::Visiting { next: self.store.first_of_walk()?, cause: Some(signal) }
             }
             _ => {
                 out.signal(signal);
@@ -330,6 +362,9 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
 
     fn resume(&mut self, out: &mut impl Chains<Out>) -> Result<Flow> {
         self.handle_gathered(out)?;
+        if self.work == Work::None {
+            self.store.tend()?;
+        }
         self.choose_lookup();
         self.go_on(out)
     }
@@ -348,6 +383,9 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
     }
 
     fn next_alarm(&self) -> Option<Timestamp> {
-        self.store.timer_service.earliest(TimeDomain::Processing)
+        earliest(
+            self.store.timer_service.earliest(TimeDomain::Processing),
+            self.store.earliest_on_disk(TimeDomain::Processing),
+        )
     }
 }

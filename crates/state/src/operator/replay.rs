@@ -32,7 +32,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                 if self.logic.end_of_data() == Visit::AllKeys {
                     self.store.update::<false>(sorted.slot, |_| false, |entry| self.logic.visit(entry, out))?;
                 }
-                self.store.remove(sorted.slot);
+                self.store.remove(sorted.slot)?;
                 sorted.end_key();
             }
             _ => {

@@ -1,24 +1,28 @@
 //! The state and timers of all keys of one subtask, on that subtask's thread.
 //!
 //! Each key has a numbered slot. The timer queues and the snapshots refer to slots by number, and every change goes
-//! through the store, which keeps the three consistent.
+//! through the store, which keeps the three consistent. Under a memory budget, keys may also be on disk; see [`spill`].
 
 mod delta;
 pub mod index;
 mod recent;
 mod restore;
 pub mod slots;
+mod spill;
 mod timer_service;
 mod watermarks;
 
 use crate::Entry;
+use crate::allowance::Allowance;
 use crate::store::delta::DeltaTracker;
 use crate::store::slots::Slots;
+use crate::store::spill::Spill;
 use crate::store::timer_service::TimerService;
 use crate::store::watermarks::KeyGroupWatermarks;
+use millstream_core::checkpoint::CheckpointId;
 use millstream_core::metrics::{Measurement, StageStats};
 use millstream_core::walk::weigh;
-use millstream_core::{Data, Key, Result, TimeDomain, Timestamp};
+use millstream_core::{Data, Key, Result, Span, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
 use millstream_runtime::snapshot::{Saving, Snapshot};
 use millstream_runtime::timers::{TimerTag, Timers};
@@ -38,18 +42,37 @@ pub(crate) struct Store<K, S, Tag> {
     /// Saving slots ahead of their writes has outrun the storage.
     pub is_congested: bool,
     pub context: StageContext,
+    allowance: Option<Box<Allowance>>,
+    /// Set while any key is on disk. The delta tracker then only counts epochs.
+    spill: Option<Box<Spill>>,
+    /// With this many keys in memory, a lookup must mind the budget and the disk.
+    careful_from: usize,
+    disk_reads: u64,
+    traits: StageTraits<S>,
+}
+
+/// What the store needs to know of its stage.
+pub(crate) struct StageTraits<S> {
+    pub has_timers: bool,
+    pub time_to_live: Option<(TimeDomain, Span)>,
+    pub is_empty: fn(&S) -> bool,
 }
 
 impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
-    pub fn new(context: StageContext, has_timers: bool) -> Self {
+    pub fn new(context: StageContext, traits: StageTraits<S>, allowance: Option<Box<Allowance>>) -> Self {
         let (slots, delta) = Default::default();
         Store {
             slots,
-            timer_service: TimerService::new(has_timers),
+            timer_service: TimerService::new(traits.has_timers),
             delta,
             group_watermarks: KeyGroupWatermarks::new(context.subtask()),
             is_congested: false,
             context,
+            careful_from: if allowance.is_some() { 0 } else { usize::MAX },
+            allowance,
+            spill: None,
+            disk_reads: 0,
+            traits,
         }
     }
 
@@ -57,8 +80,14 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         self.slots.end()
     }
 
+    /// The slot of `key`, which must be written next. Other keys may lose theirs.
     #[inline(always)]
     pub fn find_or_insert(&mut self, key: &K) -> Result<u32> {
+        if self.slots.len() >= self.careful_from { self.find_or_load(key) } else { self.find_or_insert_in_memory(key) }
+    }
+
+    #[inline(always)]
+    fn find_or_insert_in_memory(&mut self, key: &K) -> Result<u32> {
         self.slots.find_or_insert(key, |number| {
             self.timer_service.make_room_for(number);
             Slot { state: S::default(), written: self.delta.epoch(), born: self.delta.epoch() }
@@ -92,35 +121,45 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     ) -> Result {
         let Some((key, slot)) = self.slots.get_mut(number) else { return Ok(()) };
         let mut schedule = self.timer_service.lend(number);
-        if !IS_READY
-            && slot.written != self.delta.epoch()
-            && self.delta.before_first_write(number, key, slot, schedule.timers())?
-        {
-            self.is_congested = self.context.reports().is_congested();
+        if !IS_READY && slot.written != self.delta.epoch() {
+            std::hint::cold_path();
+            if let Some(spill) = &mut self.spill {
+                spill.before_write(number, key, &slot.state, schedule.timers())?;
+                slot.written = self.delta.epoch();
+            } else if self.delta.before_first_write(number, key, slot, schedule.timers())? {
+                self.is_congested = self.context.reports().is_congested();
+            }
         }
         let watermark = if IS_READY { self.group_watermarks.lowest() } else { self.group_watermarks.of(key) };
         call(Entry { key, state: &mut slot.state, timers: schedule.timers(), watermark })?;
         if !schedule.give_back() && is_empty(&slot.state) {
-            self.free(number);
+            return self.free(number);
         }
         Ok(())
     }
 
-    pub fn remove(&mut self, number: u32) {
+    pub fn remove(&mut self, number: u32) -> Result {
         *self.timer_service.timers_mut(number) = Timers::default();
-        self.free(number);
+        self.free(number)
     }
 
     /// The slot must have no timers.
     #[inline(never)]
-    fn free(&mut self, number: u32) {
+    fn free(&mut self, number: u32) -> Result {
+        if let Some(spill) = &mut self.spill
+            && let Some(key) = self.slots.key(number)
+            && !spill.remove(number, key)?
+        {
+            return Ok(());
+        }
         if let Some((key, slot)) = self.slots.remove(number) {
             self.delta.note_removed(key, &slot, self.slots.len());
         }
         self.timer_service.unqueue(number);
+        Ok(())
     }
 
-    /// No snapshot may be under way.
+    /// No snapshot may be under way, and no key on disk.
     pub fn take_all(&mut self) -> impl Iterator<Item = (K, S)> + use<K, S, Tag> {
         self.timer_service = TimerService::new(self.timer_service.has_timers());
         self.delta.end_chain();
@@ -148,19 +187,45 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
 
     pub fn snapshot(&mut self, snapshot: &mut Snapshot) {
         self.slots.forget_recent();
-        self.delta.begin(snapshot, self.group_watermarks.save(), &self.slots);
+        let watermarks = self.group_watermarks.save();
+        match &mut self.spill {
+            Some(spill) => {
+                spill.begin_snapshot(snapshot, watermarks);
+                self.delta.next_epoch();
+            }
+            None => self.delta.begin(snapshot, watermarks, &self.slots),
+        }
     }
 
     pub fn continue_snapshot(&mut self) -> Result<Saving> {
+        if self.has_spilled() {
+            return self.write_back(self.context.budget());
+        }
         if self.delta.is_scanning() && self.context.reports().is_busy() {
             return Ok(Saving::Blocked);
         }
         self.delta.scan(&mut self.slots, &mut self.timer_service, self.context.budget())
     }
 
+    pub fn checkpoint_completed(&mut self, id: CheckpointId) {
+        self.delta.completed(id);
+        if let Some(spill) = &mut self.spill {
+            spill.checkpoint_completed(id);
+        }
+    }
+
+    pub fn checkpoint_aborted(&mut self, id: CheckpointId) -> Result {
+        self.delta.aborted(id);
+        self.abandon_write_back()
+    }
+
     pub fn stats(&self) -> StageStats {
         let [event_timers, processing_timers] = self.timer_service.count();
-        StageStats::of_keys(self.slots.len() as u64, event_timers, processing_timers)
+        let mut stats = StageStats::of_keys(self.slots.len() as u64, event_timers, processing_timers);
+        if let Some(spill) = &self.spill {
+            stats += spill.stats();
+        }
+        stats
     }
 
     /// Looks at about a thousand slots, and weighs fewer, however many there are.
@@ -188,6 +253,13 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         let mut reading = Measurement::from(StageStats::of_keys(keys, event_timers, processing_timers));
         reading.state_bytes = scaled(bytes, weighed);
         reading.next_timer = if first.1 > 0 { Some((first.0, scaled(first.1, seen))) } else { missed };
+        reading.disk_reads = self.disk_reads;
+        if let Some(allowance) = &self.allowance {
+            reading.state_bytes = allowance.used() as u64;
+        }
+        if let Some(spill) = &self.spill {
+            spill.add_to(&mut reading);
+        }
         reading
     }
 }

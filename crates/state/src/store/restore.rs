@@ -3,10 +3,13 @@
 use super::Store;
 use super::delta::SavedEntry;
 use crate::Entry;
-use millstream_core::codec::shape_of;
+use millstream_core::codec::{self, shape_of};
+use millstream_core::key_files::SavedRun;
 use millstream_core::key_groups::KeyGroup;
 use millstream_core::{Data, Key, Result};
-use millstream_runtime::snapshot::{Saved, read_entries};
+use millstream_disk::{entries_of_frame, group_of};
+use millstream_runtime::restored::EntryFile;
+use millstream_runtime::snapshot::{Saved, read_entries_unparsed};
 use millstream_runtime::timers::{TimerTag, Timers};
 use std::ops::Range;
 
@@ -14,31 +17,81 @@ fn overlap(first: &Range<usize>, second: &Range<usize>) -> bool {
     first.start < second.end && second.start < first.end
 }
 
+/// Which entries of a file one reading applies. A key that went and came back is in one delta twice, in either order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pass {
+    /// All, of a run, which has each key once.
+    Unique,
+    /// All, and a key's stamp tells whether this file has brought it back.
+    Mixed,
+    /// Eviction takes stamps away, so under a budget a delta is read twice: first for these.
+    Removals,
+    Values,
+}
+
+impl Pass {
+    fn applies(self, has_value: bool) -> bool {
+        self != if has_value { Pass::Removals } else { Pass::Values }
+    }
+}
+
+/// Shows the entries of a file. Of a run, it shows only those that count and are in the groups `mine`.
+fn read_file(
+    file: &dyn EntryFile,
+    run: Option<&SavedRun>,
+    mine: &Range<usize>,
+    each: &mut dyn FnMut(&[u8]) -> Result,
+) -> Result {
+    let Some(run) = run else { return file.read(&mut |chunk| read_entries_unparsed(chunk, &mut *each)) };
+    if !overlap(&run.groups, mine) {
+        return Ok(());
+    }
+    let counts = |group: usize| run.groups.contains(&group) && mine.contains(&group);
+    file.read(&mut |frame| {
+        entries_of_frame(frame, |entry| if counts(group_of(entry.hash)) { each(entry.bytes) } else { Ok(()) })
+    })
+}
+
 impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
-    /// Shows `adopt` each key once its state and timers are in place. A dry run only decodes them.
-    pub fn restore(&mut self, saved: &Saved, mut adopt: impl FnMut(Entry<'_, K, S, Tag>)) -> Result {
+    /// Shows `show` each key that it reads, once its state and timers are in place. A dry run only decodes them.
+    pub fn restore(&mut self, saved: &Saved, mut show: impl FnMut(Entry<'_, K, S, Tag>)) -> Result {
         let (mine, is_dry_run) = (KeyGroup::owned_by(self.context.subtask()), self.context.run_mode().is_dry_run);
         // A key with a NaN may be in the files of any subtask; see `KeyGroup::former`.
         let shape = shape_of::<K>();
         let reads_all = shape.contains("f32") || shape.contains("f64");
         self.group_watermarks.restore(saved.keys().iter().map(|keys| (keys.subtask, &keys.watermarks)));
+        if !is_dry_run {
+            self.adopt(saved.keys())?;
+        }
         for keys in saved.keys() {
             let (theirs, epoch_before) = (KeyGroup::owned_by(keys.subtask), self.delta.epoch());
-            for file in keys.files.iter().filter(|_| reads_all || overlap(&mine, &theirs)) {
+            if keys.runs.as_ref().is_some_and(|runs| self.can_adopt(runs)) || !(reads_all || overlap(&mine, &theirs)) {
+                continue;
+            }
+            for (place, file) in keys.files.iter().enumerate() {
                 self.delta.next_epoch();
                 self.slots.forget_recent();
-                file.read(&mut |chunk| {
-                    read_entries(chunk, |entry: SavedEntry<K, S, Tag>| {
+                let run = keys.runs.as_ref().map(|saved| &saved.runs[place]);
+                let passes: &[Pass] = match run {
+                    Some(_) => &[Pass::Unique],
+                    None if self.allowance.is_none() || is_dry_run => &[Pass::Mixed],
+                    None if place == 0 => &[Pass::Values],
+                    None => &[Pass::Removals, Pass::Values],
+                };
+                for &pass in passes {
+                    let mut restore = |bytes: &[u8]| {
+                        let entry: SavedEntry<K, S, Tag> = codec::decode(bytes)?;
                         let group = KeyGroup::of(&entry.0).index();
                         if !theirs.contains(&group) {
                             self.require_owner_finds(&entry.0, &theirs, reads_all)?;
                         }
-                        if is_dry_run || !mine.contains(&group) {
+                        if is_dry_run || !mine.contains(&group) || !pass.applies(entry.1.is_some()) {
                             return Ok(());
                         }
-                        self.restore_entry(entry, epoch_before, &mut adopt)
-                    })
-                })?;
+                        self.restore_entry(entry, pass, epoch_before, &mut show)
+                    };
+                    read_file(&**file, run, &mine, &mut restore)?;
+                }
             }
         }
         Ok(())
@@ -62,8 +115,9 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     fn restore_entry(
         &mut self,
         (key, value): SavedEntry<K, S, Tag>,
+        pass: Pass,
         epoch_before: u32,
-        adopt: &mut impl FnMut(Entry<'_, K, S, Tag>),
+        show: &mut impl FnMut(Entry<'_, K, S, Tag>),
     ) -> Result {
         let keys_before = self.slots.len();
         let number = self.find_or_insert(&key)?;
@@ -81,17 +135,13 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             return Ok(());
         }
         let Some((state, event, processing)) = value else {
-            // A key that went and came back is in one delta twice, in either order.
-            if is_new || written != epoch {
-                self.remove(number);
-            }
-            return Ok(());
+            return if pass != Pass::Mixed || is_new || written != epoch { self.remove(number) } else { Ok(()) };
         };
         let has_timers = self.timer_service.has_timers();
         let overwrite = |entry: Entry<'_, K, S, Tag>| {
             *entry.state = state;
             *entry.timers = if has_timers { Timers { event, processing } } else { Timers::default() };
-            adopt(entry);
+            show(entry);
             Ok(())
         };
         self.update::<false>(number, |_| false, overwrite)

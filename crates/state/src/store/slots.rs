@@ -105,6 +105,16 @@ impl<K: Key, V> Slots<K, V> {
             .find(self.hash(key), |slot| self.get(slot).is_some_and(|(own, value)| own == key && is_wanted(value)))
     }
 
+    /// The slot of a key that is present, which then counts as found not long ago.
+    #[inline]
+    pub fn find_and_note(&mut self, key: &K) -> Option<u32> {
+        let slot = self.find(key, |_| true)?;
+        if self.notes_recent() {
+            self.recent.note(key, slot);
+        }
+        Some(slot)
+    }
+
     pub fn forget_recent(&mut self) {
         self.recent = RecentKeys::default();
     }

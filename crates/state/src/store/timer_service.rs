@@ -89,6 +89,11 @@ impl<Tag: TimerTag> TimerService<Tag> {
         self.mask != 0
     }
 
+    /// What a slot takes here, with room for a stale entry in the queue.
+    pub fn bytes_per_slot(&self) -> usize {
+        usize::from(self.has_timers()) * (size_of::<DomainTimers<Tag>>() + 2 * size_of::<(Timestamp, u32)>())
+    }
+
     /// Slot numbers are first used in order.
     pub fn make_room_for(&mut self, number: u32) {
         if (number & self.mask) as usize == self.all.len() {
@@ -128,7 +133,9 @@ impl<Tag: TimerTag> TimerService<Tag> {
                 std::hint::cold_path();
                 *queue = TimerQueue::default();
                 let entries = self.all.iter().map(|schedule| schedule.queued[domain as usize]).zip(0..);
-                entries.filter(|(time, _)| *time != UNQUEUED).for_each(|(time, number)| queue.push(time, number));
+                for (time, number) in entries.filter(|(time, _)| *time != UNQUEUED) {
+                    queue.push(time, number);
+                }
             }
         }
     }

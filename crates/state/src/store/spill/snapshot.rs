@@ -1,0 +1,134 @@
+//! The snapshot of a store that has keys on disk: its runs, once the changed slots have been written back.
+//!
+//! The write-back runs beside processing, and saves a slot ahead of its first write after the barrier. Until it ends, the
+//! disk gets nothing but keys as they were at the barrier: newer slots are not evicted, removals wait, and so do merges.
+
+use super::Spill;
+use crate::store::Store;
+use millstream_core::checkpoint::CheckpointId;
+use millstream_core::key_files::{KeyFile, KeyFileName, SavedRun, SavedRuns};
+use millstream_core::{Data, Key, Result};
+use millstream_disk::RunFile;
+use millstream_runtime::Budget;
+use millstream_runtime::report::{EntriesKind, GroupWatermarks, KeyedSnapshot, LocalRuns, Report};
+use millstream_runtime::snapshot::{Saving, Snapshot};
+use millstream_runtime::timers::TimerTag;
+use std::sync::{Arc, Weak};
+
+/// The slots that the write-back passes for one item of the budget. It must outrun the records, which it keeps in memory.
+const SLOTS_PER_ITEM: u32 = 4;
+
+struct WriteBack {
+    id: CheckpointId,
+    next: u32,
+    /// How far the timers of each run had been taken at the barrier.
+    timers_taken: Vec<[u64; 2]>,
+}
+
+/// Runs, each with its name in the checkpoint folder.
+type StoredRuns = Vec<(Weak<RunFile>, KeyFile)>;
+
+pub(super) struct Checkpoints {
+    writer: String,
+    under_way: Option<WriteBack>,
+    /// Those of the last snapshot, until it is known to be complete.
+    offered: Option<(CheckpointId, StoredRuns)>,
+    /// Those of a complete checkpoint. Each later snapshot has named those that were still in use, so they are still there.
+    pub stored: StoredRuns,
+}
+
+impl Checkpoints {
+    pub fn new(writer: String) -> Checkpoints {
+        Checkpoints { writer, under_way: None, offered: None, stored: Vec::new() }
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.under_way.is_some()
+    }
+}
+
+impl Spill {
+    pub fn begin_snapshot(&mut self, snapshot: &mut Snapshot, watermarks: GroupWatermarks) {
+        drop(snapshot.save_keyed(KeyedSnapshot { kind: EntriesKind::Full, watermarks }));
+        let (barrier, timers_taken) = (snapshot.barrier(), self.disk.runs().map(|(_, _, taken)| taken).collect());
+        self.round_trip.begin_checkpoint(barrier.is_last);
+        self.checkpoints.under_way = Some(WriteBack { id: barrier.id, next: 0, timers_taken });
+        self.checkpoints.offered = None;
+    }
+
+    pub fn checkpoint_completed(&mut self, id: CheckpointId) {
+        if let Some((_, runs)) = self.checkpoints.offered.take_if(|(offered, _)| *offered == id) {
+            self.checkpoints.stored = runs;
+        }
+    }
+
+    fn report_runs(&mut self) -> Result {
+        let Some(WriteBack { id, timers_taken, .. }) = self.checkpoints.under_way.take() else { return Ok(()) };
+        self.disk.flush()?;
+        let (generation, stage, subtask) =
+            (self.context.attempt().generation, self.context.stage(), self.context.subtask());
+        let (mut runs, mut new_files, mut offered) = (Vec::new(), Vec::new(), StoredRuns::new());
+        for (place, (run, groups, _)) in self.disk.runs().enumerate() {
+            let known =
+                self.checkpoints.stored.iter().chain(&offered).find(|(known, _)| known.as_ptr() == Arc::as_ptr(run));
+            let file = known.map(|(_, file)| *file).unwrap_or_else(|| {
+                let name = KeyFileName { generation, id, stage: stage.0, subtask: subtask.index, run: Some(place) };
+                let file = KeyFile { name, digest: run.digest() };
+                new_files.push((file, Arc::clone(run.local())));
+                file
+            });
+            offered.push((Arc::downgrade(run), file));
+            runs.push(SavedRun { file, groups, timers_taken: timers_taken.get(place).copied().unwrap_or_default() });
+        }
+        self.checkpoints.offered = Some((id, offered));
+        let saved =
+            SavedRuns { writer: self.checkpoints.writer.clone(), keys: self.disk.keys_by_group().to_vec(), runs };
+        self.context.reports().send(Report::Runs { id, stage, subtask, runs: LocalRuns { saved, new_files } });
+        Ok(())
+    }
+}
+
+impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
+    /// Writes back what the budget allows, and reports the runs at the end.
+    pub(in crate::store) fn write_back(&mut self, mut budget: Budget) -> Result<Saving> {
+        self.write_back_slots((budget.take(usize::MAX) as u32).saturating_mul(SLOTS_PER_ITEM))
+    }
+
+    pub(super) fn finish_write_back(&mut self) -> Result {
+        self.write_back_slots(u32::MAX).map(drop)
+    }
+
+    fn write_back_slots(&mut self, most: u32) -> Result<Saving> {
+        let (end, epoch) = (self.end(), self.delta.epoch());
+        let Some(spill) = &mut self.spill else { return Ok(Saving::Done) };
+        let Some(write_back) = &mut spill.checkpoints.under_way else { return Ok(Saving::Done) };
+        let numbers = write_back.next..end.min(write_back.next.saturating_add(most));
+        write_back.next = numbers.end;
+        for number in numbers.clone() {
+            if let Some((key, slot)) = self.slots.get(number).filter(|(_, slot)| slot.written != epoch) {
+                spill.save_if_dirty(number, key, &slot.state, self.timer_service.timers(number))?;
+            }
+        }
+        if numbers.end < end {
+            return Ok(Saving::Moved);
+        }
+        spill.report_runs()?;
+        self.remove_emptied().map(|()| Saving::Done)
+    }
+
+    /// The slots that were not reached stay dirty, so the next snapshot has them.
+    pub(in crate::store) fn abandon_write_back(&mut self) -> Result {
+        match self.spill.as_mut().and_then(|spill| spill.checkpoints.under_way.take()) {
+            Some(_) => self.remove_emptied(),
+            None => Ok(()),
+        }
+    }
+
+    fn remove_emptied(&mut self) -> Result {
+        let marks = self.spill.iter_mut().flat_map(|spill| &mut spill.marks).zip(0..);
+        let emptied = Vec::from_iter(
+            marks.filter_map(|(marks, number)| std::mem::take(&mut marks.awaits_removal).then_some(number)),
+        );
+        emptied.into_iter().try_for_each(|number| self.touch(number))
+    }
+}
