@@ -29,6 +29,7 @@ pages! {
     compile_errors "compile-errors.md"
     connectors "connectors.md"
     deployment "deployment.md"
+    disk "disk.md"
     event_time "event-time.md"
     expansion "expansion.md"
     features "features.md"

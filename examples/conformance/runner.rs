@@ -100,9 +100,9 @@ fn to_json(emitted: Emitted<Value>) -> Option<Value> {
 }
 
 /// The output of each step. With `crashes`, the job is checkpointed, killed and restored after every step.
-pub fn run(case: Case, crashes: bool) -> Result<Vec<Vec<Value>>> {
+pub fn run(case: Case, setup: Setup, crashes: bool) -> Result<Vec<Vec<Value>>> {
     let channels = |input: usize| case.config.channels.get(input).copied().unwrap_or(1);
-    let setup = Driver::setup().with_channels([channels(0), channels(1)]);
+    let setup = setup.with_channels([channels(0), channels(1)]);
     let (driver, inputs, (results, too_late)) =
         Runner(if crashes { setup.with_checkpoints() } else { setup }).start(&case.config.op)?;
     let mut outputs = Vec::new();

@@ -1,6 +1,7 @@
 //! Compares the runner's answers with those that Apache Flink 2.3.0 gave, which are stored in `cases/`.
 
 use super::runner;
+use millstream::testing::{Driver, Setup};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -16,8 +17,8 @@ fn cases() -> Vec<Value> {
     std::fs::read_dir(here().join("cases")).unwrap().flat_map(|file| read(&file.unwrap().path())).collect()
 }
 
-fn run(case: &Value, crashes: bool) -> millstream::Result<Vec<Vec<Value>>> {
-    runner::run(serde_json::from_value(case.clone())?, crashes)
+fn run(case: &Value, setup: Setup, crashes: bool) -> millstream::Result<Vec<Vec<Value>>> {
+    runner::run(serde_json::from_value(case.clone())?, setup, crashes)
 }
 
 /// Drops nulls, and sorts the ranges in which Flink's order is arbitrary.
@@ -38,9 +39,15 @@ fn canonical(mut elements: Vec<Value>, ties: &Value) -> Vec<Value> {
     elements
 }
 
+/// Checks the case with its state in memory, and with every key on disk.
 fn check(case: &Value, crashes: bool) {
+    check_with(case, Driver::setup(), crashes);
+    check_with(case, Driver::setup().with_state_memory(1), crashes);
+}
+
+fn check_with(case: &Value, setup: Setup, crashes: bool) {
     let (id, steps) = (&case["id"], case["steps"].as_array().unwrap());
-    let outputs = run(case, crashes).unwrap_or_else(|error| panic!("{id}: {error}"));
+    let outputs = run(case, setup, crashes).unwrap_or_else(|error| panic!("{id}: {error}"));
     assert_eq!(outputs.len(), steps.len());
     for (number, (step, output)) in steps.iter().zip(outputs).enumerate() {
         let expected = step["out"].as_array().unwrap().clone();
@@ -78,7 +85,7 @@ fn windows_and_joins_give_the_same_answers_when_restored_after_every_step() {
 #[test]
 fn flinks_defects_are_not_copied() {
     let [lost_session, wrapped_end, wrapped_lateness] = &read(&here().join("flink-bugs.jsonl"))[..] else { panic!() };
-    assert_eq!(run(lost_session, false).unwrap()[3][0]["values"], json!([1, 2, 3]));
-    assert!(run(wrapped_end, false).unwrap_err().to_string().contains("beyond the range of an i64"));
-    assert_eq!(run(wrapped_lateness, false).unwrap()[1], [] as [Value; 0]);
+    assert_eq!(run(lost_session, Driver::setup(), false).unwrap()[3][0]["values"], json!([1, 2, 3]));
+    assert!(run(wrapped_end, Driver::setup(), false).unwrap_err().to_string().contains("beyond the range of an i64"));
+    assert_eq!(run(wrapped_lateness, Driver::setup(), false).unwrap()[1], [] as [Value; 0]);
 }

@@ -1,12 +1,14 @@
-//! The thread beside every job that samples back-pressure and looks for trouble with event time.
+//! The thread beside every job that samples back-pressure and looks for trouble with event time and with memory.
 
 mod diagnostics;
 mod formatting;
+mod memory;
 mod stall;
 
 use crate::options::monitor::{Alert, Rhythm};
 use crate::{MonitorOptions, log};
 use diagnostics::Diagnostics;
+use memory::{MemoryUse, MemoryWatch};
 use millstream_core::metrics::JobMetrics;
 use millstream_core::{Result, Span};
 use millstream_engine::metrics::{Metrics, Sampler};
@@ -39,6 +41,7 @@ impl Monitoring {
             observer: settings.observer.clone(),
             alert: options.alert.clone(),
             diagnostics: Diagnostics::new(rhythm.stalled_after),
+            memory: MemoryWatch::new(settings.state_memory.is_some()),
             rhythm,
             round: None,
         };
@@ -99,6 +102,7 @@ struct Watcher {
     observer: Observer,
     alert: Option<Alert>,
     diagnostics: Diagnostics,
+    memory: MemoryWatch,
     rhythm: Rhythm,
     /// The sampler, when it began, and the samples that it has taken.
     round: Option<(Sampler, Instant, u32)>,
@@ -127,6 +131,9 @@ impl Watcher {
     }
 
     fn check(&mut self, job: &JobMetrics) {
+        if let Some(warning) = MemoryUse::of_process().and_then(|used| self.memory.examine(used, job)) {
+            self.observer.tell(Event::Warning(warning));
+        }
         // In a cluster, only the process with subtask 0 sees enough of the job to name a cause.
         if !job.subtasks.is_empty() && job.subtasks.iter().all(|subtask| subtask.subtask > 0) {
             return;

@@ -1,7 +1,7 @@
 //! Runs a real job on one thread from a seed, through crashes, rescaling and faults of storage and sinks.
 //!
-//! The seed decides everything: which worker steps next, the sizes of batches and buffers, the clock, and when
-//! checkpoints and faults come. The job must be bounded, and must not depend on threads of its own. The calls of
+//! The seed decides everything: which worker steps next, the sizes of batches and buffers, the memory for state,
+//! the clock, and when checkpoints and faults come. The job must be bounded, and must not depend on threads of its own. The calls of
 //! `map_async` are made one at a time.
 
 mod chaos;

@@ -53,6 +53,7 @@ pub struct Setup {
     parallelism: usize,
     channels: Vec<usize>,
     has_checkpoints: bool,
+    state_memory: Option<usize>,
 }
 
 impl Setup {
@@ -69,6 +70,11 @@ impl Setup {
     /// Keeps checkpoints in memory, for [`Driver::crash_and_restore`].
     pub fn with_checkpoints(self) -> Setup {
         Setup { has_checkpoints: true, ..self }
+    }
+
+    /// Keeps keyed state within this many bytes, as `--state-memory` does. With 1, every key goes to disk.
+    pub fn with_state_memory(self, bytes: usize) -> Setup {
+        Setup { state_memory: Some(bytes), ..self }
     }
 
     /// Starts a fragment. It gives an [`Input`] for each input and an [`Output`] for each output, as tuples if several.
@@ -100,6 +106,7 @@ impl Setup {
     fn start_pipeline(self, pipeline: Pipeline) -> Result<Driver, JobError> {
         let (mut settings, clock) = (Settings::default(), ManualClock::default());
         settings.parallelism = self.parallelism;
+        settings.state_memory = self.state_memory;
         settings.clock = clock.clone().into();
         settings.checkpoints = self.has_checkpoints.then(|| {
             let mut on_request = Checkpointing::new(Arc::new(MemoryStorage::default()));
@@ -126,7 +133,7 @@ pub struct Driver(Rc<Running>);
 impl Driver {
     /// One subtask of each stage, one channel for each input, and no checkpoints, until told otherwise.
     pub fn setup() -> Setup {
-        Setup { parallelism: 1, channels: Vec::new(), has_checkpoints: false }
+        Setup { parallelism: 1, channels: Vec::new(), has_checkpoints: false, state_memory: None }
     }
 
     /// [`Setup::start`] with the usual setup.

@@ -22,6 +22,7 @@ mod windows;
 fn write_savepoint(folder: &Path) {
     let (mut rig, scratch) = (Rig::new(), tempfile::tempdir_in(folder.parent().unwrap()).unwrap());
     rig.use_storage(LocalStorage::new(scratch.path()));
+    rig.settings.state_memory = Some(1);
     let run = rig.start(&job::job(Tape::new(job::BEFORE), collect(&Collected::new())), 2).unwrap();
     run.control().stop();
     std::fs::rename(end(run).savepoint.unwrap(), folder).unwrap();

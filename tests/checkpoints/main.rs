@@ -1,5 +1,6 @@
 //! Checkpoints, recovery, upgrades and the simulator.
 
+mod disk;
 mod equal_keys;
 mod files;
 mod golden;

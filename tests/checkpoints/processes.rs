@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 const OUTPUT_VARIABLE: &str = "CHECKPOINT_TEST_OUTPUT";
 const RECORDS: u32 = 20_000;
+const KEYS: u32 = 500;
 
 /// In a child, runs a job that writes each multiple of 10 below [`RECORDS`], and exits.
 fn run_job_if_child() {
@@ -22,6 +23,7 @@ fn run_job_if_child() {
     let Ok(output) = std::env::var(OUTPUT_VARIABLE) else { return };
     let mark = format!("{output}.stuck");
     let is_stuck = std::env::var("CHECKPOINT_TEST_STUCK").is_ok();
+    let counted = std::env::var("MILLSTREAM_STATE_MEMORY").is_ok().then(|| format!("{output}.counted"));
     let job = stream!({
         let numbers = source(iter(0..RECORDS).watermarks(|n| i64::from(*n), monotonous()));
         numbers
@@ -30,6 +32,14 @@ fn run_job_if_child() {
             .aggregate(count())
             .map(|result| (result.window.start + 10 - result.value as i64) as u32)
             .sink(files::jsonl_dir(output));
+        if let Some(counted) = counted {
+            // Each number comes out once, as the count of its key so far gives it.
+            numbers
+                .key_by(|n| n % KEYS)
+                .fold(0, |count: &mut u32, _| *count += 1)
+                .map(|(key, count)| key + (count - 1) * KEYS)
+                .sink(files::jsonl_dir(counted));
+        }
         if is_stuck {
             numbers
                 .filter(|n| *n == 0)
@@ -131,6 +141,30 @@ fn sigkill_and_sigterm_lose_and_repeat_nothing() {
     Process::start(path, &[]).expect(0, "resuming from checkpoint");
     Process::start(path, &[]).expect(0, "has finished");
     assert_eq!(rows(&path.join("out")), Vec::from_iter((0..RECORDS).step_by(10)));
+}
+
+/// `DISK_KILLS` sets the number of kills.
+#[test]
+fn kills_and_rescaling_with_state_on_disk_lose_and_repeat_nothing() {
+    run_job_if_child();
+    const KILLS_PER_JOB: usize = 10;
+    let kills = std::env::var("DISK_KILLS").map_or(KILLS_PER_JOB, |kills| kills.parse().unwrap());
+    for first in (0..kills).step_by(KILLS_PER_JOB) {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, cache) = (folder.path(), folder.path().join("cache"));
+        let on_disk = |budget| [("MILLSTREAM_STATE_MEMORY", budget), ("MILLSTREAM_STATE_DIR", cache.to_str().unwrap())];
+        for round in first..first + KILLS_PER_JOB {
+            let (parallelism, unaligned_after) = ((round % 4 + 1).to_string(), ["0s", "1ms", "1h"][round % 3]);
+            let shape = [("MILLSTREAM_PARALLELISM", &*parallelism), ("MILLSTREAM_UNALIGNED_AFTER", unaligned_after)];
+            let process = under_way(path, &[shape, on_disk(["1", "8KiB", "1", "2KiB", "1GB"][round % 5])].concat());
+            std::thread::sleep(Duration::from_millis(round as u64 % 23 * 3));
+            drop(process);
+        }
+        Process::start(path, &on_disk("4KiB")).expect(0, "resuming from checkpoint");
+        assert_eq!(rows(&path.join("out")), Vec::from_iter((0..RECORDS).step_by(10)));
+        assert_eq!(rows(&path.join("out.counted")), Vec::from_iter(0..RECORDS));
+        assert_eq!(std::fs::read_dir(&cache).unwrap().count(), 0, "the folders of the killed runs are left");
+    }
 }
 
 #[test]

@@ -95,6 +95,8 @@ fn promtool_accepts_the_metrics() {
         "keys",
         "event_timers",
         "state_size_bytes",
+        "state_disk_bytes",
+        "state_disk_reads_total",
         "busy_seconds_total",
         "idle_seconds_total",
         "backpressure_seconds_total",

@@ -132,7 +132,7 @@ impl Pair {
                 self.store.install(merged)
             }
             930..990 => {
-                self.now += self.random.i64(..10);
+                self.now += self.random.i64(0..10);
                 self.fire(DOMAINS[usize::from(key % 2)])
             }
             990..996 => self.check_all(),

@@ -31,6 +31,7 @@ function latency(subtasks) {
 
 /** The columns of rows that each add up some subtasks. */
 const total = field => row => sum(row.subtasks, subtask => subtask[field]);
+const hitRate = row => Math.max(0, 1 - total('state_disk_reads')(row) / Math.max(1, total('records_in')(row)));
 const holdings = [
   ['Late', row => alarming(total('late_records')(row))],
   ['Dead letters', row => alarming(total('dead_letters')(row))],
@@ -38,6 +39,8 @@ const holdings = [
   ['Keys', row => unlessZero(total('keys')(row))],
   ['Timers', row => unlessZero(total('event_timers')(row) + total('processing_timers')(row))],
   ['State', row => unlessZero(total('state_bytes')(row), bytes)],
+  ['On disk', row => unlessZero(total('state_disk_bytes')(row), bytes)],
+  ['Hit rate', row => total('state_disk_bytes')(row) > 0 && percent(hitRate(row))],
   ['Latency p99', row => latency(row.subtasks)],
 ];
 const records = [

@@ -14,7 +14,7 @@ fn span(span: Span) -> f64 {
     seconds(span.as_millis())
 }
 
-const OF_STAGES: [Family<SubtaskMetrics>; 13] = [
+const OF_STAGES: [Family<SubtaskMetrics>; 15] = [
     ("records_in_total", "Records taken or read.", |s, _| Some(s.records_in as f64)),
     ("records_out_total", "Records emitted, on all outputs.", |s, _| Some(s.records_out as f64)),
     ("watermark_seconds", "The input watermark, since the epoch.", |s, _| s.watermark.map(seconds)),
@@ -29,6 +29,8 @@ const OF_STAGES: [Family<SubtaskMetrics>; 13] = [
     ("event_timers", "Event-time timers and open windows.", |s, _| Some(s.event_timers as f64)),
     ("processing_timers", "Processing-time timers.", |s, _| Some(s.processing_timers as f64)),
     ("state_size_bytes", "An estimate of the state.", |s, _| Some(s.state_bytes as f64)),
+    ("state_disk_bytes", "Keyed state that has moved to disk.", |s, _| Some(s.state_disk_bytes as f64)),
+    ("state_disk_reads_total", "Records whose keys were read from disk.", |s, _| Some(s.state_disk_reads as f64)),
     ("source_lag_records", "Records that a source has yet to read.", |s, _| s.records_behind.map(|lag| lag as f64)),
 ];
 

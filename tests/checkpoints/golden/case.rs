@@ -130,6 +130,8 @@ pub fn check_after(name: &str, job: fn(&Scene) -> Job, lead_up: fn(&Scene, &mut 
 
 fn write(folder: &Path, job: fn(&Scene) -> Job, lead_up: fn(&Scene, &mut SteppedJob)) {
     let mut scene = Scene::new();
+    // Keys are then saved as runs. The cases of format 1 pin the files of entries.
+    scene.rig.settings.state_memory = Some(1);
     let job = job(&scene);
     let mut run = scene.rig.launch(&job, 2).unwrap();
     lead_up(&scene, &mut run);
@@ -148,8 +150,9 @@ fn restore(folder: &Path, job: fn(&Scene) -> Job) -> Stored {
     let stored = Stored::at_path(&folder.join("checkpoint")).unwrap();
     stored.verify().unwrap();
     let expected = fs::read_to_string(folder.join("expected.txt")).unwrap();
-    for parallelism in 1..=3 {
+    for (parallelism, state_memory) in [(1, None), (2, None), (3, None), (2, Some(1))] {
         let mut scene = Scene::new();
+        scene.rig.settings.state_memory = state_memory;
         if parallelism == 2 {
             // The same command again, on the same folder.
             for (name, bytes) in files_below(&folder.join("checkpoint")) {
