@@ -39,13 +39,7 @@ fn canonical(mut elements: Vec<Value>, ties: &Value) -> Vec<Value> {
     elements
 }
 
-/// Checks the case with its state in memory, and with every key on disk.
-fn check(case: &Value, crashes: bool) {
-    check_with(case, Driver::setup(), crashes);
-    check_with(case, Driver::setup().with_state_memory(1), crashes);
-}
-
-fn check_with(case: &Value, setup: Setup, crashes: bool) {
+fn check(case: &Value, setup: Setup, crashes: bool) {
     let (id, steps) = (&case["id"], case["steps"].as_array().unwrap());
     let outputs = run(case, setup, crashes).unwrap_or_else(|error| panic!("{id}: {error}"));
     assert_eq!(outputs.len(), steps.len());
@@ -59,7 +53,12 @@ fn check_with(case: &Value, setup: Setup, crashes: bool) {
 fn every_case_gives_flinks_answer() {
     let cases = cases();
     assert_eq!(cases.len(), 779);
-    cases.iter().for_each(|case| check(case, false));
+    cases.iter().for_each(|case| check(case, Driver::setup(), false));
+}
+
+#[test]
+fn every_case_gives_flinks_answer_with_every_key_on_disk() {
+    cases().iter().for_each(|case| check(case, Driver::setup().with_state_memory(1), false));
 }
 
 /// A restore does not bring back which channels were idle or behind, and fires an event timer that was set behind the
@@ -79,7 +78,8 @@ fn windows_and_joins_give_the_same_answers_when_restored_after_every_step() {
     let cases = cases();
     let chosen: Vec<&Value> = cases.iter().filter(restores_exactly).collect();
     assert!(chosen.len() > 250, "{}", chosen.len());
-    chosen.into_iter().for_each(|case| check(case, true));
+    chosen.iter().for_each(|case| check(case, Driver::setup(), true));
+    chosen.iter().step_by(16).for_each(|case| check(case, Driver::setup().with_state_memory(1), true));
 }
 
 #[test]

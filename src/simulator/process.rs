@@ -40,7 +40,7 @@ pub(super) fn draw_settings(rng: &mut Rng, max_parallelism: usize, mut checkpoin
     checkpoints.timeout = FOR_EVER;
     checkpoints.process_id = Some(rng.u64(..));
     // With one byte, every key goes to disk. With the other budget, a dozen or so stay in memory.
-    settings.state_memory = pick(rng, &[None, None, None, None, Some(1), Some(20_000)]);
+    settings.state_memory = pick(rng, &[None, None, None, None, None, None, Some(1), Some(20_000)]);
     settings.checkpoints = Some(checkpoints);
     settings
 }

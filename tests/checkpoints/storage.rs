@@ -90,9 +90,9 @@ fn a_flipped_bit_a_cut_or_a_missing_file_is_reported_by_name() {
 fn a_newer_format_is_refused_and_lost_manifests_are_no_fresh_start() {
     let (mut rig, _, _, job) = prepared();
     let mut bytes = rig.storage.files()["manifest-0000000003"].clone();
-    bytes[8] = 2;
+    bytes[8] = 99;
     rig.storage.overwrite("manifest-0000000003", bytes);
-    assert_has(rig.refusal(&job), "manifest-0000000003 has format 2");
+    assert_has(rig.refusal(&job), "manifest-0000000003 has format 99");
     rig.storage
         .files()
         .keys()

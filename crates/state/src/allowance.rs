@@ -29,29 +29,18 @@ pub(crate) struct Allowance {
     allocated_per_key: f64,
     calls_to_skip: usize,
     samples: u32,
-    /// The memory is looked at again when the subtask holds this many keys.
-    pub check_at: usize,
 }
 
 impl Allowance {
     /// Gives none if the job has no budget.
-    pub fn new(context: &StageContext) -> Option<Box<Allowance>> {
+    pub fn new(context: &StageContext) -> Option<Allowance> {
         let (budget, own_workers) = (context.settings().state_memory?, context.layout().own_workers());
         let workers = context.shared_in_job(|| Vec::from_iter(own_workers.clone().map(|_| WorkerUse::default())));
         let worker = context.subtask().index.saturating_sub(own_workers.start);
         workers[worker].stages.fetch_add(1, Relaxed);
         let of_worker = budget / own_workers.len();
         let (used, allocated_per_key, calls_to_skip, samples) = Default::default();
-        Some(Box::new(Allowance {
-            workers,
-            worker,
-            of_worker,
-            used,
-            allocated_per_key,
-            calls_to_skip,
-            samples,
-            check_at: 1,
-        }))
+        Some(Allowance { workers, worker, of_worker, used, allocated_per_key, calls_to_skip, samples })
     }
 
     /// The bytes that the subtask may use now.

@@ -19,7 +19,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
 
     /// The bytes that the stage may use on this worker, if the job has a budget.
     pub fn memory_limit(&self) -> Option<usize> {
-        self.store.memory_limit()
+        self.store.residency.memory_limit()
     }
 
     /// The keys in memory that have state or timers.
@@ -30,7 +30,10 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     /// Whether nothing is under way: no record waits, no timer is due, no snapshot needs a key and none is on disk.
     pub fn is_at_rest(&self) -> bool {
         let is_busy = self.work != Work::None || !self.gathered.is_empty() || self.store.delta.is_scanning();
-        !is_busy && !self.store.has_spilled() && self.sorted.is_none() && self.store.group_watermarks.are_level()
+        !is_busy
+            && !self.store.residency.has_spilled()
+            && self.sorted.is_none()
+            && self.store.group_watermarks.are_level()
     }
 
     /// Each key with its state.

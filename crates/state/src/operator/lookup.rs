@@ -1,7 +1,6 @@
 //! How a record finds the slot of its key.
 
 use super::{KeyedOperator, Work};
-use crate::store::Store;
 use crate::store::index::KeyHash;
 use crate::{KeyedLogic, Visit};
 use millstream_core::{Result, Stamp, prefetch};
@@ -77,12 +76,6 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
         if self.store.is_congested { Flow::Full } else { Flow::Ready }
     }
 
-    /// The slot of a record that was put aside because it has a key.
-    #[inline]
-    pub(super) fn slot_of(record: &In, logic: &mut L, store: &mut Store<L::Key, L::State, L::Tag>) -> Result<u32> {
-        store.find_or_insert(logic.key(record).ok_or("a record has lost its key")?)
-    }
-
     /// Takes a record whose key is new, cold or missing.
     #[inline(never)]
     pub(super) fn take_on_slow_path(&mut self, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result<Flow> {
@@ -91,7 +84,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
             return match self.logic.unkeyed(record, stamp, self.store.group_watermarks.lowest(), out)? {
                 Visit::Nothing => Ok(Flow::Ready),
                 Visit::AllKeys => {
-                    let next = self.store.first_of_walk()?;
+                    let next = self.store.cache().first_of_walk()?;
                     self.start(Work::Visiting { next, cause: None }, out)
                 }
             };
@@ -100,18 +93,13 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
             return sorted.push(key, &record, stamp).map(|()| Flow::Ready);
         }
         let slot = self.store.find_or_insert(key)?;
-        self.handle(slot, record, stamp, out)?;
-        Ok(self.flow_after_record())
-    }
-
-    #[inline(always)]
-    pub(super) fn handle(&mut self, slot: u32, record: In, stamp: Stamp, out: &mut impl Chains<Out>) -> Result {
         self.store.update::<false>(
             slot,
             L::is_empty,
             #[inline(always)]
             |entry| self.logic.record(record, stamp, entry, out),
-        )
+        )?;
+        Ok(self.flow_after_record())
     }
 
     #[inline(never)]
@@ -127,13 +115,13 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                 .map(|(record, _)| self.logic.key(record).map_or(KeyHash::new(0), |key| self.store.slots.hash(key))),
         );
         self.store.slots.guess(&self.hashes, &mut guesses, |slot| slot.written);
-        if self.store.has_spilled() {
+        if self.store.residency.has_spilled() {
             for ((record, _), &guess) in gathered.iter().zip(&guesses) {
-                if let Some(key) = self.logic.key(record).filter(|&key| self.store.slots.key(guess) != Some(key)) {
-                    self.store.expect(key);
+                if let Some(key) = self.logic.key(record) {
+                    self.store.expect(key, guess);
                 }
             }
-            self.store.announce_expected();
+            self.store.residency.announce_expected();
         }
         for ((record, stamp), &guess) in gathered.drain(..).zip(&guesses) {
             let is_ready = self.logic.key(&record).is_some_and(|key| self.store.is_ready_for(guess, key));

@@ -6,8 +6,9 @@ mod replay;
 
 use crate::allowance::Allowance;
 use crate::batch::{RecordCodec, SortedInput, must_sort};
+use crate::store::Store;
 use crate::store::index::KeyHash;
-use crate::store::{StageTraits, Store};
+use crate::store::spill::Residency;
 use crate::{KeyedLogic, Visit};
 use lookup::Lookup;
 use millstream_core::checkpoint::CheckpointId;
@@ -64,12 +65,12 @@ pub struct KeyedOperator<In, Out: Ports, L: KeyedLogic<In, Out>> {
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     /// An operator with no keys yet.
     pub fn new(logic: L, context: &StageContext) -> Self {
-        let traits =
-            StageTraits { has_timers: logic.has_timers(), time_to_live: logic.time_to_live(), is_empty: L::is_empty };
         // Batch mode holds one key at a time.
         let allowance = if must_sort(context) { None } else { Allowance::new(context) };
+        let (types, has_timers) = (std::any::type_name::<(L::Key, L::State, L::Tag)>(), logic.has_timers());
+        let residency = Residency::new(context, allowance, types, has_timers, logic.time_to_live());
         KeyedOperator {
-            store: Store::new(context.clone(), traits, allowance),
+            store: Store::new(context.clone(), has_timers, L::is_empty, residency),
             logic,
             work: Work::None,
             gathered: Vec::new(),
@@ -111,10 +112,10 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                     if watermark > Timestamp::MIN {
                         out.signal(Signal::Watermark(watermark));
                     }
-                    if self.store.has_spilled() && self.store.group_watermarks.are_level() {
+                    if self.store.residency.has_spilled() && self.store.group_watermarks.are_level() {
                         Work::None
                     } else {
-                        Work::Overdue { next: self.store.first_of_walk()? }
+                        Work::Overdue { next: self.store.cache().first_of_walk()? }
                     }
                 }
                 Work::Firing { domain, limit, cause } => {
@@ -137,13 +138,18 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                     self.fire_earliest_out_of_line(next, TimeDomain::Event, out)?;
                     Work::Overdue { next }
                 }
-                Work::Overdue { next } => Work::Overdue { next: self.store.next_of_walk(next)? },
+                Work::Overdue { next } => Work::Overdue { next: self.store.cache().next_of_walk(next)? },
                 Work::Visiting { next, cause } => {
-                    self.store.update::<false>(next, L::is_empty, |entry| self.logic.visit(entry, out))?;
-                    Work::Visiting { next: self.store.next_of_walk(next)?, cause }
+                    self.visit(next, out)?;
+                    Work::Visiting { next: self.store.cache().next_of_walk(next)?, cause }
                 }
             };
         }
+    }
+
+    #[inline(never)]
+    fn visit(&mut self, slot: u32, out: &mut impl Chains<Out>) -> Result {
+        self.store.update::<false>(slot, L::is_empty, |entry| self.logic.visit(entry, out))
     }
 
     /// Returns whether every timer up to `limit` has fired.
@@ -156,12 +162,12 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     ) -> Result<bool> {
         loop {
             // Timers fire in order, so those in memory wait for the earlier ones on disk.
-            let on_disk = self.store.earliest_on_disk(domain).filter(|&time| time <= limit);
+            let on_disk = self.store.residency.earliest_on_disk(domain).filter(|&time| time <= limit);
             let has_all_fired = self.fire_in_memory(domain, on_disk.unwrap_or(limit), budget, out)?;
             if !has_all_fired || on_disk.is_none() {
                 return Ok(has_all_fired);
             }
-            self.store.load_due(domain, limit, budget.take(LOADED_TOGETHER).max(1))?;
+            self.store.cache().load_due(domain, limit, budget.take(LOADED_TOGETHER).max(1))?;
         }
     }
 
@@ -248,7 +254,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
                 millstream_core::Permanent("it cannot sort its input, so it cannot run in batch mode".into()).into()
             );
         }
-        self.store.check_folder()?;
+        self.store.residency.check_folder()?;
         self.logic.open()
     }
 
@@ -350,7 +356,7 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
                 Work::Firing { domain: TimeDomain::Processing, limit: now.saturating_sub(1), cause: signal }
             }
             Signal::EndOfData if self.logic.end_of_data() == Visit::AllKeys => {
-                Work::Visiting { next: self.store.first_of_walk()?, cause: Some(signal) }
+                Work::Visiting { next: self.store.cache().first_of_walk()?, cause: Some(signal) }
             }
             _ => {
                 out.signal(signal);
@@ -362,8 +368,8 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
 
     fn resume(&mut self, out: &mut impl Chains<Out>) -> Result<Flow> {
         self.handle_gathered(out)?;
-        if self.work == Work::None {
-            self.store.tend()?;
+        if self.store.residency.has_budget() && self.work == Work::None {
+            self.store.cache().tend()?;
         }
         self.choose_lookup();
         self.go_on(out)
@@ -385,7 +391,7 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
     fn next_alarm(&self) -> Option<Timestamp> {
         earliest(
             self.store.timer_service.earliest(TimeDomain::Processing),
-            self.store.earliest_on_disk(TimeDomain::Processing),
+            self.store.residency.earliest_on_disk(TimeDomain::Processing),
         )
     }
 }

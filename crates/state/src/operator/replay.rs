@@ -23,17 +23,21 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
         match (next, &mut self.sorted) {
             (Next::Record(_), Some(sorted)) => {
                 if let Some((record, stamp)) = sorted.take()? {
-                    let slot = Self::slot_of(&record, &mut self.logic, &mut self.store)?;
-                    sorted.slot = slot;
-                    self.handle(slot, record, stamp, out)?;
+                    let key = self.logic.key(&record).ok_or("a record has lost its key")?;
+                    sorted.slot = self.store.find_or_insert(key)?;
+                    // With no sorted input in sight, the record is handled and not put aside again.
+                    let sorted = self.sorted.take();
+                    self.take_on_slow_path(record, stamp, out)?;
+                    self.sorted = sorted;
                 }
             }
             (Next::EndOfKey, Some(sorted)) => {
-                if self.logic.end_of_data() == Visit::AllKeys {
-                    self.store.update::<false>(sorted.slot, |_| false, |entry| self.logic.visit(entry, out))?;
-                }
-                self.store.remove(sorted.slot)?;
+                let slot = sorted.slot;
                 sorted.end_key();
+                if self.logic.end_of_data() == Visit::AllKeys {
+                    self.visit(slot, out)?;
+                }
+                self.store.remove(slot)?;
             }
             _ => {
                 self.sorted = None;

@@ -8,21 +8,20 @@ pub mod index;
 mod recent;
 mod restore;
 pub mod slots;
-mod spill;
+pub mod spill;
 mod timer_service;
 mod watermarks;
 
 use crate::Entry;
-use crate::allowance::Allowance;
 use crate::store::delta::DeltaTracker;
 use crate::store::slots::Slots;
-use crate::store::spill::Spill;
+use crate::store::spill::Residency;
 use crate::store::timer_service::TimerService;
 use crate::store::watermarks::KeyGroupWatermarks;
 use millstream_core::checkpoint::CheckpointId;
 use millstream_core::metrics::{Measurement, StageStats};
 use millstream_core::walk::weigh;
-use millstream_core::{Data, Key, Result, Span, TimeDomain, Timestamp};
+use millstream_core::{Data, Key, Result, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
 use millstream_runtime::snapshot::{Saving, Snapshot};
 use millstream_runtime::timers::{TimerTag, Timers};
@@ -42,37 +41,22 @@ pub(crate) struct Store<K, S, Tag> {
     /// Saving slots ahead of their writes has outrun the storage.
     pub is_congested: bool,
     pub context: StageContext,
-    allowance: Option<Box<Allowance>>,
-    /// Set while any key is on disk. The delta tracker then only counts epochs.
-    spill: Option<Box<Spill>>,
-    /// With this many keys in memory, a lookup must mind the budget and the disk.
-    careful_from: usize,
-    disk_reads: u64,
-    traits: StageTraits<S>,
-}
-
-/// What the store needs to know of its stage.
-pub(crate) struct StageTraits<S> {
-    pub has_timers: bool,
-    pub time_to_live: Option<(TimeDomain, Span)>,
-    pub is_empty: fn(&S) -> bool,
+    pub residency: Residency,
+    is_empty: fn(&S) -> bool,
 }
 
 impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
-    pub fn new(context: StageContext, traits: StageTraits<S>, allowance: Option<Box<Allowance>>) -> Self {
+    pub fn new(context: StageContext, has_timers: bool, is_empty: fn(&S) -> bool, residency: Residency) -> Self {
         let (slots, delta) = Default::default();
         Store {
             slots,
-            timer_service: TimerService::new(traits.has_timers),
+            timer_service: TimerService::new(has_timers),
             delta,
             group_watermarks: KeyGroupWatermarks::new(context.subtask()),
             is_congested: false,
             context,
-            careful_from: if allowance.is_some() { 0 } else { usize::MAX },
-            allowance,
-            spill: None,
-            disk_reads: 0,
-            traits,
+            residency,
+            is_empty,
         }
     }
 
@@ -83,7 +67,11 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     /// The slot of `key`, which must be written next. Other keys may lose theirs.
     #[inline(always)]
     pub fn find_or_insert(&mut self, key: &K) -> Result<u32> {
-        if self.slots.len() >= self.careful_from { self.find_or_load(key) } else { self.find_or_insert_in_memory(key) }
+        if self.slots.len() >= self.residency.careful_from {
+            self.find_or_load(key)
+        } else {
+            self.find_or_insert_in_memory(key)
+        }
     }
 
     #[inline(always)]
@@ -123,7 +111,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         let mut schedule = self.timer_service.lend(number);
         if !IS_READY && slot.written != self.delta.epoch() {
             std::hint::cold_path();
-            if let Some(spill) = &mut self.spill {
+            if let Some(spill) = &mut self.residency.spill {
                 spill.before_write(number, key, &slot.state, schedule.timers())?;
                 slot.written = self.delta.epoch();
             } else if self.delta.before_first_write(number, key, slot, schedule.timers())? {
@@ -146,7 +134,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     /// The slot must have no timers.
     #[inline(never)]
     fn free(&mut self, number: u32) -> Result {
-        if let Some(spill) = &mut self.spill
+        if let Some(spill) = &mut self.residency.spill
             && let Some(key) = self.slots.key(number)
             && !spill.remove(number, key)?
         {
@@ -188,7 +176,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     pub fn snapshot(&mut self, snapshot: &mut Snapshot) {
         self.slots.forget_recent();
         let watermarks = self.group_watermarks.save();
-        match &mut self.spill {
+        match &mut self.residency.spill {
             Some(spill) => {
                 spill.begin_snapshot(snapshot, watermarks);
                 self.delta.next_epoch();
@@ -198,8 +186,9 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     }
 
     pub fn continue_snapshot(&mut self) -> Result<Saving> {
-        if self.has_spilled() {
-            return self.write_back(self.context.budget());
+        if self.residency.has_spilled() {
+            let budget = self.context.budget();
+            return self.cache().write_back(budget);
         }
         if self.delta.is_scanning() && self.context.reports().is_busy() {
             return Ok(Saving::Blocked);
@@ -209,22 +198,20 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
 
     pub fn checkpoint_completed(&mut self, id: CheckpointId) {
         self.delta.completed(id);
-        if let Some(spill) = &mut self.spill {
+        if let Some(spill) = &mut self.residency.spill {
             spill.checkpoint_completed(id);
         }
     }
 
     pub fn checkpoint_aborted(&mut self, id: CheckpointId) -> Result {
         self.delta.aborted(id);
-        self.abandon_write_back()
+        self.cache().abandon_write_back()
     }
 
     pub fn stats(&self) -> StageStats {
         let [event_timers, processing_timers] = self.timer_service.count();
         let mut stats = StageStats::of_keys(self.slots.len() as u64, event_timers, processing_timers);
-        if let Some(spill) = &self.spill {
-            stats += spill.stats();
-        }
+        stats += self.residency.stats();
         stats
     }
 
@@ -253,13 +240,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         let mut reading = Measurement::from(StageStats::of_keys(keys, event_timers, processing_timers));
         reading.state_bytes = scaled(bytes, weighed);
         reading.next_timer = if first.1 > 0 { Some((first.0, scaled(first.1, seen))) } else { missed };
-        reading.disk_reads = self.disk_reads;
-        if let Some(allowance) = &self.allowance {
-            reading.state_bytes = allowance.used() as u64;
-        }
-        if let Some(spill) = &self.spill {
-            spill.add_to(&mut reading);
-        }
+        self.residency.add_to(&mut reading);
         reading
     }
 }

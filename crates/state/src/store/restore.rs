@@ -2,9 +2,9 @@
 
 use super::Store;
 use super::delta::SavedEntry;
+use super::spill::Residency;
 use crate::Entry;
 use millstream_core::codec::{self, shape_of};
-use millstream_core::key_files::SavedRun;
 use millstream_core::key_groups::KeyGroup;
 use millstream_core::{Data, Key, Result};
 use millstream_disk::{entries_of_frame, group_of};
@@ -35,21 +35,56 @@ impl Pass {
     }
 }
 
-/// Shows the entries of a file. Of a run, it shows only those that count and are in the groups `mine`.
-fn read_file(
-    file: &dyn EntryFile,
-    run: Option<&SavedRun>,
-    mine: &Range<usize>,
-    each: &mut dyn FnMut(&[u8]) -> Result,
-) -> Result {
-    let Some(run) = run else { return file.read(&mut |chunk| read_entries_unparsed(chunk, &mut *each)) };
-    if !overlap(&run.groups, mine) {
-        return Ok(());
+/// One reading of one file.
+struct Reading<'a> {
+    file: &'a dyn EntryFile,
+    /// The key groups of the subtask that saved it.
+    theirs: Range<usize>,
+    /// For a run, the groups that count in it and are wanted.
+    of_run: Option<Range<usize>>,
+    pass: Pass,
+    is_first_of_subtask: bool,
+}
+
+impl Reading<'_> {
+    /// What the subtask with the groups `mine` must read, in order.
+    fn all<'a>(saved: &'a Saved, mine: &Range<usize>, reads_all: bool, residency: &Residency) -> Vec<Reading<'a>> {
+        let mut readings = Vec::new();
+        for keys in saved.keys().iter().filter(|keys| keys.runs.as_ref().is_none_or(|runs| !residency.can_adopt(runs)))
+        {
+            let (theirs, first) = (KeyGroup::owned_by(keys.subtask), readings.len());
+            for (place, file) in keys.files.iter().enumerate().filter(|_| reads_all || overlap(mine, &theirs)) {
+                let groups = keys.runs.as_ref().map(|saved| &saved.runs[place].groups);
+                let of_run = groups.map(|groups| groups.start.max(mine.start)..groups.end.min(mine.end));
+                let passes: &[Pass] = match &of_run {
+                    Some(groups) if groups.is_empty() => &[],
+                    Some(_) => &[Pass::Unique],
+                    None if !residency.has_budget() => &[Pass::Mixed],
+                    None if place == 0 => &[Pass::Values],
+                    None => &[Pass::Removals, Pass::Values],
+                };
+                for &pass in passes {
+                    let (theirs, of_run, is_first_of_subtask) =
+                        (theirs.clone(), of_run.clone(), readings.len() == first);
+                    readings.push(Reading { file: &**file, theirs, of_run, pass, is_first_of_subtask });
+                }
+            }
+        }
+        readings
     }
-    let counts = |group: usize| run.groups.contains(&group) && mine.contains(&group);
-    file.read(&mut |frame| {
-        entries_of_frame(frame, |entry| if counts(group_of(entry.hash)) { each(entry.bytes) } else { Ok(()) })
-    })
+
+    /// Shows the bytes of each entry.
+    fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result) -> Result {
+        self.file.read(&mut |frame| match &self.of_run {
+            None => read_entries_unparsed(frame, &mut *each),
+            Some(groups) => {
+                entries_of_frame(
+                    frame,
+                    |entry| if groups.contains(&group_of(entry.hash)) { each(entry.bytes) } else { Ok(()) },
+                )
+            }
+        })
+    }
 }
 
 impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
@@ -61,38 +96,26 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         let reads_all = shape.contains("f32") || shape.contains("f64");
         self.group_watermarks.restore(saved.keys().iter().map(|keys| (keys.subtask, &keys.watermarks)));
         if !is_dry_run {
-            self.adopt(saved.keys())?;
+            self.cache().adopt(saved.keys())?;
         }
-        for keys in saved.keys() {
-            let (theirs, epoch_before) = (KeyGroup::owned_by(keys.subtask), self.delta.epoch());
-            if keys.runs.as_ref().is_some_and(|runs| self.can_adopt(runs)) || !(reads_all || overlap(&mine, &theirs)) {
-                continue;
+        let mut epoch_before = 0;
+        for reading in Reading::all(saved, &mine, reads_all, &self.residency) {
+            if reading.is_first_of_subtask {
+                epoch_before = self.delta.epoch();
             }
-            for (place, file) in keys.files.iter().enumerate() {
-                self.delta.next_epoch();
-                self.slots.forget_recent();
-                let run = keys.runs.as_ref().map(|saved| &saved.runs[place]);
-                let passes: &[Pass] = match run {
-                    Some(_) => &[Pass::Unique],
-                    None if self.allowance.is_none() || is_dry_run => &[Pass::Mixed],
-                    None if place == 0 => &[Pass::Values],
-                    None => &[Pass::Removals, Pass::Values],
-                };
-                for &pass in passes {
-                    let mut restore = |bytes: &[u8]| {
-                        let entry: SavedEntry<K, S, Tag> = codec::decode(bytes)?;
-                        let group = KeyGroup::of(&entry.0).index();
-                        if !theirs.contains(&group) {
-                            self.require_owner_finds(&entry.0, &theirs, reads_all)?;
-                        }
-                        if is_dry_run || !mine.contains(&group) || !pass.applies(entry.1.is_some()) {
-                            return Ok(());
-                        }
-                        self.restore_entry(entry, pass, epoch_before, &mut show)
-                    };
-                    read_file(&**file, run, &mine, &mut restore)?;
+            self.delta.next_epoch();
+            self.slots.forget_recent();
+            reading.read(&mut |bytes| {
+                let entry: SavedEntry<K, S, Tag> = codec::decode(bytes)?;
+                let group = KeyGroup::of(&entry.0).index();
+                if !reading.theirs.contains(&group) {
+                    self.require_owner_finds(&entry.0, &reading.theirs, reads_all)?;
                 }
-            }
+                if is_dry_run || !mine.contains(&group) || !reading.pass.applies(entry.1.is_some()) {
+                    return Ok(());
+                }
+                self.restore_entry(entry, reading.pass, epoch_before, &mut show)
+            })?;
         }
         Ok(())
     }

@@ -3,15 +3,13 @@
 //! That is safe only for the program that wrote them. Another may have other types, so it must decode every key before it
 //! takes the checkpoint folder over.
 
-use super::Spill;
-use crate::store::Store;
+use super::cache::Cache;
+use super::{Residency, Spill};
 use millstream_core::key_files::{KeyFileName, SavedRuns};
 use millstream_core::key_groups::KeyGroup;
-use millstream_core::{Data, Key, Result};
+use millstream_core::{Result, Span, TimeDomain};
 use millstream_disk::RunFile;
 use millstream_runtime::restored::SavedKeys;
-use millstream_runtime::timers::TimerTag;
-use std::any::type_name;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::sync::{Arc, LazyLock};
@@ -23,28 +21,38 @@ static PROGRAM: LazyLock<String> = LazyLock::new(|| {
     build.unwrap_or_else(|_| RandomState::new().hash_one(0).to_string())
 });
 
-impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
-    /// What [`SavedRuns::writer`] says of this store.
-    pub(super) fn writer(&self) -> String {
-        let (mut hasher, traits) = (DefaultHasher::new(), &self.traits);
-        (&*PROGRAM, type_name::<(K, S, Tag)>(), traits.has_timers, format!("{:?}", traits.time_to_live))
-            .hash(&mut hasher);
+/// What the meaning of a store's entries depends on, beside the program.
+pub(super) struct Writer {
+    pub types: &'static str,
+    pub has_timers: bool,
+    pub time_to_live: Option<(TimeDomain, Span)>,
+}
+
+impl Writer {
+    /// What [`SavedRuns::writer`] says of it.
+    pub fn name(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        (&*PROGRAM, self.types, self.has_timers, format!("{:?}", self.time_to_live)).hash(&mut hasher);
         format!("{:016x}", hasher.finish())
     }
+}
 
-    pub(in crate::store) fn can_adopt(&self, runs: &SavedRuns) -> bool {
-        self.allowance.is_some() && runs.writer == self.writer()
+impl Residency {
+    pub fn can_adopt(&self, runs: &SavedRuns) -> bool {
+        self.has_budget() && runs.writer == self.writer.name()
     }
+}
 
+impl dyn Cache + '_ {
     /// Takes over the runs of every old subtask whose runs it can adopt.
     pub(in crate::store) fn adopt(&mut self, saved: &[SavedKeys]) -> Result {
-        let (mine, mut opened) = (KeyGroup::owned_by(self.context.subtask()), HashMap::new());
+        let (mine, mut opened) = (KeyGroup::owned_by(self.residency().context.subtask()), HashMap::new());
         for keys in saved {
             let theirs = KeyGroup::owned_by(keys.subtask);
             let overlaps = mine.start < theirs.end && theirs.start < mine.end;
-            if let Some(runs) = keys.runs.as_ref().filter(|runs| overlaps && self.can_adopt(runs)) {
+            if let Some(runs) = keys.runs.as_ref().filter(|runs| overlaps && self.residency().can_adopt(runs)) {
                 self.begin_spilling()?;
-                if let Some(spill) = &mut self.spill {
+                if let Some(spill) = self.spill() {
                     spill.adopt(keys, runs, &mut opened)?;
                 }
             }

@@ -8,17 +8,20 @@
 //! enough to learn of a slot's next use, and costs the hot path nothing.
 
 mod adopt;
+mod cache;
 mod evict;
 mod load;
 mod merges;
 mod snapshot;
 
 use super::delta::SavedEntry;
+use crate::allowance::Allowance;
+use adopt::Writer;
 use merges::Merges;
 use millstream_core::codec::{self, RoundTrip, Trip};
 use millstream_core::key_groups::{KeyGroup, hash_of};
 use millstream_core::metrics::{Measurement, StageStats};
-use millstream_core::{Data, Key, Result, TimeDomain};
+use millstream_core::{Data, Key, Result, Span, TimeDomain, Timestamp};
 use millstream_disk::{DiskStore, Entry, Folder, Scan};
 use millstream_runtime::StageContext;
 use millstream_runtime::timers::{TimerTag, Timers};
@@ -28,6 +31,98 @@ use std::sync::Arc;
 
 /// The write buffer gets an eighth of the subtask's memory, within these bounds. Its flush pauses the worker.
 const BUFFER_BYTES: RangeInclusive<usize> = 4 << 10..=32 << 20;
+
+/// Where the keys of one store are, and may be.
+pub(crate) struct Residency {
+    allowance: Option<Allowance>,
+    /// Set while any key is on disk. The delta tracker then only counts epochs.
+    pub(super) spill: Option<Box<Spill>>,
+    /// With this many keys in memory, a lookup must mind the budget and the disk.
+    pub(super) careful_from: usize,
+    /// With this many, the memory is looked at before another is added.
+    check_at: usize,
+    disk_reads: u64,
+    writer: Writer,
+    context: StageContext,
+}
+
+impl Residency {
+    /// `types` names the types of the key, the state and the timers. Without an allowance, all keys stay in memory.
+    pub fn new(
+        context: &StageContext,
+        allowance: Option<Allowance>,
+        types: &'static str,
+        has_timers: bool,
+        time_to_live: Option<(TimeDomain, Span)>,
+    ) -> Residency {
+        let (check_at, writer) =
+            (if allowance.is_some() { 1 } else { usize::MAX }, Writer { types, has_timers, time_to_live });
+        Residency {
+            allowance,
+            spill: None,
+            careful_from: check_at,
+            check_at,
+            disk_reads: 0,
+            writer,
+            context: context.clone(),
+        }
+    }
+
+    #[inline]
+    pub fn has_budget(&self) -> bool {
+        self.allowance.is_some()
+    }
+
+    #[inline]
+    pub fn has_spilled(&self) -> bool {
+        self.spill.is_some()
+    }
+
+    /// The bytes that the store may use now, if the job has a budget.
+    pub fn memory_limit(&self) -> Option<usize> {
+        self.allowance.as_ref().map(Allowance::limit)
+    }
+
+    /// Fails at the start, and not at the first eviction, if the folder that the user chose cannot be used.
+    pub fn check_folder(&self) -> Result {
+        if self.has_budget() && self.context.settings().state_dir.is_some() {
+            folder(&self.context)?;
+        }
+        Ok(())
+    }
+
+    /// No key that is only on disk has a timer before this time.
+    #[inline]
+    pub fn earliest_on_disk(&self, domain: TimeDomain) -> Option<Timestamp> {
+        self.spill.as_ref()?.disk.earliest(domain)
+    }
+
+    /// Starts to fetch the expected keys together.
+    pub fn announce_expected(&mut self) {
+        if let Some(spill) = &mut self.spill {
+            spill.disk.announce(&spill.hashes);
+            spill.hashes.clear();
+        }
+    }
+
+    /// Counts the keys that have no slot. Their timers are estimated, as at most one for each key and domain.
+    pub fn stats(&self) -> StageStats {
+        let Some(spill) = &self.spill else { return StageStats::default() };
+        let keys = spill.disk.key_count().saturating_sub(spill.cached_keys);
+        let timers = |domain| spill.disk.timer_count(domain).min(keys);
+        StageStats::of_keys(keys, timers(TimeDomain::Event), timers(TimeDomain::Processing))
+    }
+
+    /// Completes a measurement of the slots.
+    pub fn add_to(&self, reading: &mut Measurement) {
+        let (Some(allowance), stats) = (&self.allowance, self.stats()) else { return };
+        reading.stats += stats;
+        (reading.state_bytes, reading.disk_reads) = (allowance.used() as u64, self.disk_reads);
+        reading.disk_bytes = self.spill.as_ref().map_or(0, |spill| spill.disk.bytes_on_disk());
+        let on_disk = self.earliest_on_disk(TimeDomain::Event).filter(|_| stats.event_timers > 0).map(|time| (time, 1));
+        reading.next_timer = reading.next_timer.into_iter().chain(on_disk).min_by_key(|(time, _)| *time);
+    }
+}
 
 /// How a slot stands to the disk.
 #[derive(Clone, Copy)]
@@ -44,7 +139,7 @@ impl Marks {
     const NEW: Marks = Marks { is_on_disk: false, is_dirty: true, awaits_removal: false };
 }
 
-pub(super) struct Spill {
+pub(crate) struct Spill {
     // It is dropped first, which makes the merges end early.
     disk: DiskStore,
     merges: Merges,
@@ -144,7 +239,10 @@ impl Spill {
         let (hash, key_length) = (self.encode_key(key)?, self.encoded.len());
         let form = codec::encode_with_form(&Some((state, &timers.event, &timers.processing)), &mut self.encoded)?;
         self.round_trip.sample::<SavedEntry<K, S, Tag>>(&self.encoded, form, &self.context)?;
-        let timers = [timers.event.earliest(), timers.processing.earliest()];
+        self.put_encoded(number, hash, key_length, [timers.event.earliest(), timers.processing.earliest()])
+    }
+
+    fn put_encoded(&mut self, number: u32, hash: u64, key_length: usize, timers: [Option<Timestamp>; 2]) -> Result {
         let marks = &mut self.marks[number as usize];
         self.disk.put(Entry { hash, bytes: &self.encoded, key_length, timers, is_removed: false }, marks.is_on_disk)?;
         self.cached_keys += u64::from(!marks.is_on_disk);
@@ -155,32 +253,23 @@ impl Spill {
     /// Removes an emptied key from the disk, and returns whether its slot may be given up.
     #[inline(never)]
     pub fn remove(&mut self, number: u32, key: &impl Key) -> Result<bool> {
-        if self.marks[number as usize].is_on_disk {
+        let hash = if self.marks[number as usize].is_on_disk { Some(self.encode_key(key)?) } else { None };
+        self.remove_encoded(number, hash)
+    }
+
+    /// The hash is that of the key in `encoded`, if the disk has the key.
+    fn remove_encoded(&mut self, number: u32, hash: Option<u64>) -> Result<bool> {
+        if let Some(hash) = hash {
             if self.checkpoints.is_under_way() {
                 self.marks[number as usize].awaits_removal = true;
                 return Ok(false);
             }
-            let (hash, key_length) = (self.encode_key(key)?, self.encoded.len());
+            let key_length = self.encoded.len();
             codec::encode_into(&None::<()>, &mut self.encoded)?;
             self.disk
                 .put(Entry { hash, bytes: &self.encoded, key_length, timers: [None; 2], is_removed: true }, true)?;
         }
         self.note_vacated(number);
         Ok(true)
-    }
-
-    /// Counts the keys that have no slot. Their timers are estimated, as at most one for each key and domain.
-    pub fn stats(&self) -> StageStats {
-        let keys = self.disk.key_count().saturating_sub(self.cached_keys);
-        let timers = |domain| self.disk.timer_count(domain).min(keys);
-        StageStats::of_keys(keys, timers(TimeDomain::Event), timers(TimeDomain::Processing))
-    }
-
-    pub fn add_to(&self, reading: &mut Measurement) {
-        let stats = self.stats();
-        reading.stats += stats;
-        reading.disk_bytes = self.disk.bytes_on_disk();
-        let on_disk = self.disk.earliest(TimeDomain::Event).filter(|_| stats.event_timers > 0).map(|time| (time, 1));
-        reading.next_timer = reading.next_timer.into_iter().chain(on_disk).min_by_key(|(time, _)| *time);
     }
 }

@@ -4,15 +4,14 @@
 //! disk gets nothing but keys as they were at the barrier: newer slots are not evicted, removals wait, and so do merges.
 
 use super::Spill;
-use crate::store::Store;
+use super::cache::Cache;
+use millstream_core::Result;
 use millstream_core::checkpoint::CheckpointId;
 use millstream_core::key_files::{KeyFile, KeyFileName, SavedRun, SavedRuns};
-use millstream_core::{Data, Key, Result};
 use millstream_disk::RunFile;
 use millstream_runtime::Budget;
 use millstream_runtime::report::{EntriesKind, GroupWatermarks, KeyedSnapshot, LocalRuns, Report};
 use millstream_runtime::snapshot::{Saving, Snapshot};
-use millstream_runtime::timers::TimerTag;
 use std::sync::{Arc, Weak};
 
 /// The slots that the write-back passes for one item of the budget. It must outrun the records, which it keeps in memory.
@@ -88,7 +87,7 @@ impl Spill {
     }
 }
 
-impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
+impl dyn Cache + '_ {
     /// Writes back what the budget allows, and reports the runs at the end.
     pub(in crate::store) fn write_back(&mut self, mut budget: Budget) -> Result<Saving> {
         self.write_back_slots((budget.take(usize::MAX) as u32).saturating_mul(SLOTS_PER_ITEM))
@@ -99,33 +98,34 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     }
 
     fn write_back_slots(&mut self, most: u32) -> Result<Saving> {
-        let (end, epoch) = (self.end(), self.delta.epoch());
-        let Some(spill) = &mut self.spill else { return Ok(Saving::Done) };
-        let Some(write_back) = &mut spill.checkpoints.under_way else { return Ok(Saving::Done) };
+        let (end, epoch) = (self.end(), self.epoch());
+        let Some(write_back) = self.spill().and_then(|spill| spill.checkpoints.under_way.as_mut()) else {
+            return Ok(Saving::Done);
+        };
         let numbers = write_back.next..end.min(write_back.next.saturating_add(most));
         write_back.next = numbers.end;
         for number in numbers.clone() {
-            if let Some((key, slot)) = self.slots.get(number).filter(|(_, slot)| slot.written != epoch) {
-                spill.save_if_dirty(number, key, &slot.state, self.timer_service.timers(number))?;
+            if self.stamp(number).is_some_and(|stamp| *stamp != epoch) {
+                self.save_if_dirty(number)?;
             }
         }
         if numbers.end < end {
             return Ok(Saving::Moved);
         }
-        spill.report_runs()?;
+        self.spill().map_or(Ok(()), Spill::report_runs)?;
         self.remove_emptied().map(|()| Saving::Done)
     }
 
     /// The slots that were not reached stay dirty, so the next snapshot has them.
     pub(in crate::store) fn abandon_write_back(&mut self) -> Result {
-        match self.spill.as_mut().and_then(|spill| spill.checkpoints.under_way.take()) {
+        match self.spill().and_then(|spill| spill.checkpoints.under_way.take()) {
             Some(_) => self.remove_emptied(),
             None => Ok(()),
         }
     }
 
     fn remove_emptied(&mut self) -> Result {
-        let marks = self.spill.iter_mut().flat_map(|spill| &mut spill.marks).zip(0..);
+        let marks = self.spill().into_iter().flat_map(|spill| &mut spill.marks).zip(0..);
         let emptied = Vec::from_iter(
             marks.filter_map(|(marks, number)| std::mem::take(&mut marks.awaits_removal).then_some(number)),
         );
