@@ -197,7 +197,7 @@ mod tests {
 
     #[test]
     fn every_stage_has_an_example_that_uses_it_and_asserts() {
-        let items = documented_items(Path::new("../operators/src"));
+        let items = documented_items(Path::new("../crates/operators/src"));
         // Getters and the macro's own plumbing may share a stage's name.
         let is_stage = |line: &str, text: &str| !line.contains("(&self)") && !text.starts_with("See [");
         let mut lacking = Vec::new();

@@ -73,10 +73,10 @@ fn a_task_whose_data_has_ended_waits_for_the_job_and_is_closed_once() {
 fn a_cancellation_gets_through_back_pressure() {
     let harness = Harness::new(100);
     let (mut task, channel) = task(&harness);
+    channel.send(Element::Record(1, Stamp::NONE));
+    settle(&mut task);
     harness.script.is_full.set(true);
-    for record in [1, 2] {
-        channel.send(Element::Record(record, Stamp::NONE));
-    }
+    channel.send(Element::Record(2, Stamp::NONE));
     settle(&mut task);
     post(&task, Mail::Cancel);
     settle(&mut task);
