@@ -13,7 +13,7 @@ use std::ops::{Deref, DerefMut};
 /// so none is converted twice. For the next change, nest it: `Migrated<Migrated<V0, V1>, V2, 2>`.
 ///
 /// ```
-/// use super::{Migrated, decode, encode_into};
+/// use millstream_core::codec::{Migrated, decode, encode_into};
 ///
 /// #[derive(serde::Serialize, serde::Deserialize)]
 /// struct Cents(u64);
@@ -27,7 +27,7 @@ use std::ops::{Deref, DerefMut};
 /// let mut saved = Vec::new();
 /// encode_into(&3u32, &mut saved)?;
 /// assert_eq!(decode::<Migrated<u32, Cents>>(&saved)?.0, 300);
-/// # Ok::<(), crate::BoxError>(())
+/// # Ok::<(), millstream_core::BoxError>(())
 /// ```
 pub struct Migrated<Old, New, const VERSION: u8 = 1> {
     value: New,
