@@ -1,5 +1,6 @@
-//! The Kafka source and sink over real sockets. The protocol of exactly-once output is tested beside its code.
+//! The Kafka source and sink over real sockets: on librdkafka's mock cluster, and in `real` on Apache Kafka.
 
+mod real;
 mod released;
 #[path = "../services/mod.rs"]
 mod services;

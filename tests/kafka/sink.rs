@@ -1,16 +1,14 @@
 //! Output. The mock cluster does not isolate transactions, so only a real broker can show that none is repeated.
 
-use crate::services::kafka::{Kafka, TIMEOUT, cluster_at, config};
+use crate::services::kafka::{Kafka, cluster_at};
 use crate::services::process::{JobProcess, flags_of_round, serve_if_child};
 use crate::services::{Events, assert_says, checkpointing, plain, until};
 use crate::{collecting, read_all};
 use millstream::connectors::kafka::{self, End, Message};
 use millstream::formats::{Json, Text, ToJson, ToText};
 use millstream::prelude::*;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant};
 
 fn counting(count: u32, topic: kafka::TopicSink<ToJson>) -> Job {
     stream!({
@@ -125,40 +123,27 @@ fn transactions_work_without_checkpoints_too() {
     );
 }
 
-/// With `MILLSTREAM_TEST_KAFKA=host:port` it runs against that cluster, and leaves two topics `millstream-test-*` there.
 #[test]
-fn sigkills_lose_no_message_and_on_a_real_broker_repeat_none() {
-    const RECORDS: u32 = 20_000;
-    serve_if_child(|target| {
-        let (brokers, topic) = target.split_once(' ').unwrap();
-        counting(RECORDS, cluster_at(brokers).write(topic, ToJson).exactly_once())
-    });
-    let topic = format!("millstream-test-{}", SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis());
-    let (mock, real) =
-        (Kafka::with(&[(&topic, 3), (&format!("{topic}-progress"), 1)]), std::env::var("MILLSTREAM_TEST_KAFKA").ok());
-    if let Some(brokers) = &real {
-        let (admin, new): (AdminClient<_>, _) =
-            (config(brokers).create().unwrap(), NewTopic::new(&topic, 3, TopicReplication::Fixed(-1)));
-        let created =
-            tokio::runtime::Runtime::new().unwrap().block_on(admin.create_topics([&new], &AdminOptions::new()));
-        created.unwrap().remove(0).unwrap();
-    }
-    let (brokers, state) = (real.clone().unwrap_or(mock.address()), tempfile::tempdir().unwrap());
-    let (target, folder) =
-        (format!("{brokers} {topic}"), [("MILLSTREAM_CHECKPOINT_DIR", state.path().display().to_string())]);
-    let watcher: BaseConsumer = config(&brokers).set("isolation.level", "read_uncommitted").create().unwrap();
-    let end = || watcher.fetch_watermarks(&topic, 0, TIMEOUT).map_or(0, |(_, end)| end as usize);
-    for round in 0..if real.is_some() { 20 } else { 4 } {
-        let mut job = JobProcess::start(&target, &flags_of_round(round).replace("rate 500", "rate 50"), &folder);
-        (0..3).for_each(|_| job.advance(end));
-        std::thread::sleep(Duration::from_millis(round as u64 * 7));
-    }
-    JobProcess::start(&target, "", &folder).ends(0, "resuming from checkpoint");
-    let mut numbers = Vec::new();
-    // A commit is answered before its markers are in the partitions.
-    until("every number", || {
-        numbers = read_all(cluster_at(&brokers).read(&topic, Json::default()).end_at(End::Latest), &plain()).unwrap();
-        numbers.chunk_by(u32::eq).map(|copies| copies[0]).eq(0..RECORDS)
-    });
-    assert!(real.is_none() || numbers.len() == RECORDS as usize, "{} messages", numbers.len());
+fn sigterm_does_not_wait_out_the_retries() {
+    serve_if_child(|brokers| counting(u32::MAX, cluster_at(&brokers).write("t", ToJson).exactly_once()));
+    let (kafka, state) = (Kafka::with(&[("t", 1), ("t-progress", 1)]), tempfile::tempdir().unwrap());
+    let folder = [("MILLSTREAM_CHECKPOINT_DIR", state.path().display().to_string())];
+    let mut job = JobProcess::start(&kafka.address(), &flags_of_round(0), &folder);
+    job.advance(|| kafka.drain("t").len());
+    kafka.mock.broker_down(1).unwrap();
+    // By then a batch waits for the broker.
+    std::thread::sleep(Duration::from_millis(500));
+    let signalled = Instant::now();
+    job.signal("TERM");
+    job.ends(1, "will resume from its last checkpoint");
+    assert!(signalled.elapsed() < Duration::from_secs(25), "{:?}", signalled.elapsed());
+
+    kafka.mock.broker_up(1).unwrap();
+    let mut job = JobProcess::start(&kafka.address(), &flags_of_round(1), &folder);
+    job.advance(|| kafka.drain("t").len());
+    job.signal("TERM");
+    job.ends(0, "resuming from checkpoint");
+    let mut numbers = written(&kafka);
+    numbers.dedup();
+    assert!(numbers.iter().copied().eq(0..numbers.len() as u32));
 }

@@ -28,7 +28,7 @@ fn an_expired_offset_is_an_error_that_names_the_gap() {
 
     let anew = Kafka::with(&[("t", 1), ("u", 1)]);
     let error = read_all(numbers(&anew, "t"), &checkpointing(&state)).unwrap_err();
-    assert_says(error, "offset 13 is to be read next, but the log ends at 0");
+    assert_says(error, "made anew");
     assert_says(read_all(numbers(&anew, "u"), &checkpointing(&state)).unwrap_err(), "--drop-state");
 }
 
@@ -68,6 +68,7 @@ fn mistakes_are_named_and_passwords_are_not() {
         (cluster.clone(), "t", "missing", "there is no topic `missing`"),
         (cluster.clone(), "a b", "t", "not the name of a topic"),
         (cluster.clone().setting("auto.offset.reset", "latest"), "t", "t", "`auto.offset.reset`, so it cannot be set"),
+        (cluster.clone().setting("topic.request.required.acks", "1"), "t", "t", "so it cannot be set"),
         (cluster.clone().setting("sasl.pasword", PASSWORD), "t", "t", "the setting `sasl.pasword` is refused"),
         (cluster.clone().setting("sasl.jaas.config", PASSWORD), "t", "t", "JAAS"),
         (kafka::cluster(&format!("app:{PASSWORD}@{}", kafka.address())), "t", "t", "give the brokers as"),

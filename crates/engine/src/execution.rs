@@ -50,6 +50,7 @@ pub(crate) enum PeerMessage {
     Reached(Milestone),
     Topic(TopicMessage),
     Failed(ErrorKind, String),
+    Stopping,
 }
 
 /// A point that every worker passes before any goes further.
@@ -107,6 +108,13 @@ impl Execution {
     fn send_to_all(&self, message: impl Fn() -> PeerMessage) {
         if let Some(peers) = &self.peers {
             self.job.layout.others().for_each(|process| peers.send(process, message()));
+        }
+    }
+
+    /// Lets the connectors of all processes know that the job has been asked to stop.
+    pub fn note_stopping(&self) {
+        if !self.job.is_stopping.swap(true, Ordering::Relaxed) {
+            self.send_to_all(|| PeerMessage::Stopping);
         }
     }
 

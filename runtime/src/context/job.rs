@@ -87,6 +87,8 @@ pub struct JobContext {
     pub restored: Restored,
     /// How it differs from an ordinary one.
     pub mode: RunMode,
+    /// Whether the job has been asked to stop with a savepoint.
+    pub is_stopping: Arc<AtomicBool>,
     has_failed: AtomicBool,
     shared: Mutex<HashMap<(Option<StageId>, usize, TypeId), Arc<dyn Any + Send + Sync>>>,
     pub(super) topics: Topics,
@@ -104,6 +106,7 @@ impl JobContext {
             attempt: Attempt::default(),
             restored: Restored::default(),
             mode: RunMode::default(),
+            is_stopping: Arc::default(),
             has_failed: AtomicBool::new(false),
             shared: Mutex::default(),
             topics: Topics::default(),

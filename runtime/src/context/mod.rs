@@ -24,6 +24,7 @@ use millstream_core::{BoxError, Clock, ErrorKind, JobError, Layout, Span, Subtas
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
@@ -159,6 +160,12 @@ impl StageContext {
     /// Whether the attempt has failed or been cancelled, so that whatever waits should give up.
     pub fn is_failing(&self) -> bool {
         self.job().has_failed()
+    }
+
+    /// It is set once the job has been asked to stop, so that a thread can cut its retries short.
+    #[doc(hidden)]
+    pub fn stop_flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.job().is_stopping)
     }
 
     /// Tells the job's observer of something amiss that does not stop the job.

@@ -39,6 +39,8 @@ pub(crate) use {content::Charset, frame::count_lines};
 
 use crate::excerpt::{excerpt, shortened};
 use millstream_core::Result;
+use millstream_runtime::StageContext;
+use std::task::Poll;
 
 /// The size above which a source refuses a record, unless it is told another.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -54,6 +56,9 @@ pub trait Format: Clone + Send + Sync + 'static {
     const NAME: &'static str;
     /// Whether a stream is text, whose byte-order mark is dropped and whose UTF-16 is turned into UTF-8.
     const IS_TEXT: bool = true;
+    /// Whether each message names its schema, so that `poll_schema` must come before `decode_message`.
+    #[doc(hidden)]
+    const NAMES_SCHEMAS: bool = false;
 
     /// Makes one record, or says what is wrong with it.
     fn decode(&mut self, content: Content<'_>) -> Result<Self::Record, String>;
@@ -61,6 +66,12 @@ pub trait Format: Clone + Send + Sync + 'static {
     /// Makes a record of a whole message, such as the value of a Kafka record. No header is read for messages.
     fn decode_message(&mut self, message: &[u8]) -> Result<Self::Record, String> {
         self.decode(Content::new(message))
+    }
+
+    /// Fetches the schema that a message or its `header` names, and wakes the worker once it has come.
+    #[doc(hidden)]
+    fn poll_schema(&mut self, _message: &[u8], _header: Option<&[u8]>, _context: &StageContext) -> Result<Poll<()>> {
+        Ok(Poll::Ready(()))
     }
 
     /// Frames and decodes the next record of a stream in one pass, or gives none, which leaves it to `frame` and
@@ -127,6 +138,12 @@ pub trait Encoder<T>: Clone + Send + Sync + 'static {
 
     /// Appends one record as a message, with no line ending. After an error, `bytes` may hold a part of it.
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result;
+
+    /// Gets the id of its schema for the messages of `topic`. It runs before the job does, and may wait.
+    #[doc(hidden)]
+    fn register(&mut self, _topic: &str, _context: &StageContext) -> Result {
+        Ok(())
+    }
 
     /// Appends what a file has before its first record, which is `first`.
     fn write_header(&mut self, _first: &T, _bytes: &mut Vec<u8>) -> Result {

@@ -1,18 +1,24 @@
 //! Makes librdkafka's clients, and words their errors with no secret in them.
 
 use super::Cluster;
+use super::oauth::TokenSource;
 use crate::service::retry::{Failure, Outcome, duration};
 use crate::{Secret, lock};
 use millstream_core::Span;
 use rdkafka::ClientContext;
+use rdkafka::client::OAuthToken;
 use rdkafka::config::{ClientConfig, FromClientConfigAndContext};
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
+use std::error::Error;
+use std::str::FromStr;
 use std::sync::Mutex;
 use std::time::Duration;
 
 pub type Consumer = BaseConsumer<Listener>;
+
+pub const UNCOMMITTED: (&str, &str) = ("isolation.level", "read_uncommitted");
 
 /// Settings that the user may not change.
 const FIXED: [(&str, &str); 7] = [
@@ -27,8 +33,6 @@ const FIXED: [(&str, &str); 7] = [
 
 const DEFAULTS: [(&str, &str); 8] = [
     ("client.id", "millstream"),
-    // The client wants one even though it joins no group.
-    ("group.id", "millstream"),
     ("partitioner", "murmur2_random"),
     ("allow.auto.create.topics", "false"),
     ("check.crcs", "true"),
@@ -36,7 +40,18 @@ const DEFAULTS: [(&str, &str); 8] = [
     // For each partition. A full queue would otherwise stop its fetches for a second.
     ("queued.max.messages.kbytes", "4096"),
     ("fetch.queue.backoff.ms", "10"),
+    // A broker has one fetch at a time, and holds it this long if it is only for partitions that are at their ends.
+    ("fetch.wait.max.ms", "50"),
 ];
+
+/// The name under which `FIXED` would have a setting, which librdkafka takes under several.
+fn canonical(name: &str) -> &str {
+    match name.strip_prefix("topic.").unwrap_or(name) {
+        "request.required.acks" => "acks",
+        "auto.commit.enable" => "enable.auto.commit",
+        name => name,
+    }
+}
 
 /// How long one request may take, for a connector that retries for `retry_timeout`.
 pub fn timeout(retry_timeout: Span) -> Duration {
@@ -47,6 +62,16 @@ impl Cluster {
     /// The brokers, for messages.
     pub(super) fn address(&self) -> &str {
         if self.brokers.reveal().contains('@') { "a wrong address" } else { self.brokers.reveal() }
+    }
+
+    /// The user's setting, if it is a number. The client refuses it if not.
+    pub(super) fn number<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.settings.get(name)?.reveal().parse().ok()
+    }
+
+    /// The client wants a group before it fetches, even though it joins none. Clients that only ask questions get none.
+    pub(super) fn group(&self) -> &str {
+        self.settings.get("group.id").map_or("millstream", Secret::reveal)
     }
 
     /// A client with the user's settings, and then `overrides`.
@@ -61,7 +86,7 @@ impl Cluster {
             config.set(name, value);
         }
         for (name, value) in &self.settings {
-            let is_changed = FIXED.iter().any(|&(fixed, wanted)| fixed == name && wanted != value.reveal());
+            let is_changed = FIXED.iter().any(|&(fixed, wanted)| fixed == canonical(name) && wanted != value.reveal());
             if is_changed || name == "transactional.id" {
                 return Err(Failure::Permanent(format!(
                     "the connector's guarantees rest on `{name}`, so it cannot be set"
@@ -77,7 +102,7 @@ impl Cluster {
         };
         let secrets =
             Vec::from_iter(self.settings.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.clone()));
-        let listener = Listener { secrets: secrets.clone(), reported: Mutex::default() };
+        let listener = Listener { secrets: secrets.clone(), tokens: self.tokens.clone(), reported: Mutex::default() };
         config.create_with_context(listener).map_err(|error| {
             let cause = match error {
                 KafkaError::ClientConfig(_, cause, name, _) => format!("the setting `{name}` is refused: {cause}"),
@@ -103,6 +128,7 @@ struct Reported {
 /// Keeps what a client reports while it is polled.
 pub struct Listener {
     secrets: Vec<Secret>,
+    tokens: Option<TokenSource>,
     reported: Mutex<Reported>,
 }
 
@@ -113,6 +139,11 @@ impl Listener {
         reported.undelivered.clone().map_or(Ok(reported.delivered), Err)
     }
 
+    /// Whether a broker has refused a message for what it holds.
+    pub fn has_refusal(&self) -> bool {
+        lock(&self.reported).undelivered.as_ref().is_some_and(is_refusal)
+    }
+
     pub fn forget_complaint(&self) {
         lock(&self.reported).complaint = None;
     }
@@ -121,32 +152,45 @@ impl Listener {
         let (code, complaint) = lock(&self.reported).complaint.clone().unzip();
         let text =
             hide(&self.secrets, complaint.map_or(error.to_string(), |complaint| format!("{error}: {complaint}")));
-        let is_lasting = [error.rdkafka_error_code(), code.flatten()].into_iter().flatten().any(is_lasting);
-        if is_lasting { Failure::Permanent(text) } else { Failure::Transient(text) }
+        let mut codes = [error.rdkafka_error_code(), code.flatten()].into_iter().flatten();
+        let is_permanent = is_refusal(error) || codes.any(|code| self.is_permanent(code, &text));
+        if is_permanent { Failure::Permanent(text) } else { Failure::Transient(text) }
     }
-}
 
-fn is_lasting(code: Code) -> bool {
-    matches!(
-        code,
-        Code::Authentication
-            | Code::SaslAuthenticationFailed
-            | Code::TopicAuthorizationFailed
+    fn is_permanent(&self, code: Code, text: &str) -> bool {
+        match code {
+            // The next token may be accepted, and the client gives this code for a lost connection too.
+            Code::Authentication | Code::SaslAuthenticationFailed => {
+                self.tokens.is_none()
+                    && !["Broker transport failure", "Timed out"].iter().any(|words| text.contains(words))
+            }
+            Code::TopicAuthorizationFailed
             | Code::ClusterAuthorizationFailed
             | Code::TransactionalIdAuthorizationFailed
             | Code::InvalidTopic
-            | Code::InvalidRecord
-            | Code::InvalidTimestamp
             | Code::InvalidTransactionTimeout
-            | Code::MessageSizeTooLarge
-            | Code::MessageBatchTooLarge
             | Code::PolicyViolation
             | Code::BadCompression
-            | Code::NotImplemented
+            | Code::NotImplemented => true,
+            _ => false,
+        }
+    }
+}
+
+fn is_refusal(error: &KafkaError) -> bool {
+    matches!(
+        error.rdkafka_error_code(),
+        Some(Code::InvalidRecord | Code::InvalidTimestamp | Code::MessageSizeTooLarge | Code::MessageBatchTooLarge)
     )
 }
 
 impl ClientContext for Listener {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn Error>> {
+        Ok(self.tokens.as_ref().ok_or("give the cluster a token callback with `.oauth(..)`")?.fetch()?)
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         let code = error.rdkafka_error_code();
         if !matches!(code, Some(Code::AllBrokersDown | Code::PartitionEOF | Code::GroupAuthorizationFailed)) {
@@ -164,7 +208,11 @@ impl ProducerContext for Listener {
         let mut reported = lock(&self.reported);
         match result {
             Ok(_) => reported.delivered += 1,
-            Err((error, _)) => drop(reported.undelivered.get_or_insert_with(|| error.clone())),
+            // The messages around a refused one fail too, and may be reported first.
+            Err((error, _)) if is_refusal(error) || reported.undelivered.is_none() => {
+                reported.undelivered = Some(error.clone());
+            }
+            Err(_) => {}
         }
     }
 }
@@ -172,29 +220,19 @@ impl ProducerContext for Listener {
 /// Empties the main queue of a consumer that gets no messages there, so that its listener hears the complaints.
 pub fn listen(consumer: &Consumer) {
     // A poll also gives nothing after a line for the log.
-    (0..256).for_each(|_| drop(consumer.poll(Duration::ZERO)));
+    for _ in 0..256 {
+        consumer.poll(Duration::ZERO);
+    }
+}
+
+/// Lets such a consumer ask for a token, which it does only while it is polled.
+pub fn authenticate(consumer: &Consumer) {
+    if consumer.context().tokens.is_some() {
+        listen(consumer);
+    }
 }
 
 pub fn failure_of(consumer: &Consumer, error: &KafkaError) -> Failure {
     listen(consumer);
     consumer.context().judge(error)
-}
-
-/// The numbers of a topic's partitions, or none if there is no such topic.
-pub fn partitions_of(consumer: &Consumer, topic: &str, timeout: Duration) -> Outcome<Option<Vec<i32>>> {
-    let is_legal = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
-    if topic.is_empty() || !topic.chars().all(is_legal) {
-        return Err(Failure::Permanent(format!("{topic:?} is not the name of a topic")));
-    }
-    let metadata = consumer.fetch_metadata(Some(topic), timeout).map_err(|error| failure_of(consumer, &error))?;
-    let Some(found) = metadata.topics().first() else { return Ok(None) };
-    match found.error().map(Code::from) {
-        Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Ok(None),
-        Some(code) => Err(failure_of(consumer, &KafkaError::MetadataFetch(code))),
-        None => Ok(Some(found.partitions().iter().map(|partition| partition.id()).collect())),
-    }
-}
-
-pub fn require_topic(consumer: &Consumer, topic: &str, timeout: Duration) -> Outcome<Vec<i32>> {
-    partitions_of(consumer, topic, timeout)?.ok_or_else(|| Failure::Permanent(format!("there is no topic `{topic}`")))
 }

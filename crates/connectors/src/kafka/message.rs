@@ -1,10 +1,10 @@
-//! A message with its key and headers, and the two shapes that records take.
+//! A message with its key and headers, and the shapes that records take.
 
 use crate::formats::{Encoder, Format};
 use crate::service::writer::Item;
 use millstream_core::{Result, Timestamp};
-use rdkafka::Message as _;
-use rdkafka::message::{BorrowedMessage, Headers};
+use millstream_runtime::StageContext;
+use rdkafka::message::{Headers, Message as Fetched};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -84,24 +84,54 @@ pub struct Values;
 #[derive(Clone, Copy, Debug)]
 pub struct Messages;
 
+/// The records of a source are [`Timestamped`] values.
+#[derive(Clone, Copy, Debug)]
+pub struct Timestamps;
+
+/// A value with the timestamp of its message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Timestamped<T> {
+    /// In milliseconds since the epoch. The producer or the broker set it, as the topic's `message.timestamp.type` says.
+    pub timestamp: Timestamp,
+    /// The decoded value.
+    pub value: T,
+}
+
+/// The header in which newer clients of a schema registry name the schema of the value.
+pub fn schema_header(message: &impl Fetched) -> Option<&[u8]> {
+    let headers = message.headers()?;
+    // The client panics at a name that is not UTF-8.
+    let last = || headers.iter().filter(|header| header.key == "__value_schema_id").last()?.value;
+    catch_unwind(AssertUnwindSafe(last)).ok()?
+}
+
 pub trait Unpack<F>: Send + Sync + 'static {
     type Record: 'static;
 
-    fn unpack(format: &mut F, message: &BorrowedMessage<'_>) -> Result<Self::Record, String>;
+    fn unpack(format: &mut F, message: &impl Fetched) -> Result<Self::Record, String>;
 }
 
 impl<F: Format> Unpack<F> for Values {
     type Record = F::Record;
 
-    fn unpack(format: &mut F, message: &BorrowedMessage<'_>) -> Result<F::Record, String> {
+    fn unpack(format: &mut F, message: &impl Fetched) -> Result<F::Record, String> {
         format.decode_message(message.payload().ok_or("it is a tombstone, with no value; `.messages()` reads those")?)
+    }
+}
+
+impl<F: Format> Unpack<F> for Timestamps {
+    type Record = Timestamped<F::Record>;
+
+    fn unpack(format: &mut F, message: &impl Fetched) -> Result<Self::Record, String> {
+        let timestamp = message.timestamp().to_millis().ok_or("it has no timestamp")?;
+        Ok(Timestamped { timestamp, value: Values::unpack(format, message)? })
     }
 }
 
 impl<F: Format> Unpack<F> for Messages {
     type Record = Message<F::Record>;
 
-    fn unpack(format: &mut F, message: &BorrowedMessage<'_>) -> Result<Self::Record, String> {
+    fn unpack(format: &mut F, message: &impl Fetched) -> Result<Self::Record, String> {
         let headers = message.headers().into_iter().flat_map(Headers::iter);
         let headers = headers.map(|header| (header.key.to_owned(), header.value.map(Vec::from)));
         // The client panics at such a name.
@@ -147,12 +177,18 @@ impl Item for Packed {
     note = "after `.messages()` the records must be `Message`s; `ToJson` needs `Serialize`"
 )]
 pub trait Pack<T, E>: Send + Sync + 'static {
+    fn register(encoder: &mut E, topic: &str, context: &StageContext) -> Result;
+
     fn pack(encoder: &mut E, record: T) -> Result<Packed>;
 
     fn take_warning(encoder: &mut E) -> Option<crate::formats::Warning>;
 }
 
 impl<T, E: Encoder<T>> Pack<T, E> for Values {
+    fn register(encoder: &mut E, topic: &str, context: &StageContext) -> Result {
+        encoder.register(topic, context)
+    }
+
     fn pack(encoder: &mut E, record: T) -> Result<Packed> {
         Messages::pack(encoder, Message::new(record))
     }
@@ -163,11 +199,11 @@ impl<T, E: Encoder<T>> Pack<T, E> for Values {
 }
 
 impl<T, E: Encoder<T>> Pack<Message<T>, E> for Messages {
+    fn register(encoder: &mut E, topic: &str, context: &StageContext) -> Result {
+        encoder.register(topic, context)
+    }
+
     fn pack(encoder: &mut E, message: Message<T>) -> Result<Packed> {
-        // To the client, 0 means the present, and a broker refuses what is below.
-        if let Some(time) = message.timestamp.filter(|&time| time <= 0) {
-            return Err(crate::permanent(format!("the timestamp of a Kafka message must be above 0, but is {time}")));
-        }
         let encode = |value| {
             let mut bytes = Vec::new();
             encoder.encode(&value, &mut bytes).map(|()| ByteBuf::from(bytes))

@@ -28,6 +28,8 @@ pub struct Cluster {
     logs: [Vec<Option<(usize, Packed)>>; 2],
     /// Commits whose senders have given up on them, and which are still on their way.
     delayed: Vec<Producer>,
+    /// Copies of commits that have succeeded. Each arrives after the next message of its transactional id.
+    copies: Vec<Producer>,
 }
 
 #[derive(Clone)]
@@ -57,6 +59,9 @@ impl Cluster {
         };
         self.ids.insert(producer.id.clone(), (producer.epoch, Some(index)));
         self.logs[topic as usize].extend(messages.iter().map(|message| Some((index, message.clone()))));
+        for copy in Vec::from_iter(self.copies.extract_if(.., |copy| copy.id == producer.id)) {
+            let _ = self.commit(&copy);
+        }
         Ok(())
     }
 
@@ -128,6 +133,8 @@ pub enum Fate {
     Unanswered,
     /// It fails. If it is a commit, it arrives when time next passes.
     Delayed,
+    /// It succeeds, but badly: a commit is sent twice, and a read ends before the last message.
+    Flawed,
 }
 
 /// One process's connection. `fate` is asked before each call, and may itself act on the cluster.
@@ -143,6 +150,7 @@ impl Connection {
     }
 
     fn perform<T>(&self, fate: Fate, effect: impl FnOnce(&mut Cluster) -> Outcome<T>) -> Outcome<T> {
+        let fate = if fate == Fate::Flawed { Fate::Done } else { fate };
         let answer = matches!(fate, Fate::Done | Fate::Unanswered).then(|| effect(&mut lock(&self.cluster)));
         answer.filter(|_| fate == Fate::Done).unwrap_or_else(|| Err(Failure::Transient("no answer".into())))
     }
@@ -163,21 +171,38 @@ impl Broker for Connection {
         messages.chunks(1).try_for_each(|message| self.call(|cluster| cluster.send(producer, topic, message)))
     }
 
-    fn commit(&mut self, producer: &mut Producer) -> Outcome {
+    fn commit(&mut self, producer: Producer) -> Outcome<Option<Producer>> {
         let fate = (self.fate)();
         lock(&self.cluster).delayed.extend((fate == Fate::Delayed).then(|| producer.clone()));
-        self.perform(fate, |cluster| cluster.commit(producer))
+        self.perform(fate, |cluster| cluster.commit(&producer))?;
+        if fate == Fate::Flawed {
+            lock(&self.cluster).copies.push(producer);
+            return Ok(None);
+        }
+        Ok(Some(producer))
     }
 
     fn end_of_progress(&mut self, isolation: Isolation) -> Outcome<i64> {
         self.call(|cluster| Ok(cluster.end(Topic::Progress, isolation) as i64))
     }
 
-    fn read_progress(&mut self, isolation: Isolation, each: &mut dyn FnMut(&[u8], Option<&[u8]>)) -> Outcome {
-        for message in self.call(|cluster| Ok(cluster.read(Topic::Progress, isolation)))? {
+    fn read_progress(
+        &mut self,
+        isolation: Isolation,
+        _: i64,
+        each: &mut dyn FnMut(&[u8], Option<&[u8]>),
+    ) -> Outcome<i64> {
+        let fate = (self.fate)();
+        let (mut messages, mut reached) = self.perform(fate, |cluster| {
+            Ok((cluster.read(Topic::Progress, isolation), cluster.end(Topic::Progress, isolation)))
+        })?;
+        if fate == Fate::Flawed && messages.pop().is_some() {
+            reached = messages.len();
+        }
+        for message in messages {
             each(&message.key.unwrap_or_default(), message.value.as_ref().map(|value| value.as_slice()));
         }
-        Ok(())
+        Ok(reached as i64)
     }
 
     fn pause(&mut self) {

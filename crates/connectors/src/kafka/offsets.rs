@@ -1,6 +1,6 @@
 //! Where the reading of each partition starts and ends, and how the brokers are asked for that.
 
-use super::client::{Consumer, failure_of};
+use super::client::{Consumer, authenticate, failure_of};
 use crate::service::retry::{Failure, Outcome};
 use millstream_core::Timestamp;
 use millstream_io::source::SplitId;
@@ -33,7 +33,7 @@ pub enum Start {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum End {
-    /// After the newest message.
+    /// After the newest message. A transaction that is open before that is waited for.
     Latest,
     /// Before the first message whose timestamp is this or later, or else after the newest.
     Time(Timestamp),
@@ -66,18 +66,23 @@ impl fmt::Display for Partition {
     }
 }
 
+/// Tells a topic from an earlier one with its name.
+pub type TopicId = (i64, i64);
+
 /// How far a partition has been read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     /// The offset to read next; none for the oldest that there is.
     pub next: Option<i64>,
     pub stop: Option<Stop>,
+    #[serde(default)]
+    pub topic_id: Option<TopicId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stop {
     pub before: i64,
-    /// The log had reached `before`, so a reader at the end of the log is done, whatever it last saw a message at.
+    /// All before `before` could be read then, so a reader at the end of the log is done, whatever it last saw a message at.
     pub was_reached: bool,
 }
 
@@ -111,17 +116,19 @@ impl Lookup<'_> {
         }
     }
 
-    pub fn stops(&self, end: &End) -> Outcome<Vec<Stop>> {
-        let ends = self.ends()?;
+    /// `uncommitted` sees past open transactions, behind which there may be committed messages.
+    pub fn stops(&self, end: &End, uncommitted: &Consumer) -> Outcome<Vec<Stop>> {
+        let whole = Lookup { consumer: uncommitted, ..*self };
         let offsets = match end {
-            End::Latest => ends.clone(),
-            End::Time(time) => self.at_time(*time)?,
+            End::Latest => whole.ends()?,
+            End::Time(time) => whole.at_time(*time)?,
             End::Offsets(given) => fill(
                 self.partitions.iter().map(|partition| given.get(&partition.number).copied()).collect(),
-                ends.clone(),
+                whole.ends()?,
             ),
         };
-        Ok(offsets.into_iter().zip(ends).map(|(before, end)| Stop { before, was_reached: before <= end }).collect())
+        let stop = |(before, readable)| Stop { before, was_reached: before <= readable };
+        Ok(offsets.into_iter().zip(self.ends()?).map(stop).collect())
     }
 
     pub fn oldest(&self) -> Outcome<Vec<i64>> {
@@ -163,6 +170,10 @@ impl Lookup<'_> {
         question: Offset,
         request: impl FnOnce(TopicPartitionList) -> KafkaResult<TopicPartitionList>,
     ) -> Outcome<Vec<Option<i64>>> {
+        if self.partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        authenticate(self.consumer);
         let answers = list_of(self.partitions.iter().map(|partition| (partition, question))).and_then(request);
         let read = |answers: TopicPartitionList| {
             let offset_of = |partition: &Partition| {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Pauses for which an open transaction on the progress topic is waited for, in one try.
-const MOST_PAUSES: usize = 200;
+const MOST_PAUSES: usize = 500;
 /// In place of a writer's number, in the key of the claim and in the id of its producer.
 const CLAIM: &str = "run";
 
@@ -35,7 +35,7 @@ pub enum Topic {
 pub trait Broker: Send + 'static {
     type Producer: Send;
 
-    /// Checks the output topic, and makes the progress topic if it is missing.
+    /// Makes the progress topic if it is missing.
     fn prepare_topics(&mut self) -> Outcome;
 
     /// Fences every earlier producer with this id, and settles its transaction.
@@ -48,13 +48,20 @@ pub trait Broker: Send + 'static {
     /// Adds messages to the producer's transaction, which it starts if there is none.
     fn send(&mut self, producer: &mut Self::Producer, topic: Topic, messages: &[Packed]) -> Outcome;
 
-    fn commit(&mut self, producer: &mut Self::Producer) -> Outcome;
+    /// Gives the producer back, unless a copy of the request may still be on its way. librdkafka keeps one epoch for all
+    /// of a producer's transactions, so that copy would commit a part of the next.
+    fn commit(&mut self, producer: Self::Producer) -> Outcome<Option<Self::Producer>>;
 
     /// How far the progress topic can be read.
     fn end_of_progress(&mut self, isolation: Isolation) -> Outcome<i64>;
 
-    /// Shows the key and value of each message that can be read there.
-    fn read_progress(&mut self, isolation: Isolation, each: &mut dyn FnMut(&[u8], Option<&[u8]>)) -> Outcome;
+    /// Shows the key and value of each message there before `end`, and perhaps more. Returns the offset that it reached.
+    fn read_progress(
+        &mut self,
+        isolation: Isolation,
+        end: i64,
+        each: &mut dyn FnMut(&[u8], Option<&[u8]>),
+    ) -> Outcome<i64>;
 
     fn pause(&mut self);
 }
@@ -107,15 +114,17 @@ pub struct Transactions<B: Broker> {
     run: SinkAttempt,
     /// It starts each transactional id, and each key in the progress topic.
     prefix: String,
-    /// With its writer's number. It is kept only while every call has succeeded, so its marker is known.
-    producer: Option<(u32, B::Producer)>,
+    /// It is kept only while every call has succeeded, so its marker is known.
+    producer: Option<B::Producer>,
+    /// The writer's number, once it has delivered a batch.
+    writer: Option<u32>,
     marker: OwnMarker,
 }
 
 impl<B: Broker> Transactions<B> {
     pub fn new(broker: B, run: SinkAttempt, id_prefix: &str) -> Self {
         let prefix = format!("{id_prefix}-{:016x}-", run.owner);
-        Transactions { broker, run, prefix, producer: None, marker: OwnMarker::default() }
+        Transactions { broker, run, prefix, producer: None, writer: None, marker: OwnMarker::default() }
     }
 
     fn id(&self, name: impl std::fmt::Display) -> String {
@@ -131,13 +140,19 @@ impl<B: Broker> Transactions<B> {
         self.broker.fence(&Vec::from_iter((0..count).map(|writer| self.id(writer))))
     }
 
-    fn read(&mut self, isolation: Isolation) -> Outcome<Markers> {
+    fn read(&mut self, isolation: Isolation, end: i64) -> Outcome<Markers> {
         let (mut progress, mut is_readable) = (Markers::default(), true);
-        self.broker.read_progress(isolation, &mut |key, value| {
+        let reached = self.broker.read_progress(isolation, end, &mut |key, value| {
             if let Some(name) = key.strip_prefix(self.prefix.as_bytes()) {
                 is_readable &= progress.apply(name, value).is_some();
             }
         })?;
+        // A marker that is missed here would have its batch written twice.
+        if reached < end {
+            return Err(Failure::Transient(format!(
+                "the progress topic was read to offset {reached}, and ends at {end}"
+            )));
+        }
         let damage = || Failure::Permanent(format!("the progress topic has a damaged message under `{}`", self.prefix));
         is_readable.then_some(progress).ok_or_else(damage)
     }
@@ -147,21 +162,54 @@ impl<B: Broker> Transactions<B> {
         let end = self.broker.end_of_progress(Isolation::Uncommitted)?;
         for _ in 0..MOST_PAUSES {
             if self.broker.end_of_progress(Isolation::Committed)? >= end {
-                return self.read(Isolation::Committed);
+                return self.read(Isolation::Committed, end);
             }
             self.broker.pause();
         }
         Err(Failure::Transient("another producer has a transaction open on the progress topic".into()))
     }
 
-    fn commit(&mut self, producer: &mut B::Producer, entries: &[Packed]) -> Outcome {
-        self.broker.send(producer, Topic::Progress, entries)?;
+    /// Open transactions are not waited for, so this may show markers that never come to count.
+    fn read_unsettled(&mut self) -> Outcome<Markers> {
+        let end = self.broker.end_of_progress(Isolation::Uncommitted)?;
+        self.read(Isolation::Uncommitted, end)
+    }
+
+    /// Whether any run of this sink has left a claim. It changes nothing.
+    pub fn has_history(&mut self) -> Outcome<bool> {
+        Ok(self.read_unsettled()?.claim.is_some())
+    }
+
+    /// A producer that may send, since no newer run had made a claim when it was made.
+    fn new_producer(&mut self, name: impl std::fmt::Display) -> Outcome<(B::Producer, Markers)> {
+        let producer = self.broker.init(&self.id(name))?;
+        let progress = self.read_settled()?;
+        self.run.check_fence(progress.claim.map_or(0, |claim| claim.generation))?;
+        Ok((producer, progress))
+    }
+
+    fn kept_or_new(&mut self, kept: Option<B::Producer>, name: impl std::fmt::Display) -> Outcome<B::Producer> {
+        kept.map_or_else(|| Ok(self.new_producer(name)?.0), Ok)
+    }
+
+    fn commit(&mut self, mut producer: B::Producer, entries: &[Packed]) -> Outcome<Option<B::Producer>> {
+        self.broker.send(&mut producer, Topic::Progress, entries)?;
         self.broker.commit(producer)
     }
 
     /// The marker goes last, so that the progress topic is held up only briefly.
-    fn write(&mut self, producer: &mut B::Producer, batch: &Batch<Packed>) -> Outcome {
-        self.broker.send(producer, Topic::Output, &batch.items)?;
+    fn write(
+        &mut self,
+        mut producer: B::Producer,
+        name: impl std::fmt::Display,
+        batch: &Batch<Packed>,
+    ) -> Outcome<Option<B::Producer>> {
+        let sent = self.broker.send(&mut producer, Topic::Output, &batch.items);
+        if let Err(Failure::Permanent(_)) = sent {
+            // No retry will abort the transaction, which would hold up the topic's readers until it timed out.
+            let _ = self.broker.init(&self.id(name));
+        }
+        sent?;
         self.commit(producer, &[self.entry(batch.writer, Some(batch.number))])
     }
 }
@@ -175,13 +223,13 @@ impl<B: Broker> Destination for Transactions<B> {
             return Ok(());
         }
         // The transactions of dead writers would hide the markers until they timed out.
-        let suspects = self.read(Isolation::Uncommitted)?.writers;
+        let suspects = self.read_unsettled()?.writers;
         self.fence_writers(suspects)?;
-        let producer = &mut self.broker.init(&self.id(CLAIM))?;
+        let producer = self.broker.init(&self.id(CLAIM))?;
         let before = self.read_settled()?;
         self.run.check_start(before.history(), !restored.is_empty(), "the progress topic")?;
         let claim = Claim { generation: self.run.attempt.generation, writers: before.writers.max(self.run.writers) };
-        self.commit(producer, &[self.entry(CLAIM, Some(claim))])?;
+        let mut kept = self.commit(producer, &[self.entry(CLAIM, Some(claim))])?;
 
         // A writer that is still alive may have made a new producer before the claim.
         self.fence_writers(before.writers)?;
@@ -191,33 +239,38 @@ impl<B: Broker> Destination for Transactions<B> {
         let ahead = progress.markers.iter().filter(|&(_, &marker)| marker > self.run.restored());
         let resets = Vec::from_iter(ahead.map(|(writer, _)| self.entry(writer, Some(self.run.restored()))));
         if !resets.is_empty() {
-            self.commit(producer, &resets)?;
+            let producer = self.kept_or_new(kept, CLAIM)?;
+            kept = self.commit(producer, &resets)?;
         }
-        let mut unsent = restored.iter().filter(|batch| progress.marker(batch.writer) < batch.number);
-        unsent.try_for_each(|batch| self.write(producer, batch))
+        for batch in restored.iter().filter(|batch| progress.marker(batch.writer) < batch.number) {
+            let producer = self.kept_or_new(kept, CLAIM)?;
+            kept = self.write(producer, CLAIM, batch)?;
+        }
+        Ok(())
     }
 
     fn deliver(&mut self, batch: &Batch<Packed>) -> Outcome {
-        let (mut producer, is_needed) = match self.producer.take() {
-            Some((_, producer)) => (producer, true),
+        let (producer, is_needed) = match self.producer.take() {
+            Some(producer) => (producer, true),
             None => {
-                let producer = self.broker.init(&self.id(batch.writer))?;
-                let progress = self.read_settled()?;
-                self.run.check_fence(progress.claim.map_or(0, |claim| claim.generation))?;
+                let (producer, progress) = self.new_producer(batch.writer)?;
                 (producer, self.marker.needs(batch.number, progress.marker(batch.writer))?)
             }
         };
-        if is_needed {
+        self.producer = if is_needed {
             self.marker.committing(batch.number);
-            self.write(&mut producer, batch)?;
-        }
+            self.write(producer, batch.writer, batch)?
+        } else {
+            Some(producer)
+        };
         self.marker.confirm(batch.number);
-        self.producer = Some((batch.writer, producer));
+        self.writer = Some(batch.writer);
         Ok(())
     }
 
     fn retire(&mut self) -> Outcome {
-        let Some((writer, mut producer)) = self.producer.take() else { return Ok(()) };
-        self.commit(&mut producer, &[self.entry(writer, None::<u64>)])
+        let (Some(writer), kept) = (self.writer.take(), self.producer.take()) else { return Ok(()) };
+        let producer = self.kept_or_new(kept, writer)?;
+        self.commit(producer, &[self.entry(writer, None::<u64>)]).map(drop)
     }
 }

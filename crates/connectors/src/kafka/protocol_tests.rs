@@ -123,6 +123,34 @@ fn a_writer_that_loses_any_call_or_answer_retries_and_repeats_nothing() {
 }
 
 #[test]
+fn a_short_read_or_a_late_copy_of_a_commit_repeats_nothing_whatever_else_fails() {
+    let batches = [batch(1, 1), batch(0, 1), batch(0, 2), batch(0, 3)];
+    for (fault, recovers) in FAULTS.into_iter().flat_map(|fault| [(fault, false), (fault, true)]) {
+        for_each_step(|flawed_step, is_flaw_hit| {
+            for_each_step(|step, is_hit| {
+                let world = World::under_way();
+                let mut flaw = fault_at(flawed_step, Fate::Flawed, false, is_flaw_hit);
+                let mut failure = fault_at(step, fault, false, is_hit);
+                let fate = move || match (flaw(), failure()) {
+                    (flaw, Fate::Done) => flaw,
+                    (_, failure) => failure,
+                };
+                if recovers {
+                    let mut successor = world.client(run(2, Some(3), 2), fate);
+                    persist(|| successor.take_over(&batches)).unwrap();
+                } else {
+                    let mut writer = world.client(run(1, None, 2), fate);
+                    for batch in &batches[1..] {
+                        persist(|| writer.deliver(batch)).unwrap();
+                    }
+                }
+                world.assert_output(&batches);
+            });
+        });
+    }
+}
+
+#[test]
 fn a_writer_that_is_paused_at_any_step_while_its_successor_starts_adds_nothing() {
     let saved = [batch(1, 1), batch(0, 1), batch(0, 2)];
     for_each_step(|step, is_hit| {

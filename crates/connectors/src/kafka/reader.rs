@@ -2,7 +2,8 @@
 
 use super::client::Listener;
 use super::consumer::{Gauges, SharedConsumer};
-use super::message::Unpack;
+use super::group::GroupOffsets;
+use super::message::{Unpack, schema_header};
 use super::offsets::{Partition, Position};
 use super::source::ReadOptions;
 use crate::formats::Format;
@@ -11,12 +12,12 @@ use crate::service::retry::Failure;
 use millstream_core::{BadRecord, BoxError, RecordPlace, Result};
 use millstream_io::source::{Read, SplitReader};
 use millstream_runtime::StageContext;
-use rdkafka::Message as _;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Message as Fetched, OwnedMessage};
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 pub struct PartitionReader<F, Shape> {
@@ -36,6 +37,10 @@ pub struct Cursor {
     position: Position,
     /// The last thing in the queue was the end of the log.
     is_at_end: bool,
+    /// It has left the queue, and waits for its schema.
+    held: Option<OwnedMessage>,
+    /// The next offset, for the commits to a consumer group.
+    published: Arc<AtomicI64>,
     context: StageContext,
 }
 
@@ -47,17 +52,101 @@ impl Cursor {
         context: &StageContext,
     ) -> Result<Cursor> {
         let consumer = read_options.consumer(context)?;
-        let (queue, gauges) = consumer.attach(&partition, position.next).map_err(|why| read_options.error(why))?;
+        let may_vanish = !read_options.subscription.names(&partition.topic);
+        let (queue, gauges) =
+            consumer.attach(&partition, position.next, may_vanish).map_err(|why| read_options.error(why))?;
+        let published = context.shared::<GroupOffsets>().register(context.subtask().index, &partition, position.next);
         let (read_options, context) = (read_options.clone(), context.clone());
-        Ok(Cursor { queue, consumer, gauges, read_options, partition, position, is_at_end: false, context })
+        Ok(Cursor {
+            queue,
+            consumer,
+            gauges,
+            read_options,
+            partition,
+            position,
+            is_at_end: false,
+            held: None,
+            published,
+            context,
+        })
     }
 
     fn next(&self) -> Option<i64> {
-        self.position.next.max(Some(self.gauges.passed.load(Ordering::Relaxed)).filter(|&passed| passed >= 0))
+        if let Some(message) = &self.held {
+            return Some(message.offset());
+        }
+        let passed = self.gauges.passed.load(Ordering::Relaxed);
+        // The client's position passes the message at which a bounded reader stops.
+        let passed = self.position.stop.map_or(passed, |stop| passed.min(stop.before));
+        self.position.next.max(Some(passed).filter(|&passed| passed >= 0))
+    }
+
+    fn publish(&self) {
+        self.published.store(self.next().unwrap_or(-1), Ordering::Relaxed);
+    }
+
+    /// Gives `Pending` if the format has yet to fetch the message's schema.
+    fn unpack<F: Format, Shape: Unpack<F>>(
+        &self,
+        format: &mut F,
+        message: &impl Fetched,
+    ) -> Result<Read<Shape::Record>> {
+        let (bytes, limit) = (message.payload().unwrap_or_default(), self.read_options.max_record_bytes);
+        if F::NAMES_SCHEMAS && format.poll_schema(bytes, schema_header(message), &self.context)?.is_pending() {
+            return Ok(Read::Pending);
+        }
+        let record = match bytes.len() {
+            size if size > limit => Err(format!("it has {size} bytes, and `max_record_bytes` is {limit}")),
+            _ => Shape::unpack(format, message),
+        };
+        while let Some(warning) = format.take_warning() {
+            warning
+                .give(format_args!("Kafka partition {}, offset {}", self.partition, message.offset()), &self.context);
+        }
+        record.map(Read::Record).map_err(|cause| {
+            let (partition, offset) = (self.partition.to_string(), message.offset().cast_unsigned());
+            let kept = &bytes[..bytes.len().min(limit)];
+            let mut bad = BadRecord::new(RecordPlace::Offset { partition, offset }, kept, cause);
+            bad.is_cut = kept.len() < bytes.len();
+            bad.into()
+        })
+    }
+
+    fn read<F: Format, Shape: Unpack<F>>(&mut self, format: &mut F) -> Result<Read<Shape::Record>> {
+        if F::NAMES_SCHEMAS
+            && let Some(message) = &self.held
+        {
+            let read = self.unpack::<F, Shape>(format, message);
+            self.held.take_if(|_| !matches!(read, Ok(Read::Pending)));
+            return read;
+        }
+        while !self.has_ended() {
+            let error = match self.queue.poll(Duration::ZERO) {
+                None => return self.hear_news().map(|()| Read::Pending),
+                Some(Err(error)) => error,
+                Some(Ok(message)) if self.position.stop.is_some_and(|stop| message.offset() >= stop.before) => break,
+                Some(Ok(message)) => {
+                    (self.position.next, self.is_at_end) = (Some(message.offset() + 1), false);
+                    let read = self.unpack::<F, Shape>(format, &message);
+                    if matches!(read, Ok(Read::Pending)) {
+                        self.held = Some(message.detach());
+                    }
+                    return read;
+                }
+            };
+            self.handle(&error)?;
+        }
+        // Only messages that readers never see are left before the stop.
+        self.position.next = self.position.next.max(self.position.stop.map(|stop| stop.before));
+        Ok(Read::End)
     }
 
     fn has_ended(&self) -> bool {
-        self.position.stop.is_some_and(|stop| self.next() >= Some(stop.before) || (stop.was_reached && self.is_at_end))
+        self.position.stop.is_some_and(|stop| {
+            self.next() >= Some(stop.before)
+                || (stop.was_reached && self.is_at_end)
+                || self.gauges.is_absent.load(Ordering::Relaxed)
+        })
     }
 
     fn hear_news(&self) -> Result {
@@ -78,6 +167,8 @@ impl Cursor {
             KafkaError::MessageConsumption(
                 Code::BrokerTransportFailure
                 | Code::UnknownPartition
+                | Code::UnknownTopic
+                | Code::UnknownTopicId
                 | Code::UnknownTopicOrPartition
                 | Code::AllBrokersDown
                 | Code::NotLeaderForPartition
@@ -135,35 +226,9 @@ impl<F: Format, Shape: Unpack<F>> SplitReader for PartitionReader<F, Shape> {
     type Position = Position;
 
     fn read(&mut self) -> Result<Read<Shape::Record>> {
-        let cursor = &mut self.cursor;
-        while !cursor.has_ended() {
-            let error = match cursor.queue.poll(Duration::ZERO) {
-                None => return cursor.hear_news().map(|()| Read::Pending),
-                Some(Err(error)) => error,
-                Some(Ok(message)) if cursor.position.stop.is_some_and(|stop| message.offset() >= stop.before) => break,
-                Some(Ok(message)) => {
-                    (cursor.position.next, cursor.is_at_end) = (Some(message.offset() + 1), false);
-                    let (bytes, limit) = (message.payload().unwrap_or_default(), cursor.read_options.max_record_bytes);
-                    let record = match bytes.len() {
-                        size if size > limit => Err(format!("it has {size} bytes, and `max_record_bytes` is {limit}")),
-                        _ => Shape::unpack(&mut self.format, &message),
-                    };
-                    while let Some(warning) = self.format.take_warning() {
-                        let place = format_args!("Kafka partition {}, offset {}", cursor.partition, message.offset());
-                        warning.give(place, &cursor.context);
-                    }
-                    return record.map(Read::Record).map_err(|cause| {
-                        let (partition, offset) = (cursor.partition.to_string(), message.offset().cast_unsigned());
-                        let kept = &bytes[..bytes.len().min(limit)];
-                        let mut bad = BadRecord::new(RecordPlace::Offset { partition, offset }, kept, cause);
-                        bad.is_cut = kept.len() < bytes.len();
-                        bad.into()
-                    });
-                }
-            };
-            cursor.handle(&error)?;
-        }
-        Ok(Read::End)
+        let read = self.cursor.read::<F, Shape>(&mut self.format);
+        self.cursor.publish();
+        read
     }
 
     fn position(&self) -> Position {
@@ -171,8 +236,14 @@ impl<F: Format, Shape: Unpack<F>> SplitReader for PartitionReader<F, Shape> {
     }
 
     fn is_behind(&self) -> bool {
-        // A partition that cannot be reached is not idle: its messages would come late.
-        !self.cursor.is_at_end || self.cursor.consumer.is_away()
+        // A partition that cannot be reached, or that a transaction blocks, is not idle: its messages would come late.
+        let cursor = &self.cursor;
+        let is_blocked = cursor.next().unwrap_or(0) <= cursor.gauges.blocked_at.load(Ordering::Relaxed);
+        !self.is_absent() && (!cursor.is_at_end || is_blocked || cursor.consumer.is_away())
+    }
+
+    fn is_absent(&self) -> bool {
+        self.cursor.gauges.is_absent.load(Ordering::Relaxed) && self.cursor.held.is_none()
     }
 
     fn reopens_cheaply(&self) -> bool {

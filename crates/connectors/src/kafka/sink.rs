@@ -1,24 +1,23 @@
 //! The sink, and its choice between plain and transactional output.
 
 use super::Cluster;
+use super::broker::RealBroker;
 use super::message::{Messages, Pack, Packed, Values};
-use super::producer::{Output, Plain, RealBroker};
+use super::output::{Output, Survey};
+use super::producer::{DEAD_LETTER_HELP, Plain};
 use super::protocol::Transactions;
-use crate::permanent;
-use crate::service::io_thread::IoThread;
+use crate::formats::Warning;
+use crate::lock;
+use crate::service::io_thread::{IoThread, error_of};
 use crate::service::progress::SinkAttempt;
-use crate::service::retry::Outcome;
-use crate::service::writer::{Batch, BatchWriter, Destination, Item, Limits, limit_methods, recover};
+use crate::service::retry::{Failure, Outcome};
+use crate::service::writer::{Batch, BatchWriter, Destination, Limits, limit_methods, recover};
 use millstream_core::Result;
 use millstream_core::plan::{Guarantee, SinkProperties};
 use millstream_io::sink::Sink;
 use millstream_runtime::StageContext;
 use std::marker::PhantomData;
-
-/// librdkafka's default for `message.max.bytes`.
-const MAX_MESSAGE_BYTES: usize = 1_000_000;
-/// The most that the protocol adds to a message, and to each of its headers.
-const FRAMING_BYTES: (usize, usize) = (36, 10);
+use std::sync::Mutex;
 
 /// Writes to a topic; see [`Cluster::write`].
 #[derive(Clone, Debug)]
@@ -29,6 +28,7 @@ pub struct TopicSink<E, Shape = Values> {
     guarantee: Guarantee,
     progress_topic: String,
     id_prefix: String,
+    dead_letter_topic: Option<String>,
     limits: Limits,
     shape: PhantomData<Shape>,
 }
@@ -42,6 +42,7 @@ impl<E> TopicSink<E> {
             guarantee: Guarantee::AtLeastOnce,
             progress_topic: format!("{topic}-progress"),
             id_prefix: "millstream".into(),
+            dead_letter_topic: None,
             limits: Limits::default(),
             shape: PhantomData,
         }
@@ -49,8 +50,20 @@ impl<E> TopicSink<E> {
 
     /// Takes [`Message`](super::Message)s, with keys, headers and timestamps, in place of bare values.
     pub fn messages(self) -> TopicSink<E, Messages> {
-        let TopicSink { cluster, topic, encoder, guarantee, progress_topic, id_prefix, limits, .. } = self;
-        TopicSink { cluster, topic, encoder, guarantee, progress_topic, id_prefix, limits, shape: PhantomData }
+        let TopicSink {
+            cluster, topic, encoder, guarantee, progress_topic, id_prefix, dead_letter_topic, limits, ..
+        } = self;
+        TopicSink {
+            cluster,
+            topic,
+            encoder,
+            guarantee,
+            progress_topic,
+            id_prefix,
+            dead_letter_topic,
+            limits,
+            shape: PhantomData,
+        }
     }
 }
 
@@ -70,29 +83,61 @@ impl<E, Shape> TopicSink<E, Shape> {
         TopicSink { id_prefix: prefix.into(), ..self }
     }
 
+    /// Sends the messages that the topic refuses to this other topic, with the same guarantee and with headers that say
+    /// why. By default such a message stops the job. The topic must exist, and must not be compacted.
+    pub fn dead_letters(self, topic: &str) -> Self {
+        TopicSink { dead_letter_topic: Some(topic.into()), ..self }
+    }
+
     limit_methods!();
 
     fn description(&self) -> String {
         format!("Kafka topic {} at {}", self.topic, self.cluster.address())
     }
 
-    fn io_thread(&self, context: &StageContext) -> Result<IoThread<Route>> {
-        let output = Output {
+    fn output(&self, context: &StageContext) -> Output {
+        Output {
             cluster: self.cluster.clone(),
             topic: self.topic.clone(),
+            progress_topic: (self.guarantee == Guarantee::ExactlyOnce).then(|| self.progress_topic.clone()),
+            dead_letter_topic: self.dead_letter_topic.clone(),
             retry_timeout: self.limits.retry_timeout,
-        };
-        let route: Box<dyn Destination<Item = Packed>> = match self.guarantee {
-            Guarantee::ExactlyOnce if self.progress_topic == self.topic => {
-                return Err(permanent(format!("{}: the progress topic must be another topic", self.description())));
-            }
-            Guarantee::ExactlyOnce => {
-                let broker = RealBroker::new(output, self.progress_topic.clone());
+            is_stopping: context.stop_flag(),
+        }
+    }
+
+    fn start<D: Send + 'static>(&self, service: D, context: &StageContext) -> Result<IoThread<D>> {
+        IoThread::start(service, &self.description(), self.limits.retry_timeout, context)
+    }
+
+    /// The first subtask of a process asks the brokers for all.
+    fn survey(&self, context: &StageContext) -> Result<Survey> {
+        let shared = context.shared::<Mutex<Option<Survey>>>();
+        let mut known = lock(&shared);
+        if let Some(survey) = &*known {
+            return Ok(survey.clone());
+        }
+        let survey = self.start(self.output(context), context)?.wait_for(|output| output.survey())?;
+        if !survey.unchecked.is_empty() {
+            context.warn(format_args!(
+                "{}: the configuration of `{}` is not checked, since the brokers do not give it; allow DescribeConfigs",
+                self.description(),
+                survey.unchecked.join("`, `")
+            ));
+        }
+        Ok(known.insert(survey).clone())
+    }
+
+    fn io_thread(&self, context: &StageContext) -> Result<IoThread<Route>> {
+        let (output, survey) = (self.output(context), self.survey(context)?);
+        let route: Box<dyn Destination<Item = Packed>> = match output.progress_topic.clone() {
+            Some(topic) => {
+                let broker = RealBroker::new(output, survey, topic);
                 Box::new(Transactions::new(broker, SinkAttempt::of(context), &self.id_prefix))
             }
-            _ => Box::new(Plain::new(output)),
+            None => Box::new(Plain::new(output, survey)),
         };
-        IoThread::start(Route(route), &self.description(), self.limits.retry_timeout, context)
+        self.start(Route(route), context)
     }
 }
 
@@ -107,22 +152,41 @@ impl<T: 'static, E: Clone + Send + Sync + 'static, Shape: Pack<T, E>> Sink<T> fo
         recover(self.io_thread(context)?, prepared)
     }
 
+    // The markers are not compared with the checkpoint, since a running job can move them faster than they are read.
+    fn check_recovery(&self, context: &StageContext, prepared: &[Batch<Packed>]) -> Result {
+        let (output, survey) = (self.output(context), self.survey(context)?);
+        let Some(topic) = output.progress_topic.clone().filter(|_| !prepared.is_empty()) else { return Ok(()) };
+        let (run, id_prefix) = (SinkAttempt::of(context), self.id_prefix.clone());
+        self.start((), context)?.wait_for(move |()| {
+            let broker = RealBroker::new(output.clone(), survey.clone(), topic.clone());
+            if broker.has_progress_topic()? && Transactions::new(broker, run.clone(), &id_prefix).has_history()? {
+                return Ok(());
+            }
+            run.check_start(None, true, "the progress topic")
+        })
+    }
+
     fn open(&self, context: &StageContext) -> Result<Self::Writer> {
-        let limit = self.cluster.settings.get("message.max.bytes").and_then(|bytes| bytes.reveal().parse().ok());
-        let (limit, mut encoder) = (limit.unwrap_or(MAX_MESSAGE_BYTES), self.encoder.clone());
+        let (Survey { rules, dead_letters, .. }, mut encoder) = (self.survey(context)?, self.encoder.clone());
+        Shape::register(&mut encoder, &self.topic, context)?;
         let (name, own_context) = (self.description(), context.clone());
-        // Once a checkpoint holds a message that cannot be sent, no change to the pipeline gets rid of it.
         let encode = move |record| {
             let message = Shape::pack(&mut encoder, record)?;
             if let Some(warning) = Shape::take_warning(&mut encoder) {
                 warning.give(&name, &own_context);
             }
-            match message.size() + FRAMING_BYTES.0 + FRAMING_BYTES.1 * message.headers.len() {
-                size if size > limit => {
-                    Err(permanent(format!("a message has {size} bytes, and `message.max.bytes` is {limit}")))
+            match (rules.refusal(&message), &dead_letters) {
+                (None, _) => {}
+                // This keeps it out of the checkpoint, where it would stop every restart too.
+                (Some(cause), None) => {
+                    return Err(error_of(&name, Failure::Permanent(cause).with_help(Some(DEAD_LETTER_HELP))));
                 }
-                _ => Ok(message),
+                (Some(cause), Some((topic, _))) => {
+                    let cause = format!("{cause}; it and all other refused messages go to `{topic}`");
+                    Warning::new("dead letters", cause).give(&name, &own_context);
+                }
             }
+            Ok(message)
         };
         Ok(BatchWriter::new(Box::new(encode), self.io_thread(context)?, self.guarantee, self.limits, context))
     }

@@ -1,42 +1,45 @@
 //! The source: a split for each partition, with its offset in the checkpoint.
 
 use super::Cluster;
-use super::client::{self, Consumer, partitions_of, require_topic};
+use super::client::{self, Consumer};
 use super::consumer::SharedConsumer;
-use super::message::{Messages, Unpack, Values};
-use super::offsets::{End, Lookup, Partition, Position, Start};
+use super::group::GroupOffsets;
+use super::message::{Messages, Timestamps, Unpack, Values};
+use super::offsets::{End, Lookup, Partition, Position, Start, Stop};
 use super::reader::{Cursor, PartitionReader};
+use super::subscription::{Listing, Subscription};
 use crate::formats::{Format, MAX_RECORD_BYTES};
 use crate::service::io_thread::{IoThread, error_of, into_error};
 use crate::service::retry::{Failure, Outcome, duration};
 use crate::{lock, permanent};
+use millstream_core::checkpoint::CheckpointId;
 use millstream_core::plan::SourceProperties;
 use millstream_core::time::{minutes, seconds};
 use millstream_core::{BoxError, Permanent, Result, Span};
 use millstream_io::source::{Source, SplitId};
 use millstream_runtime::StageContext;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Reads every partition of some topics; see [`Cluster::read`]. It joins no consumer group and commits no offsets.
+/// Reads every partition of some topics; see [`Cluster::read`]. Its offsets are kept in checkpoints.
 pub struct Topics<F, Shape = Values> {
     read_options: ReadOptions,
     format: F,
     /// The partitions that have been seen, and when the brokers were last asked.
-    known: Mutex<(BTreeSet<Partition>, Option<Instant>)>,
+    known: Mutex<(Listing, Option<Instant>)>,
     shape: PhantomData<Shape>,
 }
 
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
     pub cluster: Cluster,
-    topics: Vec<String>,
-    /// Those of `topics` that need not exist yet.
-    awaited: Vec<String>,
+    pub subscription: Subscription,
+    /// The consumer group that is told of the offsets.
+    group: Option<String>,
     start: Start,
     end: Option<End>,
     discover_every: Span,
@@ -46,11 +49,11 @@ pub struct ReadOptions {
 }
 
 impl<F> Topics<F> {
-    pub(super) fn new(cluster: Cluster, topic: &str, format: F) -> Topics<F> {
+    pub(super) fn new(cluster: Cluster, subscription: Subscription, format: F) -> Topics<F> {
         let read_options = ReadOptions {
             cluster,
-            topics: vec![topic.into()],
-            awaited: Vec::new(),
+            subscription,
+            group: None,
             start: Start::Earliest,
             end: None,
             discover_every: seconds(30),
@@ -65,19 +68,32 @@ impl<F> Topics<F> {
     pub fn messages(self) -> Topics<F, Messages> {
         Topics { read_options: self.read_options, format: self.format, known: self.known, shape: PhantomData }
     }
+
+    /// Gives each value as [`Timestamped`](super::Timestamped), so that its message's timestamp can be its event time.
+    /// A message with no timestamp is a bad record.
+    pub fn timestamped(self) -> Topics<F, Timestamps> {
+        Topics { read_options: self.read_options, format: self.format, known: self.known, shape: PhantomData }
+    }
 }
 
 impl<F, Shape> Topics<F, Shape> {
     /// Reads this topic too.
     pub fn and_topic(mut self, topic: &str) -> Self {
-        self.read_options.topics.push(topic.into());
+        self.read_options.subscription.topics.push(topic.into());
         self
     }
 
     /// Reads this topic too, from whenever it exists.
     pub fn and_future_topic(mut self, topic: &str) -> Self {
-        self.read_options.awaited.push(topic.into());
+        self.read_options.subscription.awaited.push(topic.into());
         self.and_topic(topic)
+    }
+
+    /// Commits the offsets of each completed checkpoint to this consumer group, so that tools can show its lag.
+    /// A restart still goes by the checkpoint. The source does not join the group, which must have no members.
+    pub fn commit_to_group(mut self, group: &str) -> Self {
+        self.read_options.group = Some(group.into());
+        self
     }
 
     /// Says where a job with no checkpoint starts. The default is the oldest message.
@@ -118,17 +134,37 @@ impl<F, Shape> Topics<F, Shape> {
 
     /// Lists the partitions, and gives their first positions if the source `is_new`.
     fn survey(&self, is_new: bool, context: &StageContext) -> Result<Vec<(SplitId, Position)>> {
-        let (partitions, positions) = self.read_options.ask(context, move |read_options, consumer| {
-            let partitions = read_options.partitions(consumer)?;
-            let list = Vec::from_iter(partitions.iter().cloned());
-            Ok((partitions, if is_new { read_options.first_positions(consumer, &list)? } else { Vec::new() }))
+        if self.read_options.group.is_some() && !context.attempt().checkpointing {
+            context.warn(format_args!("{}: no offsets are committed without --checkpoint-dir", self.read_options));
+        }
+        let (listing, positions) = self.read_options.ask(context, move |read_options, consumer| {
+            let mut listing = Listing::default();
+            read_options.list(consumer, &mut listing)?;
+            let positions = if is_new { read_options.first_positions(consumer, &listing)? } else { Vec::new() };
+            Ok((listing, positions))
         })?;
-        *lock(&self.known) = (partitions, Some(Instant::now()));
+        *lock(&self.known) = (listing, Some(Instant::now()));
         if is_new && self.read_options.start == Start::Latest {
             // Until a checkpoint has the offsets, a restart would skip to a later end.
             context.checkpoint_before_reading();
         }
         Ok(positions)
+    }
+
+    /// Where to read a partition, given that its topic may have been deleted and made anew since `saved`.
+    fn in_present_topic(&self, partition: &Partition, saved: Position, context: &StageContext) -> Result<Position> {
+        let topic_id = lock(&self.known).0.ids.get(&partition.topic).copied().flatten().or(saved.topic_id);
+        if saved.topic_id.is_none() || saved.topic_id == topic_id {
+            return Ok(Position { topic_id, ..saved });
+        }
+        let cause =
+            format!("the offset in {partition} is from an earlier topic of that name, which has been made anew");
+        if self.read_options.subscription.names(&partition.topic) && !self.read_options.skips_expired {
+            let help = "to read the new topic from its start, give the source `.skip_expired()`";
+            return Err(self.read_options.error(Failure::Permanent(cause).with_help(Some(help))));
+        }
+        context.warn(format_args!("{}: {cause}; it is read from its start", self.read_options));
+        Ok(Position { topic_id, ..Position::default() })
     }
 }
 
@@ -140,7 +176,7 @@ impl<F, Shape> fmt::Debug for Topics<F, Shape> {
 
 impl fmt::Display for ReadOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Kafka topic {} at {}", self.topics.join(", "), self.cluster.address())
+        write!(f, "Kafka topic {} at {}", self.subscription, self.cluster.address())
     }
 }
 
@@ -161,7 +197,8 @@ impl ReadOptions {
         let consumers = context.shared::<Consumers>();
         let mut consumers = lock(&consumers.0);
         let slot = consumers.entry(context.subtask().index).or_default();
-        let start = || SharedConsumer::start(&self.cluster, self.retry_timeout, context.waker()).map(Arc::new);
+        let group = self.group.as_deref().unwrap_or(self.cluster.group());
+        let start = || SharedConsumer::start(&self.cluster, group, self.retry_timeout, context.waker()).map(Arc::new);
         let consumer = slot.upgrade().map_or_else(start, Ok).map_err(|why| self.error(why))?;
         *slot = Arc::downgrade(&consumer);
         Ok(consumer)
@@ -193,28 +230,27 @@ impl ReadOptions {
         Lookup { consumer, partitions, timeout: client::timeout(self.retry_timeout) }
     }
 
-    fn partitions(&self, consumer: &Consumer) -> Outcome<BTreeSet<Partition>> {
-        let mut partitions = BTreeSet::new();
-        for topic in &self.topics {
-            let timeout = client::timeout(self.retry_timeout);
-            let numbers = match self.awaited.contains(topic) {
-                true => partitions_of(consumer, topic, timeout)?.unwrap_or_default(),
-                false => require_topic(consumer, topic, timeout)?,
-            };
-            partitions.extend(numbers.into_iter().map(|number| Partition { topic: topic.clone(), number }));
-        }
-        Ok(partitions)
+    fn list(&self, consumer: &Consumer, listing: &mut Listing) -> Outcome {
+        self.subscription.list(consumer, client::timeout(self.retry_timeout), listing)
     }
 
-    fn first_positions(&self, consumer: &Consumer, partitions: &[Partition]) -> Outcome<Vec<(SplitId, Position)>> {
-        let lookup = self.lookup(consumer, partitions);
+    fn stops(&self, consumer: &Consumer, partitions: &[Partition], end: &End) -> Outcome<Vec<Stop>> {
+        self.lookup(consumer, partitions).stops(end, &self.cluster.client(&[client::UNCOMMITTED])?)
+    }
+
+    fn first_positions(&self, consumer: &Consumer, listing: &Listing) -> Outcome<Vec<(SplitId, Position)>> {
+        let partitions = Vec::from_iter(listing.partitions.iter().cloned());
+        let lookup = self.lookup(consumer, &partitions);
         if let Some(End::Offsets(given)) = &self.end {
             lookup.given(given)?;
         }
-        let (starts, stops) =
-            (lookup.starts(&self.start)?, self.end.as_ref().map(|end| lookup.stops(end)).transpose()?);
-        let position =
-            |index: usize| Position { next: Some(starts[index]), stop: stops.as_ref().map(|stops| stops[index]) };
+        let starts = lookup.starts(&self.start)?;
+        let stops = self.end.as_ref().map(|end| self.stops(consumer, &partitions, end)).transpose()?;
+        let position = |index: usize| Position {
+            next: Some(starts[index]),
+            stop: stops.as_ref().map(|stops| stops[index]),
+            topic_id: listing.ids.get(&partitions[index].topic).copied().flatten(),
+        };
         Ok(partitions.iter().enumerate().map(|(index, partition)| (partition.split(), position(index))).collect())
     }
 }
@@ -244,16 +280,34 @@ impl<F: Format, Shape: Unpack<F>> Source for Topics<F, Shape> {
     }
 
     fn splits(&self) -> Result<Vec<SplitId>> {
-        let (partitions, asked) = &mut *lock(&self.known);
+        // A worker takes the lock to open a partition, so it is not held while the brokers are asked.
+        let (mut listing, asked) = lock(&self.known).clone();
         let is_stale = asked.is_some_and(|asked| asked.elapsed() > duration(self.read_options.discover_every) / 2);
         if is_stale && self.read_options.end.is_none() {
             // The readers report a cluster that is away.
-            let found =
-                self.read_options.cluster.client(&[]).and_then(|consumer| self.read_options.partitions(&consumer));
-            partitions.extend(found.unwrap_or_default());
-            *asked = Some(Instant::now());
+            let _ = self
+                .read_options
+                .cluster
+                .client(&[])
+                .and_then(|consumer| self.read_options.list(&consumer, &mut listing));
+            *lock(&self.known) = (listing.clone(), Some(Instant::now()));
         }
-        Ok(partitions.iter().map(Partition::split).collect())
+        Ok(listing.partitions.iter().map(Partition::split).collect())
+    }
+
+    fn checkpoint_taken(&self, id: CheckpointId, context: &StageContext) {
+        if self.read_options.group.is_some() {
+            context.shared::<GroupOffsets>().checkpoint_taken(context.subtask().index, id);
+        }
+    }
+
+    fn checkpoint_completed(&self, id: CheckpointId, context: &StageContext) {
+        let ReadOptions { cluster, group: Some(group), .. } = &self.read_options else { return };
+        if let Err(Failure::Transient(cause) | Failure::Permanent(cause)) =
+            context.shared::<GroupOffsets>().checkpoint_completed(context.subtask().index, id, cluster, group)
+        {
+            context.warn(format_args!("{}: cannot commit offsets to the group `{group}`: {cause}", self.read_options));
+        }
     }
 
     fn home_of(&self, split: &SplitId) -> u64 {
@@ -262,21 +316,22 @@ impl<F: Format, Shape: Unpack<F>> Source for Topics<F, Shape> {
     }
 
     fn open(&self, split: &SplitId, position: Option<Position>, context: &StageContext) -> Result<Self::Reader> {
-        let (partition, mut position) = (Partition::of(split).map_err(permanent)?, position.unwrap_or_default());
-        if !self.read_options.topics.contains(&partition.topic) {
+        let (partition, subscription) = (Partition::of(split).map_err(permanent)?, &self.read_options.subscription);
+        if !subscription.names(&partition.topic) && !subscription.matches(&partition.topic) {
             return Err(permanent(format!(
                 "the checkpoint has an offset in {partition}, whose topic the source no longer reads; to start the \
                  source afresh, pass --drop-state {}",
                 context.uid()
             )));
         }
+        let mut position = self.in_present_topic(&partition, position.unwrap_or_default(), context)?;
         position.stop = match (self.read_options.end.clone(), position.stop) {
             (None, _) => None,
             (Some(_), Some(stop)) => Some(stop),
             (Some(end), None) => {
                 let one = [partition.clone()];
                 self.read_options
-                    .ask(context, move |read_options, consumer| read_options.lookup(consumer, &one).stops(&end))?
+                    .ask(context, move |read_options, consumer| read_options.stops(consumer, &one, &end))?
                     .pop()
             }
         };

@@ -15,7 +15,10 @@ fn a_stored_split_names_its_partition() {
 #[test]
 fn stored_positions_decode() {
     let stored = b"\x82\xa2dnext\xc7\x07dstop\xc7\xa2fbefore\tkwas_reached\xf5\xa2dnext\xf6dstop\xf6";
-    let expected = [Position { next: Some(7), stop: Some(Stop { before: 9, was_reached: true }) }, Position::default()];
+    let expected = [
+        Position { next: Some(7), stop: Some(Stop { before: 9, was_reached: true }), topic_id: None },
+        Position::default(),
+    ];
     assert_eq!(decode::<Vec<Position>>(stored).unwrap(), expected);
 }
 

@@ -8,11 +8,16 @@ use millstream_runtime::StageContext;
 use std::convert::Infallible;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How often a worker that waits looks whether the job is failing.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
+
+/// How long a job that has been asked to stop waits for a service that is away.
+pub const STOP_GRACE: Duration = Duration::from_secs(5);
 
 type Call<D> = Box<dyn FnMut(&mut D) -> Outcome + Send>;
 
@@ -23,7 +28,10 @@ enum CallEvent {
 }
 
 /// Dropping it waits a moment for a thread to end, so that a process does not exit while a client is shutting down.
-pub struct JoinOnDrop(Receiver<Infallible>);
+pub struct JoinOnDrop {
+    ended: Receiver<Infallible>,
+    patience: Duration,
+}
 
 impl JoinOnDrop {
     pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinOnDrop> {
@@ -32,13 +40,22 @@ impl JoinOnDrop {
             work();
             drop(presence);
         };
-        std::thread::Builder::new().name(name.into()).spawn(run).map(|_| JoinOnDrop(ended))
+        std::thread::Builder::new()
+            .name(name.into())
+            .spawn(run)
+            .map(|_| JoinOnDrop { ended, patience: Duration::from_secs(1) })
+    }
+
+    #[cfg(feature = "kafka")]
+    pub fn waiting(mut self, patience: Duration) -> JoinOnDrop {
+        self.patience = patience;
+        self
     }
 }
 
 impl Drop for JoinOnDrop {
     fn drop(&mut self) {
-        let _ = self.0.recv_timeout(Duration::from_secs(1));
+        let _ = self.ended.recv_timeout(self.patience);
     }
 }
 
@@ -59,7 +76,8 @@ impl<D: Send + 'static> IoThread<D> {
     /// `name` says in messages what `service` is.
     pub fn start(service: D, name: &str, retry_timeout: Span, context: &StageContext) -> Result<IoThread<D>> {
         let ((calls, inbox), (outbox, events), (_presence, owner)) = (unbounded(), unbounded(), bounded(0));
-        let call_loop = CallLoop { inbox, outbox, owner, waker: context.waker().clone(), retry_timeout };
+        let (waker, is_stopping) = (context.waker().clone(), context.stop_flag());
+        let call_loop = CallLoop { inbox, outbox, owner, waker, retry_timeout, is_stopping };
         let _thread = JoinOnDrop::spawn("millstream-io", move || call_loop.run(service))?;
         let (name, context) = (name.into(), context.clone());
         Ok(IoThread { name, retry_timeout, context, calls, events, unfinished: 0, _presence, _thread })
@@ -142,6 +160,7 @@ struct CallLoop<D> {
     owner: Receiver<Infallible>,
     waker: Waker,
     retry_timeout: Span,
+    is_stopping: Arc<AtomicBool>,
 }
 
 impl<D> CallLoop<D> {
@@ -154,7 +173,18 @@ impl<D> CallLoop<D> {
                 }
                 self.is_wanted_after(pause)
             };
-            let outcome = catch_unwind(AssertUnwindSafe(|| retry(self.retry_timeout, wait, || call(&mut service))))
+            let started = Instant::now();
+            let attempt = || match call(&mut service) {
+                Err(Failure::Transient(cause))
+                    if self.is_stopping.load(Ordering::Relaxed) && started.elapsed() >= STOP_GRACE =>
+                {
+                    Err(Failure::Permanent(format!(
+                        "it is away, so the job stops with no savepoint, and will resume from its last checkpoint: {cause}"
+                    )))
+                }
+                outcome => outcome,
+            };
+            let outcome = catch_unwind(AssertUnwindSafe(|| retry(self.retry_timeout, wait, attempt)))
                 .unwrap_or_else(|_| Err(Failure::Transient("its client panicked".into())));
             let has_failed = outcome.is_err();
             self.tell(CallEvent::Ended(outcome));

@@ -16,6 +16,17 @@ pub enum Failure {
     Permanent(String),
 }
 
+#[cfg(feature = "kafka")]
+impl Failure {
+    /// Adds a line that says what to do, if there is one.
+    pub fn with_help(mut self, help: Option<impl std::fmt::Display>) -> Failure {
+        if let (Failure::Transient(cause) | Failure::Permanent(cause), Some(help)) = (&mut self, help) {
+            *cause = format!("{cause}\nhelp: {help}");
+        }
+        self
+    }
+}
+
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 /// An error, followed by those of its sources that add something.

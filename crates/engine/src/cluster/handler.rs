@@ -105,6 +105,7 @@ impl ClusterNode {
             ControlMessage::Peer(PeerMessage::Topic(message)) => {
                 execution.job.deliver(from, message, &(execution.clone() as _))?
             }
+            ControlMessage::Peer(PeerMessage::Stopping) => execution.note_stopping(),
             ControlMessage::CheckpointWanted => execution.job.reports.request_checkpoint(),
             ControlMessage::Request(request) => self.control.ask(request),
             ControlMessage::OutcomePosted => execution.note_outcome_posted(),

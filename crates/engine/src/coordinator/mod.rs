@@ -63,6 +63,7 @@ impl Coordinator {
             Some(Request::Stop) if self.scheduler.is_none() => {
                 cancel("the job was stopped, and has no checkpoint folder")
             }
+            Some(Request::Stop) => execution.note_stopping(),
             _ => {}
         }
         let mut received = 0;

@@ -26,6 +26,14 @@ macro_rules! forward_source {
             self.0.size_of(split)
         }
 
+        fn checkpoint_taken(&self, id: millstream_core::checkpoint::CheckpointId, context: &StageContext) {
+            self.0.checkpoint_taken(id, context);
+        }
+
+        fn checkpoint_completed(&self, id: millstream_core::checkpoint::CheckpointId, context: &StageContext) {
+            self.0.checkpoint_completed(id, context);
+        }
+
         fn run_ended(&self) {
             self.0.run_ended();
         }

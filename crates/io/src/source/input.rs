@@ -353,6 +353,7 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceInput<S, W> {
         if self.context.source_start().get() == SourceStart::Unsaved {
             self.context.source_start().set(SourceStart::SavedFrom(snapshot.barrier().id));
         }
+        self.splits.source.checkpoint_taken(snapshot.barrier().id, &self.context);
         self.splits.save(snapshot)
     }
 
@@ -360,6 +361,7 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceInput<S, W> {
         if matches!(self.context.source_start().get(), SourceStart::SavedFrom(first) if first <= id) {
             self.context.source_start().set(SourceStart::Safe);
         }
+        self.splits.source.checkpoint_completed(id, &self.context);
         Ok(())
     }
 

@@ -32,6 +32,7 @@ pub use split::SavedSplit;
 pub use timing::{NoTiming, Timed, Timing};
 pub use watermarks::{OutOfOrder, WatermarkGenerator, WatermarkPolicy, Watermarks, monotonous, out_of_order};
 
+use millstream_core::checkpoint::CheckpointId;
 use millstream_core::plan::SourceProperties;
 use millstream_core::time::{EventTime, TimeKind, Untimed};
 use millstream_core::{Data, Result, Timestamp};
@@ -152,6 +153,13 @@ pub trait Source: Send + Sync + 'static {
     fn size_of(&self, _split: &SplitId) -> u64 {
         0
     }
+
+    /// A subtask is saving the positions of its readers in a checkpoint, which may yet be given up.
+    fn checkpoint_taken(&self, _id: CheckpointId, _context: &StageContext) {}
+
+    /// Tells each subtask that a checkpoint is durable, so that it can acknowledge what it had read by then. A crash may
+    /// come first, so nothing may depend on this call. It must not wait.
+    fn checkpoint_completed(&self, _id: CheckpointId, _context: &StageContext) {}
 
     /// A run of the job is over, with all its attempts, even if it failed before any split was opened.
     fn run_ended(&self) {}
