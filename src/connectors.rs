@@ -1,7 +1,7 @@
 //! The built-in sources and sinks. Yours implement the traits in [`runtime::source`](crate::runtime::source) and
 //! [`runtime::sink`](crate::runtime::sink), as these do.
 
-#[cfg(any(feature = "kafka", feature = "postgres", feature = "s3"))]
+#[cfg(any(feature = "avro", feature = "kafka", feature = "postgres", feature = "protobuf", feature = "s3"))]
 pub use millstream_connectors::Secret;
 #[cfg(feature = "files")]
 pub use millstream_connectors::files;

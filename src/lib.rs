@@ -47,6 +47,7 @@
 //! |---|---|
 //! | `async` | The stage `map_async`, on tokio |
 //! | `kafka`, `postgres`, `s3` | The modules of those names in [`connectors`] |
+//! | `avro`, `protobuf` | Those [`formats`], with a schema registry |
 //! | `cluster` | Running on several machines |
 //!
 //! The manual is in the repository's folder `book`.

@@ -1,7 +1,11 @@
 //! The Kafka source and sink over real sockets: on librdkafka's mock cluster, and in `real` on Apache Kafka.
 
 mod real;
+#[cfg(all(feature = "avro", feature = "protobuf"))]
+mod registry;
 mod released;
+#[cfg(all(feature = "avro", feature = "protobuf"))]
+mod schemas;
 #[path = "../services/mod.rs"]
 mod services;
 mod sink;

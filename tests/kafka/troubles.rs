@@ -28,7 +28,7 @@ fn an_expired_offset_is_an_error_that_names_the_gap() {
 
     let anew = Kafka::with(&[("t", 1), ("u", 1)]);
     let error = read_all(numbers(&anew, "t"), &checkpointing(&state)).unwrap_err();
-    assert_says(error, "made anew");
+    assert_says(error, "offset 13 is to be read next, but the log ends at 0");
     assert_says(read_all(numbers(&anew, "u"), &checkpointing(&state)).unwrap_err(), "--drop-state");
 }
 

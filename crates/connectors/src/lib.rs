@@ -19,7 +19,7 @@ mod memory;
 pub mod postgres;
 #[cfg(feature = "s3")]
 pub mod s3;
-#[cfg(any(feature = "kafka", feature = "postgres", feature = "s3"))]
+#[cfg(any(feature = "avro", feature = "kafka", feature = "postgres", feature = "protobuf", feature = "s3"))]
 mod service;
 
 #[doc(hidden)]
@@ -32,7 +32,7 @@ pub use closure::{Collected, ForEach, collect, for_each};
 pub use console::{Console, stderr, stdout};
 pub use iter::{Iter, iter, iter_splits};
 pub use memory::{Slices, slices};
-#[cfg(any(feature = "kafka", feature = "postgres", feature = "s3"))]
+#[cfg(any(feature = "avro", feature = "kafka", feature = "postgres", feature = "protobuf", feature = "s3"))]
 pub use service::Secret;
 #[cfg(feature = "time")]
 pub use time::{IsoTime, Time};

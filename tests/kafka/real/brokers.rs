@@ -1,17 +1,14 @@
 //! A cluster from `.ci/kafka`, and Kafka's Java client to prepare and inspect it.
 
+use super::java::{JavaProgram, Piped};
 use crate::services::{PASSWORD, free_port, until};
 use millstream::connectors::kafka;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::{LazyLock, Mutex};
-
-pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// A static is never dropped, so the cluster ends when this process's end closes the shell's input.
 const UNTIL_INPUT_ENDS: &str = r#".ci/kafka "$@" & exec >&-; read -r _; kill $!; wait"#;
@@ -24,34 +21,11 @@ pub fn free_ports(count: usize) -> u16 {
     rows.into_iter().find(|row| row.windows(2).all(|pair| pair[0] + 1 == pair[1])).unwrap()[0]
 }
 
-/// A process that ends with its input.
-struct Piped(Child);
-
-impl Piped {
-    fn start(command: &mut Command) -> Piped {
-        Piped(command.current_dir(ROOT).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap())
-    }
-
-    /// It prints one line for each request, so the buffer takes nothing beyond that.
-    fn read_line(&mut self) -> String {
-        let mut line = String::new();
-        BufReader::new(self.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        line
-    }
-}
-
-impl Drop for Piped {
-    fn drop(&mut self) {
-        // Waiting closes the input first.
-        self.0.wait().unwrap();
-    }
-}
-
 pub struct Brokers {
     pub address: String,
     count: u16,
     folder: PathBuf,
-    client: Mutex<Piped>,
+    pub client: JavaProgram,
     _cluster: Piped,
 }
 
@@ -85,40 +59,27 @@ impl Brokers {
             Piped::start(Command::new("sh").args(["-c", UNTIL_INPUT_ENDS, "sh"]).args(numbers).args(settings));
         let ready = cluster.read_line();
         let folder = ready.trim_end().split_once("files in ").expect("Kafka has not started").1.into();
-        let source = "tests/kafka/java/Client.java";
-        let client = Piped::start(Command::new(format!("{ROOT}/.ci/kafka")).args(["java", source, &address]));
-        Brokers { address, count, folder, client: Mutex::new(client), _cluster: cluster }
+        let client = JavaProgram::start("Client", &address);
+        Brokers { address, count, folder, client, _cluster: cluster }
     }
 
     pub fn cluster(&self) -> kafka::Cluster {
         kafka::cluster(&self.address)
     }
 
-    pub fn try_ask<T: DeserializeOwned>(&self, request: Value) -> Result<T, String> {
-        let reply = {
-            let mut client = self.client.lock().unwrap();
-            writeln!(client.0.stdin.as_mut().unwrap(), "{request}").unwrap();
-            client.read_line()
-        };
-        serde_json::from_str(&reply).unwrap()
-    }
-
-    #[track_caller]
-    pub fn ask<T: DeserializeOwned>(&self, request: Value) -> T {
-        self.try_ask(request).unwrap()
-    }
-
     #[track_caller]
     pub fn tell(&self, request: Value) {
-        self.ask(request)
+        self.client.ask(request)
     }
 
     /// Each broker gets a replica.
     pub fn create(&self, topic: &str, partitions: usize, config: Value) {
         // A broker listens a moment before it can take replicas.
-        until("a new topic", || match self.try_ask::<()>(json!(["create", topic, partitions, self.count, config])) {
-            Err(cause) if cause.contains("InvalidReplicationFactor") => false,
-            created => created.map(|()| true).unwrap(),
+        until("a new topic", || {
+            match self.client.try_ask::<()>(json!(["create", topic, partitions, self.count, config])) {
+                Err(cause) if cause.contains("InvalidReplicationFactor") => false,
+                created => created.map(|()| true).unwrap(),
+            }
         });
         self.await_partitions(topic, partitions);
     }
@@ -133,7 +94,7 @@ impl Brokers {
     }
 
     pub fn partitions(&self, topic: &str) -> Vec<PartitionState> {
-        self.try_ask(json!(["partitions", topic])).unwrap_or_default()
+        self.client.try_ask(json!(["partitions", topic])).unwrap_or_default()
     }
 
     pub fn fill(&self, topic: &str, partition: i32, values: impl IntoIterator<Item = impl ToString>) {
@@ -144,7 +105,7 @@ impl Brokers {
 
     /// What a `read_committed` consumer sees.
     pub fn consume(&self, topic: &str) -> Vec<Consumed> {
-        self.ask(json!(["consume", topic]))
+        self.client.ask(json!(["consume", topic]))
     }
 
     /// A commit is answered before its control records are in the partitions.

@@ -13,6 +13,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::TcpStream;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 use tempfile::TempDir;
@@ -130,6 +131,8 @@ impl Trial<'_> {
 
     /// With a second broker away, the cluster would have no controller.
     fn await_all_replicas(&self) {
+        // A broker that has just been killed still counts as in sync.
+        until("all brokers", || self.brokers.address.split(',').all(|address| TcpStream::connect(address).is_ok()));
         until("all replicas", || {
             let states = [self.topic("in"), self.topic("out")].map(|topic| self.brokers.partitions(&topic));
             states.iter().all(|states| !states.is_empty() && states.iter().all(|state| state.in_sync == 3))
@@ -163,7 +166,7 @@ impl Trial<'_> {
             }
             KillCoordinator => {
                 self.await_all_replicas();
-                let transactions: Vec<Transaction> = self.brokers.ask(json!(["transactions", "millstream-"]));
+                let transactions: Vec<Transaction> = self.brokers.client.ask(json!(["transactions", "millstream-"]));
                 self.brokers.kill(transactions.iter().find(|found| found.id.ends_with("-0")).unwrap().coordinator);
             }
             AddPartitions => {
@@ -182,11 +185,6 @@ impl Trial<'_> {
             }
         }
         self.advance();
-        if matches!(fault, KillLeader | KillCoordinator) {
-            until("the broker's absence", || {
-                self.brokers.partitions(&self.topic("out")).iter().any(|state| state.in_sync < 3)
-            });
-        }
     }
 
     fn results(&self) -> Vec<(u64, u64)> {
@@ -248,7 +246,7 @@ fn each_result_is_seen_once_whatever_fails() {
 
     // The brokers' default is one replica.
     assert_eq!(brokers.partitions("exactly-out-progress")[0].replicas, 3);
-    assert_eq!(brokers.ask::<String>(json!(["config", "exactly-out-progress", "min.insync.replicas"])), "2");
+    assert_eq!(brokers.client.ask::<String>(json!(["config", "exactly-out-progress", "min.insync.replicas"])), "2");
 
     let (count, results) = run(&brokers, "at-least", &[KillAndRescale; 10], random.fork());
     assert!(results.len() as u64 > count, "the harness finds no duplicates where there should be some");

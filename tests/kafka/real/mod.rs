@@ -2,6 +2,9 @@
 
 mod brokers;
 mod faults;
+#[cfg(all(feature = "avro", feature = "protobuf"))]
+mod formats;
+mod java;
 mod security;
 mod sink;
 mod source;

@@ -44,14 +44,22 @@ fn keys_land_where_the_java_producer_puts_them() {
 fn the_progress_topic_is_made_compacted_and_is_checked_before_a_restore() {
     let (broker, state) = (broker_with(&[("marked", 1)]), tempfile::tempdir().unwrap());
     let topic = broker.cluster().write("marked", ToText).messages().exactly_once().transactional_id_prefix("marked");
-    let (job, events) = (writing(vec![keyed("a")], topic), Events::default());
+    let ((sender, input), events) = (channel(1), Events::default());
+    let job = stream!({
+        source(input).sink(topic.batch_bytes(1));
+    });
     let mut options = events.checkpointing(&state);
     options.checkpoints.checkpoint_interval = Some(hours(1));
-    job.run(&options).unwrap();
+    let running = job.spawn(&options);
+    sender.send(keyed("a")).unwrap();
+    broker.await_messages("marked", 1);
+    // The only checkpoint still holds the message.
+    running.cancel();
+    running.wait().unwrap_err();
     assert!(!events.text().contains("Kafka"), "{}", events.text());
-    let config = |name| broker.ask::<String>(json!(["config", "marked-progress", name]));
+    let config = |name| broker.client.ask::<String>(json!(["config", "marked-progress", name]));
     assert_eq!([config("cleanup.policy"), config("segment.bytes")], ["compact", "2097152"]);
-    let transactions: Vec<Transaction> = broker.ask(json!(["transactions", "marked-"]));
+    let transactions: Vec<Transaction> = broker.client.ask(json!(["transactions", "marked-"]));
     assert_eq!(Vec::from_iter(transactions.iter().map(|found| found.timeout)), [600_000; 2]);
 
     let verdict = || job.check_restore(&options).unwrap().verdict().map_err(|error| error.to_string());
@@ -125,7 +133,7 @@ fn dead_letters_free_a_job_whose_checkpoint_holds_a_refused_message() {
     sender.send(keyed("first")).unwrap();
     broker.await_messages("changed", 1);
     broker.tell(json!(["configure", "changed", "cleanup.policy", "compact"]));
-    until("the new policy", || broker.try_ask::<()>(json!(["produce", "changed", [[null, "probe"]]])).is_err());
+    until("the new policy", || broker.client.try_ask::<()>(json!(["produce", "changed", [[null, "probe"]]])).is_err());
     sender.send(Message::new("keyless".to_owned())).unwrap();
     assert_says(job.wait().unwrap_err(), "give the sink `.dead_letters(topic)`");
 
@@ -144,7 +152,7 @@ fn a_refusal_in_a_large_batch_is_named_although_the_configuration_is_hidden() {
     options.checkpoints.checkpoint_interval = Some(hours(1));
     let error = writing(vec![keyed("").with_timestamp(tomorrow()); 150_000], topic).run(&options).unwrap_err();
     assert!(!error.is_transient());
-    assert_says(error, "InvalidTimestamp");
+    assert_says(error, "Broker failed to validate record");
     assert_says(events.text(), "the configuration of `hidden` is not checked");
     // Its transaction is aborted, and does not hide what others write.
     broker.fill("hidden", 0, ["later"]);

@@ -162,7 +162,7 @@ fn a_group_gets_the_offsets_of_checkpoints_and_a_restart_ignores_it() {
     let (broker, state, found) = (broker_with(&[("watched", 2)]), tempfile::tempdir().unwrap(), Collected::new());
     let topic = || numbers(broker, "watched").commit_to_group("watchers");
     let committed =
-        || Vec::from_iter(broker.ask::<BTreeMap<String, u64>>(json!(["committed", "watchers"])).into_values());
+        || Vec::from_iter(broker.client.ask::<BTreeMap<String, u64>>(json!(["committed", "watchers"])).into_values());
     broker.fill("watched", 0, 0..3);
     let job = collecting(topic(), &found).spawn(&checkpointing(&state));
     until("the first commit", || committed() == [3, 0]);

@@ -4,7 +4,8 @@
 #[expect(dead_code, reason = "the test's binary stands in for the program's")]
 mod program;
 
-use super::brokers::{ROOT, free_ports};
+use super::brokers::free_ports;
+use super::java::ROOT;
 use crate::services::process::serve_if_child;
 use std::process::{Command, Stdio};
 

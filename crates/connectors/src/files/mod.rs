@@ -1,5 +1,7 @@
 //! Sources that read files, and a sink that writes a folder of them.
 
+#[cfg(feature = "avro")]
+mod avro;
 mod block_index;
 mod blocks;
 mod doubts;
@@ -25,6 +27,8 @@ mod transport;
 #[cfg(feature = "encodings")]
 mod utf16;
 
+#[cfg(feature = "avro")]
+pub use avro::{AvroFiles, avro, avro_dir};
 pub use follow::Followed;
 pub use paths::Paths;
 pub use sink::{ByFunction, PartFiles, Unpartitioned};

@@ -6,8 +6,11 @@
 //! | CSV | [`Csv`] | [`ToCsv`] |
 //! | Text | [`Text`] | [`ToText`] |
 //! | Bytes | [`Bytes`] | [`ToBytes`] |
+//! | Avro and Protobuf, with those features | `Avro`, `Protobuf` | `ToAvro`, `ToProtobuf` |
 //! | Your own | a [`Format`] | an [`Encoder`] |
 
+#[cfg(feature = "avro")]
+pub(crate) mod avro;
 mod backoff;
 mod content;
 #[cfg(feature = "files")]
@@ -18,11 +21,19 @@ mod encoded;
 mod fields;
 mod frame;
 pub(crate) mod json;
+#[cfg(feature = "protobuf")]
+mod protobuf;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+mod registry;
 mod scan;
 mod text;
 mod trial;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+mod varint;
 mod warning;
 
+#[cfg(feature = "avro")]
+pub use avro::{Avro, ToAvro};
 pub(crate) use content::BYTE_ORDER_MARK;
 pub use content::Content;
 #[cfg(feature = "files")]
@@ -31,6 +42,10 @@ pub use csv::{Csv, ToCsv};
 pub use encoded::Encoded;
 pub use frame::{BadHeader, Extent, Frame};
 pub use json::{Json, ToJson};
+#[cfg(feature = "protobuf")]
+pub use protobuf::{Protobuf, ToProtobuf};
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+pub use registry::Registry;
 pub use text::{Bytes, Text, ToBytes, ToText};
 #[doc(hidden)]
 pub use warning::Warning;

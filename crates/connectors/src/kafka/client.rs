@@ -150,19 +150,19 @@ impl Listener {
 
     pub fn judge(&self, error: &KafkaError) -> Failure {
         let (code, complaint) = lock(&self.reported).complaint.clone().unzip();
-        let text =
-            hide(&self.secrets, complaint.map_or(error.to_string(), |complaint| format!("{error}: {complaint}")));
+        let text = complaint.as_ref().map_or(error.to_string(), |complaint| format!("{error}: {complaint}"));
+        let (text, complaint) = (hide(&self.secrets, text), complaint.unwrap_or_default());
         let mut codes = [error.rdkafka_error_code(), code.flatten()].into_iter().flatten();
-        let is_permanent = is_refusal(error) || codes.any(|code| self.is_permanent(code, &text));
+        let is_permanent = is_refusal(error) || codes.any(|code| self.is_permanent(code, &complaint));
         if is_permanent { Failure::Permanent(text) } else { Failure::Transient(text) }
     }
 
-    fn is_permanent(&self, code: Code, text: &str) -> bool {
+    fn is_permanent(&self, code: Code, complaint: &str) -> bool {
         match code {
             // The next token may be accepted, and the client gives this code for a lost connection too.
             Code::Authentication | Code::SaslAuthenticationFailed => {
                 self.tokens.is_none()
-                    && !["Broker transport failure", "Timed out"].iter().any(|words| text.contains(words))
+                    && !["Broker transport failure", "Timed out"].iter().any(|words| complaint.contains(words))
             }
             Code::TopicAuthorizationFailed
             | Code::ClusterAuthorizationFailed

@@ -67,7 +67,12 @@ impl fmt::Display for Partition {
 }
 
 /// Tells a topic from an earlier one with its name.
-pub type TopicId = (i64, i64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicId {
+    /// A hash of the cluster's id.
+    pub cluster: u64,
+    pub topic: (i64, i64),
+}
 
 /// How far a partition has been read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use super::message::{Messages, Timestamps, Unpack, Values};
 use super::offsets::{End, Lookup, Partition, Position, Start, Stop};
 use super::reader::{Cursor, PartitionReader};
 use super::subscription::{Listing, Subscription};
-use crate::formats::{Format, MAX_RECORD_BYTES};
+use crate::formats::{Format, MAX_RECORD_BYTES, Warning};
 use crate::service::io_thread::{IoThread, error_of, into_error};
 use crate::service::retry::{Failure, Outcome, duration};
 use crate::{lock, permanent};
@@ -154,7 +154,14 @@ impl<F, Shape> Topics<F, Shape> {
     /// Where to read a partition, given that its topic may have been deleted and made anew since `saved`.
     fn in_present_topic(&self, partition: &Partition, saved: Position, context: &StageContext) -> Result<Position> {
         let topic_id = lock(&self.known).0.ids.get(&partition.topic).copied().flatten().or(saved.topic_id);
-        if saved.topic_id.is_none() || saved.topic_id == topic_id {
+        let Some((earlier, present)) = saved.topic_id.zip(topic_id).filter(|(earlier, present)| earlier != present)
+        else {
+            return Ok(Position { topic_id, ..saved });
+        };
+        if earlier.cluster != present.cluster {
+            // A replica of a cluster may have the same offsets.
+            let cause = "the checkpoint's offsets are from another cluster, and are taken to hold in this one too";
+            Warning::new("cluster", cause).give(&self.read_options, context);
             return Ok(Position { topic_id, ..saved });
         }
         let cause =

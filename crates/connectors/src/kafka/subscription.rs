@@ -5,11 +5,13 @@ use super::metadata::{all_topics, find_topic, require_topic};
 use super::native;
 use super::offsets::{Partition, TopicId};
 use crate::service::retry::{Failure, Outcome};
+use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaError;
 use regex_lite::Regex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
+use xxhash_rust::xxh3::xxh3_64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Subscription {
@@ -64,7 +66,8 @@ impl Subscription {
             if !listing.ids.contains_key(&topic.name) {
                 let id = native::topic_id(consumer, topic.broker, &topic.name, timeout);
                 let id = id.map_err(|code| failure_of(consumer, &KafkaError::MetadataFetch(code)))?;
-                listing.ids.insert(topic.name.clone(), id);
+                let cluster = xxh3_64(consumer.client().fetch_cluster_id(timeout).unwrap_or_default().as_bytes());
+                listing.ids.insert(topic.name.clone(), id.map(|topic| TopicId { cluster, topic }));
             }
         }
         // Partitions that appear together must be found together, so none is added before every question is answered.

@@ -2,7 +2,7 @@
 
 use super::retry::{Failure, Outcome, retry};
 use crate::permanent;
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TryRecvError, bounded, unbounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use millstream_core::{BoxError, Result, Span};
 use millstream_runtime::StageContext;
 use std::convert::Infallible;
@@ -10,7 +10,7 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Poll, Waker};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 /// How often a worker that waits looks whether the job is failing.
@@ -96,7 +96,11 @@ impl<D: Send + 'static> IoThread<D> {
     }
 
     /// Ready once every call has succeeded. The worker is woken whenever the answer may have changed.
-    pub fn poll(&mut self) -> Result<Poll<()>> {
+    #[cfg(any(feature = "kafka", feature = "postgres"))]
+    pub fn poll(&mut self) -> Result<std::task::Poll<()>> {
+        use crossbeam_channel::TryRecvError;
+        use std::task::Poll;
+
         while self.is_busy() {
             match self.events.try_recv() {
                 Err(TryRecvError::Empty) => return Ok(Poll::Pending),

@@ -30,7 +30,7 @@ impl Failure {
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 /// An error, followed by those of its sources that add something.
-#[cfg_attr(not(any(feature = "postgres", feature = "s3")), expect(dead_code))]
+#[cfg_attr(not(any(feature = "avro", feature = "postgres", feature = "protobuf", feature = "s3")), expect(dead_code))]
 pub fn with_sources(error: &dyn Error) -> String {
     let sources = std::iter::successors(error.source(), |&error| error.source()).map(ToString::to_string);
     sources.fold(error.to_string(), |text, more| if text.contains(&more) { text } else { format!("{text}: {more}") })
