@@ -31,7 +31,6 @@ pub enum SchemaType {
 
 /// A schema as the registry has it.
 #[derive(Debug, Deserialize)]
-#[cfg_attr(not(feature = "avro"), expect(dead_code, reason = "Protobuf is decoded without its schema"))]
 pub struct Registered {
     pub schema: String,
     #[serde(default, rename = "schemaType")]
