@@ -6,8 +6,11 @@
 //! | CSV | [`Csv`] | [`ToCsv`] |
 //! | Text | [`Text`] | [`ToText`] |
 //! | Bytes | [`Bytes`] | [`ToBytes`] |
+//! | Avro and Protobuf, with those features | `Avro`, `Protobuf` | `ToAvro`, `ToProtobuf` |
 //! | Your own | a [`Format`] | an [`Encoder`] |
 
+#[cfg(feature = "avro")]
+pub(crate) mod avro;
 mod backoff;
 mod content;
 #[cfg(feature = "files")]
@@ -18,11 +21,19 @@ mod encoded;
 mod fields;
 mod frame;
 pub(crate) mod json;
+#[cfg(feature = "protobuf")]
+mod protobuf;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+mod registry;
 mod scan;
 mod text;
 mod trial;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+mod varint;
 mod warning;
 
+#[cfg(feature = "avro")]
+pub use avro::{Avro, ToAvro};
 pub use content::Content;
 pub(crate) use content::mark_length;
 #[cfg(feature = "files")]
@@ -31,6 +42,10 @@ pub use csv::{Csv, ToCsv};
 pub use encoded::Encoded;
 pub use frame::{BadHeader, Extent, Frame};
 pub use json::{Json, ToJson};
+#[cfg(feature = "protobuf")]
+pub use protobuf::{Protobuf, ToProtobuf};
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+pub use registry::Registry;
 pub use text::{Bytes, Text, ToBytes, ToText};
 #[doc(hidden)]
 pub use warning::Warning;
@@ -42,6 +57,8 @@ pub(crate) use {
 
 use crate::excerpt::{excerpt, shortened};
 use millstream_core::Result;
+use millstream_runtime::StageContext;
+use std::task::Poll;
 
 /// The size above which a source refuses a record, unless it is told another.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -57,6 +74,9 @@ pub trait Format: Clone + Send + Sync + 'static {
     const NAME: &'static str;
     /// Whether a stream is text, whose byte-order mark is dropped and whose UTF-16 is turned into UTF-8.
     const IS_TEXT: bool = true;
+    /// Whether each message names its schema, so that `poll_schema` must come before `decode_message`.
+    #[doc(hidden)]
+    const NAMES_SCHEMAS: bool = false;
 
     /// Makes one record, or says what is wrong with it.
     fn decode(&mut self, content: Content<'_>) -> Result<Self::Record, String>;
@@ -64,6 +84,12 @@ pub trait Format: Clone + Send + Sync + 'static {
     /// Makes a record of a whole message, such as the value of a Kafka record. No header is read for messages.
     fn decode_message(&mut self, message: &[u8]) -> Result<Self::Record, String> {
         self.decode(Content::new(message))
+    }
+
+    /// Fetches the schema that a message or its `header` names, and wakes the worker once it has come.
+    #[doc(hidden)]
+    fn poll_schema(&mut self, _message: &[u8], _header: Option<&[u8]>, _context: &StageContext) -> Result<Poll<()>> {
+        Ok(Poll::Ready(()))
     }
 
     /// Frames and decodes the next record of a stream in one pass, or gives none, which leaves it to `frame` and
@@ -130,6 +156,12 @@ pub trait Encoder<T>: Clone + Send + Sync + 'static {
 
     /// Appends one record as a message, with no line ending. After an error, `bytes` may hold a part of it.
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result;
+
+    /// Gets the id of its schema for the messages of `topic`. It runs before the job does, and may wait.
+    #[doc(hidden)]
+    fn register(&mut self, _topic: &str, _context: &StageContext) -> Result {
+        Ok(())
+    }
 
     /// Appends what a file has before its first record, which is `first`.
     fn write_header(&mut self, _first: &T, _bytes: &mut Vec<u8>) -> Result {

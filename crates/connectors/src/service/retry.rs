@@ -16,10 +16,21 @@ pub enum Failure {
     Permanent(String),
 }
 
+#[cfg(feature = "kafka")]
+impl Failure {
+    /// Adds a line that says what to do, if there is one.
+    pub fn with_help(mut self, help: Option<impl std::fmt::Display>) -> Failure {
+        if let (Failure::Transient(cause) | Failure::Permanent(cause), Some(help)) = (&mut self, help) {
+            *cause = format!("{cause}\nhelp: {help}");
+        }
+        self
+    }
+}
+
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 /// An error, followed by those of its sources that add something.
-#[cfg_attr(not(any(feature = "postgres", feature = "s3")), expect(dead_code))]
+#[cfg_attr(not(any(feature = "avro", feature = "postgres", feature = "protobuf", feature = "s3")), expect(dead_code))]
 pub fn with_sources(error: &dyn Error) -> String {
     let sources = std::iter::successors(error.source(), |&error| error.source()).map(ToString::to_string);
     sources.fold(error.to_string(), |text, more| if text.contains(&more) { text } else { format!("{text}: {more}") })
