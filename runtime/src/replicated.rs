@@ -38,7 +38,7 @@ impl<R: Replica> Subscriber for LocalCopy<R> {
 impl<R: Replica> Replicated<R> {
     /// This process's copy. Change it directly only to set it up, in the same way in every process.
     pub fn lock(&self) -> MutexGuard<'_, R> {
-        lock(&(*self.0).0)
+        lock(&self.0.0)
     }
 
     /// Has every copy changed, after this subtask's earlier changes. In a cluster, that may be after the call returns.

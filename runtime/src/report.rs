@@ -5,7 +5,7 @@
 
 use crossbeam::queue::SegQueue;
 use millstream_core::checkpoint::CheckpointId;
-use millstream_core::key_files::{KeyFile, LocalFile, SavedRuns};
+use millstream_core::key_files::{KeyFile, LocalFile, SavedRuns, TableId, TableKind};
 use millstream_core::plan::StageId;
 use millstream_core::{Subtask, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -25,15 +25,15 @@ const MOST_SCANNED_AHEAD_BYTES: usize = 4 << 20;
 pub enum Report {
     /// A task has taken its snapshot. Each keyed part is whole once its last chunk has come, before or after this.
     Snapshotted { id: CheckpointId, parts: Vec<SubtaskSnapshot> },
-    /// Whole entries of one subtask's keyed state.
-    Entries { id: CheckpointId, stage: StageId, subtask: Subtask, chunk: Vec<u8>, is_last: bool },
+    /// Whole entries of one table of keyed state.
+    Entries { id: CheckpointId, table: TableId, chunk: Vec<u8>, is_last: bool },
     /// A task cannot take part in this checkpoint, through no fault.
     Declined { id: CheckpointId, reason: String },
     /// A task has processed the end of its data. It still answers checkpoints.
     TaskEnded,
-    /// All keyed state of a subtask that keeps some on disk. It never leaves its process.
+    /// All of a table that keeps some entries on disk. It never leaves its process.
     #[serde(skip)]
-    Runs { id: CheckpointId, stage: StageId, subtask: Subtask, runs: LocalRuns },
+    Runs { id: CheckpointId, table: TableId, runs: LocalRuns },
 }
 
 /// The runs of one subtask, with the files that the checkpoint folder does not have yet.
@@ -55,13 +55,15 @@ pub struct SubtaskSnapshot {
     pub value: Option<ByteBuf>,
     /// Records that the barrier overtook, by the number of their input.
     pub in_flight: Vec<(usize, ByteBuf)>,
-    /// Set if keyed state follows, as [`Report::Entries`] or [`Report::Runs`].
-    pub keyed: Option<KeyedSnapshot>,
+    /// The tables of keyed state that follow, as [`Report::Entries`] or [`Report::Runs`].
+    pub keyed: Vec<KeyedSnapshot>,
 }
 
 /// What a keyed subtask saves at the barrier. Its entries come later.
 #[derive(Serialize, Deserialize)]
 pub struct KeyedSnapshot {
+    /// The table that they are from.
+    pub table: TableKind,
     /// Which keys the entries have.
     pub kind: EntriesKind,
     /// How far event time had got.

@@ -41,6 +41,8 @@ pub struct SavedStage {
     pub in_flight: Vec<(usize, Vec<u8>)>,
     /// The keyed state.
     pub keys: Vec<SavedKeys>,
+    /// The pages of large state.
+    pub pages: Vec<SavedKeys>,
 }
 
 /// The checkpoint that an attempt starts from, matched to the stages of its plan. It is empty on a fresh start.

@@ -16,6 +16,7 @@ mod keyed;
 mod lateness;
 mod live_files;
 mod log;
+mod pages;
 mod records;
 mod windows;
 

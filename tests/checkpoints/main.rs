@@ -8,6 +8,7 @@ mod induced;
 mod jobs;
 mod launcher;
 #[cfg(unix)]
+mod pages;
 mod processes;
 mod recovery;
 mod round_trips;

@@ -73,6 +73,12 @@ impl Rig {
         }
     }
 
+    /// Stops as soon as the checkpoint that was asked for is complete, which no sink has then heard.
+    pub fn step_until_checkpoint(&self, run: &mut SteppedJob) {
+        self.take_events();
+        step_until(run, || self.take_events().iter().any(|event| matches!(event, Event::CheckpointCompleted { .. })));
+    }
+
     /// Stops the job, and returns a copy of its savepoint.
     pub fn savepoint(&self, mut run: SteppedJob) -> Stored {
         run.settle().unwrap();
@@ -95,6 +101,20 @@ impl Rig {
 
     pub fn take_log(&self) -> String {
         self.take_events().iter().map(|event| format!("{event}\n")).collect()
+    }
+}
+
+/// Gives each actor a step in turn, and stops at once when `is_done`.
+pub fn step_until(run: &mut SteppedJob, mut is_done: impl FnMut() -> bool) {
+    loop {
+        let actors = run.awake_actors();
+        assert!(!actors.is_empty(), "the job came to rest too early");
+        for actor in actors {
+            run.step_actor(actor);
+            if is_done() {
+                return;
+            }
+        }
     }
 }
 

@@ -1,11 +1,15 @@
-//! Measures checkpoints of 100 MB to 1 GB of keyed state, on one worker: `cargo bench --manifest-path bench/Cargo.toml --bench checkpoint`.
+//! Measures checkpoints of large keyed state, on one worker:
+//! `cargo bench --manifest-path bench/Cargo.toml --bench checkpoint -- [memory] [disk] [entries]`.
 //!
-//! Each measurement runs in a process of its own, so that none inherits another's heap. Memory is read from `/proc`.
+//! `memory` has 100 MB to 1 GB of state, and `disk` has 10 GB under a budget of 256 MiB. `entries` has one key with a map
+//! of 2 million entries, and one with a list of 10 million items. Each measurement runs in a process of its own, so that
+//! none inherits another's heap. Memory is read from `/proc`.
 
 mod support;
 
 use millstream::Result;
 use millstream::prelude::*;
+use millstream::process::{ListState, MapState};
 use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};
 use millstream::runtime::{Event, Observer, StageContext};
 use millstream_core::codec;
@@ -29,6 +33,45 @@ struct Profile {
 
 fn new_profile() -> Profile {
     Profile { visits: 0, scores: [u64::MAX; 8], note: "x".repeat(138) }
+}
+
+/// What the job does with each number that it reads.
+#[derive(Clone, Copy, PartialEq)]
+enum Keeping {
+    Profiles,
+    ProfilesOnDisk,
+    /// In the state of one key.
+    HashMap,
+    MapState,
+    Vec,
+    ListState,
+}
+
+const MAP: MapState<u64, u64> = MapState::new("map");
+const LIST: ListState<u64> = ListState::new("list");
+
+/// Changes the entry of each number, in a collection of so many.
+#[derive(Clone)]
+struct OneKey(Keeping, u64);
+
+impl KeyedProcess for OneKey {
+    type Key = ();
+    type In = u64;
+    type Out = ();
+    type State = (HashMap<u64, u64>, Vec<u64>);
+
+    fn on_record(&self, number: u64, state: &mut Option<Self::State>, context: &mut KeyedContext<(), ()>) -> Result {
+        let ((map, list), value) = (state.get_or_insert_default(), u64::MAX - number);
+        match self.0 {
+            Keeping::HashMap => drop(map.insert(number, value)),
+            Keeping::MapState => drop(MAP.insert(context, &number, &value)?),
+            Keeping::Vec if list.len() as u64 == self.1 => list[number as usize] = value,
+            Keeping::Vec => list.push(value),
+            _ if LIST.len(context)? == self.1 => LIST.set(context, number, &value)?,
+            _ => LIST.push(context, &value)?,
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -123,22 +166,32 @@ impl SplitReader for Actor {
 }
 
 /// Returns a report for each order, and the bytes of each checkpoint.
-fn perform(keys: u64, orders: &[Order], folder: &Path) -> (Vec<Report>, Vec<u64>) {
+fn perform(keeping: Keeping, keys: u64, orders: &[Order], folder: &Path) -> (Vec<Report>, Vec<u64>) {
     let ((reports, received), completed) = (mpsc::channel(), Arc::new(Mutex::new(Vec::new())));
     let script = Script { keys, orders: orders.to_vec(), completed: Arc::clone(&completed), reports };
-    let (mut options, sizes) =
-        (Options::default().with_parallelism(1).with_checkpoint_dir(folder), Arc::clone(&completed));
+    let (mut options, sizes) = (
+        Options::default().with_parallelism(1).with_checkpoint_dir(folder.join("checkpoints")),
+        Arc::clone(&completed),
+    );
     options.checkpoints.checkpoint_interval = Some(days(1));
     options.observer = Some(Observer::new(move |event| match event {
         Event::CheckpointCompleted { bytes, .. } => sizes.lock().unwrap().push(*bytes),
         Event::Restoring { .. } => {}
         trouble => panic!("{trouble}"),
     }));
+    if keeping == Keeping::ProfilesOnDisk {
+        (options.state_memory, options.state_dir) = (Some(256 << 20), Some(folder.join("state")));
+    }
     let job = stream!({
-        source(script)
-            .key_by(|key| *key)
-            .map_with_state(new_profile(), |profile, _| profile.visits += 1)
-            .sink(for_each(drop));
+        let numbers = source(script);
+        if matches!(keeping, Keeping::Profiles | Keeping::ProfilesOnDisk) {
+            numbers
+                .key_by(|key| *key)
+                .map_with_state(new_profile(), |profile, _| profile.visits += 1)
+                .sink(for_each(drop));
+        } else {
+            numbers.key_by(|_| ()).process(OneKey(keeping, keys)).sink(for_each(drop));
+        }
     });
     let handle = job.spawn(&options);
     let mut reports = Vec::new();
@@ -165,11 +218,12 @@ fn stop_and_serialize(keys: u64, folder: &Path) -> Result<Duration> {
 }
 
 fn measure(part: &str, keys: u64, folder: &Path) -> Result {
-    let started = Instant::now();
+    let (started, idle) = (Instant::now(), Order::Checkpoint { under_load: false });
     match part {
         "baseline" => println!("  stop and serialize: {:.2?}", stop_and_serialize(keys, folder)?),
         "full" => {
-            let (reports, bytes) = perform(keys, &[Order::Touch(keys), Order::Checkpoint { under_load: true }], folder);
+            let (reports, bytes) =
+                perform(Keeping::Profiles, keys, &[Order::Touch(keys), Order::Checkpoint { under_load: true }], folder);
             let (filled, saved) = (&reports[0], &reports[1]);
             println!("  full checkpoint under load: {} bytes in {:.2?}", bytes[0], saved.ended - filled.ended);
             println!("  longest pause: {:.1?}", saved.longest_pause);
@@ -179,9 +233,35 @@ fn measure(part: &str, keys: u64, folder: &Path) -> Result {
                 saved.peak_mb - filled.resident_mb
             );
         }
+        "disk" => {
+            let one_percent = Order::Touch(keys / 100);
+            let orders = [Order::Touch(keys), idle, one_percent, idle, one_percent, idle, one_percent, idle];
+            let (reports, bytes) = perform(Keeping::ProfilesOnDisk, keys, &orders, folder);
+            println!("  first checkpoint: {} bytes in {:.2?}", bytes[0], reports[1].ended - reports[0].ended);
+            let shares = Vec::from_iter(bytes[1..].iter().map(|&later| 100.0 * later as f64 / bytes[0] as f64));
+            println!("  each time that 1% of the keys have changed: {shares:.2?}% of that");
+            println!("  peak memory: {:.0} MB", reports[7].peak_mb);
+        }
+        "disk restore" => {
+            // The first run of records has passed the stage by the time that the next is read.
+            let (reports, _) = perform(Keeping::ProfilesOnDisk, keys, &[Order::Touch(2048)], folder);
+            println!("  first records after a restore: {:.2?}", reports[0].ended - started);
+        }
+        "HashMap" | "MapState" | "Vec" | "ListState" => {
+            let kinds = [("HashMap", Keeping::HashMap), ("MapState", Keeping::MapState), ("Vec", Keeping::Vec)];
+            let keeping = kinds.iter().find(|(name, _)| *name == part).map_or(Keeping::ListState, |kind| kind.1);
+            let orders = [Order::Touch(keys), idle, Order::Touch(1), idle];
+            let (reports, bytes) = perform(keeping, keys, &orders, &folder.join(part));
+            let (filling, pause) = (reports[0].ended - started, reports[1].longest_pause.max(reports[3].longest_pause));
+            println!(
+                "  {part}: filled in {filling:.2?} to {:.0} MB, longest pause {pause:.1?}",
+                reports[0].resident_mb
+            );
+            println!("    {} bytes in the first checkpoint, and {} after one change", bytes[0], bytes[1]);
+        }
         _ => {
-            let idle = Order::Checkpoint { under_load: false };
-            let (reports, bytes) = perform(keys, &[Order::Touch(0), idle, Order::Touch(keys / 100), idle], folder);
+            let (reports, bytes) =
+                perform(Keeping::Profiles, keys, &[Order::Touch(0), idle, Order::Touch(keys / 100), idle], folder);
             println!("  restore: {:.2?}", reports[0].ended - started);
             println!(
                 "  after 1% of the keys changed: {:.2}% of a full checkpoint",
@@ -192,20 +272,36 @@ fn measure(part: &str, keys: u64, folder: &Path) -> Result {
     Ok(())
 }
 
+fn measure_in_children(title: &str, keys: u64, parts: &[&str]) -> Result {
+    println!("{title}");
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    for part in parts {
+        let mut child = std::process::Command::new(std::env::current_exe()?);
+        if !child.args(["--part", part, &keys.to_string()]).arg(folder.path()).status()?.success() {
+            return Err(format!("measuring `{part}` failed").into());
+        }
+    }
+    Ok(())
+}
+
 fn main() -> Result {
-    if let [_, part, keys, folder] = &Vec::from_iter(std::env::args())[..] {
+    let arguments = Vec::from_iter(std::env::args().skip(1).filter(|argument| argument != "--bench"));
+    if let [flag, part, keys, folder] = &arguments[..]
+        && flag == "--part"
+    {
         return measure(part, keys.parse()?, folder.as_ref());
     }
-    for megabytes in [100, 250, 500, 1000] {
-        let (keys, folder) =
-            (megabytes * 1_000_000 / BYTES_PER_KEY, tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?);
-        println!("{megabytes} MB, {keys} keys");
-        for part in ["baseline", "full", "restore"] {
-            let mut child = std::process::Command::new(std::env::current_exe()?);
-            if !child.args([part, &keys.to_string()]).arg(folder.path()).status()?.success() {
-                return Err(format!("measuring `{part}` failed").into());
-            }
-        }
+    let is_chosen = |name: &str| arguments.is_empty() || arguments.iter().any(|chosen| chosen == name);
+    for megabytes in [100, 250, 500, 1000].into_iter().filter(|_| is_chosen("memory")) {
+        let keys = megabytes * 1_000_000 / BYTES_PER_KEY;
+        measure_in_children(&format!("{megabytes} MB, {keys} keys"), keys, &["baseline", "full", "restore"])?;
+    }
+    if is_chosen("disk") {
+        measure_in_children("10 GB on disk", 10_000_000_000 / BYTES_PER_KEY, &["disk", "disk restore"])?;
+    }
+    if is_chosen("entries") {
+        measure_in_children("A map of 2 million entries", 2_000_000, &["HashMap", "MapState"])?;
+        measure_in_children("A list of 10 million items", 10_000_000, &["Vec", "ListState"])?;
     }
     Ok(())
 }

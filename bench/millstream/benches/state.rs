@@ -12,9 +12,10 @@ use millstream::runtime::StageContext;
 use millstream::runtime::sink::{Guarantee, Sink, SinkProperties, SinkWriter};
 use serde::{Deserialize, Serialize};
 use std::hash::{BuildHasher, Hash};
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use xxhash_rust::xxh3::xxh3_64;
 
 const JOBS: [&str; 5] = ["dedup", "process", "sessions", "tumbling", "join"];
@@ -61,8 +62,15 @@ struct Visit {
     note: String,
 }
 
+/// The finalizer of SplitMix64, which Flink's job has too.
+fn mix(number: u64) -> u64 {
+    let number = (number ^ (number >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    let number = (number ^ (number >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    number ^ (number >> 31)
+}
+
 fn visit(number: u64, value_bytes: usize) -> Visit {
-    let (newest, random) = (number / 2, xxh3_64(&number.to_le_bytes()));
+    let (newest, random) = (number / 2, mix(number));
     let back = match (number % 2, random % 5) {
         (0, _) => 0,
         (_, 0) => (random >> 8) % (newest + 1),
@@ -134,7 +142,17 @@ fn job(name: &str, records: u64, value_bytes: usize) -> Job {
     })
 }
 
-/// Prints the answer, the seconds and the peak memory in MB.
+/// Files may vanish while they are counted.
+fn bytes_below(folder: &Path) -> u64 {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .map(|entry| {
+            entry.metadata().map_or(0, |own| if own.is_dir() { bytes_below(&entry.path()) } else { own.len() })
+        })
+        .sum()
+}
+
+/// Prints the answer, the seconds, and the peaks of memory and of the disk in MB.
 fn run_here(name: &str, records: u64, value_bytes: usize) -> Result {
     #[derive(clap::Parser)]
     struct Arguments {
@@ -142,15 +160,22 @@ fn run_here(name: &str, records: u64, value_bytes: usize) -> Result {
         options: Options,
     }
     let (options, start) = (<Arguments as clap::Parser>::parse_from(["state"]).options, Instant::now());
-    job(name, records, value_bytes).run(&options)?;
+    let (handle, mut disk_bytes) = (job(name, records, value_bytes).spawn(&options), 0);
+    while !handle.has_ended() {
+        disk_bytes = options.state_dir.as_deref().map_or(0, bytes_below).max(disk_bytes);
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    handle.wait()?;
     let (seconds, peak) = (start.elapsed().as_secs_f64(), support::memory_mb("VmHWM:")?);
-    println!("{}", serde_json::json!([ANSWER.load(Ordering::Relaxed), seconds, peak]));
+    println!("{}", serde_json::json!([ANSWER.load(Ordering::Relaxed), seconds, peak, disk_bytes as f64 / 1e6]));
     Ok(())
 }
 
-fn run_in_child(name: &str, budget: Option<&str>) -> Result<(u64, f64, f64)> {
+fn run_in_child(name: &str, budget: Option<&str>) -> Result<(u64, f64, f64, f64)> {
     let mut child = Command::new(std::env::current_exe()?);
     child.args(std::env::args().skip(1)).env(JOB_VARIABLE, name).stderr(std::process::Stdio::inherit());
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    child.envs(budget.map(|_| ("MILLSTREAM_STATE_DIR", folder.path())));
     let output = child.envs(budget.map(|budget| ("MILLSTREAM_STATE_MEMORY", budget))).output()?;
     Ok(serde_json::from_slice(&output.stdout).map_err(|_| format!("{name} failed"))?)
 }
@@ -163,14 +188,14 @@ fn main() -> Result {
     if let Ok(name) = std::env::var(JOB_VARIABLE) {
         return run_here(&name, (millions.parse::<f64>()? * 1e6) as u64, value_bytes.parse()?);
     }
-    println!("| Job | In memory | With 256 MiB | Time against memory |\n|---|--:|--:|--:|");
+    println!("| Job | In memory | With 256 MiB | Time against memory | Peak on disk |\n|---|--:|--:|--:|--:|");
     for name in JOBS.into_iter().filter(|name| chosen.is_empty() || chosen.iter().any(|own| own == name)) {
         let (memory, disk) = (run_in_child(name, None)?, run_in_child(name, Some("256MiB"))?);
         if memory.0 != disk.0 {
             return Err(format!("{name} gives another answer on disk").into());
         }
-        let [in_memory, on_disk] = [memory, disk].map(|(_, seconds, peak)| format!("{seconds:.1} s, {peak:.0} MB"));
-        println!("| {name} | {in_memory} | {on_disk} | {:.1}× |", disk.1 / memory.1);
+        let [in_memory, on_disk] = [memory, disk].map(|(_, seconds, peak, _)| format!("{seconds:.1} s, {peak:.0} MB"));
+        println!("| {name} | {in_memory} | {on_disk} | {:.1}× | {:.0} MB |", disk.1 / memory.1, disk.3);
     }
     Ok(())
 }

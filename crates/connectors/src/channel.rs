@@ -78,10 +78,11 @@ impl ReaderWaker {
     fn wake(&self) {
         // With the fence in `read`: either the reader sees the change to the queue, or this sees that it waits.
         fence(Ordering::SeqCst);
-        if self.is_awaited.load(Ordering::Relaxed) && self.is_awaited.swap(false, Ordering::AcqRel) {
-            if let Some(waker) = self.waker.get() {
-                waker.wake_by_ref();
-            }
+        if self.is_awaited.load(Ordering::Relaxed)
+            && self.is_awaited.swap(false, Ordering::AcqRel)
+            && let Some(waker) = self.waker.get()
+        {
+            waker.wake_by_ref();
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::checkpoint::CheckpointId;
 use crate::frames::{Digest, Version};
+use crate::plan::StageId;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::ops::Range;
@@ -15,6 +16,38 @@ pub struct KeyFile {
     pub name: KeyFileName,
     /// What it must contain.
     pub digest: Digest,
+}
+
+/// One of the two tables of keyed state that a subtask can save.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum TableKind {
+    /// The state and timers of each key.
+    #[default]
+    Keys,
+    /// The pages of state that is too large to be saved as one value.
+    Pages,
+}
+
+impl TableKind {
+    fn is_keys(&self) -> bool {
+        *self == TableKind::Keys
+    }
+
+    /// What the names of its files start with.
+    fn prefix(self) -> &'static str {
+        if self.is_keys() { "keys-" } else { "pages-" }
+    }
+}
+
+/// One table of one subtask.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableId {
+    /// The stage.
+    pub stage: StageId,
+    /// The number of the subtask.
+    pub subtask: usize,
+    /// Which of its tables it is.
+    pub kind: TableKind,
 }
 
 /// Numbers and no text, so that a manifest cannot point outside its folder.
@@ -31,19 +64,28 @@ pub struct KeyFileName {
     /// For a sorted run, its place among those of the subtask.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<usize>,
+    /// The table that it belongs to.
+    #[serde(default, skip_serializing_if = "TableKind::is_keys")]
+    pub table: TableKind,
 }
 
 impl fmt::Display for KeyFileName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "keys-{}-{}-{}-{}", self.generation, self.id, self.stage, self.subtask)?;
+        write!(f, "{}{}-{}-{}-{}", self.table.prefix(), self.generation, self.id, self.stage, self.subtask)?;
         self.run.map_or(Ok(()), |run| write!(f, "-{run}"))
     }
 }
 
 impl KeyFileName {
+    /// The name of a file that `table` stores for a checkpoint.
+    pub fn new(generation: u64, id: CheckpointId, table: TableId, run: Option<usize>) -> KeyFileName {
+        KeyFileName { generation, id, stage: table.stage.0, subtask: table.subtask, run, table: table.kind }
+    }
+
     /// The generation that wrote the file, if it is one of keys.
     pub fn generation_of(name: &str) -> Option<u64> {
-        let numbers: Option<Vec<u64>> = name.strip_prefix("keys-")?.split('-').map(|part| part.parse().ok()).collect();
+        let rest = [TableKind::Keys, TableKind::Pages].iter().find_map(|kind| name.strip_prefix(kind.prefix()))?;
+        let numbers: Option<Vec<u64>> = rest.split('-').map(|part| part.parse().ok()).collect();
         match numbers?[..] {
             [generation, _, _, _] | [generation, _, _, _, _] => Some(generation),
             _ => None,

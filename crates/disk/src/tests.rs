@@ -225,7 +225,11 @@ fn the_frames_of_a_run_show_its_entries() {
     (0..500).try_for_each(|key| pair.put(key, false)).and_then(|()| pair.store.flush()).unwrap();
     let mut found = BTreeMap::new();
     for payload in payloads(pair.store.runs().next().unwrap().0) {
-        entries_of_frame(&payload, |entry| Ok(drop(found.insert(key_of(&entry), value_of(&entry))))).unwrap();
+        entries_of_frame(&payload, |entry| {
+            found.insert(key_of(&entry), value_of(&entry));
+            Ok(())
+        })
+        .unwrap();
     }
     assert_eq!(found, pair.model);
 }

@@ -82,3 +82,10 @@ impl Allowance {
         }
     }
 }
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        self.note_use(0);
+        self.workers[self.worker].stages.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,5 +1,6 @@
 //! What a keyed stage implements, and the state that it is lent.
 
+use crate::SharedTable;
 use millstream_core::{Data, Key, Result, Span, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::chain::{Chains, Lifecycle, Ports};
 use millstream_runtime::timers::{Timer, TimerTag, Timers};
@@ -62,6 +63,11 @@ pub trait KeyedLogic<In, Out: Ports>: Lifecycle + 'static {
         None
     }
 
+    /// The table that holds its pages, if it has any. The operator checkpoints that with the keys.
+    fn pages(&self) -> Option<SharedTable> {
+        None
+    }
+
     /// Handles a record that has a key.
     fn record(
         &mut self,
@@ -97,6 +103,11 @@ pub trait KeyedLogic<In, Out: Ports>: Lifecycle + 'static {
 
     /// Sees one key, in a visit that was asked for. No checkpoint is taken in the middle of a visit.
     fn visit(&mut self, _entry: Entry<'_, Self::Key, Self::State, Self::Tag>, _out: &mut impl Chains<Out>) -> Result {
+        Ok(())
+    }
+
+    /// In batch mode, the key's last record has been handled, and its slot is about to be dropped.
+    fn forget(&mut self, _entry: Entry<'_, Self::Key, Self::State, Self::Tag>) -> Result {
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use crate::StageContext;
 use crate::report::Report;
 use millstream_core::checkpoint::CheckpointId;
 use millstream_core::codec::RoundTrip;
+use millstream_core::key_files::TableId;
 use millstream_core::{Data, Result, codec};
 use serde::Serialize;
 
@@ -15,13 +16,14 @@ const LENGTH_BYTES: usize = size_of::<u32>();
 /// Sends one subtask's entries for one checkpoint.
 pub struct EntryStream {
     id: CheckpointId,
+    table: TableId,
     context: StageContext,
     chunk: Vec<u8>,
 }
 
 impl EntryStream {
-    pub(super) fn new(id: CheckpointId, context: StageContext) -> EntryStream {
-        EntryStream { id, context, chunk: Vec::new() }
+    pub(super) fn new(id: CheckpointId, table: TableId, context: StageContext) -> EntryStream {
+        EntryStream { id, table, context, chunk: Vec::new() }
     }
 
     /// Adds an entry that will be restored as a `T`, and returns whether that filled a chunk.
@@ -47,8 +49,8 @@ impl EntryStream {
     }
 
     fn send(&mut self, is_last: bool) {
-        let (stage, subtask, chunk) = (self.context.stage(), self.context.subtask(), std::mem::take(&mut self.chunk));
-        self.context.reports().send(Report::Entries { id: self.id, stage, subtask, chunk, is_last });
+        let chunk = std::mem::take(&mut self.chunk);
+        self.context.reports().send(Report::Entries { id: self.id, table: self.table, chunk, is_last });
     }
 }
 

@@ -12,6 +12,7 @@ pub use saved::Saved;
 use crate::StageContext;
 use crate::report::{KeyedSnapshot, SubtaskSnapshot};
 use millstream_core::checkpoint::Barrier;
+use millstream_core::key_files::TableId;
 use millstream_core::{Data, Result, Stamp, codec};
 use serde::Serialize;
 
@@ -36,7 +37,7 @@ pub struct Snapshot {
 impl Snapshot {
     pub(crate) fn new(barrier: Barrier, context: &StageContext) -> Snapshot {
         let (stage, subtask) = (context.stage(), context.subtask());
-        let part = SubtaskSnapshot { stage, subtask, value: None, in_flight: Vec::new(), keyed: None };
+        let part = SubtaskSnapshot { stage, subtask, value: None, in_flight: Vec::new(), keyed: Vec::new() };
         Snapshot { barrier, context: context.clone(), part }
     }
 
@@ -76,14 +77,15 @@ impl Snapshot {
     /// Promises keyed state, which follows on the stream, or else as runs.
     #[doc(hidden)]
     pub fn save_keyed(&mut self, keyed: KeyedSnapshot) -> EntryStream {
-        self.part.keyed = Some(keyed);
-        EntryStream::new(self.barrier.id, self.context.clone())
+        let table = TableId { stage: self.part.stage, subtask: self.part.subtask.index, kind: keyed.table };
+        self.part.keyed.push(keyed);
+        EntryStream::new(self.barrier.id, table, self.context.clone())
     }
 
     pub(crate) fn into_part(self) -> Option<SubtaskSnapshot> {
         let part = self.part;
         self.context.meter().saved_bytes.set(part.value.as_ref().map_or(0, |value| value.len() as u64));
-        (part.value.is_some() || part.keyed.is_some() || !part.in_flight.is_empty()).then_some(part)
+        (part.value.is_some() || !part.keyed.is_empty() || !part.in_flight.is_empty()).then_some(part)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::StageContext;
 use crate::restored::{SavedKeys, SavedStage};
+use millstream_core::key_files::TableKind;
 use millstream_core::{Result, Subtask, codec};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -37,8 +38,11 @@ impl Saved {
     }
 
     #[doc(hidden)]
-    pub fn keys(&self) -> &[SavedKeys] {
-        &self.stage.keys
+    pub fn table(&self, kind: TableKind) -> &[SavedKeys] {
+        match kind {
+            TableKind::Keys => &self.stage.keys,
+            TableKind::Pages => &self.stage.pages,
+        }
     }
 
     pub(crate) fn inputs_in_flight(&self) -> impl Iterator<Item = usize> {

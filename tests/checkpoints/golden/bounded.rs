@@ -1,6 +1,7 @@
 //! Stages that wait for the end of their input, and loops between two rounds.
 
 use super::case::*;
+use crate::support::step_until;
 use crate::support::{Head, Tape};
 use millstream::prelude::*;
 use millstream::runtime::source::{SourceProperties, SplitId};

@@ -7,7 +7,6 @@
 use super::log::Log;
 use crate::support::*;
 use millstream::prelude::*;
-use millstream_engine::Event;
 use millstream_engine::checkpoint::{Alignment, FORMAT_VERSION, Stored};
 use millstream_engine::host::SteppedJob;
 use millstream_io::source::IntoSource;
@@ -79,20 +78,6 @@ impl Scene {
     }
 }
 
-/// Gives each actor a step in turn, and stops at once when `is_done`.
-pub fn step_until(run: &mut SteppedJob, mut is_done: impl FnMut() -> bool) {
-    loop {
-        let actors = run.awake_actors();
-        assert!(!actors.is_empty(), "the job came to rest too early");
-        for actor in actors {
-            run.step_actor(actor);
-            if is_done() {
-                return;
-            }
-        }
-    }
-}
-
 /// Checks a case whose checkpoint is taken at rest, after the rows of `BEFORE`.
 pub fn check(name: &str, job: fn(&Scene) -> Job) {
     check_after(name, job, |scene, run| {
@@ -135,9 +120,7 @@ fn write(folder: &Path, job: fn(&Scene) -> Job, lead_up: fn(&Scene, &mut Stepped
     let job = job(&scene);
     let mut run = scene.rig.launch(&job, 2).unwrap();
     lead_up(&scene, &mut run);
-    scene.rig.take_events();
-    // No sink has yet heard that the checkpoint is complete.
-    step_until(&mut run, || scene.rig.take_events().iter().any(|e| matches!(e, Event::CheckpointCompleted { .. })));
+    scene.rig.step_until_checkpoint(&mut run);
     let (checkpoint, output) = (scene.rig.storage.files(), files_below(&scene.output()));
     scene.log.take();
     let expected = scene.finish(run).join("\n") + "\n";

@@ -4,6 +4,7 @@ use crate::Secret;
 use millstream_core::Result;
 use rdkafka::client::OAuthToken;
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -43,3 +44,7 @@ impl fmt::Debug for TokenSource {
         f.write_str("TokenSource")
     }
 }
+
+// A cluster is unwind-safe in the release, and the callback is never called on a thread of the user's.
+impl UnwindSafe for TokenSource {}
+impl RefUnwindSafe for TokenSource {}

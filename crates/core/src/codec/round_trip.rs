@@ -26,6 +26,8 @@ pub enum Trip {
     Checkpoint,
     /// They are state that does not fit in memory.
     Eviction,
+    /// They are entries of map or list state.
+    Collection,
     /// They are records that batch mode sorts.
     Spill,
     /// They are records for another process.
@@ -37,6 +39,7 @@ impl Trip {
         match self {
             Trip::Checkpoint => "what it keeps in a checkpoint",
             Trip::Eviction => "the state that it moves to disk",
+            Trip::Collection => "an entry of its map or list state",
             Trip::Spill => "a record that it sorts",
             Trip::Network => "a record that it gets from another process",
         }

@@ -4,8 +4,7 @@ use super::frames::FrameWriter;
 use super::runs;
 use millstream_core::Result;
 use millstream_core::checkpoint::CheckpointId;
-use millstream_core::key_files::{KeyFile, KeyFileName, SavedRuns};
-use millstream_core::plan::StageId;
+use millstream_core::key_files::{KeyFile, KeyFileName, SavedRuns, TableId};
 use millstream_io::storage::Storage;
 use millstream_runtime::report::LocalRuns;
 use serde::{Deserialize, Serialize};
@@ -14,7 +13,7 @@ use std::collections::BTreeMap;
 /// All entries of one subtask are durable.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct WrittenKeys {
-    pub(crate) from: (StageId, usize),
+    pub(crate) from: TableId,
     /// The files that were stored for this checkpoint.
     pub(crate) new_files: Vec<KeyFile>,
     /// Set if those are runs.
@@ -38,7 +37,7 @@ pub(crate) struct KeyFiles {
     pub id: CheckpointId,
     generation: u64,
     /// None once writing has failed.
-    unfinished: BTreeMap<(StageId, usize), Option<FrameWriter>>,
+    unfinished: BTreeMap<TableId, Option<FrameWriter>>,
 }
 
 impl KeyFiles {
@@ -47,12 +46,7 @@ impl KeyFiles {
     }
 
     /// Returns the subtask's files once all are written. After an error, the checkpoint must be given up.
-    pub fn add(
-        &mut self,
-        storage: &dyn Storage,
-        from: (StageId, usize),
-        part: KeysPart,
-    ) -> Result<Option<WrittenKeys>> {
+    pub fn add(&mut self, storage: &dyn Storage, from: TableId, part: KeysPart) -> Result<Option<WrittenKeys>> {
         match part {
             KeysPart::Entries { chunk, is_last } => self.add_entries(storage, from, &chunk, is_last),
             KeysPart::Runs(LocalRuns { saved, new_files }) => {
@@ -66,7 +60,7 @@ impl KeyFiles {
     fn add_entries(
         &mut self,
         storage: &dyn Storage,
-        from: (StageId, usize),
+        from: TableId,
         chunk: &[u8],
         is_last: bool,
     ) -> Result<Option<WrittenKeys>> {
@@ -92,7 +86,7 @@ impl KeyFiles {
         std::mem::take(&mut self.unfinished).into_keys().map(|from| self.name(from).to_string()).collect()
     }
 
-    fn name(&self, (stage, subtask): (StageId, usize)) -> KeyFileName {
-        KeyFileName { generation: self.generation, id: self.id, stage: stage.0, subtask, run: None }
+    fn name(&self, table: TableId) -> KeyFileName {
+        KeyFileName::new(self.generation, self.id, table, None)
     }
 }

@@ -71,6 +71,9 @@ pub(crate) struct StageState {
     pub in_flight: Vec<(usize, ByteBuf)>,
     /// One for each subtask, or none.
     pub keys: Vec<SubtaskKeys>,
+    /// The same for the pages of large state.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pages: Vec<SubtaskKeys>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -102,13 +105,31 @@ impl SubtaskKeys {
 
 impl StageState {
     pub fn is_empty(&self) -> bool {
-        self.values.is_empty() && self.in_flight.is_empty() && self.keys.is_empty()
+        self.values.is_empty() && self.in_flight.is_empty() && self.keys.is_empty() && self.pages.is_empty()
+    }
+
+    /// Only the subtasks that have pages report them.
+    pub fn add_pages(&mut self, subtask: Subtask, pages: SubtaskKeys) {
+        if pages.all_files().next().is_none() {
+            return;
+        }
+        let none = |index| {
+            let groups = KeyGroup::owned_by(Subtask { index, ..subtask }).len();
+            SubtaskKeys { watermarks: GroupWatermarks(vec![(groups, Timestamp::MIN)]), files: Vec::new(), runs: None }
+        };
+        self.pages.extend((self.pages.len()..subtask.count).map(none));
+        self.pages[subtask.index] = pages;
+    }
+
+    /// Whether release 0.1.0 could read it.
+    fn fits_format_1(&self) -> bool {
+        self.pages.is_empty() && self.keys.iter().all(|keys| keys.runs.is_none())
     }
 
     /// Each file once, though subtasks may share a run.
     pub fn files(&self) -> impl Iterator<Item = &KeyFile> {
         let mut seen = HashSet::new();
-        self.keys.iter().flat_map(SubtaskKeys::all_files).filter(move |file| seen.insert(file.name))
+        self.keys.iter().chain(&self.pages).flat_map(SubtaskKeys::all_files).filter(move |file| seen.insert(file.name))
     }
 
     pub fn inline_bytes(&self) -> u64 {
@@ -124,9 +145,11 @@ impl StageState {
     }
 
     fn covers_its_key_groups(&self) -> bool {
-        let count = self.keys.len();
-        let covers = |(index, keys): (usize, &SubtaskKeys)| keys.fits(KeyGroup::owned_by(Subtask { index, count }));
-        count <= KEY_GROUPS && self.keys.iter().enumerate().all(covers)
+        [&self.keys, &self.pages].iter().all(|table| {
+            let count = table.len();
+            let covers = |(index, keys): (usize, &SubtaskKeys)| keys.fits(KeyGroup::owned_by(Subtask { index, count }));
+            count <= KEY_GROUPS && table.iter().enumerate().all(covers)
+        })
     }
 }
 
@@ -150,8 +173,8 @@ impl Manifest {
     pub fn to_file(&self) -> Result<Vec<u8>> {
         let mut payload = Vec::new();
         codec::encode_into(self, &mut payload)?;
-        let mut keys = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.stages).flat_map(|stage| &stage.keys);
-        envelop(&payload, if keys.any(|keys| keys.runs.is_some()) { Version::Runs } else { Version::Entries })
+        let mut stages = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.stages);
+        envelop(&payload, if stages.all(StageState::fits_format_1) { Version::Entries } else { Version::Runs })
     }
 
     pub fn read(place: Place<'_>) -> Result<Manifest> {

@@ -93,16 +93,20 @@ impl Stored {
             let storage = Arc::clone(&self.storage);
             Box::new(StoredKeyFile { storage, file: *file, is_reusable: self.is_resumed }) as Box<dyn EntryFile>
         };
-        let keys = |(index, keys): (usize, &SubtaskKeys)| SavedKeys {
-            subtask: Subtask { index, count: stage.keys.len() },
-            watermarks: keys.watermarks.clone(),
-            files: keys.all_files().map(open).collect(),
-            runs: keys.runs.clone(),
+        let table = |subtasks: &[SubtaskKeys]| {
+            let saved = |(index, keys): (usize, &SubtaskKeys)| SavedKeys {
+                subtask: Subtask { index, count: subtasks.len() },
+                watermarks: keys.watermarks.clone(),
+                files: keys.all_files().map(open).collect(),
+                runs: keys.runs.clone(),
+            };
+            subtasks.iter().enumerate().map(saved).collect()
         };
         SavedStage {
             values: stage.values.iter().map(|value| value.to_vec()).collect(),
             in_flight: stage.in_flight.iter().map(|(input, records)| (*input, records.to_vec())).collect(),
-            keys: stage.keys.iter().enumerate().map(keys).collect(),
+            keys: table(&stage.keys),
+            pages: table(&stage.pages),
         }
     }
 }

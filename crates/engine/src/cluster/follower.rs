@@ -6,7 +6,7 @@ use crate::checkpoint::key_files::{KeyFileReport, KeyFiles, KeysPart};
 use crate::control::{Control, Request, Step};
 use crate::execution::{Execution, Milestone};
 use millstream_core::checkpoint::CheckpointId;
-use millstream_core::plan::StageId;
+use millstream_core::key_files::TableId;
 use millstream_core::time::millis;
 use millstream_core::{ErrorKind, JobError, Span, Timestamp};
 use millstream_io::storage::Storage;
@@ -60,13 +60,13 @@ impl Follower {
         let Some(report) = execution.job.reports.receive() else { return Step::Idle { until: Some(self.metrics_due) } };
         let report = match (report, &execution.settings.checkpoints) {
             _ if execution.has_failed() => None,
-            (Report::Entries { id, stage, subtask, chunk, is_last }, Some(config)) => {
+            (Report::Entries { id, table, chunk, is_last }, Some(config)) => {
                 let part = KeysPart::Entries { chunk, is_last };
-                self.write(&*config.storage, id, (stage, subtask.index), part).map(ControlMessage::KeyFile)
+                self.write(&*config.storage, id, table, part).map(ControlMessage::KeyFile)
             }
-            (Report::Runs { id, stage, subtask, runs }, Some(config)) => self
-                .write(&*config.storage, id, (stage, subtask.index), KeysPart::Runs(runs))
-                .map(ControlMessage::KeyFile),
+            (Report::Runs { id, table, runs }, Some(config)) => {
+                self.write(&*config.storage, id, table, KeysPart::Runs(runs)).map(ControlMessage::KeyFile)
+            }
             (other, _) => Some(ControlMessage::Report(other)),
         };
         if let Some(report) = report {
@@ -86,7 +86,7 @@ impl Follower {
         &mut self,
         storage: &dyn Storage,
         id: CheckpointId,
-        from: (StageId, usize),
+        from: TableId,
         part: KeysPart,
     ) -> Option<KeyFileReport> {
         if id > self.files.id {

@@ -3,15 +3,15 @@
 use crate::checkpoint::key_files::{KeyFiles, KeysPart, WrittenKeys};
 use crate::checkpoint::manifest::{StageState, SubtaskKeys};
 use millstream_core::checkpoint::Barrier;
-use millstream_core::key_files::KeyFile;
-use millstream_core::plan::{Plan, StageId};
+use millstream_core::key_files::{KeyFile, TableId, TableKind};
+use millstream_core::plan::Plan;
 use millstream_core::{Result, Timestamp};
 use millstream_io::storage::Storage;
 use millstream_runtime::report::{EntriesKind, SubtaskSnapshot};
 use std::collections::{BTreeMap, HashMap};
 
 /// The files of each keyed subtask in one checkpoint.
-pub(crate) type Chains = HashMap<(StageId, usize), Vec<KeyFile>>;
+pub(crate) type Chains = HashMap<TableId, Vec<KeyFile>>;
 
 pub(crate) struct Pending {
     pub barrier: Barrier,
@@ -19,7 +19,7 @@ pub(crate) struct Pending {
     tasks_left: usize,
     parts: Vec<SubtaskSnapshot>,
     own_files: KeyFiles,
-    written: BTreeMap<(StageId, usize), WrittenKeys>,
+    written: BTreeMap<TableId, WrittenKeys>,
     /// The checkpoint may have been published, so only clean-up may delete its files.
     pub is_in_doubt: bool,
 }
@@ -35,7 +35,7 @@ impl Pending {
         self.parts.extend(parts);
     }
 
-    pub fn add_keys(&mut self, storage: &dyn Storage, from: (StageId, usize), part: KeysPart) -> Result {
+    pub fn add_keys(&mut self, storage: &dyn Storage, from: TableId, part: KeysPart) -> Result {
         if let Some(keys) = self.own_files.add(storage, from, part)? {
             self.add_written(keys);
         }
@@ -53,7 +53,7 @@ impl Pending {
     }
 
     pub fn is_whole(&self) -> bool {
-        self.tasks_left == 0 && self.parts.iter().filter(|part| part.keyed.is_some()).count() == self.written.len()
+        self.tasks_left == 0 && self.parts.iter().map(|part| part.keyed.len()).sum::<usize>() == self.written.len()
     }
 
     /// What the checkpoint is waiting for.
@@ -77,24 +77,31 @@ impl Pending {
             values: Vec::new(),
             in_flight: Vec::new(),
             keys: Vec::new(),
+            pages: Vec::new(),
         };
         let (mut stages, mut chains): (Vec<_>, _) = (plan.stages().iter().map(empty).collect(), Chains::new());
         self.parts.sort_by_key(|part| part.subtask.index);
         for part in self.parts.drain(..) {
-            let (stage, from) = (&mut stages[part.stage.0], (part.stage, part.subtask.index));
+            let stage = &mut stages[part.stage.0];
             stage.values.extend(part.value);
             stage.in_flight.extend(part.in_flight);
-            let Some(keyed) = part.keyed else { continue };
-            let mut files = match keyed.kind {
-                EntriesKind::Full => Vec::new(),
-                EntriesKind::Delta => base.get(&from).ok_or("a delta came with no checkpoint to extend")?.clone(),
-            };
-            let WrittenKeys { new_files, runs, .. } = self.written.get(&from).ok_or("keyed state is missing")?;
-            if runs.is_none() {
-                files.extend(new_files);
+            for keyed in part.keyed {
+                let from = TableId { stage: part.stage, subtask: part.subtask.index, kind: keyed.table };
+                let mut files = match keyed.kind {
+                    EntriesKind::Full => Vec::new(),
+                    EntriesKind::Delta => base.get(&from).ok_or("a delta came with no checkpoint to extend")?.clone(),
+                };
+                let WrittenKeys { new_files, runs, .. } = self.written.get(&from).ok_or("keyed state is missing")?;
+                if runs.is_none() {
+                    files.extend(new_files);
+                }
+                chains.insert(from, files.clone());
+                let saved = SubtaskKeys { watermarks: keyed.watermarks, files, runs: runs.clone() };
+                match keyed.table {
+                    TableKind::Keys => stage.keys.push(saved),
+                    TableKind::Pages => stage.add_pages(part.subtask, saved),
+                }
             }
-            chains.insert(from, files.clone());
-            stage.keys.push(SubtaskKeys { watermarks: keyed.watermarks, files, runs: runs.clone() });
         }
         stages.retain(|stage| stage.spec.is_some() || !stage.is_empty());
         Ok((stages, chains))

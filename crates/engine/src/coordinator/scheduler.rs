@@ -11,7 +11,8 @@ use crate::checkpoint::manifest::{Ancestry, Checkpoint, Identity, Manifest, Stag
 use crate::checkpoint::{Alignment, Checkpointing, savepoint};
 use crate::execution::Execution;
 use millstream_core::checkpoint::{Barrier, CheckpointId, Handling};
-use millstream_core::plan::{Plan, Role, StageId};
+use millstream_core::key_files::TableId;
+use millstream_core::plan::{Plan, Role};
 use millstream_core::time::back_off;
 use millstream_core::time::{millis, seconds};
 use millstream_core::{BoxError, ErrorKind, JobError, Result, Span, Timestamp};
@@ -124,11 +125,11 @@ impl CheckpointScheduler {
         let Some((pending, _)) = &mut self.pending else { return };
         match report {
             Report::Snapshotted { id, parts } if id == pending.barrier.id => pending.add_task(parts),
-            Report::Entries { id, stage, subtask, chunk, is_last } if id == pending.barrier.id => {
-                self.store_keys(execution, (stage, subtask.index), KeysPart::Entries { chunk, is_last });
+            Report::Entries { id, table, chunk, is_last } if id == pending.barrier.id => {
+                self.store_keys(execution, table, KeysPart::Entries { chunk, is_last });
             }
-            Report::Runs { id, stage, subtask, runs } if id == pending.barrier.id => {
-                self.store_keys(execution, (stage, subtask.index), KeysPart::Runs(runs));
+            Report::Runs { id, table, runs } if id == pending.barrier.id => {
+                self.store_keys(execution, table, KeysPart::Runs(runs));
             }
             Report::Declined { id, reason } if id == pending.barrier.id => {
                 self.abort(execution, FIRST_RETRY);
@@ -138,7 +139,7 @@ impl CheckpointScheduler {
         }
     }
 
-    fn store_keys(&mut self, execution: &Execution, from: (StageId, usize), part: KeysPart) {
+    fn store_keys(&mut self, execution: &Execution, from: TableId, part: KeysPart) {
         if let Some((pending, _)) = &mut self.pending
             && let Err(error) = pending.add_keys(&*self.manifests.storage, from, part)
         {

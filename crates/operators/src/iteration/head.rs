@@ -5,25 +5,26 @@
 use super::inputs::Relay;
 use super::progress::{LoopMessage, Stage};
 use super::solution::Solution;
+use super::spilled::Records;
 use super::stage::Feedback;
 use crate::Either;
-use crate::bounded::{emit_all, end_stream};
+use crate::bounded::end_stream;
 use millstream_core::checkpoint::CheckpointId;
+use millstream_core::metrics::Measurement;
 use millstream_core::{Result, Signal, Stamp};
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chain, Chains, Flow, Lifecycle, Operator, Port};
-use millstream_runtime::snapshot::{Saved, Snapshot};
+use millstream_runtime::snapshot::{Saved, Saving, Snapshot};
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 use std::task::Poll;
-use std::vec::IntoIter;
 
 enum Phase<T> {
     Waiting,
     /// A new stage has begun, and the task has a turn to read barriers first.
     Starting,
-    Sending(u64, IntoIter<T>),
+    Sending(u64, Records<T>),
 }
 
 pub(super) struct Head<S: Solution, L> {
@@ -34,6 +35,7 @@ pub(super) struct Head<S: Solution, L> {
     outcomes: u64,
     /// It has asked for the loop to be held since the last outcome.
     is_holding: bool,
+    is_congested: bool,
     context: StageContext,
     further: PhantomData<L>,
 }
@@ -47,6 +49,7 @@ impl<S: Solution, L> Head<S, L> {
             phase: Phase::Waiting,
             outcomes: 0,
             is_holding: false,
+            is_congested: false,
             context,
             further: PhantomData,
         }
@@ -61,25 +64,36 @@ impl<S: Solution, L> Head<S, L> {
 impl<S: Solution, L> Lifecycle for Head<S, L> {
     fn restore(&mut self, saved: &Saved) -> Result {
         let mut feedback = self.feedback.borrow_mut();
-        for (saver, (round, contents)) in saved.all::<(u64, S::Contents)>()?.into_iter().enumerate() {
-            feedback.progress.lock().round = round;
-            feedback.solution.restore(contents, saver, self.context.subtask());
-        }
-        Ok(())
+        let (rounds, contents): (Vec<u64>, _) = saved.all::<(u64, S::Contents)>()?.into_iter().unzip();
+        let round = rounds.last().copied().unwrap_or(0);
+        feedback.progress.lock().round = round;
+        feedback.with_table(|table| table.restore(saved))?;
+        feedback.solution.restore(contents, round, self.context.subtask())
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
-        let Feedback { solution, workset, progress, .. } = &mut *self.feedback.borrow_mut();
-        let round = progress.lock().round;
-        snapshot.save_as::<(u64, S::Contents)>(&(round, solution.contents(workset)))
+        let feedback = &mut *self.feedback.borrow_mut();
+        let round = feedback.progress.lock().round;
+        snapshot.save_as::<(u64, S::Contents)>(&(round, feedback.solution.contents(feedback.workset.in_memory())?))?;
+        feedback.with_table(|table| table.snapshot(snapshot))
     }
 
-    fn checkpoint_completed(&mut self, _: CheckpointId) -> Result {
+    fn continue_snapshot(&mut self) -> Result<Saving> {
+        self.feedback.borrow_mut().solution.table().map_or(Ok(Saving::Done), |table| table.continue_snapshot())
+    }
+
+    fn checkpoint_completed(&mut self, id: CheckpointId) -> Result {
+        self.feedback.borrow_mut().with_table(|table| table.checkpoint_completed(id))?;
         self.hear_outcome()
     }
 
-    fn checkpoint_aborted(&mut self, _: CheckpointId) -> Result {
+    fn checkpoint_aborted(&mut self, id: CheckpointId) -> Result {
+        self.feedback.borrow_mut().with_table(|table| table.checkpoint_aborted(id))?;
         self.hear_outcome()
+    }
+
+    fn measure(&self) -> Measurement {
+        self.feedback.borrow_mut().solution.table().map(|table| table.measure()).unwrap_or_default()
     }
 }
 
@@ -92,7 +106,7 @@ impl<S: Solution, L: Relay> Operator<Either<S::Input, L::Record>, Port<S::Work, 
         out: &mut impl Chains<Port<S::Work, L::Ports>>,
     ) -> Result<Flow> {
         match record {
-            Either::Left(initial) => self.feedback.borrow_mut().solution.add(initial),
+            Either::Left(initial) => self.feedback.borrow_mut().solution.add(initial)?,
             Either::Right(further) => L::relay(further, out.rest()),
         }
         Ok(Flow::Ready)
@@ -111,6 +125,8 @@ impl<S: Solution, L: Relay> Operator<Either<S::Input, L::Record>, Port<S::Work, 
     }
 
     fn resume(&mut self, out: &mut impl Chains<Port<S::Work, L::Ports>>) -> Result<Flow> {
+        let has_outrun_storage = self.feedback.borrow_mut().tend()?;
+        self.is_congested = (self.is_congested || has_outrun_storage) && self.context.reports().is_congested();
         let stage = self.feedback.borrow().progress.lock().stage;
         match (&self.phase, stage) {
             (Phase::Waiting, _) if stage != self.stage => {
@@ -119,7 +135,7 @@ impl<S: Solution, L: Relay> Operator<Either<S::Input, L::Record>, Port<S::Work, 
             }
             (Phase::Starting, Stage::Round(round)) => {
                 let workset = std::mem::take(&mut self.feedback.borrow_mut().workset);
-                (self.stage, self.phase) = (stage, Phase::Sending(round, workset.into_iter()));
+                (self.stage, self.phase) = (stage, Phase::Sending(round, workset));
             }
             (Phase::Starting, _) => {
                 (self.stage, self.phase) = (stage, Phase::Waiting);
@@ -129,14 +145,14 @@ impl<S: Solution, L: Relay> Operator<Either<S::Input, L::Record>, Port<S::Work, 
             _ => {}
         }
         if let Phase::Sending(round, workset) = &mut self.phase {
-            if !emit_all(workset, out.first(), &self.context) {
+            if !workset.emit(out.first(), &self.context)? {
                 return Ok(Flow::Paused);
             }
             out.first().signal(Signal::Watermark((*round).try_into()?));
             self.phase = Phase::Waiting;
             self.context.waker().wake_by_ref();
         }
-        Ok(Flow::Ready)
+        Ok(if self.is_congested { Flow::Full } else { Flow::Ready })
     }
 
     fn prepare_barrier(&mut self, _: &mut impl Chains<Port<S::Work, L::Ports>>) -> Result<Poll<()>> {

@@ -9,24 +9,30 @@
 //! every worker's tail, the round is over. The tail hands its records to the head through memory that they share, so
 //! the feedback edge never blocks; it holds what one round puts out.
 
+mod delta;
 mod head;
 mod inputs;
 mod progress;
 mod solution;
+mod spilled;
 mod stage;
 mod tail;
+mod worked;
 
 use crate::Stream;
 use crate::fragment::shape::Shape;
 use crate::fragment::{Fragment, Two};
 use crate::join::SameKey;
 use crate::partitioning::{Keyed, Partitioning};
+use delta::Delta;
 use inputs::FurtherInputs;
 use millstream_core::Data;
 use millstream_core::plan::{Declaration, StateSpec};
 use millstream_core::time::{TimeKind, Untimed};
+use millstream_runtime::StageContext;
 use millstream_runtime::chain::Port;
-use solution::{Bulk, Delta, Worked};
+use solution::Bulk;
+use worked::Worked;
 
 /// A fragment that can be the step of a loop: it takes the streams `In`, and gives the streams `Out`.
 #[diagnostic::on_unimplemented(
@@ -98,7 +104,7 @@ impl<T: Data, Time: TimeKind> Stream<T, Time> {
     {
         let Until { most_rounds, is_settled } = until;
         let head = Declaration::new("iterate").state(StateSpec::of_subtask("partial solution"));
-        let make = move || Bulk::new(is_settled.clone());
+        let make = move |_: &StageContext| Bulk::new(is_settled.clone());
         stage::declare::<_, _, T, _, _, _, _>(
             head,
             ((self.retimed(), ()), further),
@@ -151,7 +157,7 @@ impl<T: Data + Clone, Time: TimeKind, P> Stream<T, Time, P> {
     {
         let selector = self.partitioning.selector();
         let head = Declaration::new("iterate_delta").state(StateSpec::keyed::<P::Key>("solution set and workset"));
-        let make = move || Delta::new(selector.clone(), replaces.clone());
+        let make = move |context: &StageContext| Delta::new(selector.clone(), replaces.clone(), context);
         stage::declare::<_, _, T, _, _, _, _>(head, ((self.retimed(), ()), further), u64::MAX, step, spread_alike, make)
     }
 
@@ -200,7 +206,7 @@ impl<T: Data + Clone, Time: TimeKind, P> Stream<T, Time, P> {
         let returned = |(entries, work): (Stream<T>, Stream<W>), first: &(Stream<T, Untimed, P>, One<W, PW>)| {
             (entries.partitioned(first.0.partitioning.clone()), spread_alike(work, &first.1))
         };
-        let make = move || Worked::new(selectors.clone());
+        let make = move |context: &StageContext| Worked::new(selectors.clone(), context);
         stage::declare::<_, _, Two<T, W>, _, _, _, _>(head, (first, further), u64::MAX, step, returned, make)
     }
 }

@@ -5,6 +5,7 @@ use super::head::Head;
 use super::inputs::{Before, Relay};
 use super::progress::{LoopMessage, RoundProgress};
 use super::solution::Solution;
+use super::spilled::Records;
 use super::tail::Tail;
 use crate::fragment::Fragment;
 use crate::fragment::shape::Shape;
@@ -13,9 +14,10 @@ use crate::{Outputs, Stream};
 use millstream_core::Result;
 use millstream_core::plan::{Declaration, LoopRole, Planner};
 use millstream_core::time::Untimed;
-use millstream_runtime::Replicated;
 use millstream_runtime::assembly::{Assembly, Node, Part, Stage};
 use millstream_runtime::chain::{Chains, Link, Port};
+use millstream_runtime::{Replicated, StageContext};
+use millstream_state::AnyTable;
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -23,14 +25,24 @@ use std::rc::Rc;
 pub(super) struct Feedback<S: Solution> {
     pub solution: S,
     /// Sealed at the end of a round, and taken at the start of the next.
-    pub workset: Vec<S::Work>,
+    pub workset: Records<S::Work>,
     pub is_result_out: bool,
     pub progress: Replicated<RoundProgress>,
 }
 
 impl<S: Solution> Feedback<S> {
+    pub fn with_table(&mut self, call: impl FnOnce(&mut dyn AnyTable) -> Result) -> Result {
+        self.solution.table().map_or(Ok(()), call)
+    }
+
+    /// Keeps the solution within its memory, and returns whether it has outrun the checkpoint storage.
+    pub fn tend(&mut self) -> Result<bool> {
+        self.solution.spill_if_large()?;
+        self.solution.table().map_or(Ok(false), AnyTable::tend)
+    }
+
     pub fn end_round(&mut self) -> Result {
-        let (workset, has_work) = self.solution.seal();
+        let (workset, has_work) = self.solution.seal()?;
         self.workset = workset;
         self.progress.submit(LoopMessage::Report { has_work })
     }
@@ -65,7 +77,7 @@ where
     Out: Shape<Ports = R::Ports> + ?Sized,
     F: Fragment<L::Shape, Out>,
     S: Solution<Input = R::Record>,
-    Make: Fn() -> S + Clone + Send + 'static,
+    Make: Fn(&StageContext) -> S + Clone + Send + 'static,
     Returned: FnOnce(Out::Handles<Untimed>, &R) -> R,
 {
     let inputs = first.clone().and(further);
@@ -83,7 +95,7 @@ impl<R: Before<L>, L: Relay, G, S, Make> Stage<<R::All as Inputs>::Ports, Port<S
 where
     G: Stage<Port<S::Work, L::Ports>, R::Ports>,
     S: Solution<Input = R::Record>,
-    Make: Fn() -> S + Clone + Send + 'static,
+    Make: Fn(&StageContext) -> S + Clone + Send + 'static,
 {
     const LOOP_DEPTH: usize = G::LOOP_DEPTH + 1;
 
@@ -98,13 +110,17 @@ where
         next: N,
         assembly: &mut Assembly,
     ) -> impl Chains<<R::All as Inputs>::Ports> + use<R, L, G, S, Make, N> {
+        // The solution is saved with the head.
+        self.head.enter(assembly);
+        let solution = (self.make)(&assembly.context());
+
         self.tail.enter(assembly);
         let context = assembly.context();
         let progress = context.replicated::<RoundProgress>();
         progress.lock().workers = context.subtask().count;
         progress.lock().most_rounds = self.most_rounds;
         progress.lock().wakers.push(context.waker().clone());
-        let feedback = Feedback { solution: (self.make)(), workset: Vec::new(), is_result_out: false, progress };
+        let feedback = Feedback { solution, workset: Records::default(), is_result_out: false, progress };
         let feedback = Rc::new(RefCell::new(feedback));
 
         // The head's task ends with its inputs. The tail has a task of its own, which keeps the job running.

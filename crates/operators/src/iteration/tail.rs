@@ -2,21 +2,21 @@
 
 use super::progress::Stage;
 use super::solution::Solution;
+use super::spilled::Records;
 use super::stage::Feedback;
-use crate::bounded::{emit_all, end_stream};
+use crate::bounded::end_stream;
 use millstream_core::{Permanent, Result, Signal, Stamp};
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::vec::IntoIter;
 
 pub(super) struct Tail<S: Solution> {
     feedback: Rc<RefCell<Feedback<S>>>,
     /// A record has come since the last round ended.
     has_records: bool,
     /// The head holds barriers back until this is out.
-    result: Option<IntoIter<S::Result>>,
+    result: Option<Records<S::Result>>,
     context: StageContext,
 }
 
@@ -32,7 +32,7 @@ impl<S: Solution> Operator<S::Input, Port<S::Result>> for Tail<S> {
     #[inline]
     fn record(&mut self, record: S::Input, _: Stamp, _: &mut impl Chains<Port<S::Result>>) -> Result<Flow> {
         self.has_records = true;
-        self.feedback.borrow_mut().solution.add(record);
+        self.feedback.borrow_mut().solution.add(record)?;
         Ok(Flow::Ready)
     }
 
@@ -54,7 +54,7 @@ impl<S: Solution> Operator<S::Input, Port<S::Result>> for Tail<S> {
             Signal::EndOfData => {
                 let mut feedback = self.feedback.borrow_mut();
                 let workset = std::mem::take(&mut feedback.workset);
-                self.result = Some(feedback.solution.finish(workset).into_iter());
+                self.result = Some(feedback.solution.finish(workset)?);
             }
             Signal::Alarm(_) => out.signal(signal),
             _ => {}
@@ -63,8 +63,9 @@ impl<S: Solution> Operator<S::Input, Port<S::Result>> for Tail<S> {
     }
 
     fn resume(&mut self, out: &mut impl Chains<Port<S::Result>>) -> Result<Flow> {
+        self.feedback.borrow_mut().solution.spill_if_large()?;
         if let Some(result) = &mut self.result {
-            if !emit_all(result, out.first(), &self.context) {
+            if !result.emit(out.first(), &self.context)? {
                 return Ok(Flow::Paused);
             }
             self.result = None;

@@ -1,8 +1,11 @@
 //! Stages with two or more inputs of different types: `connect`, and the joins.
 
 mod as_of;
+mod both_buffers;
 mod connect;
 mod interval;
+mod interval_logic;
+mod paged;
 mod pair;
 mod side;
 mod window;

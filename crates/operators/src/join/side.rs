@@ -54,6 +54,18 @@ impl<T> Side<T> {
         self.sorted.is_empty() && self.unsorted().is_none()
     }
 
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.sorted.len() + self.unsorted.as_ref().map_or(0, |unsorted| unsorted.records.len())
+    }
+
+    /// Takes all records out, in order.
+    pub fn take_all(&mut self) -> impl Iterator<Item = (Timestamp, Kept<T>)> + use<T> {
+        self.sort();
+        let mut sorted = std::mem::take(self).sorted;
+        std::iter::from_fn(move || sorted.pop_earliest())
+    }
+
     #[inline]
     pub fn earliest_time(&self) -> Option<Timestamp> {
         earliest(self.sorted.time_at(0), self.unsorted().map(|unsorted| unsorted.span.0))
@@ -79,6 +91,11 @@ impl<T> Side<T> {
             self.unsorted = Some(Box::new(Unsorted { records: Vec::new(), span: NO_SPAN }));
         }
         self.sorted.insert(time, record)
+    }
+
+    /// For filling an empty side. Unlike [`Side::insert`], it leaves the record ready to expire.
+    pub fn insert_sorted_only(&mut self, time: Timestamp, record: Kept<T>) {
+        self.sorted.insert(time, record);
     }
 
     #[inline(never)]

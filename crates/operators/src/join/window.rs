@@ -1,5 +1,6 @@
 //! The window join and `co_group`: windows over two streams, whose channels share one valve.
 
+use super::both_buffers::BothBuffers;
 use super::{Pair, SameKey};
 use crate::inputs::join_inputs;
 use crate::late::LatePolicy;
@@ -8,6 +9,7 @@ use crate::transform::FlatMap;
 use crate::window::evictors::NoEvictor;
 use crate::window::functions::WindowFunction;
 use crate::window::general::WindowLogic;
+use crate::window::paging::Buffer;
 use crate::window::two_level::TwoLevel;
 use crate::window::{Trigger, Window, WindowAssigner, WindowResult, Windowed};
 use crate::{Either, MetBy, Outputs, Stream};
@@ -17,7 +19,7 @@ use millstream_runtime::StageContext;
 use millstream_runtime::assembly::{Assembly, Stage};
 use millstream_runtime::chain::{Both, Chains, Port, Ports};
 use millstream_runtime::input::WatermarkMode;
-use smallvec::SmallVec;
+use millstream_state::Pages;
 use std::marker::PhantomData;
 
 impl<A: 'static, Time: TimeKind, P> Stream<A, Time, P> {
@@ -182,8 +184,8 @@ where
     F: Fn(&[A], &[B]) -> V + Clone + Send + 'static,
 {
     const KEEPS: &str = "both sides";
-    /// A side often has one record, which then needs no allocation.
-    type Contents = (SmallVec<[A; 1]>, SmallVec<[B; 1]>);
+    type Contents = BothBuffers<A, B>;
+    type Paging = Pages<BothBuffers<A, B>>;
     type Value = V;
 
     fn add(&self, contents: &mut Option<Self::Contents>, record: &Either<A, B>, stamp: Stamp) {
@@ -192,7 +194,7 @@ where
 
     #[inline(always)]
     fn add_last(&self, contents: &mut Option<Self::Contents>, record: Either<A, B>, _: Stamp) -> Option<Either<A, B>> {
-        let (left, right) = contents.get_or_insert_default();
+        let BothBuffers { left, right, .. } = contents.get_or_insert_default();
         match record {
             Either::Left(a) => left.push(a),
             Either::Right(b) => right.push(b),
@@ -200,15 +202,14 @@ where
         None
     }
 
-    fn merge(&self, (mut left, mut right): Self::Contents, later: Self::Contents) -> Self::Contents {
-        left.extend(later.0);
-        right.extend(later.1);
-        (left, right)
+    fn merge(&self, mut earlier: Self::Contents, later: Self::Contents) -> Self::Contents {
+        earlier.append(later);
+        earlier
     }
 
     #[inline(always)]
     fn fire(&self, _: &K, _: Window, contents: &mut Option<Self::Contents>) -> Result<Option<V>> {
-        Ok(contents.as_ref().map(|(left, right)| self.0(left, right)))
+        Ok(contents.as_ref().map(|both| self.0(&both.left, &both.right)))
     }
 }
 

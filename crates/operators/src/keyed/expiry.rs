@@ -4,7 +4,7 @@ use crate::stream::PendingOptions;
 use millstream_core::plan::Declaration;
 use millstream_core::{Span, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
-use millstream_runtime::timers::{Timer, TimerSet, TimerTag};
+use millstream_runtime::timers::{Timer, TimerSet, TimerTag, Timers};
 use millstream_state::Entry;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,24 @@ use serde::{Deserialize, Serialize};
 pub(crate) enum Owner<Tag> {
     User(Tag),
     Expiry,
+    /// A timer that never fires. It keeps the slot of a key that has map or list state, which lies in another table.
+    Collections,
+}
+
+/// Whether the key has map or list state.
+#[inline(never)]
+pub(crate) fn has_collections<Tag: TimerTag>(timers: &mut Timers<Owner<Tag>>) -> bool {
+    timers.processing.earliest_of(&Owner::Collections).is_some()
+}
+
+#[inline(never)]
+pub(crate) fn note_collections<Tag: TimerTag>(timers: &mut Timers<Owner<Tag>>, has_any: bool) {
+    timers.processing.reset(has_any.then_some(Timestamp::MAX), Owner::Collections);
+}
+
+#[inline(always)]
+fn has_state<K, S, Tag: TimerTag>(entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>) -> bool {
+    entry.state.is_some() || has_collections(entry.timers)
 }
 
 /// The time of the timer of a key whose time-to-live starts at the first watermark.
@@ -53,10 +71,14 @@ impl Expiry {
         let (domain, _) = self.0?;
         std::hint::cold_path();
         let now = now(domain, stamp, entry.watermark, context);
-        entry.state.take_if(|_| {
-            last_moment(entry.timers.of(domain)).is_some_and(|last| last < now && last != AWAITS_WATERMARK)
-        });
+        entry.state.take_if(|_| self.has_expired(entry.timers, now));
         Some(now)
+    }
+
+    #[inline(always)]
+    pub fn has_expired<Tag: TimerTag>(&self, timers: &mut Timers<Owner<Tag>>, now: Timestamp) -> bool {
+        let last = self.0.and_then(|(domain, _)| last_moment(timers.of(domain)));
+        last.is_some_and(|last| last < now && last != AWAITS_WATERMARK)
     }
 
     #[inline(always)]
@@ -68,7 +90,8 @@ impl Expiry {
         if let Some(now) = now
             && let Some((domain, span)) = self.0
         {
-            renew(entry.timers.of(domain), entry.state.is_some().then(|| now.saturating_add(span.as_millis() - 1)));
+            let last_moment = has_state(entry).then(|| now.saturating_add(span.as_millis() - 1));
+            renew(entry.timers.of(domain), last_moment);
         }
     }
 
@@ -82,7 +105,7 @@ impl Expiry {
     ) {
         let Some((domain, _)) = self.0 else { return };
         std::hint::cold_path();
-        if entry.state.is_none() || last_moment(entry.timers.of(domain)).is_none() {
+        if !has_state(entry) || last_moment(entry.timers.of(domain)).is_none() {
             self.after_record(entry, Some(now(domain, stamp, entry.watermark, context)));
         }
     }
@@ -94,21 +117,24 @@ impl Expiry {
         context: &StageContext,
     ) {
         match self.0 {
-            Some((TimeDomain::Event, _)) if entry.watermark == Timestamp::MIN && entry.state.is_some() => {
+            Some((TimeDomain::Event, _)) if entry.watermark == Timestamp::MIN && has_state(&mut entry) => {
                 renew(&mut entry.timers.event, Some(AWAITS_WATERMARK));
             }
             _ => self.after_other_callback(&mut entry, Stamp::NONE, context),
         }
     }
 
-    /// A timer that was restored from a job with a time-to-live does nothing in a job without one.
-    pub fn on_timer<K, S, Tag: TimerTag>(&self, timer: Timer, mut entry: Entry<'_, K, Option<S>, Owner<Tag>>) {
-        if self.0.is_some_and(|(own, _)| own == timer.domain) {
-            match (timer.time, entry.watermark) {
-                (AWAITS_WATERMARK, watermark) => self.after_record(&mut entry, Some(watermark)),
-                _ => *entry.state = None,
-            }
+    /// Returns whether the state has expired. A timer that was restored from a job with a time-to-live does nothing in a
+    /// job without one.
+    pub fn on_timer<K, S, Tag: TimerTag>(&self, timer: Timer, entry: &mut Entry<'_, K, Option<S>, Owner<Tag>>) -> bool {
+        if self.0.is_none_or(|(own, _)| own != timer.domain) {
+            return false;
         }
+        match (timer.time, entry.watermark) {
+            (AWAITS_WATERMARK, watermark) => self.after_record(entry, Some(watermark)),
+            _ => *entry.state = None,
+        }
+        timer.time != AWAITS_WATERMARK
     }
 }
 

@@ -74,10 +74,10 @@ where
     fn timer(
         &mut self,
         timer: Timer<Owner<()>>,
-        entry: Entry<'_, Sel::Key, Option<S>, Owner<()>>,
+        mut entry: Entry<'_, Sel::Key, Option<S>, Owner<()>>,
         _: &mut impl Chains<Port<U>>,
     ) -> Result {
-        self.expiry.on_timer(timer.with_tag(()), entry);
+        self.expiry.on_timer(timer.with_tag(()), &mut entry);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Broadcast state: every subtask has a copy, which only the broadcast stream changes.
 
 use super::context::{Running, delegate_to_running};
-use super::keyed::Lender;
+use super::lender::Lender;
 use super::{Context, KeyedContext, Local};
 use crate::Either;
 use crate::keyed::expiry::{Expiry, Owner};
@@ -10,7 +10,7 @@ use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Flow, Lifecycle, Operator, Port};
 use millstream_runtime::snapshot::{Saved, Snapshot};
 use millstream_runtime::timers::{Timer, TimerTag};
-use millstream_state::{Entry, KeyedLogic, Visit};
+use millstream_state::{Entry, KeyedLogic, SharedTable, Visit};
 use std::marker::PhantomData;
 
 /// A function of a keyed stream that is connected to a broadcast one, such as events and the rules to apply to them.
@@ -188,6 +188,14 @@ where
 
     fn time_to_live(&self) -> Option<(TimeDomain, Span)> {
         self.lender.expiry.time_to_live()
+    }
+
+    fn pages(&self) -> Option<SharedTable> {
+        Some(self.lender.running.collections.table())
+    }
+
+    fn forget(&mut self, entry: Entry<'_, Self::Key, Self::State, Owner<Tag>>) -> Result {
+        self.lender.forget(entry)
     }
 
     #[inline]

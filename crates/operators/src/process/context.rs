@@ -1,6 +1,7 @@
 //! What a callback of a process function can see and do.
 
 use super::Local;
+use super::collections::SubtaskCollections;
 use crate::keyed::expiry::Owner;
 use millstream_core::checkpoint::CheckpointId;
 use millstream_core::metrics::{Counter, Gauge, Histogram};
@@ -19,6 +20,7 @@ pub struct Context<Out, L = ()> {
     watermark: Timestamp,
     stage: StageContext,
     local: L,
+    pub(super) collections: SubtaskCollections,
     instruments: (Handles<Counter>, Handles<Gauge>, Handles<Histogram>),
 }
 
@@ -104,7 +106,7 @@ impl<Out, L> Context<Out, L> {
 pub struct KeyedContext<'a, K, Out, Tag = (), L = ()> {
     key: &'a K,
     /// Shared, so that the argument of `event_timers().set(..)` can read the context. Each borrow ends within a method.
-    timers: RefCell<&'a mut Timers<Owner<Tag>>>,
+    pub(super) timers: RefCell<&'a mut Timers<Owner<Tag>>>,
     context: &'a mut Context<Out, L>,
 }
 
@@ -224,12 +226,13 @@ impl<Tag: TimerTag> TimerHandle<'_, '_, Tag> {
 pub(crate) struct Running<F, Out, L> {
     pub function: F,
     pub stage: StageContext,
+    pub(super) collections: SubtaskCollections,
     context: Option<Context<Out, L>>,
 }
 
 impl<F, Out: 'static, L> Running<F, Out, L> {
     pub fn new(function: F, stage: &StageContext) -> Self {
-        Running { function, stage: stage.clone(), context: None }
+        Running { function, stage: stage.clone(), collections: SubtaskCollections::new(stage), context: None }
     }
 
     /// Runs a callback, and then passes on what it emitted.
@@ -265,9 +268,9 @@ fn emit_all<Out: 'static>(emitted: &mut Vec<(Out, Stamp)>, out: &mut impl Chains
 impl<F, Out: 'static, L: Local<F>> Lifecycle for Running<F, Out, L> {
     fn open(&mut self) -> Result {
         let (local, stage) = (L::open(&self.function, &self.stage)?, self.stage.clone());
-        let (emitted, instruments) = Default::default();
-        self.context =
-            Some(Context { emitted, instruments, stamp: Stamp::NONE, watermark: Timestamp::MIN, stage, local });
+        let ((emitted, instruments), collections) = (Default::default(), self.collections.clone());
+        let (stamp, watermark) = (Stamp::NONE, Timestamp::MIN);
+        self.context = Some(Context { emitted, instruments, stamp, watermark, stage, local, collections });
         Ok(())
     }
 

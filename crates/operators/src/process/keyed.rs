@@ -1,6 +1,7 @@
 //! Process functions on keyed streams.
 
 use super::context::{Running, delegate_to_running};
+use super::lender::Lender;
 use super::{Context, KeyedContext, Local};
 use crate::Either;
 use crate::keyed::expiry::{Expiry, Owner};
@@ -9,7 +10,7 @@ use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_runtime::snapshot::Snapshot;
 use millstream_runtime::timers::{Timer, TimerTag};
-use millstream_state::{Entry, KeyedLogic};
+use millstream_state::{Entry, KeyedLogic, SharedTable};
 use std::marker::PhantomData;
 
 /// A function of a keyed stream, with a state and timers for each key.
@@ -278,71 +279,6 @@ impl<F: CoProcess<Tag, L>, Tag, L> Dispatch<F, Either<F::Left, F::Right>, Tag, L
     }
 }
 
-/// Lends a key's slot to the callbacks of a function, and applies the time-to-live around them.
-pub(super) struct Lender<F, Out, L> {
-    pub running: Running<F, Out, L>,
-    pub expiry: Expiry,
-}
-
-impl<F, Out: 'static, L> Lender<F, Out, L> {
-    #[inline(always)]
-    pub fn record<K, S, Tag: TimerTag>(
-        &mut self,
-        stamp: Stamp,
-        mut entry: Entry<'_, K, Option<S>, Owner<Tag>>,
-        out: &mut impl Chains<Port<Out>>,
-        callback: impl FnOnce(&F, &mut Option<S>, &mut KeyedContext<K, Out, Tag, L>) -> Result,
-    ) -> Result {
-        let expiry = &self.expiry;
-        self.running.call(
-            stamp,
-            entry.watermark,
-            out,
-            #[inline(always)]
-            |function, context| {
-                let now = expiry.before_record(&mut entry, stamp, context.stage());
-                callback(function, entry.state, &mut KeyedContext::new(entry.key, entry.timers, context))?;
-                expiry.after_record(&mut entry, now);
-                Ok(())
-            },
-        )
-    }
-
-    #[inline(always)]
-    pub fn timer<K, S, Tag: TimerTag>(
-        &mut self,
-        timer: Timer<Owner<Tag>>,
-        entry: Entry<'_, K, Option<S>, Owner<Tag>>,
-        out: &mut impl Chains<Port<Out>>,
-        callback: impl FnOnce(&F, Timer<Tag>, &mut Option<S>, &mut KeyedContext<K, Out, Tag, L>) -> Result,
-    ) -> Result {
-        let untagged = timer.with_tag(());
-        let Owner::User(tag) = timer.tag else {
-            self.expiry.on_timer(untagged, entry);
-            return Ok(());
-        };
-        let stamp = if timer.domain == TimeDomain::Event { Stamp::at(timer.time) } else { Stamp::NONE };
-        self.other(stamp, entry, out, |function, state, context| {
-            callback(function, untagged.with_tag(tag), state, context)
-        })
-    }
-
-    #[inline(always)]
-    pub fn other<K, S, Tag: TimerTag>(
-        &mut self,
-        stamp: Stamp,
-        mut entry: Entry<'_, K, Option<S>, Owner<Tag>>,
-        out: &mut impl Chains<Port<Out>>,
-        callback: impl FnOnce(&F, &mut Option<S>, &mut KeyedContext<K, Out, Tag, L>) -> Result,
-    ) -> Result {
-        self.running.call(stamp, entry.watermark, out, |function, context| {
-            callback(function, entry.state, &mut KeyedContext::new(entry.key, entry.timers, context))
-        })?;
-        self.expiry.after_other_callback(&mut entry, stamp, &self.running.stage);
-        Ok(())
-    }
-}
-
 pub(crate) struct ProcessLogic<Sel, F, D, Out, Tag, L> {
     selector: Sel,
     dispatch: D,
@@ -391,6 +327,14 @@ where
 
     fn time_to_live(&self) -> Option<(TimeDomain, Span)> {
         self.lender.expiry.time_to_live()
+    }
+
+    fn pages(&self) -> Option<SharedTable> {
+        Some(self.lender.running.collections.table())
+    }
+
+    fn forget(&mut self, entry: Entry<'_, Self::Key, Self::State, Owner<Tag>>) -> Result {
+        self.lender.forget(entry)
     }
 
     #[inline(always)]

@@ -4,13 +4,16 @@
 //! `None` until it is set, and setting it to `None` again frees it.
 
 mod broadcast;
+mod collections;
 mod context;
 mod keyed;
+mod lender;
 mod local;
 mod plain;
 
 pub use broadcast::BroadcastProcess;
 pub(crate) use broadcast::{BroadcastLogic, Enrich};
+pub use collections::{ListState, MapState};
 pub use context::{Context, KeyedContext, TimerHandle};
 pub use keyed::{CoProcess, KeyedProcess};
 pub(crate) use keyed::{ProcessLogic, ToCo, ToKeyed};

@@ -1,6 +1,7 @@
 //! Evictors remove records from a window for good, each time that it fires.
 
-use millstream_core::{Result, Span, Stamp, Timestamp};
+use super::paging::{Buffer, EarlierPages};
+use millstream_core::{Data, Result, Span, Stamp, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// The records of a window, in order of arrival. After sessions have merged, those of the earlier one come first.
@@ -8,11 +9,14 @@ use serde::{Deserialize, Serialize};
 pub struct WindowRecords<T> {
     records: Vec<T>,
     stamps: Vec<Stamp>,
+    /// Empty whenever an evictor or a function sees the records.
+    #[serde(default, skip_serializing_if = "EarlierPages::is_empty")]
+    earlier: EarlierPages,
 }
 
 impl<T> Default for WindowRecords<T> {
     fn default() -> Self {
-        WindowRecords { records: Vec::new(), stamps: Vec::new() }
+        WindowRecords { records: Vec::new(), stamps: Vec::new(), earlier: EarlierPages::default() }
     }
 }
 
@@ -39,10 +43,28 @@ impl<T> WindowRecords<T> {
         self.records.push(record);
         self.stamps.push(stamp);
     }
+}
 
-    pub(super) fn append(&mut self, mut other: Self) {
-        self.records.append(&mut other.records);
-        self.stamps.append(&mut other.stamps);
+impl<T: Data> Buffer for WindowRecords<T> {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    #[inline(always)]
+    fn earlier(&mut self) -> &mut EarlierPages {
+        &mut self.earlier
+    }
+
+    fn append(&mut self, mut later: Self) {
+        self.records.append(&mut later.records);
+        self.stamps.append(&mut later.stamps);
+    }
+
+    fn split_off_last(&mut self, count: usize) -> Self {
+        let start = self.records.len().saturating_sub(count);
+        let (records, stamps) = (self.records.drain(start..).collect(), self.stamps.drain(start..).collect());
+        WindowRecords { records, stamps, earlier: EarlierPages::default() }
     }
 }
 

@@ -1,15 +1,18 @@
 //! What a window keeps, and how that becomes a result.
 
 use super::evictors::WindowRecords;
+use super::paging::{Buffer, NoPaging, Paging};
 use super::{Evictor, Window};
 use crate::aggregate::Aggregate;
 use millstream_core::{Data, Result, Stamp};
+use millstream_state::Pages;
 
 /// The function of a window over records of type `T`. A window with no contents is empty, and emits nothing.
 pub(crate) trait WindowFunction<K, T>: Clone + Send + 'static {
     /// What the contents are, for the layout of the state.
     const KEEPS: &str;
     type Contents: Data;
+    type Paging: Paging<Self::Contents>;
     type Value: 'static;
 
     fn add(&self, contents: &mut Option<Self::Contents>, record: &T, stamp: Stamp);
@@ -32,6 +35,7 @@ pub(super) struct Incremental<A>(pub A);
 impl<K, T, A: Aggregate<T>> WindowFunction<K, T> for Incremental<A> {
     const KEEPS: &str = "accumulators";
     type Contents = A::Accumulator;
+    type Paging = NoPaging;
     type Value = A::Output;
 
     #[inline(always)]
@@ -55,6 +59,7 @@ pub(super) struct Reducing<F>(pub F);
 impl<K, T: Data + Clone, F: Fn(T, T) -> T + Clone + Send + 'static> WindowFunction<K, T> for Reducing<F> {
     const KEEPS: &str = "reduced records";
     type Contents = T;
+    type Paging = NoPaging;
     type Value = T;
 
     fn add(&self, contents: &mut Option<T>, record: &T, stamp: Stamp) {
@@ -92,6 +97,7 @@ where
 {
     const KEEPS: &str = "records";
     type Contents = WindowRecords<T>;
+    type Paging = Pages<WindowRecords<T>>;
     type Value = V;
 
     fn add(&self, contents: &mut Option<WindowRecords<T>>, record: &T, stamp: Stamp) {

@@ -2,36 +2,40 @@
 
 use super::functions::WindowFunction;
 use super::grid::{Grid, Pane};
+use super::paging::Paging;
 use super::rules::{Live, Rules, Scene, Windows};
 use super::triggers::Action;
 use super::two_level::ByPane;
 use super::{Trigger, Window, WindowAssigner, WindowResult, WindowSpec};
 use crate::late::{LatePolicy, late_stats};
+use millstream_core::key_groups::KeyGroup;
 use millstream_core::metrics::StageStats;
 use millstream_core::{KeySelector, Result, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_runtime::exchange::Spent;
 use millstream_runtime::timers::{Timer, Timers};
-use millstream_state::{Entry, KeyedLogic, Visit};
+use millstream_state::{Entry, KeyedLogic, SharedTable, Visit};
 use std::marker::PhantomData;
 
-pub(crate) struct WindowLogic<T, Sel, A, Tr, F, L> {
+pub(crate) struct WindowLogic<T, Sel: KeySelector<T>, A, Tr, F: WindowFunction<Sel::Key, T>, L> {
     selector: Sel,
-    rules: Rules<T, A, Tr, F>,
+    rules: Rules<T, A, Tr, F, F::Paging>,
     assigned: Vec<Window>,
     pub spent: Spent<T>,
     dropped: u64,
     late: PhantomData<L>,
 }
 
-impl<T, Sel, A: WindowAssigner<T>, Tr: Clone, F, L> WindowLogic<T, Sel, A, Tr, F, L> {
+impl<T, Sel: KeySelector<T>, A: WindowAssigner<T>, Tr: Clone, F: WindowFunction<Sel::Key, T>, L>
+    WindowLogic<T, Sel, A, Tr, F, L>
+{
     pub fn new(selector: Sel, spec: &WindowSpec<A, Tr, L>, function: F, stage: &StageContext) -> Self {
         let (assigner, trigger, lateness) = (spec.assigner.clone(), spec.trigger.clone(), spec.lateness.as_millis());
         let has_no_surprises = assigner.domain() == Some(TimeDomain::Event) && lateness == 0;
         let ends_in_order = has_no_surprises && (assigner.merges() || assigner.grid().is_some());
-        let rules =
-            Rules { ends_in_order, assigner, trigger, function, lateness, stage: stage.clone(), record: PhantomData };
+        let (paging, stage) = (Paging::new(stage), stage.clone());
+        let rules = Rules { ends_in_order, assigner, trigger, function, paging, lateness, stage, record: PhantomData };
         WindowLogic { selector, rules, assigned: Vec::new(), spent: Spent::default(), dropped: 0, late: PhantomData }
     }
 }
@@ -66,6 +70,7 @@ where
                 let action = rules.announce(&record, &mut windows[place], &mut scene)?;
                 rules.function.add(&mut windows[place].contents, &record, stamp);
                 rules.act(action, &mut windows[place], scene.key, out)?;
+                rules.paging.page_out_if_long(&mut windows[place].contents, || KeyGroup::of(scene.key))?;
                 rules.forget_if_blank(windows, place);
                 is_taken = true;
             }
@@ -77,6 +82,7 @@ where
             let action = rules.announce(&record, live, &mut scene)?;
             self.add_last(&mut live.contents, record, stamp);
             rules.act(action, live, scene.key, out)?;
+            rules.paging.page_out_if_long(&mut live.contents, || KeyGroup::of(scene.key))?;
             rules.forget_if_blank(windows, place);
         } else if !is_taken
             && domain == Some(TimeDomain::Event)
@@ -91,7 +97,7 @@ where
     }
 }
 
-impl<T, Sel, A, Tr, F, L> Lifecycle for WindowLogic<T, Sel, A, Tr, F, L> {
+impl<T, Sel: KeySelector<T>, A, Tr, F: WindowFunction<Sel::Key, T>, L> Lifecycle for WindowLogic<T, Sel, A, Tr, F, L> {
     fn stats(&self) -> StageStats {
         late_stats(self.dropped)
     }
@@ -112,6 +118,10 @@ where
     #[inline(always)]
     fn key<'a>(&'a mut self, record: &'a T) -> Option<&'a Sel::Key> {
         Some(self.selector.select(record))
+    }
+
+    fn pages(&self) -> Option<SharedTable> {
+        self.rules.paging.table()
     }
 
     fn timers_await_next_moment(&self) -> bool {
@@ -145,7 +155,7 @@ where
             && let Some(contents) = self.rules.try_join(window, entry.state)
         {
             self.add_last(contents, record, stamp);
-            return Ok(());
+            return self.rules.paging.page_out_if_long(contents, || KeyGroup::of(entry.key));
         }
         if let Some(window) = foreseen {
             self.assigned.clear();
@@ -186,6 +196,7 @@ where
         let is_orphaned = live.is_cleanup_muted && rules.assigner.domain().is_some() && !has_timers(scene.timers);
         if (is_cleanup && !is_muted) || is_orphaned {
             rules.retire(live, &mut scene)?;
+            rules.paging.discard(&mut live.contents)?;
             windows.remove(place);
         } else {
             rules.forget_if_blank(windows, place);
@@ -210,6 +221,7 @@ where
             let action =
                 rules.ask(&mut live, &mut scene, |state, context| rules.trigger.on_timer(end, state, context))?;
             rules.act(action, &mut live, scene.key, out)?;
+            rules.paging.discard(&mut live.contents)?;
         }
         *scene.timers = Timers::default();
         Ok(())
@@ -227,7 +239,8 @@ where
     type Contents = F::Contents;
 
     fn table_grid(&self) -> Option<Grid> {
-        self.rules.assigner.grid().filter(|grid| grid.is_tumbling() && self.rules.is_plain())
+        let suits_tables = self.rules.is_plain() && !self.rules.paging.has_pages();
+        self.rules.assigner.grid().filter(|grid| grid.is_tumbling() && suits_tables)
     }
 
     #[inline(always)]

@@ -14,6 +14,7 @@ pub(crate) mod general;
 mod grid;
 mod keyed_list;
 mod late_panes;
+pub(crate) mod paging;
 mod panes;
 mod pre_aggregate;
 mod rules;

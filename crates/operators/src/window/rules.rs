@@ -1,11 +1,13 @@
 //! The life of one window on the general path: opening, merging, asking the trigger, firing and cleaning up.
 
 use super::functions::WindowFunction;
+use super::paging::Paging;
 use super::small_list::SmallList;
 use super::triggers::{Action, TriggerContext};
 use super::{Trigger, Window, WindowAssigner, WindowResult};
+use millstream_core::key_groups::KeyGroup;
 use millstream_core::time::pick;
-use millstream_core::{Result, Stamp, TimeDomain, Timestamp};
+use millstream_core::{Key, Result, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Port, Ports};
 use millstream_runtime::timers::Timers;
@@ -44,17 +46,18 @@ pub(super) struct Scene<'a, K> {
 }
 
 /// What does not change while the stage runs.
-pub(super) struct Rules<T, A, Tr, F> {
+pub(super) struct Rules<T, A, Tr, F, P> {
     pub assigner: A,
     pub trigger: Tr,
     pub function: F,
+    pub paging: P,
     pub lateness: i64,
     pub ends_in_order: bool,
     pub stage: StageContext,
     pub record: PhantomData<T>,
 }
 
-impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
+impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F, P> Rules<T, A, Tr, F, P> {
     /// Each window fires once, at its end, and a key's windows end in their order. The trigger is then never asked, and
     /// the key has one timer, tagged [`FIRST_WINDOW`], at the end of its first window, or earlier if that session has grown.
     #[inline(always)]
@@ -117,7 +120,11 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
     ) -> Result
     where
         F: WindowFunction<K, T>,
+        P: Paging<F::Contents>,
     {
+        if action.fires() {
+            self.paging.page_in(&mut live.contents)?;
+        }
         if action.fires()
             && let Some(value) = self.function.fire(key, live.window, &mut live.contents)?
         {
@@ -128,6 +135,7 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
             );
         }
         if action.purges() {
+            self.paging.discard(&mut live.contents)?;
             (live.contents, live.has_fired) = (None, false);
         }
         Ok(())
@@ -135,7 +143,7 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
 
     /// The place of `window` among the live ones, which it joins if it is new. None if it is closed.
     #[inline(always)]
-    pub fn place<K>(
+    pub fn place<K: Key>(
         &self,
         window: Window,
         windows: &mut Windows<F::Contents, Tr::State>,
@@ -143,6 +151,7 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
     ) -> Result<Option<usize>>
     where
         F: WindowFunction<K, T>,
+        P: Paging<F::Contents>,
     {
         if self.assigner.merges() {
             return self.merge(window, windows, scene);
@@ -157,7 +166,7 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
     }
 
     #[inline(always)]
-    fn merge<K>(
+    fn merge<K: Key>(
         &self,
         window: Window,
         windows: &mut Windows<F::Contents, Tr::State>,
@@ -165,6 +174,7 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
     ) -> Result<Option<usize>>
     where
         F: WindowFunction<K, T>,
+        P: Paging<F::Contents>,
     {
         let first = windows.partition_point(|live| live.window.end < window.start);
         let touching = windows.starting_at(first).take_while(|live| live.window.start <= window.end);
@@ -186,7 +196,10 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F> Rules<T, A, Tr, F> {
                 self.retire(old, scene)?;
                 merged.has_fired |= old.has_fired;
                 merged.contents = match (merged.contents, old.contents.take()) {
-                    (Some(earlier), Some(later)) => Some(self.function.merge(earlier, later)),
+                    (Some(mut earlier), Some(mut later)) => {
+                        self.paging.prepare_merge(&mut earlier, &mut later, || KeyGroup::of(scene.key))?;
+                        Some(self.function.merge(earlier, later))
+                    }
                     (earlier, later) => earlier.or(later),
                 };
             }

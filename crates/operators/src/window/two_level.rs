@@ -262,6 +262,10 @@ impl<In, Out: Ports, L: ByPane<In, Out>> Lifecycle for TwoLevel<In, Out, L> {
         self.keyed.restore(saved)
     }
 
+    fn check_open(&mut self) -> Result {
+        self.keyed.check_open()
+    }
+
     fn open(&mut self) -> Result {
         self.keyed.open()
     }

@@ -8,10 +8,12 @@ use crate::allowance::Allowance;
 use crate::batch::{RecordCodec, SortedInput, must_sort};
 use crate::store::Store;
 use crate::store::index::KeyHash;
-use crate::store::spill::Residency;
-use crate::{KeyedLogic, Visit};
+use crate::store::spill::{Contents, Residency};
+use crate::{KeyedLogic, SharedTable, Visit};
 use lookup::Lookup;
 use millstream_core::checkpoint::CheckpointId;
+use millstream_core::key_files::TableKind;
+use millstream_core::key_groups::hash_of;
 use millstream_core::metrics::{Measurement, StageStats};
 use millstream_core::time::earliest;
 use millstream_core::{Result, Signal, Stamp, TimeDomain, Timestamp};
@@ -51,6 +53,7 @@ enum Work {
 pub struct KeyedOperator<In, Out: Ports, L: KeyedLogic<In, Out>> {
     logic: L,
     store: Store<L::Key, L::State, L::Tag>,
+    pages: Option<SharedTable>,
     work: Work,
     /// Records that have keys and have not been handled. They go before anything else.
     gathered: Vec<(In, Stamp)>,
@@ -67,10 +70,15 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     pub fn new(logic: L, context: &StageContext) -> Self {
         // Batch mode holds one key at a time.
         let allowance = if must_sort(context) { None } else { Allowance::new(context) };
-        let (types, has_timers) = (std::any::type_name::<(L::Key, L::State, L::Tag)>(), logic.has_timers());
-        let residency = Residency::new(context, allowance, types, has_timers, logic.time_to_live());
+        let contents = Contents {
+            table: TableKind::Keys,
+            types: std::any::type_name::<(L::Key, L::State, L::Tag)>(),
+            has_timers: logic.has_timers(),
+            time_to_live: logic.time_to_live(),
+        };
         KeyedOperator {
-            store: Store::new(context.clone(), has_timers, L::is_empty, residency),
+            store: Store::new(Residency::new(context, allowance, contents), L::is_empty, hash_of),
+            pages: logic.pages(),
             logic,
             work: Work::None,
             gathered: Vec::new(),
@@ -235,6 +243,10 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
         )
     }
 
+    fn with_pages(&self, call: impl FnOnce(&mut dyn Lifecycle) -> Result) -> Result {
+        self.pages.as_ref().map_or(Ok(()), |pages| call(&mut *pages.borrow_mut()))
+    }
+
     fn flow(&mut self) -> Flow {
         self.store.is_congested = self.store.is_congested && self.context.reports().is_congested();
         if self.store.is_congested { Flow::Full } else { Flow::Ready }
@@ -245,6 +257,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
     fn restore(&mut self, saved: &Saved) -> Result {
         self.work = Work::Restored;
         self.store.restore(saved, |entry| self.logic.restored(entry))?;
+        self.with_pages(|pages| pages.restore(saved))?;
         self.logic.restore(saved)
     }
 
@@ -260,20 +273,24 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
         self.store.snapshot(snapshot);
+        self.with_pages(|pages| pages.snapshot(snapshot))?;
         self.logic.snapshot(snapshot)
     }
 
     fn continue_snapshot(&mut self) -> Result<Saving> {
-        self.store.continue_snapshot()
+        let of_pages = self.pages.as_ref().map_or(Ok(Saving::Done), |pages| pages.borrow_mut().continue_snapshot())?;
+        Ok(self.store.continue_snapshot()?.max(of_pages))
     }
 
     fn checkpoint_completed(&mut self, id: CheckpointId) -> Result {
         self.store.checkpoint_completed(id);
+        self.with_pages(|pages| pages.checkpoint_completed(id))?;
         self.logic.checkpoint_completed(id)
     }
 
     fn checkpoint_aborted(&mut self, id: CheckpointId) -> Result {
         self.store.checkpoint_aborted(id)?;
+        self.with_pages(|pages| pages.checkpoint_aborted(id))?;
         self.logic.checkpoint_aborted(id)
     }
 
@@ -294,6 +311,11 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
     fn measure(&self) -> Measurement {
         let mut reading = self.store.measure();
         reading.stats += self.logic.stats();
+        if let Some(of_pages) = self.pages.as_ref().map(|pages| pages.borrow().measure()) {
+            reading.state_bytes += of_pages.state_bytes;
+            reading.disk_bytes += of_pages.disk_bytes;
+            reading.disk_reads += of_pages.disk_reads;
+        }
         reading
     }
 }
@@ -370,6 +392,9 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
         self.handle_gathered(out)?;
         if self.store.residency.has_budget() && self.work == Work::None {
             self.store.cache().tend()?;
+        }
+        if let Some(pages) = &self.pages {
+            self.store.is_congested |= pages.borrow_mut().tend()?;
         }
         self.choose_lookup();
         self.go_on(out)

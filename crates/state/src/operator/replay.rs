@@ -37,6 +37,9 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                 if self.logic.end_of_data() == Visit::AllKeys {
                     self.visit(slot, out)?;
                 }
+                if let Some(entry) = self.store.lend_to_remove(slot) {
+                    self.logic.forget(entry)?;
+                }
                 self.store.remove(slot)?;
             }
             _ => {

@@ -8,6 +8,7 @@ use super::slots::Slots;
 use super::timer_service::TimerService;
 use millstream_core::checkpoint::CheckpointId;
 use millstream_core::codec::RoundTrip;
+use millstream_core::key_files::TableKind;
 use millstream_core::{Data, Key, Result};
 use millstream_runtime::Budget;
 use millstream_runtime::report::{EntriesKind, GroupWatermarks, KeyedSnapshot};
@@ -99,7 +100,13 @@ impl<K: Key> DeltaTracker<K> {
         (self.chain, self.removed) = (None, Vec::new());
     }
 
-    pub fn begin<V>(&mut self, snapshot: &mut Snapshot, watermarks: GroupWatermarks, slots: &Slots<K, V>) {
+    pub fn begin<V>(
+        &mut self,
+        snapshot: &mut Snapshot,
+        table: TableKind,
+        watermarks: GroupWatermarks,
+        slots: &Slots<K, V>,
+    ) {
         let barrier = snapshot.barrier();
         // Compaction: once a restore would read twice what is live, the chain starts afresh.
         let is_worth_extending = |chain: &Chain| {
@@ -111,7 +118,7 @@ impl<K: Key> DeltaTracker<K> {
         self.chain = Some(Chain { id: barrier.id, is_complete: false, files: files + 1, entries });
         let kind = if base.is_some() { EntriesKind::Delta } else { EntriesKind::Full };
         let removed = Some(std::mem::take(&mut self.removed)).filter(|_| base.is_some()).unwrap_or_default();
-        let stream = snapshot.save_keyed(KeyedSnapshot { kind, watermarks });
+        let stream = snapshot.save_keyed(KeyedSnapshot { table, kind, watermarks });
         self.scan = Some(Scan { stream, kind, removed, next: 0, end: slots.end() });
         self.round_trip.begin_checkpoint(barrier.is_last);
         self.next_epoch();

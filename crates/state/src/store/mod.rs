@@ -3,7 +3,7 @@
 //! Each key has a numbered slot. The timer queues and the snapshots refer to slots by number, and every change goes
 //! through the store, which keeps the three consistent. Under a memory budget, keys may also be on disk; see [`spill`].
 
-mod delta;
+pub mod delta;
 pub mod index;
 mod recent;
 mod restore;
@@ -43,20 +43,23 @@ pub(crate) struct Store<K, S, Tag> {
     pub context: StageContext,
     pub residency: Residency,
     is_empty: fn(&S) -> bool,
+    /// The hash whose top bits are a key's group.
+    hash: fn(&K) -> u64,
 }
 
 impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
-    pub fn new(context: StageContext, has_timers: bool, is_empty: fn(&S) -> bool, residency: Residency) -> Self {
-        let (slots, delta) = Default::default();
+    pub fn new(residency: Residency, is_empty: fn(&S) -> bool, hash: fn(&K) -> u64) -> Self {
+        let ((slots, delta), context) = (Default::default(), residency.context.clone());
         Store {
             slots,
-            timer_service: TimerService::new(has_timers),
+            timer_service: TimerService::new(residency.contents.has_timers),
             delta,
             group_watermarks: KeyGroupWatermarks::new(context.subtask()),
             is_congested: false,
             context,
             residency,
             is_empty,
+            hash,
         }
     }
 
@@ -112,7 +115,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         if !IS_READY && slot.written != self.delta.epoch() {
             std::hint::cold_path();
             if let Some(spill) = &mut self.residency.spill {
-                spill.before_write(number, key, &slot.state, schedule.timers())?;
+                spill.before_write(number, (key, self.hash), &slot.state, schedule.timers())?;
                 slot.written = self.delta.epoch();
             } else if self.delta.before_first_write(number, key, slot, schedule.timers())? {
                 self.is_congested = self.context.reports().is_congested();
@@ -126,6 +129,12 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         Ok(())
     }
 
+    /// Lends a slot with no care for snapshots or queues, so [`Store::remove`] must follow.
+    pub fn lend_to_remove(&mut self, number: u32) -> Option<Entry<'_, K, S, Tag>> {
+        let ((key, slot), watermark) = (self.slots.get_mut(number)?, self.group_watermarks.lowest());
+        Some(Entry { key, state: &mut slot.state, timers: self.timer_service.timers_mut(number), watermark })
+    }
+
     pub fn remove(&mut self, number: u32) -> Result {
         *self.timer_service.timers_mut(number) = Timers::default();
         self.free(number)
@@ -136,7 +145,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     fn free(&mut self, number: u32) -> Result {
         if let Some(spill) = &mut self.residency.spill
             && let Some(key) = self.slots.key(number)
-            && !spill.remove(number, key)?
+            && !spill.remove(number, (key, self.hash))?
         {
             return Ok(());
         }
@@ -181,7 +190,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
                 spill.begin_snapshot(snapshot, watermarks);
                 self.delta.next_epoch();
             }
-            None => self.delta.begin(snapshot, watermarks, &self.slots),
+            None => self.delta.begin(snapshot, self.residency.contents.table, watermarks, &self.slots),
         }
     }
 

@@ -8,7 +8,7 @@ use millstream_core::codec::{self, shape_of};
 use millstream_core::key_groups::KeyGroup;
 use millstream_core::{Data, Key, Result};
 use millstream_disk::{entries_of_frame, group_of};
-use millstream_runtime::restored::EntryFile;
+use millstream_runtime::restored::{EntryFile, SavedKeys};
 use millstream_runtime::snapshot::{Saved, read_entries_unparsed};
 use millstream_runtime::timers::{TimerTag, Timers};
 use std::ops::Range;
@@ -48,10 +48,14 @@ struct Reading<'a> {
 
 impl Reading<'_> {
     /// What the subtask with the groups `mine` must read, in order.
-    fn all<'a>(saved: &'a Saved, mine: &Range<usize>, reads_all: bool, residency: &Residency) -> Vec<Reading<'a>> {
+    fn all<'a>(
+        saved: &'a [SavedKeys],
+        mine: &Range<usize>,
+        reads_all: bool,
+        residency: &Residency,
+    ) -> Vec<Reading<'a>> {
         let mut readings = Vec::new();
-        for keys in saved.keys().iter().filter(|keys| keys.runs.as_ref().is_none_or(|runs| !residency.can_adopt(runs)))
-        {
+        for keys in saved.iter().filter(|keys| keys.runs.as_ref().is_none_or(|runs| !residency.can_adopt(runs))) {
             let (theirs, first) = (KeyGroup::owned_by(keys.subtask), readings.len());
             for (place, file) in keys.files.iter().enumerate().filter(|_| reads_all || overlap(mine, &theirs)) {
                 let groups = keys.runs.as_ref().map(|saved| &saved.runs[place].groups);
@@ -91,12 +95,13 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     /// Shows `show` each key that it reads, once its state and timers are in place. A dry run only decodes them.
     pub fn restore(&mut self, saved: &Saved, mut show: impl FnMut(Entry<'_, K, S, Tag>)) -> Result {
         let (mine, is_dry_run) = (KeyGroup::owned_by(self.context.subtask()), self.context.run_mode().is_dry_run);
+        let saved = saved.table(self.residency.contents.table);
         // A key with a NaN may be in the files of any subtask; see `KeyGroup::former`.
         let shape = shape_of::<K>();
         let reads_all = shape.contains("f32") || shape.contains("f64");
-        self.group_watermarks.restore(saved.keys().iter().map(|keys| (keys.subtask, &keys.watermarks)));
+        self.group_watermarks.restore(saved.iter().map(|keys| (keys.subtask, &keys.watermarks)));
         if !is_dry_run {
-            self.cache().adopt(saved.keys())?;
+            self.cache().adopt(saved)?;
         }
         let mut epoch_before = 0;
         for reading in Reading::all(saved, &mine, reads_all, &self.residency) {
@@ -107,7 +112,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             self.slots.forget_recent();
             reading.read(&mut |bytes| {
                 let entry: SavedEntry<K, S, Tag> = codec::decode(bytes)?;
-                let group = KeyGroup::of(&entry.0).index();
+                let group = group_of((self.hash)(&entry.0));
                 if !reading.theirs.contains(&group) {
                     self.require_owner_finds(&entry.0, &reading.theirs, reads_all)?;
                 }
@@ -127,7 +132,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             return Err("a key no longer serializes as it did".into());
         }
         let mut owner = self.context.subtask();
-        owner.index = KeyGroup::of(key).owner(owner.count);
+        owner.index = KeyGroup::with_hash((self.hash)(key)).owner(owner.count);
         if reads_all || overlap(&KeyGroup::owned_by(owner), theirs) {
             return Ok(());
         }

@@ -5,12 +5,12 @@
 
 use super::cache::Cache;
 use super::{Residency, Spill};
-use millstream_core::key_files::{KeyFileName, SavedRuns};
+use millstream_core::key_files::{KeyFileName, SavedRuns, TableKind};
 use millstream_core::key_groups::KeyGroup;
 use millstream_core::{Result, Span, TimeDomain};
 use millstream_disk::RunFile;
 use millstream_runtime::restored::SavedKeys;
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
@@ -22,15 +22,17 @@ static PROGRAM: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// What the meaning of a store's entries depends on, beside the program.
-pub(super) struct Writer {
+pub(crate) struct Contents {
+    pub table: TableKind,
+    /// The names of the types of the key, the state and the timers.
     pub types: &'static str,
     pub has_timers: bool,
     pub time_to_live: Option<(TimeDomain, Span)>,
 }
 
-impl Writer {
-    /// What [`SavedRuns::writer`] says of it.
-    pub fn name(&self) -> String {
+impl Contents {
+    /// What [`SavedRuns::writer`] says of runs with these contents that this program writes.
+    pub(super) fn writer(&self) -> String {
         let mut hasher = DefaultHasher::new();
         (&*PROGRAM, self.types, self.has_timers, format!("{:?}", self.time_to_live)).hash(&mut hasher);
         format!("{:016x}", hasher.finish())
@@ -39,7 +41,7 @@ impl Writer {
 
 impl Residency {
     pub fn can_adopt(&self, runs: &SavedRuns) -> bool {
-        self.has_budget() && runs.writer == self.writer.name()
+        self.has_budget() && runs.writer == self.contents.writer()
     }
 }
 
@@ -74,7 +76,7 @@ impl Spill {
             if groups.is_empty() {
                 continue;
             }
-            if !opened.contains_key(&run.file.name) {
+            if let Entry::Vacant(unopened) = opened.entry(run.file.name) {
                 let folder = self.disk.folder();
                 // If the file is missing or damaged, reading it gives the error that says what to do.
                 let linked = file.local_path().and_then(|path| RunFile::link(folder, &path, run.file.digest).ok());
@@ -82,7 +84,7 @@ impl Spill {
                 if file.is_reusable() {
                     self.checkpoints.stored.push((Arc::downgrade(&local), run.file));
                 }
-                opened.insert(run.file.name, local);
+                unopened.insert(local);
             }
             self.disk.adopt(Arc::clone(&opened[&run.file.name]), groups, run.timers_taken)?;
         }

@@ -7,7 +7,6 @@ use crate::store::delta::SavedEntry;
 use crate::store::slots::Slots;
 use crate::store::timer_service::TimerService;
 use crate::store::{Slot, Store};
-use millstream_core::key_groups::hash_of;
 use millstream_core::walk::allocated;
 use millstream_core::{Data, Key, Permanent, Result, codec};
 use millstream_runtime::snapshot::Saving;
@@ -80,12 +79,30 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             self.cache().make_room()?;
         }
         if let Some(spill) = &mut self.residency.spill {
-            let hash = spill.encode_key(key)?;
+            let hash = spill.encode_key((key, self.hash))?;
             if let Some(number) = self.cache().load(hash)? {
                 return Ok(number);
             }
         }
         self.insert(key, false)
+    }
+
+    /// The slot of a key that is only to be read, if the store has the key. Other keys may lose theirs.
+    pub fn find_to_read(&mut self, key: &K) -> Result<Option<u32>> {
+        let found = self.slots.find(key, |_| true);
+        if found.is_some() || !self.residency.has_spilled() {
+            return Ok(found);
+        }
+        if self.slots.len() >= self.residency.check_at {
+            self.cache().make_room()?;
+        }
+        let Some(spill) = &mut self.residency.spill else { return Ok(None) };
+        let hash = spill.encode_key((key, self.hash))?;
+        let loaded = self.cache().load(hash)?;
+        if let Some(number) = loaded {
+            self.cache().mark_unchanged(number);
+        }
+        Ok(loaded)
     }
 
     #[inline(never)]
@@ -100,7 +117,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     /// Notes a key that a record is about to need, unless `guess` is its slot.
     pub fn expect(&mut self, key: &K, guess: u32) {
         if let Some(spill) = self.residency.spill.as_mut().filter(|_| self.slots.key(guess) != Some(key)) {
-            spill.hashes.push(hash_of(key));
+            spill.hashes.push((self.hash)(key));
         }
     }
 }
@@ -140,7 +157,7 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Cache for Store<K, S, Tag> {
         let (Some(spill), Some((key, slot))) = (&mut self.residency.spill, self.slots.get(number)) else {
             return Ok(());
         };
-        spill.save_if_dirty(number, key, &slot.state, self.timer_service.timers(number))
+        spill.save_if_dirty(number, (key, self.hash), &slot.state, self.timer_service.timers(number))
     }
 
     fn vacate(&mut self, number: u32) {

@@ -70,7 +70,7 @@ impl dyn Cache + '_ {
         }
     }
 
-    pub(super) fn begin_spilling(&mut self) -> Result {
+    pub fn begin_spilling(&mut self) -> Result {
         if self.residency().has_spilled() {
             return Ok(());
         }
@@ -78,7 +78,7 @@ impl dyn Cache + '_ {
         while !self.residency().context.is_failing() && self.finish_entries()? != Saving::Done {}
         let (slots, residency) = (self.end(), self.residency());
         let limit = residency.memory_limit().unwrap_or(usize::MAX);
-        residency.spill = Some(Spill::new(&residency.context, limit, slots, residency.writer.name())?);
+        residency.spill = Some(Spill::new(&residency.context, limit, slots, &residency.contents)?);
         residency.careful_from = 0;
         Ok(())
     }
@@ -124,7 +124,7 @@ impl dyn Cache + '_ {
     }
 
     /// Moves every key to disk, and gives the memory of the slots back.
-    pub(super) fn evict_all(&mut self) -> Result {
+    pub fn evict_all(&mut self) -> Result {
         self.evict_down_to(0)?;
         if self.key_count() == 0 {
             self.reset();

@@ -20,6 +20,17 @@ impl dyn Cache + '_ {
         Ok(Some(number))
     }
 
+    /// Spares a slot that has just been loaded its write-back. Without a stamp, its next write makes it dirty again.
+    pub(super) fn mark_unchanged(&mut self, number: u32) {
+        let earlier = self.epoch().wrapping_sub(1);
+        if let Some(stamp) = self.stamp(number) {
+            *stamp = earlier;
+        }
+        if let Some(spill) = self.spill() {
+            spill.marks[number as usize].is_dirty = false;
+        }
+    }
+
     /// Loads the keys of the next `most` timers on disk that are not after `limit`.
     pub fn load_due(&mut self, domain: TimeDomain, limit: Timestamp, most: usize) -> Result {
         self.make_room()?;

@@ -16,12 +16,12 @@ mod snapshot;
 
 use super::delta::SavedEntry;
 use crate::allowance::Allowance;
-use adopt::Writer;
+pub(crate) use adopt::Contents;
 use merges::Merges;
 use millstream_core::codec::{self, RoundTrip, Trip};
-use millstream_core::key_groups::{KeyGroup, hash_of};
+use millstream_core::key_groups::KeyGroup;
 use millstream_core::metrics::{Measurement, StageStats};
-use millstream_core::{Data, Key, Result, Span, TimeDomain, Timestamp};
+use millstream_core::{Data, Key, Result, TimeDomain, Timestamp};
 use millstream_disk::{DiskStore, Entry, Folder, Scan};
 use millstream_runtime::StageContext;
 use millstream_runtime::timers::{TimerTag, Timers};
@@ -31,6 +31,9 @@ use std::sync::Arc;
 
 /// The write buffer gets an eighth of the subtask's memory, within these bounds. Its flush pauses the worker.
 const BUFFER_BYTES: RangeInclusive<usize> = 4 << 10..=32 << 20;
+
+/// A key with its store's hash function.
+type Hashable<'a, K> = (&'a K, fn(&K) -> u64);
 
 /// Where the keys of one store are, and may be.
 pub(crate) struct Residency {
@@ -42,30 +45,15 @@ pub(crate) struct Residency {
     /// With this many, the memory is looked at before another is added.
     check_at: usize,
     disk_reads: u64,
-    writer: Writer,
-    context: StageContext,
+    pub(super) contents: Contents,
+    pub(super) context: StageContext,
 }
 
 impl Residency {
-    /// `types` names the types of the key, the state and the timers. Without an allowance, all keys stay in memory.
-    pub fn new(
-        context: &StageContext,
-        allowance: Option<Allowance>,
-        types: &'static str,
-        has_timers: bool,
-        time_to_live: Option<(TimeDomain, Span)>,
-    ) -> Residency {
-        let (check_at, writer) =
-            (if allowance.is_some() { 1 } else { usize::MAX }, Writer { types, has_timers, time_to_live });
-        Residency {
-            allowance,
-            spill: None,
-            careful_from: check_at,
-            check_at,
-            disk_reads: 0,
-            writer,
-            context: context.clone(),
-        }
+    /// Without an allowance, all keys stay in memory.
+    pub fn new(context: &StageContext, allowance: Option<Allowance>, contents: Contents) -> Residency {
+        let (check_at, context) = (if allowance.is_some() { 1 } else { usize::MAX }, context.clone());
+        Residency { allowance, spill: None, careful_from: check_at, check_at, disk_reads: 0, contents, context }
     }
 
     #[inline]
@@ -95,6 +83,11 @@ impl Residency {
     #[inline]
     pub fn earliest_on_disk(&self, domain: TimeDomain) -> Option<Timestamp> {
         self.spill.as_ref()?.disk.earliest(domain)
+    }
+
+    /// Begins to read the keys that are on disk, as they are now.
+    pub fn scan(&mut self) -> Result<Option<Scan>> {
+        self.spill.as_mut().map(|spill| spill.disk.scan()).transpose()
     }
 
     /// Starts to fetch the expected keys together.
@@ -169,7 +162,7 @@ fn folder(context: &StageContext) -> Result<Arc<Folder>> {
 
 impl Spill {
     /// For a subtask that may use `limit` bytes of memory, and has used `slots` slot numbers.
-    fn new(context: &StageContext, limit: usize, slots: u32, writer: String) -> Result<Box<Spill>> {
+    fn new(context: &StageContext, limit: usize, slots: u32, contents: &Contents) -> Result<Box<Spill>> {
         let buffer_bytes = (limit / 8).clamp(*BUFFER_BYTES.start(), *BUFFER_BYTES.end());
         let (merges, cached_keys, hand, walk, encoded, found, hashes) = Default::default();
         Ok(Box::new(Spill {
@@ -178,7 +171,7 @@ impl Spill {
             marks: vec![Marks::NEW; slots as usize],
             cached_keys,
             hand,
-            checkpoints: Checkpoints::new(writer),
+            checkpoints: Checkpoints::new(contents),
             walk,
             encoded,
             found,
@@ -207,7 +200,7 @@ impl Spill {
     pub fn before_write<K: Key, S: Data, Tag: TimerTag>(
         &mut self,
         number: u32,
-        key: &K,
+        key: Hashable<'_, K>,
         state: &S,
         timers: &Timers<Tag>,
     ) -> Result {
@@ -220,16 +213,16 @@ impl Spill {
 
     /// Starts an entry in `encoded`, and returns the key's hash.
     #[inline(never)]
-    fn encode_key(&mut self, key: &impl Key) -> Result<u64> {
+    fn encode_key<K: Key>(&mut self, (key, hash): Hashable<'_, K>) -> Result<u64> {
         self.encoded.clear();
-        codec::begin_pair(key, &mut self.encoded).map(|()| hash_of(key))
+        codec::begin_pair(key, &mut self.encoded).map(|()| hash(key))
     }
 
     #[inline(never)]
     fn save_if_dirty<K: Key, S: Data, Tag: TimerTag>(
         &mut self,
         number: u32,
-        key: &K,
+        key: Hashable<'_, K>,
         state: &S,
         timers: &Timers<Tag>,
     ) -> Result {
@@ -252,7 +245,7 @@ impl Spill {
 
     /// Removes an emptied key from the disk, and returns whether its slot may be given up.
     #[inline(never)]
-    pub fn remove(&mut self, number: u32, key: &impl Key) -> Result<bool> {
+    pub fn remove<K: Key>(&mut self, number: u32, key: Hashable<'_, K>) -> Result<bool> {
         let hash = if self.marks[number as usize].is_on_disk { Some(self.encode_key(key)?) } else { None };
         self.remove_encoded(number, hash)
     }

@@ -3,11 +3,11 @@
 //! The write-back runs beside processing, and saves a slot ahead of its first write after the barrier. Until it ends, the
 //! disk gets nothing but keys as they were at the barrier: newer slots are not evicted, removals wait, and so do merges.
 
-use super::Spill;
 use super::cache::Cache;
+use super::{Contents, Spill};
 use millstream_core::Result;
 use millstream_core::checkpoint::CheckpointId;
-use millstream_core::key_files::{KeyFile, KeyFileName, SavedRun, SavedRuns};
+use millstream_core::key_files::{KeyFile, KeyFileName, SavedRun, SavedRuns, TableId, TableKind};
 use millstream_disk::RunFile;
 use millstream_runtime::Budget;
 use millstream_runtime::report::{EntriesKind, GroupWatermarks, KeyedSnapshot, LocalRuns, Report};
@@ -28,6 +28,7 @@ struct WriteBack {
 type StoredRuns = Vec<(Weak<RunFile>, KeyFile)>;
 
 pub(super) struct Checkpoints {
+    table: TableKind,
     writer: String,
     under_way: Option<WriteBack>,
     /// Those of the last snapshot, until it is known to be complete.
@@ -37,8 +38,14 @@ pub(super) struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub fn new(writer: String) -> Checkpoints {
-        Checkpoints { writer, under_way: None, offered: None, stored: Vec::new() }
+    pub fn new(contents: &Contents) -> Checkpoints {
+        Checkpoints {
+            table: contents.table,
+            writer: contents.writer(),
+            under_way: None,
+            offered: None,
+            stored: Vec::new(),
+        }
     }
 
     pub fn is_under_way(&self) -> bool {
@@ -48,7 +55,7 @@ impl Checkpoints {
 
 impl Spill {
     pub fn begin_snapshot(&mut self, snapshot: &mut Snapshot, watermarks: GroupWatermarks) {
-        drop(snapshot.save_keyed(KeyedSnapshot { kind: EntriesKind::Full, watermarks }));
+        drop(snapshot.save_keyed(KeyedSnapshot { table: self.checkpoints.table, kind: EntriesKind::Full, watermarks }));
         let (barrier, timers_taken) = (snapshot.barrier(), self.disk.runs().map(|(_, _, taken)| taken).collect());
         self.round_trip.begin_checkpoint(barrier.is_last);
         self.checkpoints.under_way = Some(WriteBack { id: barrier.id, next: 0, timers_taken });
@@ -64,14 +71,14 @@ impl Spill {
     fn report_runs(&mut self) -> Result {
         let Some(WriteBack { id, timers_taken, .. }) = self.checkpoints.under_way.take() else { return Ok(()) };
         self.disk.flush()?;
-        let (generation, stage, subtask) =
-            (self.context.attempt().generation, self.context.stage(), self.context.subtask());
+        let (generation, kind) = (self.context.attempt().generation, self.checkpoints.table);
+        let table = TableId { stage: self.context.stage(), subtask: self.context.subtask().index, kind };
         let (mut runs, mut new_files, mut offered) = (Vec::new(), Vec::new(), StoredRuns::new());
         for (place, (run, groups, _)) in self.disk.runs().enumerate() {
             let known =
                 self.checkpoints.stored.iter().chain(&offered).find(|(known, _)| known.as_ptr() == Arc::as_ptr(run));
             let file = known.map(|(_, file)| *file).unwrap_or_else(|| {
-                let name = KeyFileName { generation, id, stage: stage.0, subtask: subtask.index, run: Some(place) };
+                let name = KeyFileName::new(generation, id, table, Some(place));
                 let file = KeyFile { name, digest: run.digest() };
                 new_files.push((file, Arc::clone(run.local())));
                 file
@@ -82,7 +89,7 @@ impl Spill {
         self.checkpoints.offered = Some((id, offered));
         let saved =
             SavedRuns { writer: self.checkpoints.writer.clone(), keys: self.disk.keys_by_group().to_vec(), runs };
-        self.context.reports().send(Report::Runs { id, stage, subtask, runs: LocalRuns { saved, new_files } });
+        self.context.reports().send(Report::Runs { id, table, runs: LocalRuns { saved, new_files } });
         Ok(())
     }
 }
