@@ -1,9 +1,10 @@
 //! What a keyed stage implements, and the state that it is lent.
 
-use crate::SharedTable;
 use millstream_core::{Data, Key, Result, Span, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::chain::{Chains, Lifecycle, Ports};
 use millstream_runtime::timers::{Timer, TimerTag, Timers};
+use std::cell::RefCell;
+use std::rc::Rc;
 
 /// One key's slot, lent to a callback. The key is forgotten when it has neither state nor timers.
 #[non_exhaustive]
@@ -26,6 +27,15 @@ pub enum Visit {
     /// Yes.
     AllKeys,
 }
+
+/// What the operator needs of a table, whatever its types.
+pub trait AnyTable: Lifecycle {
+    /// Keeps it within its memory, and returns whether it has outrun the checkpoint storage. Call it in each step.
+    fn tend(&mut self) -> Result<bool>;
+}
+
+/// A table that a stage's logic shares with its operator. Neither holds it borrowed while the other runs.
+pub type SharedTable = Rc<RefCell<dyn AnyTable>>;
 
 /// What a keyed stage does with records of type `In` and with timers.
 pub trait KeyedLogic<In, Out: Ports>: Lifecycle + 'static {

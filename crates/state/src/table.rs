@@ -5,6 +5,7 @@
 
 use crate::allowance::Allowance;
 use crate::batch::must_sort;
+use crate::logic::AnyTable;
 use crate::store::Store;
 use crate::store::delta::SavedEntry;
 use crate::store::spill::{Contents, Residency};
@@ -16,18 +17,7 @@ use millstream_disk::Scan;
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::Lifecycle;
 use millstream_runtime::snapshot::{Saved, Saving, Snapshot};
-use std::cell::RefCell;
 use std::marker::PhantomData;
-use std::rc::Rc;
-
-/// What the operator needs of a table, whatever its types.
-pub trait AnyTable: Lifecycle {
-    /// Keeps it within its memory, and returns whether it has outrun the checkpoint storage. Call it in each step.
-    fn tend(&mut self) -> Result<bool>;
-}
-
-/// A table that a stage's logic shares with its operator. Neither holds it borrowed while the other runs.
-pub type SharedTable = Rc<RefCell<dyn AnyTable>>;
 
 /// A map whose keys belong to the subtask's key groups.
 pub struct Table<K, V> {
