@@ -345,7 +345,7 @@ fn distances(output: &Collected<(u32, u32)>) -> Job {
     });
     let visit = stream!(|work: Stream<(u32, Option<u32>)>| {
         let new = work.filter_map(|(vertex, entry)| entry.is_none().then_some(vertex));
-        (new, new.flat_map(|vertex| [vertex * 2 % 601, vertex * 7 % 601]))
+        (new, new.flat_map(|vertex| [(vertex * 2 + 1) % 601, (vertex * vertex + 2) % 601]))
     });
     stream!({
         let links = source(edges());
