@@ -15,3 +15,4 @@ pub use millstream_connectors::{
     Collected, Console, ForEach, Iter, Slices, channel, channels, collect, for_each, iter, iter_splits, slices, stderr,
     stdout,
 };
+pub use millstream_io::source::{Backfill, backfill};

@@ -1,10 +1,9 @@
 //! A compiled job, and the ways to run it.
 
 use crate::monitoring::Monitoring;
-use crate::options::checkpoints;
 use crate::progress::ProgressBar;
 use crate::signals::Signals;
-use crate::{Explain, OnSignal, Options, command_line, explain, log};
+use crate::{Explain, OnSignal, Options, command_line, explain, inspect, log};
 use millstream_core::metrics::{JobMetrics, StageStats};
 use millstream_core::plan::StageLabel;
 use millstream_core::{BoxError, ErrorKind, JobError};
@@ -12,12 +11,11 @@ use millstream_engine::checkpoint::RestoreReport;
 use millstream_engine::control::Control;
 use millstream_engine::host;
 use millstream_engine::host::Pipeline;
-use millstream_engine::metrics::Metrics;
+use millstream_engine::queries::Queries;
 use millstream_runtime::assembly::Stage;
 use std::fmt::{self, Display};
 use std::io::Write;
 use std::process::ExitCode;
-use std::thread::JoinHandle;
 
 /// What `stream!` makes of a pipeline with its sources and sinks. It can be run any number of times.
 #[derive(Clone)]
@@ -73,16 +71,7 @@ impl Job {
         let action = action.filter(|&action| runs && action != OnSignal::Unhandled);
         let signals = action.map(|action| Signals::listen(&control, action == OnSignal::Drain)).transpose();
         let _signals = signals.map_err(|error| refusal(format!("cannot handle signals: {error}").into()))?;
-        self.run_under(options, &control)
-    }
-
-    /// Starts the job in the background. Signals are left to the program, which has the handle.
-    pub fn spawn(&self, options: &Options) -> JobHandle {
-        let (job, mut options, control) = (self.clone(), options.clone(), Control::default());
-        let own_control = control.clone();
-        let metrics = options.monitor.metrics.get_or_insert_default().clone();
-        let run = log::inheriting(move || job.run_under(&options, &own_control));
-        JobHandle { thread: Some(std::thread::spawn(run)), control, metrics }
+        self.run_under(options, &control, &Queries::default())
     }
 
     /// Describes the job as `--explain` does.
@@ -105,17 +94,29 @@ impl Job {
         host::check_restore(self.pipeline()?, &settings)
     }
 
-    fn run_under(&self, options: &Options, control: &Control) -> Result<Summary, JobError> {
-        if let Some(path) = &options.checkpoints.inspect {
-            let stored = checkpoints::open(path).map_err(refusal)?;
-            return print(&stored).and_then(|summary| stored.verify().map(|()| summary).map_err(refusal));
+    pub(crate) fn run_under(
+        &self,
+        options: &Options,
+        control: &Control,
+        queries: &Queries,
+    ) -> Result<Summary, JobError> {
+        let outcome = self.run_or_report(options, control, queries);
+        control.close();
+        queries.close();
+        outcome
+    }
+
+    fn run_or_report(&self, options: &Options, control: &Control, queries: &Queries) -> Result<Summary, JobError> {
+        if inspect::run_if_asked(&options.checkpoints).map_err(refusal)? {
+            return Ok(Summary::default());
         }
         if options.checkpoints.check_restore {
             let report = self.check_restore(options)?;
             return print(&report).and_then(|summary| report.short_verdict().map(|()| summary));
         }
         let pipeline = self.pipeline()?;
-        let settings = options.settings().map_err(refusal).inspect_err(|_| pipeline.end_run())?;
+        let mut settings = options.settings().map_err(refusal).inspect_err(|_| pipeline.end_run())?;
+        settings.queries = queries.clone();
         if let Some(format) = options.explain {
             return print(self.explain(settings.parallelism * options.cluster.hosts.len().max(1), format)?);
         }
@@ -178,56 +179,5 @@ impl Summary {
             });
             late.into_iter().chain(future)
         })
-    }
-}
-
-/// A job that runs in the background. Dropping the handle cancels the job and waits for it.
-#[derive(Debug)]
-#[must_use = "dropping the handle cancels the job"]
-pub struct JobHandle {
-    thread: Option<JoinHandle<Result<Summary, JobError>>>,
-    control: Control,
-    metrics: Metrics,
-}
-
-impl JobHandle {
-    /// Stops the job with a savepoint. No window fires early. A job that has no checkpoint folder is cancelled.
-    pub fn stop(&self) {
-        self.control.stop();
-    }
-
-    /// Ends the sources now, as if their input had ended: every window fires, and the job finishes.
-    pub fn drain(&self) {
-        self.control.drain();
-    }
-
-    /// Stops the job at once. No window fires, and output that is not committed is given up.
-    pub fn cancel(&self) {
-        self.control.cancel();
-    }
-
-    /// The metrics of the whole job, as the dashboard shows them.
-    pub fn metrics(&self) -> JobMetrics {
-        self.metrics.whole_job()
-    }
-
-    /// Whether [`JobHandle::wait`] would return at once.
-    pub fn has_ended(&self) -> bool {
-        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
-    }
-
-    /// Waits for the job to end.
-    pub fn wait(mut self) -> Result<Summary, JobError> {
-        let joined = self.thread.take().and_then(|thread| thread.join().ok());
-        joined.unwrap_or_else(|| Err(JobError::new(ErrorKind::Panicked, "the job's coordinator panicked")))
-    }
-}
-
-impl Drop for JobHandle {
-    fn drop(&mut self) {
-        if let Some(thread) = self.thread.take() {
-            self.control.cancel();
-            let _ = thread.join();
-        }
     }
 }

@@ -26,7 +26,8 @@
 //! | Joins, loops and reusable parts | [`join`], [`iteration`] and [`fragment`] |
 //! | State and timers | [`process`] |
 //! | Sources and sinks | [`connectors`], [`formats`], and the traits in [`runtime::source`] and [`runtime::sink`] |
-//! | Looking into a running job | [`metrics`] and [`MonitorOptions`] |
+//! | Looking into a running job | [`metrics`], [`MonitorOptions`] and [`query`] |
+//! | Reading and editing saved state | [`savepoint`] |
 //! | Tests | [`testing`] and [`simulator`] |
 //!
 //! # Features
@@ -45,7 +46,7 @@
 //!
 //! | Optional feature | Adds |
 //! |---|---|
-//! | `async` | The stage `map_async`, on tokio |
+//! | `async` | The stage `map_async`, on tokio, and the module `embed` |
 //! | `kafka`, `postgres`, `s3` | The modules of those names in [`connectors`] |
 //! | `avro`, `protobuf` | Those [`formats`], with a schema registry |
 //! | `cluster` | Running on several machines |
@@ -60,6 +61,8 @@ mod book;
 mod command_line;
 pub mod connectors;
 mod explain;
+mod handle;
+mod inspect;
 mod job;
 mod log;
 pub mod metrics;
@@ -67,24 +70,33 @@ mod monitoring;
 mod options;
 pub mod prelude;
 mod progress;
+pub mod query;
 pub mod runtime;
+pub mod savepoint;
 mod signals;
 #[cfg(feature = "simulator")]
 pub mod simulator;
 pub mod testing;
 
+/// The parser of the flags, for those of [your own](Options::with_own_flags).
+#[cfg(feature = "cli")]
+#[doc(no_inline)]
+pub use clap;
 /// A string that holds up to 24 bytes in itself, and so spares most fields and keys an allocation.
 ///
 /// It has the key hash and the saved form of `String`, so a job can change from one to the other and still restore.
 #[cfg(feature = "compact-str")]
 #[doc(no_inline)]
 pub use compact_str::CompactString;
-pub use job::{Job, JobHandle, Summary};
+pub use handle::JobHandle;
+pub use job::{Job, Summary};
+#[cfg(feature = "async")]
+pub use millstream_connectors::embed;
 pub use millstream_connectors::formats;
 #[cfg(feature = "time")]
 pub use millstream_connectors::time;
 pub use millstream_core::codec::Migrated;
-pub use millstream_core::{BoxError, ErrorKind, JobError, Result};
+pub use millstream_core::{Answer, BoxError, ErrorKind, JobError, Result};
 pub use millstream_macros::stream;
 #[cfg(feature = "async")]
 pub use millstream_operators::asynchronous;

@@ -1,4 +1,4 @@
-//! Turns SIGTERM and Ctrl-C into requests to the jobs that are running.
+//! Turns SIGTERM, Ctrl-C and SIGUSR1 into requests to the jobs that are running.
 
 use millstream_core::lock;
 use millstream_engine::control::Control;
@@ -19,6 +19,7 @@ fn listeners() -> MutexGuard<'static, Option<Vec<Listener>>> {
 }
 
 /// While it lives, the first signal stops or drains the job, the second cancels it, and the third ends the process.
+/// SIGUSR1 takes a savepoint, and is not counted.
 pub(crate) struct Signals(Arc<Control>);
 
 impl Signals {
@@ -59,11 +60,18 @@ impl Listener {
 
 #[cfg(all(unix, feature = "signals"))]
 fn start_thread() -> io::Result<()> {
-    use signal_hook::consts::{SIGINT, SIGTERM};
-    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT])?;
+    use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
+    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGUSR1])?;
     let serve = move || {
         for signal in signals.forever() {
-            if !listeners().iter_mut().flatten().fold(false, |is_taken, listener| listener.take_signal() | is_taken) {
+            if signal == SIGUSR1 {
+                // The job logs how the savepoint went.
+                listeners().iter().flatten().for_each(|listener| drop(listener.job.savepoint()));
+            } else if !listeners()
+                .iter_mut()
+                .flatten()
+                .fold(false, |is_taken, listener| listener.take_signal() | is_taken)
+            {
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
         }

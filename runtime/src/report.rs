@@ -31,6 +31,8 @@ pub enum Report {
     Declined { id: CheckpointId, reason: String },
     /// A task has processed the end of its data. It still answers checkpoints.
     TaskEnded,
+    /// A source subtask has read its history, at whose end the job is to stop.
+    HistoryEnded,
     /// All of a table that keeps some entries on disk. It never leaves its process.
     #[serde(skip)]
     Runs { id: CheckpointId, table: TableId, runs: LocalRuns },

@@ -35,6 +35,8 @@ pub struct SavedKeys {
 /// What all subtasks of one stage saved, each list in the order of the subtasks.
 #[derive(Default)]
 pub struct SavedStage {
+    /// The layout that they were saved under, if the stage now has another.
+    pub former_layout: Option<String>,
     /// The state that belongs to each subtask.
     pub values: Vec<Vec<u8>>,
     /// Records that the barrier overtook, by the number of their input.

@@ -57,6 +57,22 @@ pub struct CheckpointOptions {
     #[cfg_attr(feature = "cli", arg(long, value_name = "PATH", env = "MILLSTREAM_RESTORE", hide_env_values = true))]
     pub restore: Option<PathBuf>,
 
+    /// Start a second job from --restore, with other outputs, and leave the first one running
+    #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_RESTORE_AS_NEW_JOB"))]
+    pub restore_as_new_job: bool,
+
+    /// Take a savepoint, and go on, whenever the clock passes a multiple of this [default: never]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_SAVEPOINT_INTERVAL"))]
+    pub savepoint_interval: Option<Span>,
+
+    /// Scheduled savepoints to keep [default: 3]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N", env = "MILLSTREAM_RETAINED_SAVEPOINTS"))]
+    pub retained_savepoints: Option<usize>,
+
+    /// Stop with a savepoint at the end of the input or of a backfill's history, and leave the last windows open
+    #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_END_WITH_SAVEPOINT"))]
+    pub end_with_savepoint: bool,
+
     /// Restore although later output has been committed, and write that again
     #[cfg_attr(feature = "cli", arg(long, env = "MILLSTREAM_ALLOW_REPEATED_OUTPUT"))]
     pub allow_repeated_output: bool,
@@ -72,6 +88,17 @@ pub struct CheckpointOptions {
     /// List and verify a savepoint, checkpoint folder or manifest file, and run nothing
     #[cfg_attr(feature = "cli", arg(long, value_name = "PATH", env = "MILLSTREAM_INSPECT", hide_env_values = true))]
     pub inspect: Option<PathBuf>,
+
+    /// With --inspect, print the state of the stage with this uid as JSON Lines
+    #[cfg_attr(feature = "cli", arg(long, value_name = "UID", env = "MILLSTREAM_INSPECT_STAGE"))]
+    pub inspect_stage: Option<String>,
+
+    /// With --inspect-stage, print only this key: a string, or any other key as JSON
+    #[cfg_attr(
+        feature = "cli",
+        arg(long, value_name = "KEY", env = "MILLSTREAM_INSPECT_KEY", allow_negative_numbers = true)
+    )]
+    pub inspect_key: Option<String>,
 
     /// A storage of your own, in place of `checkpoint_dir`.
     #[cfg_attr(feature = "cli", arg(skip))]
@@ -91,10 +118,16 @@ impl fmt::Debug for CheckpointOptions {
             .field("max_restarts", &self.max_restarts)
             .field("restart_delay", &self.restart_delay)
             .field("restore", &self.restore.as_deref().map(without_credentials))
+            .field("restore_as_new_job", &self.restore_as_new_job)
+            .field("savepoint_interval", &self.savepoint_interval)
+            .field("retained_savepoints", &self.retained_savepoints)
+            .field("end_with_savepoint", &self.end_with_savepoint)
             .field("allow_repeated_output", &self.allow_repeated_output)
             .field("drop_state", &self.drop_state)
             .field("check_restore", &self.check_restore)
             .field("inspect", &self.inspect.as_deref().map(without_credentials))
+            .field("inspect_stage", &self.inspect_stage)
+            .field("inspect_key", &self.inspect_key)
             .field("storage", &self.storage)
             .finish()
     }
@@ -112,10 +145,7 @@ impl CheckpointOptions {
         let storage: Arc<dyn Storage> = match (&self.storage, &self.checkpoint_dir) {
             (Some(_), Some(_)) => return Err("give either a storage or --checkpoint-dir, and not both".into()),
             (Some(storage), None) => Arc::clone(storage),
-            (None, Some(folder)) => match Location::of(folder)? {
-                Location::Local(folder) => Arc::new(LocalStorage::new(folder)),
-                Location::S3(address) => s3(address)?,
-            },
+            (None, Some(folder)) => storage_at(folder)?,
             (None, None) if self.check_restore && self.restore.is_some() => Arc::new(MemoryStorage::default()),
             (None, None) => {
                 return self.given_flag().map_or(Ok(None), |flag| Err(format!("{flag} needs --checkpoint-dir").into()));
@@ -135,6 +165,16 @@ impl CheckpointOptions {
         config.max_restarts = self.max_restarts.unwrap_or(config.max_restarts);
         config.restart_delay = self.restart_delay.unwrap_or(config.restart_delay);
         config.restore = self.restore.as_deref().map(open).transpose()?;
+        if self.restore_as_new_job && self.restore.is_none() {
+            return Err("--restore-as-new-job needs --restore".into());
+        }
+        if self.retained_savepoints.is_some() && self.savepoint_interval.is_none() {
+            return Err("--retained-savepoints needs --savepoint-interval".into());
+        }
+        config.is_fork = self.restore_as_new_job;
+        config.savepoint_interval = self.savepoint_interval;
+        config.retained_savepoints = self.retained_savepoints.unwrap_or(config.retained_savepoints);
+        config.ends_with_savepoint = self.end_with_savepoint;
         config.allow_repeated_output = self.allow_repeated_output;
         config.drop_state = self.drop_state.clone();
         Ok(Some(config))
@@ -152,11 +192,22 @@ impl CheckpointOptions {
             ("--max-restarts", self.max_restarts.is_some()),
             ("--restart-delay", self.restart_delay.is_some()),
             ("--restore", self.restore.is_some()),
+            ("--restore-as-new-job", self.restore_as_new_job),
+            ("--savepoint-interval", self.savepoint_interval.is_some()),
+            ("--retained-savepoints", self.retained_savepoints.is_some()),
+            ("--end-with-savepoint", self.end_with_savepoint),
             ("--allow-repeated-output", self.allow_repeated_output),
             ("--drop-state", !self.drop_state.is_empty()),
             ("--check-restore", self.check_restore),
         ];
         flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+}
+
+pub(crate) fn storage_at(folder: &Path) -> Result<Arc<dyn Storage>> {
+    match Location::of(folder)? {
+        Location::Local(folder) => Ok(Arc::new(LocalStorage::new(folder))),
+        Location::S3(address) => s3(address),
     }
 }
 

@@ -116,6 +116,29 @@ fn parse_size(text: &str) -> Result<usize, &'static str> {
 }
 
 impl Options {
+    /// Parses the command line into flags of your own and the standard ones. A wrong one ends the process with a message.
+    ///
+    /// ```no_run
+    /// use millstream::{Options, clap};
+    ///
+    /// #[derive(clap::Args)]
+    /// struct Flags {
+    ///     /// The file to read
+    ///     #[arg(long)]
+    ///     input: std::path::PathBuf,
+    /// }
+    ///
+    /// let (flags, options) = Options::with_own_flags::<Flags>();
+    /// ```
+    #[cfg(feature = "cli")]
+    pub fn with_own_flags<F: clap::Args>() -> (F, Options) {
+        use clap::{Args, FromArgMatches};
+        let mut command = Options::augment_args(F::augment_args(clap::Command::new("job")));
+        let matches = command.get_matches_mut();
+        let both = F::from_arg_matches(&matches).and_then(|own| Ok((own, Options::from_arg_matches(&matches)?)));
+        both.unwrap_or_else(|error| error.format(&mut command).exit())
+    }
+
     /// The same options with this many workers.
     pub fn with_parallelism(self, parallelism: usize) -> Options {
         Options { parallelism: Some(parallelism), ..self }

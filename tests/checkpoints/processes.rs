@@ -123,6 +123,7 @@ fn sigkill_and_sigterm_lose_and_repeat_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path();
     let mut stopped = under_way(path, &[]);
+    assert_has(stopped.signal("USR1"), "took a savepoint at ");
     assert_has(stopped.signal("TERM"), "stopping with a savepoint");
     let log = stopped.expect(0, "stopped with a savepoint at ");
     let savepoint = log.lines().find_map(|line| line.strip_prefix("stopped with a savepoint at ")).unwrap();

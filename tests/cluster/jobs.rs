@@ -187,6 +187,18 @@ pub fn named(name: &str, folder: &Path) -> Job {
         "components" => components(output, gate),
         "shared_file" => shared_file(&folder.join("input.csv"), output),
         "routes" => routes(output),
+        "backfill" => {
+            let thirds = |start: i64| iter_splits((0..3).map(move |first| (start + first..start + 1500).step_by(3)));
+            stream!({
+                source(
+                    millstream::connectors::backfill(thirds(0), thirds(1500)).watermarks(|time| *time, monotonous()),
+                )
+                .key_by(|time| time % 5)
+                .window(tumbling(millis(70)))
+                .aggregate(count())
+                .sink(files::jsonl_dir(output));
+            })
+        }
         "watched" => stream!({
             let input = files::jsonl::<i64>(folder.join("input")).watch_every(millis(5));
             source(input.watermarks(|time| *time, monotonous()))

@@ -8,6 +8,7 @@ mod joining;
 #[cfg(target_os = "linux")]
 mod namespaces;
 mod results;
+mod savepoints;
 #[path = "../services/mod.rs"]
 mod services;
 

@@ -8,6 +8,8 @@ mod channel;
 mod console;
 mod counting;
 mod discovery;
+#[cfg(feature = "async")]
+mod embed;
 mod file_blocks;
 mod file_following;
 mod file_forms;

@@ -49,7 +49,7 @@ fn expect<T: Ord + std::fmt::Debug>(job: &JobHandle, found: &Collected<T>, expec
 
 /// Runs a job until it has given `expected`, and stops it with a savepoint.
 #[track_caller]
-fn read_and_stop(topic: Numbers, options: &Options, expected: impl IntoIterator<Item = u32>) {
+fn read_and_stop(topic: impl Source<Record = u32>, options: &Options, expected: impl IntoIterator<Item = u32>) {
     let found = Collected::new();
     let job = collecting(topic, &found).spawn(options);
     expect(&job, &found, expected);

@@ -198,3 +198,17 @@ fn the_lag_is_the_number_of_unread_messages() {
         until(&format!("a lag of {lag}"), || *meter.lock().unwrap() == (0, Some(lag)));
     }
 }
+
+#[test]
+fn a_backfill_settles_its_start_in_kafka_before_it_reads_the_history() {
+    let (kafka, state) = (Kafka::with(&[("t", 2)]), tempfile::tempdir().unwrap());
+    kafka.fill("t", 0, 0..5);
+    let both = || millstream::connectors::backfill(iter(0..5), numbers(&kafka, "t").start_at(Start::Latest));
+    let (history, mut options) = (Collected::new(), checkpointing(&state));
+    (options.batch, options.checkpoints.end_with_savepoint) = (true, true);
+    assert!(collecting(both(), &history).run(&options).unwrap().savepoint.is_some());
+    assert_eq!(history.take_sorted(), [0, 1, 2, 3, 4]);
+    kafka.fill("t", 0, [5]);
+    kafka.fill("t", 1, [6]);
+    read_and_stop(both(), &checkpointing(&state).with_parallelism(3), [5, 6]);
+}

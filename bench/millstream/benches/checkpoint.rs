@@ -1,7 +1,8 @@
 //! Measures checkpoints of large keyed state, on one worker:
-//! `cargo bench --manifest-path bench/Cargo.toml --bench checkpoint -- [memory] [disk] [entries]`.
+//! `cargo bench --manifest-path bench/Cargo.toml --bench checkpoint -- [memory] [savepoint] [disk] [entries]`.
 //!
-//! `memory` has 100 MB to 1 GB of state, and `disk` has 10 GB under a budget of 256 MiB. `entries` has one key with a map
+//! `memory` has 100 MB to 1 GB of state, and `savepoint` takes one of 1 GB while the job goes on. `disk` has 10 GB under
+//! a budget of 256 MiB, which it also reads as a source. `entries` has one key with a map
 //! of 2 million entries, and one with a list of 10 million items. Each measurement runs in a process of its own, so that
 //! none inherits another's heap. Memory is read from `/proc`.
 
@@ -12,11 +13,13 @@ use millstream::prelude::*;
 use millstream::process::{ListState, MapState};
 use millstream::runtime::source::{Read, SourceProperties, SplitId, SplitReader};
 use millstream::runtime::{Event, Observer, StageContext};
+use millstream::savepoint::Savepoint;
 use millstream_core::codec;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 use support::memory_mb;
@@ -80,6 +83,8 @@ enum Order {
     Touch(u64),
     /// Takes a checkpoint, and meanwhile writes to keys at full speed or to none.
     Checkpoint { under_load: bool },
+    /// Writes to keys at full speed until a savepoint is complete. It must be the second order.
+    Savepoint,
 }
 
 /// A source that follows orders, and reports the longest wait between two of its reads during each.
@@ -89,6 +94,7 @@ struct Script {
     orders: Vec<Order>,
     /// The bytes of each completed checkpoint.
     completed: Arc<Mutex<Vec<u64>>>,
+    has_savepoint: Arc<AtomicBool>,
     reports: mpsc::Sender<Report>,
 }
 
@@ -138,6 +144,7 @@ impl SplitReader for Actor {
         self.longest_pause = self.longest_pause.max(now - std::mem::replace(&mut self.last_read, now));
         let (is_done, writes) = match order {
             Order::Touch(count) => (self.reads.0 == count, true),
+            Order::Savepoint => (self.script.has_savepoint.load(Ordering::Relaxed), true),
             Order::Checkpoint { under_load } => {
                 if self.reads.0 == 0 {
                     self.checkpoints += 1;
@@ -168,7 +175,14 @@ impl SplitReader for Actor {
 /// Returns a report for each order, and the bytes of each checkpoint.
 fn perform(keeping: Keeping, keys: u64, orders: &[Order], folder: &Path) -> (Vec<Report>, Vec<u64>) {
     let ((reports, received), completed) = (mpsc::channel(), Arc::new(Mutex::new(Vec::new())));
-    let script = Script { keys, orders: orders.to_vec(), completed: Arc::clone(&completed), reports };
+    let has_savepoint = Arc::<AtomicBool>::default();
+    let script = Script {
+        keys,
+        orders: orders.to_vec(),
+        completed: completed.clone(),
+        has_savepoint: has_savepoint.clone(),
+        reports,
+    };
     let (mut options, sizes) = (
         Options::default().with_parallelism(1).with_checkpoint_dir(folder.join("checkpoints")),
         Arc::clone(&completed),
@@ -176,6 +190,7 @@ fn perform(keeping: Keeping, keys: u64, orders: &[Order], folder: &Path) -> (Vec
     options.checkpoints.checkpoint_interval = Some(days(1));
     options.observer = Some(Observer::new(move |event| match event {
         Event::CheckpointCompleted { bytes, .. } => sizes.lock().unwrap().push(*bytes),
+        Event::SavepointTaken { .. } => has_savepoint.store(true, Ordering::Relaxed),
         Event::Restoring { .. } => {}
         trouble => panic!("{trouble}"),
     }));
@@ -188,6 +203,7 @@ fn perform(keeping: Keeping, keys: u64, orders: &[Order], folder: &Path) -> (Vec
             numbers
                 .key_by(|key| *key)
                 .map_with_state(new_profile(), |profile, _| profile.visits += 1)
+                .uid("profiles")
                 .sink(for_each(drop));
         } else {
             numbers.key_by(|_| ()).process(OneKey(keeping, keys)).sink(for_each(drop));
@@ -198,6 +214,10 @@ fn perform(keeping: Keeping, keys: u64, orders: &[Order], folder: &Path) -> (Vec
     while reports.len() < orders.len() {
         assert!(!handle.has_ended(), "{:?}", handle.wait());
         reports.extend(received.recv_timeout(Duration::from_secs(1)));
+        if matches!(orders.get(reports.len()), Some(Order::Savepoint)) {
+            handle.savepoint().wait().unwrap();
+            reports.extend(received.recv());
+        }
     }
     (reports, completed.lock().unwrap().clone())
 }
@@ -241,6 +261,21 @@ fn measure(part: &str, keys: u64, folder: &Path) -> Result {
             let shares = Vec::from_iter(bytes[1..].iter().map(|&later| 100.0 * later as f64 / bytes[0] as f64));
             println!("  each time that 1% of the keys have changed: {shares:.2?}% of that");
             println!("  peak memory: {:.0} MB", reports[7].peak_mb);
+        }
+        "savepoint" => {
+            let (reports, bytes) = perform(Keeping::Profiles, keys, &[Order::Touch(keys), Order::Savepoint], folder);
+            println!("  savepoint under load: {} bytes in {:.2?}", bytes[0], reports[1].ended - reports[0].ended);
+            println!("  longest pause: {:.1?}", reports[1].longest_pause);
+        }
+        "read" => {
+            let profiles = Savepoint::open(folder.join("checkpoints"))?.values::<u64, Profile>("profiles")?;
+            let found = Collected::new();
+            let job = stream!({
+                source(profiles).map(|_| 1u64).key_by(|_| ()).reduce_group(|a, b| a + b).sink(collect(&found));
+            });
+            job.run(&Options::default())?;
+            assert_eq!(found.take(), [keys]);
+            println!("  read as a source: {:.2?}, peak memory {:.0} MB", started.elapsed(), memory_mb("VmHWM:")?);
         }
         "disk restore" => {
             // The first run of records has passed the stage by the time that the next is read.
@@ -296,8 +331,11 @@ fn main() -> Result {
         let keys = megabytes * 1_000_000 / BYTES_PER_KEY;
         measure_in_children(&format!("{megabytes} MB, {keys} keys"), keys, &["baseline", "full", "restore"])?;
     }
+    for _ in (0..3).filter(|_| is_chosen("savepoint")) {
+        measure_in_children("A savepoint of 1 GB", 1_000_000_000 / BYTES_PER_KEY, &["savepoint"])?;
+    }
     if is_chosen("disk") {
-        measure_in_children("10 GB on disk", 10_000_000_000 / BYTES_PER_KEY, &["disk", "disk restore"])?;
+        measure_in_children("10 GB on disk", 10_000_000_000 / BYTES_PER_KEY, &["disk", "disk restore", "read"])?;
     }
     if is_chosen("entries") {
         measure_in_children("A map of 2 million entries", 2_000_000, &["HashMap", "MapState"])?;

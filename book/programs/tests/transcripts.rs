@@ -133,6 +133,7 @@ tutorials! {
     joins
     testing
     crashes
+    changes
     iterations
     #[cfg(feature = "cluster")]
     several_machines

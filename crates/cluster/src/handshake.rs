@@ -42,6 +42,7 @@ impl Terms {
             ("--checkpoint-dir", given(settings.checkpoints.is_some())),
             ("--drop-state", format!("{:.200}", format!("{:?}", settings.checkpoints.as_ref().map(|c| &c.drop_state)))),
             ("--batch", given(settings.batch_memory.is_some())),
+            ("--end-with-savepoint", given(settings.ends_with_savepoint())),
             ("--buffer-bytes", settings.buffer_bytes.to_string()),
             ("--peer-timeout", cluster.peer_timeout.to_string()),
         ];

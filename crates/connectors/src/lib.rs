@@ -7,6 +7,8 @@ pub mod channel;
 mod closure;
 mod console;
 mod debug;
+#[cfg(feature = "async")]
+pub mod embed;
 mod excerpt;
 #[cfg(feature = "files")]
 pub mod files;

@@ -25,6 +25,9 @@ pub struct Barrier {
     pub handling: Handling,
     /// The job stops after this checkpoint, so sinks should close what they have open.
     pub is_last: bool,
+    /// The checkpoint is to become a savepoint, and the job goes on.
+    #[doc(hidden)]
+    pub is_live_savepoint: bool,
     /// When the coordinator started the checkpoint.
     pub started_at: Timestamp,
 }
@@ -32,7 +35,7 @@ pub struct Barrier {
 impl Barrier {
     #[doc(hidden)]
     pub fn new(id: CheckpointId, handling: Handling, is_last: bool, started_at: Timestamp) -> Barrier {
-        Barrier { id, handling, is_last, started_at }
+        Barrier { id, handling, is_last, is_live_savepoint: false, started_at }
     }
 }
 

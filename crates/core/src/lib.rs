@@ -2,6 +2,7 @@
 //!
 //! Only what the crate `millstream` exports of it is promised to stay.
 
+mod answer;
 mod bad_record;
 pub mod checkpoint;
 mod clock;
@@ -26,6 +27,7 @@ pub mod walk;
 #[cfg(feature = "cluster")]
 pub mod wire;
 
+pub use answer::{Answer, Reply};
 pub use bad_record::{BadRecord, RecordPlace};
 pub use clock::{Clock, ManualClock};
 pub use data::{Data, Key, KeySelector};

@@ -1,7 +1,6 @@
-//! Carries requests to stop, drain or cancel a job from any thread to its coordinator.
+//! Carries requests to stop, drain or cancel a job, or to take a savepoint, from any thread to its coordinator.
 
-use millstream_core::Timestamp;
-use millstream_core::lock;
+use millstream_core::{Answer, Reply, Timestamp, lock};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
@@ -21,6 +20,9 @@ pub struct Control(Arc<Mutex<State>>);
 struct State {
     request: Option<Request>,
     coordinator: Option<Waker>,
+    /// Who waits for a savepoint that has not been started.
+    savepoints: Vec<Reply<String>>,
+    is_closed: bool,
 }
 
 impl Control {
@@ -37,6 +39,34 @@ impl Control {
     /// Stops the job at once. No window fires, and output that is not committed is given up.
     pub fn cancel(&self) {
         self.ask(Request::Cancel);
+    }
+
+    /// Takes a savepoint while the job goes on. The answer says where it is.
+    pub fn savepoint(&self) -> Answer<String> {
+        let (reply, answer) = Answer::pending();
+        self.ask_for_savepoint(reply);
+        answer
+    }
+
+    /// The same, for a caller that does not wait.
+    pub fn ask_for_savepoint(&self, reply: Reply<String>) {
+        let mut state = lock(&self.0);
+        if !state.is_closed {
+            state.savepoints.push(reply);
+        }
+        if let Some(waker) = &state.coordinator {
+            waker.wake_by_ref();
+        }
+    }
+
+    /// The run is over, so every request for a savepoint fails.
+    pub fn close(&self) {
+        lock(&self.0).is_closed = true;
+        drop(self.take_savepoint_requests());
+    }
+
+    pub(crate) fn take_savepoint_requests(&self) -> Vec<Reply<String>> {
+        std::mem::take(&mut lock(&self.0).savepoints)
     }
 
     /// Whether the job has been asked to stop or has been cancelled, so that an attempt should not start.

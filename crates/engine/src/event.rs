@@ -33,6 +33,9 @@ pub enum Event {
     /// The job has stopped, with its state in a savepoint.
     #[non_exhaustive]
     Stopped { savepoint: String },
+    /// A savepoint is complete, and the job goes on.
+    #[non_exhaustive]
+    SavepointTaken { savepoint: String },
     /// The dashboard and the metrics are served at `address`.
     #[non_exhaustive]
     Serving { address: std::net::SocketAddr },
@@ -82,6 +85,7 @@ impl fmt::Display for Event {
                 write!(f, "warning: {error}\nrestart {number} of {limit} in {delay}")
             }
             Event::Stopped { savepoint } => write!(f, "stopped with a savepoint at {savepoint}"),
+            Event::SavepointTaken { savepoint } => write!(f, "took a savepoint at {savepoint}"),
             Event::Serving { address } => write!(f, "the dashboard is at http://{address}/"),
             Event::Diagnosed(diagnosis) => write!(f, "warning: {}", diagnosis.message),
             Event::Waiting { whom, limit } => write!(f, "waiting, for {limit} in all, for {whom}"),

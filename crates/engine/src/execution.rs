@@ -23,6 +23,8 @@ pub(crate) struct Execution {
     pub peers: Option<Arc<dyn Peers>>,
     /// At most one for each keyed subtask of the other processes and each checkpoint.
     pub key_file_reports: SegQueue<KeyFileReport>,
+    #[cfg(feature = "cluster")]
+    pub savepoint_requests: Mutex<SavepointRequests>,
     /// The attempt restores before it claims the checkpoint folder, and has not claimed it yet.
     awaits_claim: AtomicBool,
     /// Workers that have restored their tasks, opened them and closed them.
@@ -35,6 +37,24 @@ pub(crate) struct Execution {
     failure: Mutex<Option<JobError>>,
     tasks: Mutex<Vec<Address<Mail>>>,
     final_stats: Mutex<Vec<StageStats>>,
+}
+
+/// The requests for savepoints that a process has passed on to the leader.
+#[cfg(feature = "cluster")]
+#[derive(Default)]
+pub(crate) struct SavepointRequests {
+    pub waiting: std::collections::HashMap<u64, millstream_core::Reply<String>>,
+    count: u64,
+}
+
+#[cfg(feature = "cluster")]
+impl SavepointRequests {
+    /// Returns the request's number.
+    pub fn add(&mut self, reply: millstream_core::Reply<String>) -> u64 {
+        self.count += 1;
+        self.waiting.insert(self.count, reply);
+        self.count
+    }
 }
 
 /// The other processes of a cluster.
@@ -95,6 +115,8 @@ impl Execution {
             settings: settings.clone(),
             peers: None,
             key_file_reports: SegQueue::new(),
+            #[cfg(feature = "cluster")]
+            savepoint_requests: Mutex::default(),
             awaits_claim: awaits_claim.into(),
             arrivals: Default::default(),
             remote_arrivals: Default::default(),

@@ -12,6 +12,7 @@ mod event;
 mod execution;
 pub mod host;
 pub mod metrics;
+pub mod queries;
 mod settings;
 
 pub use event::{Event, Observer};

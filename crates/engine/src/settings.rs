@@ -3,6 +3,7 @@
 use crate::Observer;
 use crate::checkpoint::Checkpointing;
 use crate::metrics::Metrics;
+use crate::queries::Queries;
 use millstream_core::key_groups::KEY_GROUPS;
 use millstream_core::progress::Progress;
 use millstream_core::time::millis;
@@ -45,6 +46,8 @@ pub struct Settings {
     pub progress: Progress,
     /// Where the workers leave their metrics.
     pub metrics: Metrics,
+    /// Where the workers get queries from.
+    pub queries: Queries,
     /// A seed decides all that happens, so a stage waits for work that it gives to other threads.
     pub is_simulated: bool,
 }
@@ -67,12 +70,18 @@ impl Default for Settings {
             observer: Observer::default(),
             progress: Progress::default(),
             metrics: Metrics::default(),
+            queries: Queries::default(),
             is_simulated: false,
         }
     }
 }
 
 impl Settings {
+    /// Whether the job stops with a savepoint once its sources have read their history.
+    pub fn ends_with_savepoint(&self) -> bool {
+        self.checkpoints.as_ref().is_some_and(|config| config.ends_with_savepoint)
+    }
+
     pub(crate) fn for_tasks(&self) -> TaskSettings {
         TaskSettings {
             clock: self.clock.clone(),
@@ -81,6 +90,7 @@ impl Settings {
             max_rate: self.max_rate,
             latency_interval: self.latency_interval,
             batch_memory: self.batch_memory,
+            ends_with_savepoint: self.ends_with_savepoint(),
             state_memory: self.state_memory,
             state_dir: self.state_dir.clone(),
             allows_lossy_serde: self.allows_lossy_serde,
@@ -106,8 +116,9 @@ impl Settings {
         if self.state_memory == Some(0) {
             return Err("the memory for keyed state must be at least 1 byte".into());
         }
-        if self.batch_memory.is_some() && self.checkpoints.is_some() {
-            return Err("batch mode cannot take checkpoints, which would not hold the records being sorted".into());
+        if self.batch_memory.is_some() && self.checkpoints.is_some() && !self.ends_with_savepoint() {
+            let cause = "batch mode cannot take checkpoints, which would not hold the records being sorted";
+            return Err(format!("{cause}; for a savepoint at its end, add --end-with-savepoint"));
         }
         if let Some(checkpointing) = &self.checkpoints {
             checkpointing.check()?;

@@ -144,7 +144,13 @@ impl<T: 'static, W: Timing<T>> AssignTimestamps<T, W> {
 impl<T: 'static, W: Timing<T>> Lifecycle for AssignTimestamps<T, W> {
     /// Any subtask may now get the records that the slowest one was getting.
     fn restore(&mut self, saved: &Saved) -> Result {
-        self.restored = saved.all()?.into_iter().min().filter(|_| !self.is_spare);
+        let watermarks = saved.all::<Timestamp>()?;
+        millstream_io::source::note_restored_watermarks(
+            watermarks.iter().copied(),
+            self.timing.policy(),
+            &self.context,
+        );
+        self.restored = watermarks.into_iter().min().filter(|_| !self.is_spare);
         Ok(())
     }
 

@@ -15,7 +15,7 @@ mod store;
 mod table;
 
 pub use batch::{Next, RecordCodec, SortedInput};
-pub use logic::{AnyTable, Entry, KeyedLogic, SharedTable, Visit};
+pub use logic::{AnyTable, Conversion, Entry, KeyedLogic, SharedTable, Visit};
 pub use operator::KeyedOperator;
 pub use pages::{PageId, Pages};
 pub use table::{Frozen, Table};

@@ -1,7 +1,9 @@
 //! What a keyed stage implements, and the state that it is lent.
 
+use millstream_core::codec::raw::KeyEntry;
 use millstream_core::{Data, Key, Result, Span, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::chain::{Chains, Lifecycle, Ports};
+use millstream_runtime::snapshot::Saved;
 use millstream_runtime::timers::{Timer, TimerTag, Timers};
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -37,6 +39,9 @@ pub trait AnyTable: Lifecycle {
 /// A table that a stage's logic shares with its operator. Neither holds it borrowed while the other runs.
 pub type SharedTable = Rc<RefCell<dyn AnyTable>>;
 
+/// Rewrites a key that was saved under another layout. It is also given the key's watermark.
+pub type Conversion = Box<dyn Fn(KeyEntry<'_>, Timestamp) -> Result<Vec<u8>>>;
+
 /// What a keyed stage does with records of type `In` and with timers.
 pub trait KeyedLogic<In, Out: Ports>: Lifecycle + 'static {
     /// The type of the keys. Each must reach the subtask that owns its key group.
@@ -62,6 +67,11 @@ pub trait KeyedLogic<In, Out: Ports>: Lifecycle + 'static {
 
     /// Whether the state is as good as the default.
     fn is_empty(state: &Self::State) -> bool;
+
+    /// How to read the keys in `saved`, if they have a [former layout](Saved::former_layout).
+    fn conversion(&self, _saved: &Saved) -> Result<Option<Conversion>> {
+        Ok(None)
+    }
 
     /// Sees a key that a checkpoint has brought back, which an earlier version of the job may have saved.
     #[inline]

@@ -3,7 +3,7 @@
 //! A key's own state names its pages, and must remove them before it forgets them. Only the pages that change are
 //! checkpointed, and only those in use need memory.
 
-use crate::batch::must_sort;
+use crate::batch::holds_one_key;
 use crate::{SharedTable, Table};
 use millstream_core::key_groups::{KEY_GROUPS, KeyGroup, first_hash_of, hash_of};
 use millstream_core::{Data, Result};
@@ -45,7 +45,7 @@ impl<V: Data> Pages<V> {
         let page_records =
             (budget.unwrap_or(usize::MAX) / BUDGET_PER_RECORD).clamp(*PAGE_RECORDS.start(), *PAGE_RECORDS.end());
         // Pages only cost time in a job that never writes its state.
-        let is_useful = (budget.is_some() || context.attempt().checkpointing) && !must_sort(context);
+        let is_useful = (budget.is_some() || context.attempt().checkpointing) && !holds_one_key(context);
         Pages {
             table: Rc::new(RefCell::new(Table::new(|id: &PageId| hash_in_group_of(id.0, hash_of(id)), context))),
             // Earlier attempts have seldom used these numbers.

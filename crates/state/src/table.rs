@@ -4,7 +4,7 @@
 //! disk one by one. A stage that never writes to it pays nothing for it, and saves nothing of it.
 
 use crate::allowance::Allowance;
-use crate::batch::must_sort;
+use crate::batch::holds_one_key;
 use crate::logic::AnyTable;
 use crate::store::Store;
 use crate::store::delta::SavedEntry;
@@ -34,7 +34,7 @@ impl<K: Key, V: Data> Table<K, V> {
 
     fn store(&mut self) -> &mut Store<K, Option<V>, ()> {
         self.store.get_or_insert_with(|| {
-            let allowance = if must_sort(&self.context) { None } else { Allowance::new(&self.context) };
+            let allowance = if holds_one_key(&self.context) { None } else { Allowance::new(&self.context) };
             let types = std::any::type_name::<(K, V)>();
             let contents = Contents { table: TableKind::Pages, types, has_timers: false, time_to_live: None };
             Box::new(Store::new(Residency::new(&self.context, allowance, contents), Option::is_none, self.hash))
@@ -83,7 +83,7 @@ impl<K: Key, V: Data> Table<K, V> {
 
 impl<K: Key, V: Data> Lifecycle for Table<K, V> {
     fn restore(&mut self, saved: &Saved) -> Result {
-        if saved.table(TableKind::Pages).is_empty() { Ok(()) } else { self.store().restore(saved, |_| {}) }
+        if saved.table(TableKind::Pages).is_empty() { Ok(()) } else { self.store().restore(saved, None, |_| {}) }
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {

@@ -95,6 +95,12 @@ pub trait Lifecycle {
         Ok(())
     }
 
+    /// The encoded state of an encoded key, unless it has none. Only the operator that holds a stage's keys answers.
+    #[doc(hidden)]
+    fn query(&mut self, _key: &[u8]) -> Option<Result<Option<Vec<u8>>>> {
+        None
+    }
+
     /// Counts what the operator holds. It may walk the state, so it is not for the hot path.
     fn stats(&self) -> StageStats {
         StageStats::default()

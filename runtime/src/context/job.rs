@@ -47,6 +47,8 @@ pub struct TaskSettings {
     pub latency_interval: Option<Span>,
     /// Batch mode, with the bytes that all sorts together may hold in memory.
     pub batch_memory: Option<usize>,
+    /// Sources read only their history, and then wait for the job to stop.
+    pub ends_with_savepoint: bool,
     /// The bytes that all keyed state of the process may take in memory.
     pub state_memory: Option<usize>,
     /// Where the rest of it goes, if not to the temporary folder.

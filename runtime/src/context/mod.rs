@@ -104,6 +104,12 @@ impl StageContext {
         &self.job().plan.stage(self.0.stage).uid
     }
 
+    /// The layout of the stage's state.
+    #[doc(hidden)]
+    pub fn state_layout(&self) -> &str {
+        self.job().plan.stage(self.0.stage).state.as_ref().map_or("", |state| &state.layout)
+    }
+
     /// The stage's inputs, in order.
     #[doc(hidden)]
     pub fn inputs(&self) -> &[Edge] {
@@ -151,7 +157,8 @@ impl StageContext {
     /// For a source that has just settled on a start that a restart would not find again, such as "the present end":
     /// asks for a checkpoint, and reads nothing until one is complete. It does nothing in a job that takes none.
     pub fn checkpoint_before_reading(&self) {
-        if self.attempt().checkpointing {
+        // Batch mode starts afresh after a crash, and has then committed nothing.
+        if self.attempt().checkpointing && self.settings().batch_memory.is_none() {
             self.0.start.set(SourceStart::Unsaved);
             self.request_checkpoint();
         }

@@ -37,6 +37,12 @@ impl Saved {
         self.subtask.index.checked_rem(values.len()).map(|old| codec::decode(&values[old])).transpose()
     }
 
+    /// The layout that the state was saved under, if the stage now has another.
+    #[doc(hidden)]
+    pub fn former_layout(&self) -> Option<&str> {
+        self.stage.former_layout.as_deref()
+    }
+
     #[doc(hidden)]
     pub fn table(&self, kind: TableKind) -> &[SavedKeys] {
         match kind {

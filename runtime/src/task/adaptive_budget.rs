@@ -7,11 +7,12 @@ const SLOW_STEP_MILLIS: i64 = 10;
 pub(super) struct AdaptiveBudget {
     budget: usize,
     largest: usize,
+    keeps_short: bool,
 }
 
 impl AdaptiveBudget {
     pub fn new(largest: usize) -> AdaptiveBudget {
-        AdaptiveBudget { budget: FIRST_BUDGET.min(largest), largest }
+        AdaptiveBudget { budget: FIRST_BUDGET.min(largest), largest, keeps_short: false }
     }
 
     /// The items that the next step may handle.
@@ -19,8 +20,19 @@ impl AdaptiveBudget {
         self.budget
     }
 
+    /// The budget starts small again, since it may have grown on steps that found little to do.
+    pub fn keep_short(&mut self) {
+        *self = AdaptiveBudget { keeps_short: true, ..AdaptiveBudget::new(self.largest) };
+    }
+
     pub fn adjust(&mut self, step_millis: i64) {
-        if step_millis <= QUICK_STEP_MILLIS {
+        if self.keeps_short {
+            // The clock counts whole milliseconds, so the budget settles where a fourth of the steps see it move.
+            self.budget = match step_millis {
+                ..=0 => (self.budget + self.budget.div_ceil(16)).min(self.largest),
+                _ => (self.budget * 5 / 6 / step_millis as usize).max(1),
+            };
+        } else if step_millis <= QUICK_STEP_MILLIS {
             self.budget = self.budget.saturating_mul(2).min(self.largest);
         } else if step_millis > SLOW_STEP_MILLIS {
             self.budget = (self.budget / (step_millis / (SLOW_STEP_MILLIS / 2)) as usize).max(1);
@@ -41,5 +53,17 @@ mod tests {
         assert_eq!(adaptive_budget.budget(), 5);
         adaptive_budget.adjust(i64::MAX);
         assert_eq!(adaptive_budget.budget(), 1);
+    }
+
+    #[test]
+    fn short_steps_of_slow_records_stay_under_a_millisecond() {
+        let (mut adaptive_budget, mut micros) = (AdaptiveBudget::new(4096), 0);
+        adaptive_budget.keep_short();
+        for _ in 0..10_000 {
+            let (before, length) = (micros / 1000, 20 * adaptive_budget.budget() as i64);
+            assert!((100..1000).contains(&length), "{length}");
+            micros += length;
+            adaptive_budget.adjust(micros / 1000 - before);
+        }
     }
 }

@@ -49,6 +49,11 @@ struct Shared<M> {
 pub struct Address<M>(Arc<Shared<M>>);
 
 impl<M> Address<M> {
+    /// How much mail waits.
+    pub fn waiting(&self) -> usize {
+        lock(&self.0.mail_queues).queues.iter().map(VecDeque::len).sum()
+    }
+
     /// Queues mail, and wakes the task's worker.
     pub fn post(&self, priority: Priority, mail: M) -> Result<(), Refusal> {
         let mut mail_queues = lock(&self.0.mail_queues);
@@ -64,19 +69,22 @@ impl<M> Address<M> {
     }
 }
 
-/// The taking side, which the task owns.
-pub(super) struct Mailbox<M>(Arc<Shared<M>>);
+/// The taking side, which one thread owns.
+pub struct Mailbox<M>(Arc<Shared<M>>);
 
 impl<M> Mailbox<M> {
+    /// An empty one, whose mail wakes `owner`.
     pub fn new(owner: Waker) -> Mailbox<M> {
         let mail_queues = Mutex::new(Queues { queues: Default::default(), refusal: None });
         Mailbox(Arc::new(Shared { mail_queues, has_mail: AtomicBool::new(false), owner }))
     }
 
+    /// Where other threads post to it.
     pub fn address(&self) -> Address<M> {
         Address(Arc::clone(&self.0))
     }
 
+    /// Takes the next mail.
     pub fn take(&mut self) -> Option<M> {
         if !self.0.has_mail.load(Ordering::Acquire) {
             return None;
@@ -87,10 +95,12 @@ impl<M> Mailbox<M> {
         mail
     }
 
+    /// Refuses new mail.
     pub fn quiesce(&mut self) {
         lock(&self.0.mail_queues).refusal.get_or_insert(Refusal::Quiesced);
     }
 
+    /// Also drops what waits.
     pub fn close(&mut self) {
         *lock(&self.0.mail_queues) = Queues { queues: Default::default(), refusal: Some(Refusal::Closed) };
     }

@@ -12,7 +12,7 @@ mod metrics;
 
 pub(crate) use body::Body;
 pub use body::{InputControl, TaskInput};
-pub use mailbox::{Address, Priority};
+pub use mailbox::{Address, Mailbox, Priority};
 
 use crate::StageContext;
 use crate::chain::{Flush, Lifecycle, Order};
@@ -24,7 +24,6 @@ use crate::snapshot::Snapshot;
 use adaptive_budget::AdaptiveBudget;
 use async_snapshot::AsyncSnapshot;
 use body::AnyBody;
-use mailbox::Mailbox;
 use metrics::TaskMeter;
 use millstream_core::checkpoint::{Barrier, CheckpointId, Unavailable};
 use millstream_core::metrics::StageStats;
@@ -223,6 +222,22 @@ impl Task {
     /// Shows what each operator holds and has dropped.
     pub fn stats(&mut self, mut each: impl FnMut(StageId, StageStats)) {
         self.visit(Order::HeadFirst, |context, operator| each(context.stage(), operator.stats()));
+    }
+
+    /// Reads the state of a key, if this task holds the keys of `stage`.
+    pub fn query(&mut self, stage: StageId, key: &[u8]) -> Option<Result<Option<Vec<u8>>>> {
+        let mut answer = None;
+        self.visit(Order::HeadFirst, |context, operator| {
+            if context.stage() == stage && answer.is_none() {
+                answer = operator.query(key);
+            }
+        });
+        answer
+    }
+
+    /// From now on a step aims to take a millisecond, because something waits for the worker between steps.
+    pub fn shorten_steps(&mut self) {
+        self.adaptive_budget.keep_short();
     }
 
     /// Closes every operator that was opened, whatever the others do.

@@ -62,6 +62,7 @@ impl Harness {
             max_rate: None,
             latency_interval: None,
             batch_memory: None,
+            ends_with_savepoint: false,
             state_memory: None,
             state_dir: None,
             allows_lossy_serde: false,

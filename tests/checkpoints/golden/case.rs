@@ -7,6 +7,7 @@
 use super::log::Log;
 use crate::support::*;
 use millstream::prelude::*;
+use millstream::savepoint::{NewSavepoint, Savepoint};
 use millstream_engine::checkpoint::{Alignment, FORMAT_VERSION, Stored};
 use millstream_engine::host::SteppedJob;
 use millstream_io::source::IntoSource;
@@ -133,7 +134,11 @@ fn restore(folder: &Path, job: fn(&Scene) -> Job) -> Stored {
     let stored = Stored::at_path(&folder.join("checkpoint")).unwrap();
     stored.verify().unwrap();
     let expected = fs::read_to_string(folder.join("expected.txt")).unwrap();
-    for (parallelism, state_memory) in [(1, None), (2, None), (3, None), (2, Some(1))] {
+    let scratch = TempDir::new().unwrap();
+    let copy =
+        (!stored.to_string().contains("in flight:")).then(|| written_back(&folder.join("checkpoint"), scratch.path()));
+    let ways = [(1, None), (2, None), (3, None), (2, Some(1))].map(|(workers, memory)| (workers, memory, &stored));
+    for (parallelism, state_memory, stored) in ways.into_iter().chain(copy.iter().map(|copy| (4, None, copy))) {
         let mut scene = Scene::new();
         scene.rig.settings.state_memory = state_memory;
         if parallelism == 2 {
@@ -157,6 +162,26 @@ fn restore(folder: &Path, job: fn(&Scene) -> Job) -> Stored {
         assert_eq!(found, expected, "{place}");
     }
     stored
+}
+
+/// A savepoint in which the keys of every stage have been read from `original` and written again.
+fn written_back(original: &Path, scratch: &Path) -> Stored {
+    fn copy<K: millstream::runtime::Key>(from: &Path, uid: &str, to: &Path) -> Option<()> {
+        let old = Savepoint::open(from).unwrap();
+        let (keys, sink) = (old.keys::<K>(uid).ok()?, NewSavepoint::based_on(&old, to).unwrap().replace(uid).unwrap());
+        let job = stream!({
+            source(keys).rebalance().sink(sink);
+        });
+        job.run(&Options::default().with_parallelism(2)).map(|_| Some(())).unwrap()
+    }
+    let mut latest = original.to_owned();
+    for (number, uid) in Savepoint::open(original).unwrap().keyed_stages().iter().enumerate() {
+        let next = scratch.join(number.to_string());
+        let copied = [copy::<u32>, copy::<()>, copy::<String>].iter().find_map(|copy| copy(&latest, uid, &next));
+        assert!(copied.is_some(), "no type for the keys of {}", Stored::at_path(original).unwrap().stage(uid).unwrap());
+        latest = next;
+    }
+    Stored::at_path(&latest).unwrap()
 }
 
 /// Their paths within `folder`, and their contents.

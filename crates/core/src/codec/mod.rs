@@ -7,6 +7,7 @@
 mod difference;
 mod error;
 mod migrated;
+pub mod raw;
 mod reader;
 mod round_trip;
 mod shape;
@@ -89,6 +90,16 @@ impl Encoded {
     pub fn new(value: &impl Serialize) -> Encoded {
         let mut bytes = Vec::new();
         Encoded(encode_into(value, &mut bytes).map(|()| bytes).map_err(|error| error.to_string()))
+    }
+
+    /// A copy of a value that is encoded already.
+    pub fn from_item(item: raw::Item<'_>) -> Encoded {
+        Encoded(Ok(item.0.to_vec()))
+    }
+
+    /// The encoded value.
+    pub fn item(&self) -> Result<raw::Item<'_>> {
+        Ok(raw::Item(self.0.as_ref().map_err(String::as_str)?))
     }
 
     /// Reads the value as a `T`.

@@ -1,6 +1,6 @@
 //! What a stage says about itself when it is declared.
 
-use super::{LoopRole, Role, Route, StateSpec};
+use super::{LoopRole, Role, Route, StateSpec, StateType, UpgradeRule};
 use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -44,6 +44,8 @@ pub struct Declaration {
     pub(super) location: &'static Location<'static>,
     pub(super) inputs: Vec<Input>,
     pub(super) state: Option<StateSpec>,
+    pub(super) upgrade_rule: Option<UpgradeRule>,
+    pub(super) state_type: Option<StateType>,
     pub(super) role: Role,
     pub(super) is_single: bool,
     pub(super) loop_role: LoopRole,
@@ -63,6 +65,8 @@ impl Declaration {
             location: Location::caller(),
             inputs: Vec::new(),
             state: None,
+            upgrade_rule: None,
+            state_type: None,
             role: Role::Transform,
             is_single: false,
             loop_role: LoopRole::Plain,
@@ -88,6 +92,18 @@ impl Declaration {
     /// Says what the stage keeps in checkpoints. A stage that saves anything must say so.
     pub fn state(self, state: StateSpec) -> Declaration {
         Declaration { state: Some(state), ..self }
+    }
+
+    /// Says which other layouts the stage restores.
+    #[doc(hidden)]
+    pub fn upgrades(self, rule: UpgradeRule) -> Declaration {
+        Declaration { upgrade_rule: Some(rule), ..self }
+    }
+
+    /// Says that the stage answers queries, and with what.
+    #[doc(hidden)]
+    pub fn queryable(self, state_type: StateType) -> Declaration {
+        Declaration { state_type: Some(state_type), ..self }
     }
 
     /// Says that the stage is a source or a sink.

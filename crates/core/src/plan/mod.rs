@@ -4,8 +4,10 @@ mod declaration;
 mod explain;
 mod loops;
 mod planner;
+mod run_end;
 mod sink;
 mod source;
+mod state;
 
 pub use crate::stage::{StageId, StageLabel};
 pub use declaration::{Declaration, Input, Origin, StageKey};
@@ -13,6 +15,7 @@ pub use loops::{LoopRole, LoopScope};
 pub use planner::{Naming, Planner};
 pub use sink::{Guarantee, SinkProperties};
 pub use source::{Placement, SourceProperties};
+pub use state::{StateForm, StateType, Upgrade, UpgradeRule};
 
 use std::collections::HashMap;
 use std::fmt;
@@ -127,6 +130,12 @@ pub struct StagePlan {
     pub inputs: Vec<Edge>,
     /// Its state, if it keeps any.
     pub state: Option<StateSpec>,
+    /// How it restores state of another layout, if it can.
+    pub upgrade_rule: Option<UpgradeRule>,
+    /// Set if its state can be queried.
+    pub state_type: Option<StateType>,
+    /// It emits only once its input has ended.
+    pub needs_bounded_input: bool,
     /// Its connector, if it has one.
     pub role: Role,
     /// Whether it runs at parallelism 1.
@@ -195,6 +204,33 @@ impl Plan {
         let Some(source) = self.stages.iter().find(is_endless) else { return Ok(()) };
         let cause = "it may never end, but batch mode sorts all input first";
         Err(crate::JobError::new(crate::ErrorKind::Refused, cause).in_stage(Some(source.label.clone())))
+    }
+
+    /// Refuses a job that is to stop with a savepoint at the end of its history, if it has no such end or needs more.
+    pub fn require_end_of_history(&self) -> Result<(), crate::JobError> {
+        for stage in &self.stages {
+            let cause = match &stage.role {
+                Role::Source(source) if !source.bounded && !source.has_history => {
+                    "it may never end, but --end-with-savepoint waits for that; give it a history with `backfill`"
+                }
+                _ if stage.needs_bounded_input => {
+                    "it waits for the end of its input, which --end-with-savepoint leaves open"
+                }
+                _ => continue,
+            };
+            return Err(crate::JobError::new(crate::ErrorKind::Refused, cause).in_stage(Some(stage.label.clone())));
+        }
+        Ok(())
+    }
+
+    /// The stage that has this uid. The error lists the uids of the stages that keep state.
+    pub fn find(&self, uid: &str) -> Result<(StageId, &StagePlan), String> {
+        let found = (0..).map(StageId).zip(&self.stages).find(|(_, stage)| stage.uid == uid);
+        found.ok_or_else(|| {
+            let stateful = self.stages.iter().filter(|stage| stage.state.is_some());
+            let uids = Vec::from_iter(stateful.map(|stage| format!("`{}`", stage.uid)));
+            format!("no stage of the job has the uid `{uid}`; those with state are {}", uids.join(", "))
+        })
     }
 
     /// The stage that was declared with `key`.

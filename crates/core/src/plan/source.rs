@@ -1,8 +1,7 @@
 //! What a source says about itself.
 
+use super::run_end::RunEnd;
 use crate::Span;
-use std::fmt;
-use std::sync::Arc;
 
 /// Which processes of a cluster read a source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,13 +40,16 @@ pub struct SourceProperties {
     pub reopens_splits: bool,
     #[doc(hidden)]
     pub reports_backlog: bool,
+    /// Some of its splits are history, which is read before the others.
+    #[doc(hidden)]
+    pub has_history: bool,
     run_end: RunEnd,
 }
 
 impl SourceProperties {
     /// A source that may never end and cannot replay.
     pub fn new(description: impl Into<String>) -> Self {
-        let (description, run_end) = (description.into(), RunEnd(None));
+        let (description, run_end) = (description.into(), RunEnd::default());
         SourceProperties {
             description,
             bounded: false,
@@ -57,6 +59,7 @@ impl SourceProperties {
             splits_end: false,
             reopens_splits: false,
             reports_backlog: false,
+            has_history: false,
             run_end,
         }
     }
@@ -64,7 +67,7 @@ impl SourceProperties {
     /// Gives a host the way to tell the source that a run has ended.
     #[doc(hidden)]
     pub fn with_run_end(self, hook: impl Fn() + Send + Sync + 'static) -> Self {
-        SourceProperties { run_end: RunEnd(Some(Arc::new(hook))), ..self }
+        SourceProperties { run_end: RunEnd::new(hook), ..self }
     }
 
     /// Says whether every split ends.
@@ -103,26 +106,6 @@ impl SourceProperties {
 
     #[doc(hidden)]
     pub fn end_run(&self) {
-        if let Some(hook) = &self.run_end.0 {
-            hook();
-        }
+        self.run_end.tell();
     }
 }
-
-/// It is no part of the description, so it is neither shown nor compared.
-#[derive(Clone)]
-struct RunEnd(Option<Arc<dyn Fn() + Send + Sync>>);
-
-impl fmt::Debug for RunEnd {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("..")
-    }
-}
-
-impl PartialEq for RunEnd {
-    fn eq(&self, _: &RunEnd) -> bool {
-        true
-    }
-}
-
-impl Eq for RunEnd {}

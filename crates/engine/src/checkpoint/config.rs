@@ -35,6 +35,14 @@ pub struct Checkpointing {
     pub tolerated_failures: u32,
     /// A savepoint to start from, unless the folder's checkpoints already descend from it.
     pub restore: Option<Stored>,
+    /// `restore` starts a second job, which sinks take for another than the one that saved it.
+    pub is_fork: bool,
+    /// A savepoint is taken whenever the clock passes a multiple of this.
+    pub savepoint_interval: Option<Span>,
+    /// The number of those savepoints that are kept.
+    pub retained_savepoints: usize,
+    /// The job stops with a savepoint once its sources have read their history.
+    pub ends_with_savepoint: bool,
     /// Go back to `restore` although later output has been committed.
     pub allow_repeated_output: bool,
     /// The uids whose saved state is left behind, once.
@@ -58,6 +66,10 @@ impl Checkpointing {
             retained: 2,
             tolerated_failures: 10,
             restore: None,
+            is_fork: false,
+            savepoint_interval: None,
+            retained_savepoints: 3,
+            ends_with_savepoint: false,
             allow_repeated_output: false,
             drop_state: Vec::new(),
             max_restarts: 3,
@@ -72,6 +84,10 @@ impl Checkpointing {
         self.restart_delay.require_not_negative("the restart delay")?;
         if let Alignment::UnalignedAfter(wait) = self.alignment {
             wait.require_not_negative("the time before a checkpoint turns unaligned")?;
+        }
+        self.savepoint_interval.map_or(Ok(()), |interval| interval.require_positive("the savepoint interval"))?;
+        if self.retained_savepoints == 0 {
+            return Err("at least 1 savepoint must be retained".into());
         }
         if self.retained == 0 { Err("at least 1 checkpoint must be retained".into()) } else { Ok(()) }
     }

@@ -78,6 +78,8 @@ pub(crate) struct ManifestLog {
     kept: BTreeMap<u64, Arc<Checkpoint>>,
     /// The folder's latest checkpoint when it was claimed.
     inherited: Option<Identity>,
+    /// A checkpoint that is being copied, so that its files must stay.
+    pub pinned: Option<Arc<Checkpoint>>,
 }
 
 impl ManifestLog {
@@ -85,7 +87,7 @@ impl ManifestLog {
     pub fn unclaimed(storage: &Arc<dyn Storage>, log: LogListing, claim: Manifest) -> ManifestLog {
         let kept = log.readable.into_iter().filter_map(|(number, old)| Some((number, old.checkpoint?))).collect();
         let inherited = claim.checkpoint.as_ref().map(|checkpoint| checkpoint.identity);
-        ManifestLog { storage: Arc::clone(storage), head: claim, last: log.last, kept, inherited }
+        ManifestLog { storage: Arc::clone(storage), head: claim, last: log.last, kept, inherited, pinned: None }
     }
 
     /// Returns false if another run has added to the log since it was read.
@@ -150,8 +152,13 @@ impl ManifestLog {
         while self.kept.len() > retained {
             self.kept.pop_first();
         }
-        let needed: HashSet<String> =
-            self.kept.values().flat_map(|kept| kept.files()).map(|file| file.name.to_string()).collect();
+        let needed: HashSet<String> = self
+            .kept
+            .values()
+            .chain(&self.pinned)
+            .flat_map(|kept| kept.files())
+            .map(|file| file.name.to_string())
+            .collect();
         let is_old_manifest = |name: &&String| {
             let (stem, is_temporary) = name.split_once('.').map_or((name.as_str(), false), |(stem, _)| (stem, true));
             Manifest::number_of(stem).is_some_and(|n| n < self.last && (is_temporary || !self.kept.contains_key(&n)))

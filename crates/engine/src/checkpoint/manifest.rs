@@ -41,6 +41,9 @@ pub(crate) struct Identity {
     pub lineage: u64,
     pub generation: u64,
     pub id: CheckpointId,
+    /// Set in a savepoint that a program has written, to tell it from its original and from other edits of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edit: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,6 +62,12 @@ pub(crate) struct Checkpoint {
 pub(crate) struct Ancestry {
     pub restored: Option<Identity>,
     pub dropped: Vec<String>,
+    /// The savepoints that the job took on its schedule and has not deleted, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scheduled: Vec<Identity>,
+    /// The checkpoint that is being copied to a savepoint. After a crash, the next run deletes what is left of the copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copying: Option<Identity>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -154,6 +163,12 @@ impl StageState {
 }
 
 impl Checkpoint {
+    fn fits_format_1(&self) -> bool {
+        let Ancestry { restored, scheduled, copying, .. } = &self.ancestry;
+        let has_edit = restored.iter().chain([&self.identity]).any(|identity| identity.edit.is_some());
+        !has_edit && scheduled.is_empty() && copying.is_none() && self.stages.iter().all(StageState::fits_format_1)
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &KeyFile> {
         self.stages.iter().flat_map(StageState::files)
     }
@@ -173,8 +188,8 @@ impl Manifest {
     pub fn to_file(&self) -> Result<Vec<u8>> {
         let mut payload = Vec::new();
         codec::encode_into(self, &mut payload)?;
-        let mut stages = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.stages);
-        envelop(&payload, if stages.all(StageState::fits_format_1) { Version::Entries } else { Version::Runs })
+        let fits_format_1 = self.checkpoint.as_deref().is_none_or(Checkpoint::fits_format_1);
+        envelop(&payload, if fits_format_1 { Version::Entries } else { Version::Runs })
     }
 
     pub fn read(place: Place<'_>) -> Result<Manifest> {

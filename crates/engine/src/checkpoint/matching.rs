@@ -2,9 +2,9 @@
 
 use super::Stored;
 use super::manifest::StageState;
-use millstream_core::plan::{Plan, StageId, StagePlan};
+use millstream_core::plan::{Plan, StageId, StagePlan, Upgrade};
 use millstream_core::{ErrorKind, JobError};
-use millstream_runtime::restored::Restored;
+use millstream_runtime::restored::{Restored, SavedStage};
 use std::fmt;
 use std::sync::Arc;
 
@@ -23,6 +23,8 @@ pub enum Fate {
     Orphaned,
     /// The stage would lose or misread the state, for this reason. The restore is refused.
     Incompatible(String),
+    /// The stage has changed, and converts its state as the text says.
+    Upgraded(String),
 }
 
 /// The fate of the state under one uid.
@@ -45,6 +47,7 @@ impl fmt::Display for StateFate {
             Fate::Dropped => ("dropped", None),
             Fate::Orphaned => ("orphaned", Some("no stage has this uid")),
             Fate::Incompatible(reason) => ("incompatible", Some(reason.as_str())),
+            Fate::Upgraded(change) => ("upgraded", Some(change.as_str())),
         };
         write!(f, "{word:<12} `{}`, {}", self.uid, self.stage)?;
         reason.map_or(Ok(()), |reason| write!(f, ": {reason}"))
@@ -109,18 +112,18 @@ pub(crate) fn match_to_plan(
     }
     for (index, stage) in plan.stages().iter().enumerate() {
         let saved = saved_under(&stage.uid);
-        let fate = match saved.map(|saved| (saved, misfit(saved, stage))) {
+        let fate = match saved.map(|saved| (saved, fit(saved, stage))) {
             None if stage.state.is_none() => continue,
             None => Fate::New,
-            Some((_, misfit)) if drops.contains(&stage.uid) && (misfit.is_some() || !was_dropped(&stage.uid)) => {
+            Some((_, fit)) if drops.contains(&stage.uid) && (fit != Fate::Kept || !was_dropped(&stage.uid)) => {
                 Fate::Dropped
             }
-            Some((saved, Some(_))) if saved.is_empty() => Fate::New,
-            Some((_, Some(reason))) => Fate::Incompatible(reason),
-            Some((_, None)) => Fate::Kept,
+            Some((saved, fit)) if saved.is_empty() && fit != Fate::Kept => Fate::New,
+            Some((_, fit)) => fit,
         };
-        if let Some(saved) = saved.filter(|saved| fate == Fate::Kept && !saved.is_empty()) {
-            restored.0.insert(StageId(index), Arc::new(stored.saved(saved)));
+        if let Some(saved) = saved.filter(|saved| matches!(fate, Fate::Kept | Fate::Upgraded(_)) && !saved.is_empty()) {
+            let former_layout = saved.spec.as_ref().filter(|_| fate != Fate::Kept).map(|spec| spec.layout.clone());
+            restored.0.insert(StageId(index), Arc::new(SavedStage { former_layout, ..stored.saved(saved) }));
         }
         states.push(StateFate { uid: stage.uid.clone(), stage: stage.label.to_string(), fate });
     }
@@ -133,12 +136,23 @@ pub(crate) fn match_to_plan(
     Ok((RestoreReport { location: stored.location.clone(), states }, restored))
 }
 
-fn misfit(saved: &StageState, stage: &StagePlan) -> Option<String> {
+fn fit(saved: &StageState, stage: &StagePlan) -> Fate {
     if let Some(old) = saved.spec.as_ref().filter(|&old| Some(old) != stage.state.as_ref()) {
         let new = stage.state.as_ref().map_or("no state".into(), |new| format!("`{new}`"));
-        return Some(format!("it was saved as `{old}`, and the stage now keeps {new}"));
+        let change = format!("it was saved as `{old}`, and the stage now keeps {new}");
+        let same_key = stage.state.as_ref().filter(|new| new.key == old.key);
+        return match same_key.zip(stage.upgrade_rule).and_then(|(new, rule)| rule(&old.layout, &new.layout)) {
+            Some(Upgrade::Possible(change)) if saved.in_flight.is_empty() => Fate::Upgraded(change),
+            Some(Upgrade::Possible(_)) => {
+                Fate::Incompatible(format!("{change}, but records were in flight to it; upgrade from a savepoint"))
+            }
+            Some(Upgrade::Refused(way_out)) => Fate::Incompatible(format!("{change}; {way_out}")),
+            None => Fate::Incompatible(change),
+        };
     }
     let has_gate = |input: usize| stage.inputs.get(input).is_some_and(|edge| edge.route.can_be_overtaken());
-    let (input, _) = saved.in_flight.iter().find(|(input, _)| !has_gate(*input))?;
-    Some(format!("records were in flight to its input {input}, which is no shuffle now; upgrade from a savepoint"))
+    saved.in_flight.iter().find(|(input, _)| !has_gate(*input)).map_or(Fate::Kept, |(input, _)| {
+        let cause = format!("records were in flight to its input {input}, which is no shuffle now");
+        Fate::Incompatible(format!("{cause}; upgrade from a savepoint"))
+    })
 }

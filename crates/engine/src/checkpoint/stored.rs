@@ -77,6 +77,24 @@ impl Stored {
         self.checkpoint.stages.iter().map(StageState::bytes).fold(0, u64::saturating_add)
     }
 
+    /// Where it is.
+    pub fn location(&self) -> &str {
+        &self.location
+    }
+
+    /// The lines that say what it is, without those of its stages.
+    pub fn heading(&self) -> String {
+        let Checkpoint { identity, taken_at, parallelism, is_finished, .. } = &*self.checkpoint;
+        let finished = if *is_finished { ", the last of a finished job" } else { "" };
+        let edited = if identity.edit.is_some() { ", written by a program" } else { "" };
+        let lines = [
+            format!("checkpoint {} at {}{finished}{edited}\n", identity.id, self.location),
+            format!("  job {:016x}, generation {}, parallelism {parallelism}\n", identity.lineage, identity.generation),
+            format!("  taken {taken_at} ms after the Unix epoch, {} bytes\n", self.bytes()),
+        ];
+        lines.concat()
+    }
+
     /// Reads every file, and reports the first that is missing or damaged.
     pub fn verify(&self) -> Result {
         self.checkpoint.files().try_for_each(|file| {
@@ -103,6 +121,7 @@ impl Stored {
             subtasks.iter().enumerate().map(saved).collect()
         };
         SavedStage {
+            former_layout: None,
             values: stage.values.iter().map(|value| value.to_vec()).collect(),
             in_flight: stage.in_flight.iter().map(|(input, records)| (*input, records.to_vec())).collect(),
             keys: table(&stage.keys),
@@ -136,30 +155,7 @@ impl EntryFile for StoredKeyFile {
 
 impl fmt::Display for Stored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Checkpoint { identity, taken_at, parallelism, is_finished, stages, .. } = &*self.checkpoint;
-        let finished = if *is_finished { ", the last of a finished job" } else { "" };
-        writeln!(f, "checkpoint {} at {}{finished}", identity.id, self.location)?;
-        writeln!(f, "  job {:016x}, generation {}, parallelism {parallelism}", identity.lineage, identity.generation)?;
-        writeln!(f, "  taken {taken_at} ms after the Unix epoch, {} bytes", self.bytes())?;
-        for stage in stages {
-            writeln!(f, "{}: {}, {} bytes", stage.uid, stage.name, stage.bytes())?;
-            if let Some(spec) = &stage.spec {
-                writeln!(f, "  state: {spec}")?;
-            }
-            if !stage.keys.is_empty() {
-                let watermark = stage.keys.iter().flat_map(|keys| &keys.watermarks.0).map(|(_, time)| *time).min();
-                let watermark =
-                    watermark.filter(|&time| time > i64::MIN).map_or("none".into(), |time| time.to_string());
-                writeln!(f, "  files of keys: {}, watermark: {watermark}", stage.files().count())?;
-            }
-            if !stage.in_flight.is_empty() {
-                writeln!(
-                    f,
-                    "  in flight: {} bytes",
-                    stage.in_flight.iter().map(|(_, part)| part.len()).sum::<usize>()
-                )?;
-            }
-        }
-        Ok(())
+        f.write_str(&self.heading())?;
+        self.stages().try_for_each(|stage| stage.fmt(f))
     }
 }

@@ -8,7 +8,7 @@ use crate::execution::{Execution, Milestone};
 use millstream_core::checkpoint::CheckpointId;
 use millstream_core::key_files::TableId;
 use millstream_core::time::millis;
-use millstream_core::{ErrorKind, JobError, Span, Timestamp};
+use millstream_core::{ErrorKind, JobError, Span, Timestamp, lock};
 use millstream_io::storage::Storage;
 use millstream_runtime::context::JobServices;
 use millstream_runtime::report::Report;
@@ -48,6 +48,9 @@ impl Follower {
             Some(Request::Cancel) => execution.fail(JobError::new(ErrorKind::Cancelled, "the job was cancelled")),
             Some(request) => self.peers.send_to_leader(ControlMessage::Request(request)),
             None => {}
+        }
+        for reply in self.control.take_savepoint_requests() {
+            self.peers.send_to_leader(ControlMessage::SavepointWanted(lock(&execution.savepoint_requests).add(reply)));
         }
         if execution.job.reports.take_checkpoint_request() {
             self.peers.send_to_leader(ControlMessage::CheckpointWanted);

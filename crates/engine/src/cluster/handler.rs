@@ -9,7 +9,7 @@ use crate::execution::PeerMessage;
 use crate::execution::{Execution, Milestone};
 use millstream_core::metrics::StageStats;
 use millstream_core::plan::StageId;
-use millstream_core::{ErrorKind, JobError, Result, codec, lock};
+use millstream_core::{ErrorKind, JobError, Reply, Result, codec, lock};
 use millstream_runtime::context::JobServices;
 use millstream_runtime::task::{Mail, Priority};
 use std::sync::Arc;
@@ -107,6 +107,17 @@ impl ClusterNode {
             }
             ControlMessage::Peer(PeerMessage::Stopping) => execution.note_stopping(),
             ControlMessage::CheckpointWanted => execution.job.reports.request_checkpoint(),
+            ControlMessage::SavepointWanted(number) => {
+                let peers = self.peers.clone();
+                self.control.ask_for_savepoint(Reply::to(move |result: Result<String>| {
+                    peers.send_to(from, ControlMessage::Savepoint(number, result.map_err(|error| error.to_string())));
+                }));
+            }
+            ControlMessage::Savepoint(number, result) => {
+                if let Some(reply) = lock(&execution.savepoint_requests).waiting.remove(&number) {
+                    reply.send(result.map_err(Into::into));
+                }
+            }
             ControlMessage::Request(request) => self.control.ask(request),
             ControlMessage::OutcomePosted => execution.note_outcome_posted(),
             ControlMessage::Metrics(metrics) => self.settings.metrics.set_remote(from, *metrics),

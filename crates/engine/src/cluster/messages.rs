@@ -32,7 +32,11 @@ pub(super) enum ControlMessage {
         savepoint: Option<String>,
     },
 
+    /// Where the savepoint is that a request with this number asked for, or why there is none.
+    Savepoint(u64, Result<String, String>),
+
     // To the leader.
+    SavepointWanted(u64),
     Report(Report),
     KeyFile(KeyFileReport),
     CheckpointWanted,
@@ -60,7 +64,11 @@ impl Sender {
     }
 
     pub fn send_to_leader(&self, message: ControlMessage) {
-        self.network.send(0, encode(&message));
+        self.send_to(0, message);
+    }
+
+    pub fn send_to(&self, process: usize, message: ControlMessage) {
+        self.network.send(process, encode(&message));
     }
 }
 

@@ -146,7 +146,9 @@ impl ClusterNode {
     fn follow(&self, execution: Arc<Execution>, parker: &Parker) -> Outcome {
         let mut follower = Follower::new(Arc::clone(&execution), self.control.clone(), self.peers.clone());
         self.drive(&execution, parker, || follower.step());
-        match self.wait_for(parker, |received| received.end.take()) {
+        let end = self.wait_for(parker, |received| received.end.take());
+        lock(&execution.savepoint_requests).waiting.clear();
+        match end {
             Ok((stats, savepoint)) => {
                 let stopped = savepoint.clone().map(|savepoint| Event::Stopped { savepoint });
                 if let Some(event) = stopped {

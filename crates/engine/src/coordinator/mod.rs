@@ -4,6 +4,7 @@
 //! the checkpoint storage, so that no worker waits for a disk. It talks to tasks only through their mailboxes and
 //! their reports.
 
+mod live_savepoints;
 mod pending;
 mod recovery;
 mod scheduler;
@@ -14,7 +15,8 @@ pub(crate) use scheduler::Claim;
 use crate::Event;
 use crate::control::{Control, Request, Step};
 use crate::execution::{Execution, Milestone};
-use millstream_core::{ErrorKind, JobError};
+use millstream_core::plan::Role;
+use millstream_core::{ErrorKind, JobError, Permanent};
 use millstream_runtime::context::JobServices;
 use millstream_runtime::report::Report;
 use millstream_runtime::task::{Mail, Priority};
@@ -40,14 +42,22 @@ pub(crate) struct Coordinator {
     scheduler: Option<CheckpointScheduler>,
     phase: Phase,
     ended_tasks: usize,
+    /// The source subtasks that have history left, in a job that stops at its end.
+    reading_history: Option<usize>,
     /// Where the savepoint is, once the job has stopped with one.
     pub savepoint: Option<String>,
 }
 
 impl Coordinator {
-    pub fn new(execution: Arc<Execution>, control: Control, scheduler: Option<CheckpointScheduler>) -> Coordinator {
+    pub fn new(execution: Arc<Execution>, control: Control, mut scheduler: Option<CheckpointScheduler>) -> Coordinator {
+        let sources = execution.job.plan.stages().iter().filter(|stage| matches!(stage.role, Role::Source(_))).count();
+        let reading_history =
+            execution.settings.ends_with_savepoint().then(|| sources * execution.job.layout.all_workers());
+        if let Some(scheduler) = scheduler.as_mut().filter(|_| execution.settings.batch_memory.is_some()) {
+            scheduler.remove_timeout();
+        }
         let phase = if execution.job.mode.is_finished { Phase::Finishing } else { Phase::Starting };
-        Coordinator { execution, control, scheduler, phase, ended_tasks: 0, savepoint: None }
+        Coordinator { execution, control, scheduler, phase, ended_tasks: 0, reading_history, savepoint: None }
     }
 
     pub fn step(&mut self) -> Step {
@@ -56,21 +66,31 @@ impl Coordinator {
             self.wind_up();
             return Step::Done;
         }
-        let request = self.control.request();
+        let (request, is_batch) = (self.control.request(), execution.settings.batch_memory.is_some());
         let cancel = |why| execution.fail(JobError::new(ErrorKind::Cancelled, why));
         match request {
             Some(Request::Cancel) => cancel("the job was cancelled"),
             Some(Request::Stop) if self.scheduler.is_none() => {
                 cancel("the job was stopped, and has no checkpoint folder")
             }
+            Some(Request::Stop) if is_batch && self.reading_history != Some(0) => {
+                cancel("the job was stopped, and batch mode has no savepoint before the end of its input")
+            }
             Some(Request::Stop) => execution.note_stopping(),
             _ => {}
+        }
+        self.take_savepoint_requests(is_batch);
+        if is_batch && self.scheduler.is_some() && execution.job.reports.take_checkpoint_request() {
+            let cause = "a stage needs a checkpoint to go on, as a full Kafka or PostgreSQL sink does, and batch mode has \
+                         only one; write to files, or leave out --batch";
+            execution.fail(JobError::new(ErrorKind::Failed, Permanent(cause.into())));
         }
         let mut received = 0;
         for report in std::iter::from_fn(|| execution.job.reports.receive()).take(REPORTS_PER_STEP) {
             received += 1;
             match (report, &mut self.scheduler) {
                 (Report::TaskEnded, _) => self.ended_tasks += 1,
+                (Report::HistoryEnded, _) => self.reading_history = self.reading_history.map(|left| left - 1),
                 (report, Some(scheduler)) if !execution.has_failed() => scheduler.take(execution, report),
                 _ => {}
             }
@@ -82,6 +102,19 @@ impl Coordinator {
         }
         let step = if execution.has_failed() { Step::Idle { until: None } } else { self.advance(execution, request) };
         if received == REPORTS_PER_STEP { Step::Moved } else { step }
+    }
+
+    fn take_savepoint_requests(&mut self, is_batch: bool) {
+        let replies = self.control.take_savepoint_requests();
+        let cause = match &mut self.scheduler {
+            Some(_) if is_batch => "batch mode has no savepoint before the end of its input",
+            Some(scheduler) => return scheduler.request_savepoints(replies),
+            None => "a savepoint needs --checkpoint-dir",
+        };
+        for reply in replies {
+            self.execution.warn(cause.into());
+            reply.send(Err(cause.into()));
+        }
     }
 
     pub fn claim(&self) -> Claim {
@@ -112,8 +145,9 @@ impl Coordinator {
             match scheduler.conclude(execution) {
                 Some(Purpose::Final) => return self.enter(Phase::Finishing, Mail::Finish),
                 Some(Purpose::Savepoint) => return self.enter(Phase::Stopping, Mail::Stop),
-                Some(Purpose::Routine) | None => {}
+                Some(Purpose::Routine | Purpose::LiveSavepoint) | None => {}
             }
+            scheduler.tend_savepoints(execution, false);
             if scheduler.deadline().is_some() || execution.has_failed() {
                 return Step::Idle { until: scheduler.deadline().filter(|_| !execution.has_failed()) };
             }
@@ -126,6 +160,8 @@ impl Coordinator {
             (Phase::Draining, _) => return Step::Idle { until: None },
             (_, Some(Request::Drain)) => return self.enter(Phase::Draining, Mail::Drain),
             (_, Some(Request::Stop)) => Purpose::Savepoint,
+            _ if self.reading_history == Some(0) => Purpose::Savepoint,
+            _ if execution.settings.batch_memory.is_some() => return Step::Idle { until: None },
             _ => Purpose::Routine,
         };
         match &mut self.scheduler {
@@ -146,6 +182,9 @@ impl Coordinator {
 
     fn wind_up(&mut self) {
         let execution = &self.execution;
+        if let Some(scheduler) = self.scheduler.as_mut().filter(|_| !execution.has_failed()) {
+            scheduler.tend_savepoints(execution, true);
+        }
         match (&self.phase, &mut self.scheduler) {
             _ if execution.has_failed() => {}
             (Phase::Finishing, Some(scheduler)) => scheduler.note_committed(execution),

@@ -118,7 +118,9 @@ impl<'a> Recovery<'a> {
         if settings.checkpoints.is_some() {
             plan.require_distinct_state()?;
         }
-        if settings.batch_memory.is_some() {
+        if settings.ends_with_savepoint() {
+            plan.require_end_of_history()?;
+        } else if settings.batch_memory.is_some() {
             plan.require_bounded_sources()?;
         }
         let given = settings.checkpoints.as_ref().and_then(|config| config.process_id);
@@ -237,7 +239,8 @@ impl<'a> Recovery<'a> {
             return Ok(false);
         }
         let is_newer = wanted.lineage == found.lineage && wanted.generation > found.generation && wanted.id > found.id;
-        if wanted == found || is_newer || is_forced {
+        let is_edit = Identity { edit: None, ..wanted } == found;
+        if wanted == found || is_newer || is_edit || is_forced {
             return Ok(true);
         }
         let conflict = match wanted.lineage == found.lineage {
@@ -255,6 +258,11 @@ impl<'a> Recovery<'a> {
         let Choice { log, from, is_savepoint } = choice;
         let (number, head) = log.readable.last_key_value().map_or((0, None), |(number, head)| (*number, Some(head)));
         let is_over = !is_savepoint && head.is_some_and(|head| head.is_committed);
+        if let Some(from) = from.as_ref().filter(|_| self.settings.batch_memory.is_some() && !is_over) {
+            let cause =
+                format!("batch mode cannot start from {}; to go on from there, leave out --batch", from.location);
+            return Err(refusal(cause));
+        }
         let matched = from.as_ref().map(|from| match_to_plan(from, self.plan, &config.drop_state)).transpose();
         // A job that is over restores nothing, so its flags need not fit.
         let (report, restored) = matched.or_else(|error| if is_over { Ok(None) } else { Err(error) })?.unzip();
@@ -266,9 +274,20 @@ impl<'a> Recovery<'a> {
         let next_id = CheckpointId(ids.map(|identity| identity.id.0).max().unwrap_or(0) + 1);
         // Each manifest that cannot be read may have been a claim.
         let generation = head.map_or(0, |head| head.generation) + (log.last - number);
+        let own_lineage = head.map(|head| head.lineage);
+        let inherited_lineage = origin.map(|origin| origin.lineage);
+        if config.is_fork && is_savepoint && own_lineage == inherited_lineage {
+            let folder = config.storage.locate("");
+            return Err(refusal(format!(
+                "a new job needs a checkpoint folder of its own, and {folder} is the old one's"
+            )));
+        }
         let claim = Manifest {
             owner: self.owner,
-            lineage: origin.map(|origin| origin.lineage).or(head.map(|head| head.lineage)).unwrap_or(self.owner),
+            lineage: inherited_lineage
+                .filter(|_| !(config.is_fork && is_savepoint))
+                .or(own_lineage)
+                .unwrap_or(self.owner),
             generation: generation.max(origin.map_or(0, |origin| origin.generation)) + 1,
             is_savepoint: false,
             restoring: from.as_ref().filter(|_| is_elsewhere).map(|from| from.location.clone()),
@@ -280,8 +299,10 @@ impl<'a> Recovery<'a> {
         attempt.allow_repeated_output = config.allow_repeated_output;
         attempt.follows_stop = from.as_ref().is_some_and(|from| from.is_of_stop);
         let inherited = from.as_ref().and_then(|from| from.checkpoint.ancestry.restored);
-        let ancestry =
-            Ancestry { restored: if is_savepoint { origin } else { inherited }, dropped: config.drop_state.clone() };
+        // The savepoints in this folder stay the job's to clean up, whatever it starts from.
+        let of_folder = claim.checkpoint.as_ref().map(|latest| latest.ancestry.clone()).unwrap_or_default();
+        let (restored_from, dropped) = (if is_savepoint { origin } else { inherited }, config.drop_state.clone());
+        let ancestry = Ancestry { restored: restored_from, dropped, ..of_folder };
         let (last, manifests) = (log.last, ManifestLog::unclaimed(&config.storage, log, claim));
         let start = Start {
             claim: (0, 0),

@@ -3,6 +3,7 @@
 //! The outcome of each is posted to every task before the next starts, and none is published once the attempt has
 //! failed. An error of the storage fails only the checkpoint under way.
 
+use super::live_savepoints::{self, LiveSavepoints};
 use super::pending::{Chains, Pending};
 use crate::Event;
 use crate::checkpoint::key_files::{KeyFileReport, KeysPart};
@@ -13,9 +14,8 @@ use crate::execution::Execution;
 use millstream_core::checkpoint::{Barrier, CheckpointId, Handling};
 use millstream_core::key_files::TableId;
 use millstream_core::plan::{Plan, Role};
-use millstream_core::time::back_off;
-use millstream_core::time::{millis, seconds};
-use millstream_core::{BoxError, ErrorKind, JobError, Result, Span, Timestamp};
+use millstream_core::time::{back_off, earliest, millis, seconds};
+use millstream_core::{BoxError, ErrorKind, JobError, Reply, Result, Span, Timestamp};
 use millstream_runtime::context::JobServices;
 use millstream_runtime::report::Report;
 use millstream_runtime::task::{Mail, Priority};
@@ -29,6 +29,9 @@ const LONGEST_RETRY: Span = seconds(5);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Routine,
+    /// A savepoint after which the job goes on.
+    LiveSavepoint,
+    /// The savepoint with which the job stops.
     Savepoint,
     /// Every task has reached the end of its data.
     Final,
@@ -57,6 +60,7 @@ pub(crate) struct CheckpointScheduler {
     /// Set after a checkpoint was given up: no other starts sooner, whatever it is for.
     retry_after: Option<Span>,
     failures: u32,
+    live_savepoints: LiveSavepoints,
 }
 
 impl CheckpointScheduler {
@@ -66,7 +70,7 @@ impl CheckpointScheduler {
         next_id: CheckpointId,
         ancestry: Ancestry,
     ) -> CheckpointScheduler {
-        let (pending, chains, rests_since, retry_after, failures) = Default::default();
+        let (pending, chains, rests_since, retry_after, failures, live_savepoints) = Default::default();
         CheckpointScheduler {
             claim: Claim::Pending,
             config,
@@ -78,6 +82,7 @@ impl CheckpointScheduler {
             rests_since,
             retry_after,
             failures,
+            live_savepoints,
         }
     }
 
@@ -93,17 +98,42 @@ impl CheckpointScheduler {
         self.pending.as_ref().map(|(pending, _)| pending.started.saturating_add(self.config.timeout.as_millis()))
     }
 
+    /// Batch mode does all its work between the start and the end of its one checkpoint.
+    pub(crate) fn remove_timeout(&mut self) {
+        self.config.timeout = millis(i64::MAX);
+    }
+
+    pub(crate) fn request_savepoints(&mut self, replies: Vec<Reply<String>>) {
+        self.live_savepoints.request(replies);
+    }
+
+    /// Finishes a savepoint that is being copied, if it can be. At the end of the job it waits for the copy.
+    pub(crate) fn tend_savepoints(&mut self, execution: &Execution, has_ended: bool) {
+        if has_ended {
+            self.live_savepoints.note_committed();
+        }
+        if self.live_savepoints.finish(has_ended, &mut self.manifests, execution) {
+            warn_if_failed(execution, live_savepoints::clean_up(&mut self.ancestry, &self.config));
+        }
+    }
+
     /// Starts a checkpoint if it is due, or else says when it will be.
-    pub(crate) fn start_when_due(&mut self, execution: &Execution, purpose: Purpose) -> Option<Timestamp> {
+    pub(crate) fn start_when_due(&mut self, execution: &Execution, mut purpose: Purpose) -> Option<Timestamp> {
         let now = execution.settings.clock.now();
         let rests_since = *self.rests_since.get_or_insert(now);
         let after = |rest: Span| rests_since.saturating_add(rest.as_millis());
         if let Some(retry_at) = self.retry_after.map(after).filter(|&at| at > now) {
             return Some(retry_at);
         }
-        let is_wanted = execution.job.reports.take_checkpoint_request() || purpose != Purpose::Routine;
-        if !is_wanted && after(self.config.interval) > now {
-            return Some(after(self.config.interval));
+        if purpose == Purpose::Routine && self.live_savepoints.start(self.config.savepoint_interval, now) {
+            purpose = Purpose::LiveSavepoint;
+        }
+        let is_wanted = execution.job.reports.take_checkpoint_request() || self.live_savepoints.needs_checkpoint();
+        if !is_wanted && purpose == Purpose::Routine && after(self.config.interval) > now {
+            return earliest(
+                Some(after(self.config.interval)),
+                self.live_savepoints.due_at(self.config.savepoint_interval, now),
+            );
         }
         let handling = match (purpose, self.config.alignment) {
             (Purpose::Routine, Alignment::AtLeastOnce) => Handling::AtLeastOnce,
@@ -112,7 +142,9 @@ impl CheckpointScheduler {
             }
             _ => Handling::Aligned,
         };
-        let barrier = Barrier::new(self.next_id, handling, purpose != Purpose::Routine, now);
+        let mut barrier =
+            Barrier::new(self.next_id, handling, matches!(purpose, Purpose::Savepoint | Purpose::Final), now);
+        barrier.is_live_savepoint = purpose == Purpose::LiveSavepoint;
         self.next_id.0 += 1;
         self.pending =
             Some((Pending::new(barrier, now, self.manifests.head.generation, execution.task_count()), purpose));
@@ -205,6 +237,7 @@ impl CheckpointScheduler {
     /// Deletes what earlier attempts left half written, which may be what filled the disk.
     pub(crate) fn clear_leftovers(&mut self, execution: &Execution) {
         warn_if_failed(execution, self.manifests.clean_up(usize::MAX));
+        warn_if_failed(execution, live_savepoints::clean_up(&mut self.ancestry, &self.config));
     }
 
     fn complete(&mut self, execution: &Execution) -> Result {
@@ -212,12 +245,17 @@ impl CheckpointScheduler {
         let (stages, chains) = pending.assemble(&execution.job.plan, &self.chains)?;
         let bytes = pending.written_bytes() + stages.iter().map(StageState::inline_bytes).sum::<u64>();
         let (id, started, head) = (pending.barrier.id, pending.started, &self.manifests.head);
+        let identity = Identity { lineage: head.lineage, generation: head.generation, id, edit: None };
+        let (mut ancestry, is_live_savepoint) = (self.ancestry.clone(), *purpose == Purpose::LiveSavepoint);
+        if is_live_savepoint {
+            self.live_savepoints.add_to(&mut ancestry, identity);
+        }
         let checkpoint = Checkpoint {
-            identity: Identity { lineage: head.lineage, generation: head.generation, id },
+            identity,
             taken_at: started,
             parallelism: execution.job.layout.all_workers(),
             is_finished: *purpose == Purpose::Final,
-            ancestry: self.ancestry.clone(),
+            ancestry: ancestry.clone(),
             stages,
         };
         // A write that reports failure may have succeeded.
@@ -228,6 +266,12 @@ impl CheckpointScheduler {
         (self.pending, self.chains, self.rests_since, self.retry_after, self.failures) =
             (None, chains, Some(now), None, 0);
         execution.settings.observer.tell(Event::CheckpointCompleted { id, bytes, duration: millis(now - started) });
+        self.ancestry = ancestry;
+        self.live_savepoints.note_committed();
+        if is_live_savepoint {
+            let manifest = self.without_output(&execution.job.plan);
+            self.live_savepoints.begin_copy(manifest, &mut self.manifests, execution);
+        }
         warn_if_failed(execution, self.manifests.clean_up(self.config.retained));
         Ok(())
     }

@@ -39,11 +39,13 @@ impl Pipeline {
         &self.plan
     }
 
-    /// Tells the sources that a run is over, however far it got.
+    /// Tells the sources and sinks that a run is over, however far it got.
     pub fn end_run(&self) {
         for stage in self.plan.stages() {
-            if let Role::Source(source) = &stage.role {
-                source.end_run();
+            match &stage.role {
+                Role::Source(source) => source.end_run(),
+                Role::Sink(sink) => sink.end_run(),
+                Role::Transform => {}
             }
         }
     }

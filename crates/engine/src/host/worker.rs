@@ -8,6 +8,7 @@ use super::Pipeline;
 use crate::control::Step;
 use crate::execution::{Execution, Milestone};
 use crate::metrics::Publisher;
+use crate::queries::QueryMailbox;
 use millstream_core::Timestamp;
 use millstream_core::metrics::StageStats;
 use millstream_core::plan::StageId;
@@ -41,6 +42,8 @@ pub(crate) struct Worker {
     /// The last round found nothing to do.
     was_idle: bool,
     publisher: Publisher,
+    /// Set while it runs.
+    queries: Option<QueryMailbox>,
 }
 
 impl Worker {
@@ -57,6 +60,7 @@ impl Worker {
             phase: Phase::New(pipeline),
             flushed_at,
             was_idle: false,
+            queries: None,
         }
     }
 
@@ -101,7 +105,11 @@ impl Worker {
                 self.tasks.iter_mut().rev().for_each(Task::open);
                 self.arrive(Milestone::Opened, Phase::Opened);
             }
-            Phase::Opened if execution.has_reached(Milestone::Opened) => self.phase = Phase::Running,
+            Phase::Opened if execution.has_reached(Milestone::Opened) => {
+                let (queries, index) = (&execution.settings.queries, self.context.subtask.index);
+                self.queries = Some(QueryMailbox::open(queries, &execution.job.layout, index, self.context.waker()));
+                self.phase = Phase::Running;
+            }
             Phase::Restored | Phase::Opened => return Step::Idle { until: None },
             Phase::Running => return self.run_round(),
             Phase::Closed => return Step::Done,
@@ -120,7 +128,13 @@ impl Worker {
         self.publisher.answer(&self.execution.job, &mut self.tasks);
         let settings = &self.execution.settings;
         let mut now = settings.clock.now();
-        let mut moved = self.tasks.iter_mut().fold(false, |moved, task| task.step(&mut now) | moved);
+        let mut moved = false;
+        for task in 0..self.tasks.len() {
+            if let Some(queries) = &mut self.queries {
+                queries.answer(&mut self.tasks);
+            }
+            moved |= self.tasks[task].step(&mut now);
+        }
         if self.tasks.iter().all(Task::is_done) {
             return Step::Done;
         }
@@ -140,6 +154,7 @@ impl Worker {
     }
 
     fn close(&mut self) -> Step {
+        self.queries = None;
         let (context, execution) = (&self.context, &self.execution);
         for task in &mut self.tasks {
             task.close();

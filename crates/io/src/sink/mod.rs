@@ -68,12 +68,14 @@ pub struct Boundary {
     pub checkpoint: Option<CheckpointId>,
     /// No later output will be committed, so nothing should stay open.
     pub is_last: bool,
+    /// The job goes on, but a savepoint is taken here. It leaves the output out, so the commit should publish all of it.
+    pub is_savepoint: bool,
 }
 
 impl Boundary {
     /// A boundary for a test that calls a writer by itself.
     pub fn new(checkpoint: Option<CheckpointId>, is_last: bool) -> Boundary {
-        Boundary { checkpoint, is_last }
+        Boundary { checkpoint, is_last, is_savepoint: false }
     }
 }
 

@@ -69,7 +69,7 @@ impl<T, S: Sink<T>> SinkOperator<T, S> {
             }
             self.input = Input::Ended;
             if !self.context.attempt().checkpointing {
-                self.prepare(Boundary { checkpoint: None, is_last: true })?;
+                self.prepare(Boundary::new(None, true))?;
             }
         }
         let writer = self.writer()?;
@@ -114,7 +114,8 @@ impl<T, S: Sink<T>> Lifecycle for SinkOperator<T, S> {
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
         let barrier = snapshot.barrier();
-        self.prepare(Boundary { checkpoint: Some(barrier.id), is_last: barrier.is_last || self.input != Input::Open })?;
+        let is_last = barrier.is_last || self.input != Input::Open;
+        self.prepare(Boundary { checkpoint: Some(barrier.id), is_last, is_savepoint: barrier.is_live_savepoint })?;
         if self.pending.is_empty() {
             return Ok(());
         }

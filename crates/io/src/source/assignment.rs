@@ -14,7 +14,16 @@ use std::sync::{Arc, Mutex};
 /// What takes turns in a subtask.
 pub(super) enum Work<Position> {
     Split { split: SavedSplit<Position>, size: u64 },
-    Sequence { name: SplitId, sequence: Sequence<Position> },
+    Sequence { name: SplitId, first: SplitId, sequence: Sequence<Position> },
+}
+
+impl<Position> Work<Position> {
+    pub fn first_split(&self) -> &SplitId {
+        match self {
+            Work::Split { split, .. } => &split.id,
+            Work::Sequence { first, .. } => first,
+        }
+    }
 }
 
 /// A split that has ended, and is remembered so that it is not read again.
@@ -110,7 +119,7 @@ pub(super) fn assign<S: Source>(
             let share = || Unclaimed::new(unread.into_iter().map(waiting).collect());
             let unclaimed = Some(Arc::clone(lock(&sequences.0).entry(first_place).or_insert_with(share)));
             let name = sequence_name(source, &run[0]);
-            assignment.work.push(Work::Sequence { name, sequence: Sequence { own, unclaimed } });
+            assignment.work.push(Work::Sequence { name, first: run[0].clone(), sequence: Sequence { own, unclaimed } });
         }
         first_place += run.len();
     }
@@ -148,6 +157,7 @@ pub(super) fn take_up<S: Source>(
             0 | 1 => own.pop_front().map(|own| Work::Split { split: own.split, size: 0 }),
             _ => Some(Work::Sequence {
                 name: sequence_name(source, &run[0]),
+                first: run[0].clone(),
                 sequence: Sequence { own, unclaimed: None },
             }),
         });

@@ -9,7 +9,14 @@ use millstream_runtime::StageContext;
 /// Any source of `T`, made by [`Source::boxed`].
 pub struct BoxedSource<T>(Box<dyn Source<Record = T, Reader = BoxedReader<T>>>);
 
-pub struct BoxedReader<T>(Box<dyn SplitReader<Record = T, Position = Encoded>>);
+/// The second field is what the names of splits start with, beyond those that the reader knows.
+pub struct BoxedReader<T>(Box<dyn SplitReader<Record = T, Position = Encoded>>, String);
+
+impl<T> BoxedReader<T> {
+    pub(super) fn without_prefix(self, prefix: &str) -> Self {
+        BoxedReader(self.0, format!("{prefix}{}", self.1))
+    }
+}
 
 struct Erased<Inner>(Inner);
 
@@ -54,7 +61,11 @@ impl<T: 'static> SplitReader for BoxedReader<T> {
         self.0.position()
     }
 
-    forward_reader!();
+    fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
+        split.0.strip_prefix(&self.1).map_or(Ok(false), |name| self.0.go_on_with(&SplitId(name.into())))
+    }
+
+    forward_reader!(but go_on_with);
 }
 
 impl<S: Source> Source for Erased<S> {
@@ -81,7 +92,7 @@ impl<S: Source> Source for Erased<S> {
 
     fn open(&self, split: &SplitId, position: Option<Encoded>, context: &StageContext) -> Result<Self::Reader> {
         let position = position.map(|position| position.decode()).transpose()?;
-        Ok(BoxedReader(Box::new(Erased(self.0.open(split, position, context)?))))
+        Ok(BoxedReader(Box::new(Erased(self.0.open(split, position, context)?)), String::new()))
     }
 }
 

@@ -18,6 +18,10 @@ macro_rules! forward_source {
             self.0.sequence_of(split)
         }
 
+        fn is_history(&self, split: &SplitId) -> bool {
+            self.0.is_history(split)
+        }
+
         fn home_of(&self, split: &SplitId) -> u64 {
             self.0.home_of(split)
         }
@@ -46,6 +50,9 @@ macro_rules! forward_reader {
             self.0.go_on_with(split)
         }
 
+        forward_reader!(but go_on_with);
+    };
+    (but go_on_with) => {
         fn can_checkpoint(&self) -> bool {
             self.0.can_checkpoint()
         }

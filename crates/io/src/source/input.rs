@@ -6,7 +6,9 @@
 use super::alignment::AlignedSubtask;
 use super::downstream::Downstream;
 use super::first_load::FirstLoad;
+use super::history::{History, HistoryProgress};
 use super::relocation::Relocation;
+use super::restored_time::note_restored_watermarks;
 use super::split::{Activity, SavedSplit, Stop};
 use super::splits::{Position, Splits};
 use super::throttle::{Reservation, Throttle};
@@ -19,10 +21,11 @@ use millstream_core::{Attributes, LatencyMarker, Permanent, Result, Signal, Span
 use millstream_runtime::assembly::Assembly;
 use millstream_runtime::chain::{Lifecycle, Push};
 use millstream_runtime::context::SourceStart;
+use millstream_runtime::report::Report;
 use millstream_runtime::snapshot::{Saved, Snapshot};
 use millstream_runtime::task::{InputControl, TaskInput};
 use millstream_runtime::{Budget, StageContext};
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 /// A split's first turn only needs to find out where in time it starts.
@@ -39,7 +42,9 @@ struct Turn {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
-    Measurement,
+    Reading,
+    /// It has read its history, and waits for the job to stop.
+    Stopping,
     /// The end of the data is among the signals that wait for room.
     Ending,
     Ended,
@@ -68,6 +73,8 @@ struct SourceInput<S: Source, W> {
     /// The last read was put off until the reservation starts.
     is_throttled: bool,
     alignment: Option<(AlignedSubtask, Span)>,
+    /// Set until the whole source has read its history, or all its input in a job that then stops.
+    history: Option<History>,
     barrier: Option<Barrier>,
     /// Holds what one turn caused, until the chain has room.
     output: VecDeque<Signal>,
@@ -107,13 +114,14 @@ impl<S: Source, W: Timing<S::Record>> SourceInput<S, W> {
             throttle: context.settings().max_rate.map(|rate| context.shared_in_job(|| Throttle::new(rate))),
             context,
             restored: Vec::new(),
-            phase: Phase::Measurement,
+            phase: Phase::Reading,
             intake: Intake::Open,
             is_draining: false,
             turn: None,
             reservation: None,
             is_throttled: false,
             alignment: None,
+            history: None,
             barrier: None,
             output: [Signal::Attributes(Attributes::new(true))].into(),
             watermark: Timestamp::MIN,
@@ -228,7 +236,10 @@ impl<S: Source, W: Timing<S::Record>> SourceInput<S, W> {
     }
 
     fn publish_progress(&mut self) {
-        if self.phase != Phase::Measurement {
+        if self.phase != Phase::Reading {
+            return;
+        }
+        if self.history.is_some() && self.is_held_by_history() {
             return;
         }
         let Some(own) = self.splits.progress() else { return self.end() };
@@ -243,6 +254,33 @@ impl<S: Source, W: Timing<S::Record>> SourceInput<S, W> {
             (self.has_backlog, self.first_load) = (false, None);
             self.output.push_back(Signal::Attributes(Attributes::new(false)));
         }
+    }
+
+    /// Publishes the progress of the history, and returns false once the other splits may be read.
+    #[cold]
+    fn is_held_by_history(&mut self) -> bool {
+        let (unread, highest) = (self.splits.watermark_of_readable(), self.splits.highest_watermark());
+        let Some(history) = &self.history else { return false };
+        let progress = history.report(unread, highest.unwrap_or(Timestamp::MIN));
+        let (HistoryProgress::Reading(watermark) | HistoryProgress::Ended(watermark)) = progress;
+        self.note_own((watermark, if unread.is_some() { Status::Active } else { Status::Idle }));
+        self.publish(watermark, Status::Active);
+        if progress == HistoryProgress::Reading(watermark) {
+            // The next change of the listing waits until every subtask has reported on the last.
+            if let Some(member) = self.splits.member() {
+                member.report((watermark, Status::Active));
+            }
+            return true;
+        }
+        self.history = None;
+        if self.context.settings().ends_with_savepoint {
+            self.phase = Phase::Stopping;
+            self.context.reports().send(Report::HistoryEnded);
+            return true;
+        }
+        self.splits.end_history(watermark);
+        self.context.waker().wake_by_ref();
+        false
     }
 
     fn note_own(&mut self, (watermark, status): (Timestamp, Status)) {
@@ -286,7 +324,7 @@ impl<S: Source, W: Timing<S::Record>> SourceInput<S, W> {
     }
 
     fn end(&mut self) {
-        if self.phase == Phase::Measurement {
+        if matches!(self.phase, Phase::Reading | Phase::Stopping) {
             self.phase = Phase::Ending;
             self.output.push_back(Signal::Ending);
             self.splits.member().inspect(|member| member.leave());
@@ -314,15 +352,20 @@ impl<S: Source, W: Timing<S::Record>> SourceInput<S, W> {
 impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceInput<S, W> {
     fn restore(&mut self, saved: &Saved) -> Result {
         let own = |split: SavedSplit<_>| Some(SavedSplit { id: self.splits.assigner.own_name(split.id)?, ..split });
-        self.restored = saved.all::<Vec<SavedSplit<Position<S>>>>()?.into_iter().flatten().filter_map(own).collect();
+        let all = Vec::from_iter(saved.all::<Vec<SavedSplit<Position<S>>>>()?.into_iter().flatten());
+        note_restored_watermarks(all.iter().map(|split| split.watermark), self.splits.timing().policy(), &self.context);
+        self.restored = all.into_iter().filter_map(own).collect();
         self.require_unfinished()?;
         if self.context.run_mode().is_finished {
             return Ok(());
         }
         // The input of a source that cannot replay is new in each run, although the run before has seen its end.
         if !self.splits.can_replay() && !self.splits.properties.bounded {
+            let Splits { source, properties, .. } = &self.splits;
+            let has_marks = self.restored.iter().any(|split| source.is_history(&split.id));
             for split in &mut self.restored {
-                split.has_ended = false;
+                // With no marks, the checkpoint is of a job that read the history alone.
+                split.has_ended &= properties.has_history && (!has_marks || source.is_history(&split.id));
             }
         }
         let Splits { source, assigner, .. } = &self.splits;
@@ -331,25 +374,37 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceInput<S, W> {
 
     fn open(&mut self) -> Result {
         self.require_unfinished()?;
-        let is_new = self.restored.is_empty();
+        let mut is_new = self.restored.is_empty();
         if let Some(relocated) = self.context.subscribe::<Relocation>().result()? {
             self.restored = relocated;
+        }
+        if self.splits.properties.has_history {
+            is_new = self.restored.iter().all(|split| self.splits.source.is_history(&split.id));
         }
         let is_unsure = is_new && self.downstream.is_loaded_first && !self.splits.properties.reports_backlog;
         self.first_load = is_unsure.then(FirstLoad::default);
         let starts = self.splits.source.begin(is_new, &self.context)?;
         if is_new {
             let pinned = |(id, position)| SavedSplit { position: Some(position), ..SavedSplit::unread(id) };
-            self.restored.extend(starts.into_iter().map(pinned));
+            let saved = HashSet::<_>::from_iter(self.restored.iter().map(|split| split.id.clone()));
+            self.restored.extend(starts.into_iter().filter(|(id, _)| !saved.contains(id)).map(pinned));
         }
         self.splits.assign(std::mem::take(&mut self.restored), &self.context)?;
         let alignment = self.splits.timing().policy().and_then(|policy| policy.alignment.as_ref());
         self.alignment = alignment.map(|(name, drift)| (AlignedSubtask::join(name, &self.context), *drift));
-        self.publish_progress();
+        if self.splits.properties.has_history || self.context.settings().ends_with_savepoint {
+            // It may report only once the other subtasks have joined, as they have by its first turn.
+            self.history = Some(History::join(&self.context));
+        } else {
+            self.publish_progress();
+        }
         Ok(())
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result {
+        if let Some(turn) = self.turn {
+            self.splits.update_watermark(turn.split, self.context.now());
+        }
         if self.context.source_start().get() == SourceStart::Unsaved {
             self.context.source_start().set(SourceStart::SavedFrom(snapshot.barrier().id));
         }
@@ -402,14 +457,17 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceInput<S, W> {
 impl<S: Source, W: Timing<S::Record>> InputControl for SourceInput<S, W> {
     fn trigger(&mut self, barrier: Barrier) {
         self.barrier = Some(barrier);
-        if barrier.is_last && !self.splits.can_replay() {
+        if barrier.is_last && !self.splits.can_replay() && self.phase != Phase::Stopping {
             self.intake = Intake::Closing;
         }
     }
 
     fn barrier_due(&self) -> Option<Barrier> {
-        self.barrier.filter(|_| {
-            self.phase != Phase::Measurement || (!self.is_emptying() && self.splits.holding_barrier().is_none())
+        self.barrier.filter(|_| match self.phase {
+            Phase::Reading => !self.is_emptying() && self.splits.holding_barrier().is_none(),
+            // The savepoint is to hold the last watermark of the history.
+            Phase::Stopping => self.output.is_empty(),
+            Phase::Ending | Phase::Ended => true,
         })
     }
 
@@ -418,7 +476,7 @@ impl<S: Source, W: Timing<S::Record>> InputControl for SourceInput<S, W> {
     }
 
     fn drain(&mut self) {
-        if self.splits.can_replay() {
+        if self.splits.can_replay() || self.phase == Phase::Stopping {
             self.end();
         } else {
             (self.intake, self.is_draining) = (Intake::Closing, true);
@@ -426,7 +484,7 @@ impl<S: Source, W: Timing<S::Record>> InputControl for SourceInput<S, W> {
     }
 
     fn next_alarm(&self, is_pumped: bool) -> Option<Timestamp> {
-        if !is_pumped || self.phase != Phase::Measurement || self.awaits_checkpoint() {
+        if !is_pumped || self.phase != Phase::Reading || self.awaits_checkpoint() {
             return None;
         }
         let now = self.context.now();
@@ -451,7 +509,7 @@ impl<S: Source, W: Timing<S::Record>, C: Push<S::Record>> TaskInput<S::Record, C
         let mut budget = self.context.budget();
         let (mut moved, mut may_read) = (false, true);
         self.splits.begin_step(&self.context);
-        if self.phase == Phase::Measurement
+        if self.phase == Phase::Reading
             && chain.has_room()
             && self.next_marker().is_some_and(|at| at < self.context.now())
         {
@@ -466,8 +524,7 @@ impl<S: Source, W: Timing<S::Record>, C: Push<S::Record>> TaskInput<S::Record, C
                 self.context.meter().note(signal, self.context.clock());
                 chain.signal(signal);
                 moved = true;
-            } else if may_read && self.phase == Phase::Measurement && self.barrier_due().is_none() && !budget.is_spent()
-            {
+            } else if may_read && self.phase == Phase::Reading && self.barrier_due().is_none() && !budget.is_spent() {
                 may_read = self.read(chain, &mut budget, &mut moved)?;
             } else {
                 break;

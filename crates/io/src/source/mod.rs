@@ -6,17 +6,20 @@ mod forward;
 mod alignment;
 mod assigner;
 mod assignment;
+mod backfill;
 mod boxed;
 mod dead_letters;
 mod discovery;
 mod downstream;
 mod first_load;
 mod group;
+mod history;
 mod input;
 mod known;
 mod list_context;
 mod ranking;
 mod relocation;
+mod restored_time;
 mod sequence;
 mod split;
 mod splits;
@@ -24,10 +27,12 @@ mod throttle;
 mod timing;
 mod watermarks;
 
+pub use backfill::{Backfill, backfill};
 pub use boxed::BoxedSource;
 pub use dead_letters::DeadLetters;
 pub use input::{add_source_task, properties_in_plan};
 pub use list_context::ListContext;
+pub use restored_time::{latest_restored_time, note_restored_watermarks};
 pub use split::SavedSplit;
 pub use timing::{NoTiming, Timed, Timing};
 pub use watermarks::{OutOfOrder, WatermarkGenerator, WatermarkPolicy, Watermarks, monotonous, out_of_order};
@@ -78,7 +83,8 @@ impl std::fmt::Display for SplitId {
 /// A factory of readers, one for each split and attempt.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a source",
-    note = "wrap a collection or an iterator in `iter(..)`, or use a connector such as `files::jsonl(..)`"
+    note = "wrap a collection or an iterator in `iter(..)`, or use a connector such as `files::jsonl(..)`",
+    note = "async code, such as that of a tokio channel, sends records through `millstream::embed::channel(..)`"
 )]
 pub trait Source: Send + Sync + 'static {
     /// The type of the records.
@@ -141,6 +147,12 @@ pub trait Source: Send + Sync + 'static {
     /// watermark of those before it, and until then holds time back no further than that.
     fn sequence_of<'a>(&self, _split: &'a SplitId) -> Option<&'a str> {
         None
+    }
+
+    /// For a source that has a history: whether `split` is a part of it.
+    #[doc(hidden)]
+    fn is_history(&self, _split: &SplitId) -> bool {
+        false
     }
 
     /// For a source that discovers splits: this number, modulo the parallelism, is the subtask that reads `split`.
@@ -209,7 +221,8 @@ pub struct Watermarked<S, T> {
 /// implements it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a source",
-    note = "wrap a collection or an iterator in `iter(..)`, or use a connector such as `files::jsonl(..)`"
+    note = "wrap a collection or an iterator in `iter(..)`, or use a connector such as `files::jsonl(..)`",
+    note = "async code, such as that of a tokio channel, sends records through `millstream::embed::channel(..)`"
 )]
 pub trait IntoSource {
     /// The type of the records.

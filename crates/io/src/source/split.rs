@@ -116,13 +116,15 @@ pub(super) struct Split<R: SplitReader, W> {
     pub sequence: Option<Box<Sequence<R::Position>>>,
     /// The subtask has claimed no split of the sequence, whose name is `id`. It only holds time back for them.
     pub awaits_claim: bool,
+    /// It waits for the end of the source's history, and holds no time back until then.
+    pub is_deferred: bool,
 }
 
 impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
-    pub fn new(work: Work<R::Position>, timing: W) -> Self {
+    pub fn new(work: Work<R::Position>, timing: W, is_deferred: bool) -> Self {
         let (SavedSplit { id, position, watermark, .. }, size, sequence) = match work {
             Work::Split { split, size } => (split, size, None),
-            Work::Sequence { name, sequence } => (SavedSplit::unread(name), 0, Some(Box::new(sequence))),
+            Work::Sequence { name, sequence, .. } => (SavedSplit::unread(name), 0, Some(Box::new(sequence))),
         };
         Split {
             id,
@@ -143,6 +145,7 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             size,
             size_read: 0,
             awaits_claim: sequence.is_some(),
+            is_deferred,
             sequence,
         }
     }
@@ -151,6 +154,9 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
     #[inline]
     pub fn extremes(&self, index: usize) -> Extremes {
         let Split { watermark, last_turn, is_dry, is_paused, .. } = *self;
+        if self.is_deferred {
+            return Extremes { has_backlog: true, ..Extremes::default() };
+        }
         if self.activity == Activity::Ended {
             return Extremes { highest: Some(watermark), ..Extremes::default() };
         }

@@ -34,6 +34,8 @@ pub(super) struct Splits<S: Source, W> {
     pub source: Arc<S>,
     pub properties: SourceProperties,
     pub assigner: SplitAssigner,
+    /// The splits that are not history are deferred.
+    is_in_history: bool,
     timing: W,
     all: Vec<Split<S::Reader, W>>,
     /// The splits that had ended before this attempt, and those that a sequence has left behind.
@@ -64,6 +66,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             next_pruning: None,
             progress: Share::new(context.settings().progress.clone()),
             assigner: SplitAssigner::new(properties.placement, context),
+            is_in_history: properties.has_history,
             properties,
             source,
             timing,
@@ -120,7 +123,10 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     /// Adds splits, and indexes all anew.
     fn add(&mut self, Assignment { work, finished }: Assignment<Position<S>>) {
-        self.all.extend(work.into_iter().map(|work| Split::new(work, self.timing.clone())));
+        for work in work {
+            let is_deferred = self.is_in_history && !self.source.is_history(work.first_split());
+            self.all.push(Split::new(work, self.timing.clone(), is_deferred));
+        }
         self.finished.extend(finished);
         self.highest_finished = self.finished.iter().map(|split| split.watermark).max().max(self.highest_finished);
         let indexes = 0..self.all.len();
@@ -134,6 +140,31 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             }
         }
         self.ranking = Ranking::new(self.all.len(), |index| self.all[index].extremes(index));
+    }
+
+    /// The watermark of the splits that can be read now, unless all have ended.
+    pub fn watermark_of_readable(&self) -> Option<Timestamp> {
+        let overall = self.ranking.overall();
+        overall.lowest_active.map(|Reverse(slowest)| slowest).or(overall.highest_live)
+    }
+
+    /// Lets the deferred splits be read, from the watermark at which the history has ended.
+    pub fn end_history(&mut self, watermark: Timestamp) {
+        for split in self.all.iter_mut().filter(|split| split.is_deferred) {
+            (split.is_deferred, split.watermark) = (false, split.watermark.max(watermark));
+        }
+        (self.is_in_history, self.highest_finished) = (false, self.highest_finished.max(Some(watermark)));
+        self.add(Assignment { work: Vec::new(), finished: Vec::new() });
+    }
+
+    /// Whether the splits that can be read now end.
+    fn splits_end(&self) -> bool {
+        self.properties.splits_end || self.is_in_history
+    }
+
+    /// Makes the watermark of the split whose turn it is cover the records so far.
+    pub fn update_watermark(&mut self, index: usize, now: Timestamp) {
+        self.all[index].update_watermark(now);
     }
 
     fn note_if_dry(&mut self, index: usize) {
@@ -237,7 +268,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     /// Picks the split that is furthest behind, among those that are not dry and not above `limit`, and opens it.
     pub fn next_turn(&mut self, limit: Timestamp, context: &StageContext) -> Result<Option<usize>> {
-        let is_fair_turn = !self.properties.splits_end && self.turns.is_multiple_of(FAIR_TURN_EVERY);
+        let is_fair_turn = !self.splits_end() && self.turns.is_multiple_of(FAIR_TURN_EVERY);
         let index = loop {
             self.pause_above(limit);
             let chosen = match self.ranking.overall() {
@@ -252,7 +283,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         };
         self.turns += 1;
         // Splits that end and have no event time all rank alike, so they are read in order.
-        if !self.properties.splits_end || self.timing.policy().is_some() {
+        if !self.splits_end() || self.timing.policy().is_some() {
             self.all[index].last_turn = self.turns;
         }
         if self.all[index].reader.is_none() {
@@ -350,7 +381,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     fn may_close_readers(&self) -> bool {
         let SourceProperties { splits_end, reopens_splits, replayable, .. } = self.properties;
-        self.all.len() > MOST_OPEN_READERS && (splits_end || reopens_splits) && replayable
+        self.all.len() > MOST_OPEN_READERS && (self.is_in_history || (splits_end || reopens_splits) && replayable)
     }
 
     /// Closes the reader that is furthest ahead, if too many are open.

@@ -50,6 +50,11 @@ pub struct WatermarkPolicy {
 }
 
 impl WatermarkPolicy {
+    /// The time of the record that raises the watermark to `watermark`.
+    pub(super) fn latest_record(&self, watermark: Timestamp) -> Timestamp {
+        watermark.saturating_add(self.delay.as_millis()).saturating_add(1)
+    }
+
     /// Says what is wrong with the settings, if anything.
     pub fn check(&self) -> Result<(), String> {
         let spans = [

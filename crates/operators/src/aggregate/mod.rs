@@ -3,6 +3,7 @@
 mod collections;
 mod extremes;
 mod folding;
+pub(crate) mod members;
 mod numbers;
 
 pub use collections::{count_distinct, to_vec};

@@ -11,7 +11,7 @@ use crate::process::{
 };
 use crate::transform::{FlatMap, Map};
 use crate::{Either, Stream};
-use millstream_core::plan::{Declaration, StateSpec};
+use millstream_core::plan::{Declaration, StateForm, StateSpec, StateType};
 use millstream_core::time::TimeKind;
 use millstream_core::{Data, Key, KeySelector};
 use millstream_runtime::chain::Port;
@@ -175,7 +175,9 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA, SB>
         F: CoProcess<Tag, L, Key = PA::Key, Left = A, Right = B>,
     {
         let (expiry, pair) = (Expiry::take(&mut self.0.pending_options), self.pair());
-        let declaration = Declaration::new("co_process").state(StateSpec::keyed::<PA::Key>("state and timers"));
+        let declaration = Declaration::new("co_process")
+            .state(StateSpec::keyed::<PA::Key>("state and timers"))
+            .queryable(StateType::of::<F::State>(StateForm::Value));
         let selector = pair.selector();
         join_inputs(pair, OwnValve, expiry.declare(declaration), move |context| {
             let logic =
@@ -245,7 +247,9 @@ impl<A, B, TimeA: TimeKind, TimeB: TimeKind, PA> Connected<Stream<A, TimeA, PA>,
         join_inputs(
             self.pair(),
             OwnValve,
-            expiry.declare(Declaration::new("co_process").state(state)),
+            expiry.declare(
+                Declaration::new("co_process").state(state).queryable(StateType::of::<F::State>(StateForm::Value)),
+            ),
             move |context| {
                 KeyedOperator::new(BroadcastLogic::new(selector.clone(), function.clone(), expiry, context), context)
                     .sortable(Default::default())
@@ -337,7 +341,9 @@ impl<T: Data, Time: TimeKind, S: KeySelector<T>, Others> Connected<Stream<T, Tim
     {
         let expiry = Expiry::take(&mut self.0.pending_options);
         let selector = EitherKey(self.0.partitioning.0.clone(), self.1.selector());
-        let declaration = Declaration::new("process").state(StateSpec::keyed::<S::Key>("state and timers"));
+        let declaration = Declaration::new("process")
+            .state(StateSpec::keyed::<S::Key>("state and timers"))
+            .queryable(StateType::of::<F::State>(StateForm::Value));
         join_inputs((self.0, self.1), OwnValve, expiry.declare(declaration), move |context| {
             let dispatch = ToKeyed(<Either<T, Others::Record> as IntoAll<F::In>>::into_all);
             let logic =

@@ -3,12 +3,14 @@
 pub(crate) mod expiry;
 mod in_time_order;
 mod stateful;
+mod upgrade;
 
 use crate::aggregate::Aggregate;
 use crate::partitioning::Keyed;
 use crate::{Provides, Stream};
 use expiry::Expiry;
-use millstream_core::plan::{Declaration, StateSpec};
+use millstream_core::codec::Encoded;
+use millstream_core::plan::{Declaration, StateForm, StateSpec, StateType};
 use millstream_core::time::{EventTime, TimeKind};
 use millstream_core::{Data, Result, Span, TimeDomain};
 use millstream_state::KeyedOperator;
@@ -82,7 +84,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         A: Data + Clone,
         F: Fn(&mut A, T) + Clone + Send + 'static,
     {
-        self.stateful("fold", "fold".into(), move |key: &P::Key, state: &mut Option<A>, record| {
+        self.stateful("fold", "fold".into(), None, move |key: &P::Key, state: &mut Option<A>, record| {
             let accumulator = state.get_or_insert_with(|| initial.clone());
             add(accumulator, record);
             Ok(Some((key.clone(), accumulator.clone())))
@@ -114,11 +116,16 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         P: Keyed<T>,
     {
         let layout = format!("accumulators ({})", aggregate.describe());
-        self.stateful("aggregate", layout, move |key: &P::Key, state: &mut Option<G::Accumulator>, record| {
-            let accumulator = state.get_or_insert_with(|| aggregate.create());
-            aggregate.add(accumulator, &record);
-            Ok(Some((key.clone(), aggregate.finish(accumulator)?)))
-        })
+        self.stateful(
+            "aggregate",
+            layout,
+            Some(Encoded::new(&aggregate.create())),
+            move |key: &P::Key, state: &mut Option<G::Accumulator>, record| {
+                let accumulator = state.get_or_insert_with(|| aggregate.create());
+                aggregate.add(accumulator, &record);
+                Ok(Some((key.clone(), aggregate.finish(accumulator)?)))
+            },
+        )
     }
 
     /// Combines each record with the last result for its key, and emits the new result.
@@ -143,7 +150,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         T: Data + Clone,
         F: Fn(T, T) -> T + Clone + Send + 'static,
     {
-        self.stateful("reduce", "reduce".into(), move |_: &P::Key, state: &mut Option<T>, record| {
+        self.stateful("reduce", "reduce".into(), None, move |_: &P::Key, state: &mut Option<T>, record| {
             let result = match state.take() {
                 Some(last) => combine(last, record),
                 None => record,
@@ -175,9 +182,14 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         S: Data + Clone,
         F: Fn(&mut S, T) -> U + Clone + Send + 'static,
     {
-        self.stateful("map_with_state", "map_with_state".into(), move |_: &P::Key, state: &mut Option<S>, record| {
-            Ok(Some(map(state.get_or_insert_with(|| initial.clone()), record)))
-        })
+        self.stateful(
+            "map_with_state",
+            "map_with_state".into(),
+            None,
+            move |_: &P::Key, state: &mut Option<S>, record| {
+                Ok(Some(map(state.get_or_insert_with(|| initial.clone()), record)))
+            },
+        )
     }
 
     /// Like `filter_map`, with a state for each key that starts as `initial`.
@@ -206,6 +218,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         self.stateful(
             "filter_map_with_state",
             "map_with_state".into(),
+            None,
             move |_: &P::Key, state: &mut Option<S>, record| {
                 Ok(map(state.get_or_insert_with(|| initial.clone()), record))
             },
@@ -230,7 +243,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     where
         P: Keyed<T>,
     {
-        self.stateful("dedup", "dedup".into(), |_: &P::Key, seen: &mut Option<bool>, record| {
+        self.stateful("dedup", "dedup".into(), None, |_: &P::Key, seen: &mut Option<bool>, record| {
             Ok(seen.replace(true).is_none().then_some(record))
         })
     }
@@ -240,6 +253,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         mut self,
         kind: &'static str,
         layout: String,
+        fresh_accumulator: Option<Encoded>,
         step: F,
     ) -> (node!([T] => [U]), Stream<U, Time>)
     where
@@ -247,10 +261,14 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         F: Fn(&P::Key, &mut Option<S>, T) -> Result<Option<U>> + Clone + Send + 'static,
     {
         let (selector, expiry) = (self.partitioning.selector(), Expiry::take(&mut self.pending_options));
-        let declaration = expiry.declare(Declaration::new(kind).state(StateSpec::keyed::<P::Key>(layout)));
+        let declaration = Declaration::new(kind).state(StateSpec::keyed::<P::Key>(layout)).upgrades(upgrade::rule);
+        let declaration = expiry.declare(declaration.queryable(StateType::of::<S>(StateForm::Value)));
         self.then(declaration, move |context| {
-            KeyedOperator::new(Stateful::new(selector.clone(), step.clone(), expiry, context), context)
-                .sortable(P::codec())
+            KeyedOperator::new(
+                Stateful::new(selector.clone(), step.clone(), expiry, fresh_accumulator.clone(), context),
+                context,
+            )
+            .sortable(P::codec())
         })
     }
 }

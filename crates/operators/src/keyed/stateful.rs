@@ -1,24 +1,35 @@
 //! The logic of keyed stages that emit at most one record for each, and have no timers but their time-to-live.
 
 use super::expiry::{Expiry, Owner};
+use super::upgrade;
+use millstream_core::codec::Encoded;
 use millstream_core::{Data, KeySelector, Result, Span, Stamp, TimeDomain};
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Lifecycle, Port};
+use millstream_runtime::snapshot::Saved;
 use millstream_runtime::timers::Timer;
-use millstream_state::{Entry, KeyedLogic};
+use millstream_state::{Conversion, Entry, KeyedLogic};
 use std::marker::PhantomData;
 
 pub(super) struct Stateful<Sel, F, S> {
     selector: Sel,
     step: F,
     expiry: Expiry,
+    /// Set if the state is that of an aggregate.
+    fresh_accumulator: Option<Encoded>,
     context: StageContext,
     state: PhantomData<S>,
 }
 
 impl<Sel, F, S> Stateful<Sel, F, S> {
-    pub fn new(selector: Sel, step: F, expiry: Expiry, context: &StageContext) -> Self {
-        Stateful { selector, step, expiry, context: context.clone(), state: PhantomData }
+    pub fn new(
+        selector: Sel,
+        step: F,
+        expiry: Expiry,
+        fresh_accumulator: Option<Encoded>,
+        context: &StageContext,
+    ) -> Self {
+        Stateful { selector, step, expiry, fresh_accumulator, context: context.clone(), state: PhantomData }
     }
 }
 
@@ -44,6 +55,11 @@ where
     #[inline]
     fn is_empty(state: &Option<S>) -> bool {
         state.is_none()
+    }
+
+    fn conversion(&self, saved: &Saved) -> Result<Option<Conversion>> {
+        let (own, fresh) = (self.context.state_layout(), self.fresh_accumulator.as_ref());
+        saved.former_layout().map(|former| upgrade::conversion(former, own, fresh)).transpose()
     }
 
     fn restored(&mut self, entry: Entry<'_, Sel::Key, Option<S>, Owner<()>>) {

@@ -26,7 +26,7 @@ pub use plain::Process;
 use crate::Stream;
 use crate::keyed::expiry::Expiry;
 use crate::partitioning::{Partitioning, Unkeyed};
-use millstream_core::plan::{Declaration, StateSpec};
+use millstream_core::plan::{Declaration, StateForm, StateSpec, StateType};
 use millstream_core::time::TimeKind;
 use millstream_core::{Data, KeySelector};
 use millstream_runtime::exchange::ByKey;
@@ -77,7 +77,9 @@ impl<T: 'static, Time: TimeKind, S: KeySelector<T>> Stream<T, Time, ByKey<S>> {
         F: KeyedProcess<Tag, L, Key = S::Key, In = T>,
     {
         let (selector, expiry) = (self.partitioning.0.clone(), Expiry::take(&mut self.pending_options));
-        let declaration = Declaration::new("process").state(StateSpec::keyed::<S::Key>("state and timers"));
+        let declaration = Declaration::new("process")
+            .state(StateSpec::keyed::<S::Key>("state and timers"))
+            .queryable(StateType::of::<F::State>(StateForm::Value));
         self.then(expiry.declare(declaration), move |context| {
             let dispatch = ToKeyed(|record: T| record);
             let logic =

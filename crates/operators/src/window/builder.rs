@@ -13,7 +13,7 @@ use crate::key::NoKey;
 use crate::late::{DropLate, LatePolicy, OutputLate};
 use crate::partitioning::Keyed;
 use crate::{MetBy, Outputs, Stream};
-use millstream_core::plan::{Declaration, LoopRole, StateSpec};
+use millstream_core::plan::{Declaration, LoopRole, StateForm, StateSpec, StateType};
 use millstream_core::time::TimeKind;
 use millstream_core::{Data, Key, Result, Span, TimeDomain};
 use millstream_runtime::assembly::Node;
@@ -49,6 +49,7 @@ impl<A, Tr, L> WindowSpec<A, Tr, L> {
         Declaration::new(kind)
             .loop_role(LoopRole::KeepsTime)
             .state(StateSpec::keyed::<K>(layout))
+            .upgrades(super::upgrade::rule)
             .require(assigner.check())
             .require(trigger.check())
             .require(self.lateness.require_not_negative("the allowed lateness"))
@@ -356,6 +357,13 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, E, L: LatePolicy>
     {
         let (selector, spec) = (self.input.partitioning.selector(), self.spec);
         let declaration = spec.declare::<T, P::Key>("window", F::KEEPS, Time::IS_EVENT_TIME).require(check);
+        // Only the latest records of a window that keeps them are with its key.
+        let is_whole = !F::KEEPS_RECORDS;
+        let declaration = if is_whole {
+            declaration.queryable(StateType::of::<F::Contents>(StateForm::Windows))
+        } else {
+            declaration
+        };
         self.input.then(declaration, move |context| {
             TwoLevel::new(WindowLogic::new(selector.clone(), &spec, function.clone(), context), P::codec(), context)
         })
@@ -420,6 +428,7 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, L: LatePolicy>
         let contents = if panes.is_some() && !has_lateness { "shared panes" } else { "accumulators" };
         let contents = format!("{contents} ({})", aggregate.describe());
         let declaration = self.input.feed(spec.declare::<T, P::Key>("window", &contents, Time::IS_EVENT_TIME));
+        let declaration = declaration.queryable(StateType::of::<G::Accumulator>(StateForm::Windows));
         let declaration = if pre_aggregates { declaration.note("aggregates before the shuffle") } else { declaration };
         let declaration = if panes.is_some() && has_lateness { declaration.note("shared panes") } else { declaration };
         let (selector, outputs) = (self.input.partitioning.selector(), Outputs::of(&declaration));

@@ -2,6 +2,7 @@
 
 use super::evictors::WindowRecords;
 use super::paging::{Buffer, NoPaging, Paging};
+use super::upgrade::Accumulators;
 use super::{Evictor, Window};
 use crate::aggregate::Aggregate;
 use millstream_core::{Data, Result, Stamp};
@@ -11,6 +12,7 @@ use millstream_state::Pages;
 pub(crate) trait WindowFunction<K, T>: Clone + Send + 'static {
     /// What the contents are, for the layout of the state.
     const KEEPS: &str;
+    const KEEPS_RECORDS: bool = true;
     type Contents: Data;
     type Paging: Paging<Self::Contents>;
     type Value: 'static;
@@ -27,6 +29,11 @@ pub(crate) trait WindowFunction<K, T>: Clone + Send + 'static {
     fn merge(&self, earlier: Self::Contents, later: Self::Contents) -> Self::Contents;
 
     fn fire(&self, key: &K, window: Window, contents: &mut Option<Self::Contents>) -> Result<Option<Self::Value>>;
+
+    /// What an upgrade needs of the contents, if they are accumulators.
+    fn accumulators(&self) -> Result<Option<Accumulators>> {
+        Ok(None)
+    }
 }
 
 #[derive(Clone)]
@@ -34,6 +41,7 @@ pub(super) struct Incremental<A>(pub A);
 
 impl<K, T, A: Aggregate<T>> WindowFunction<K, T> for Incremental<A> {
     const KEEPS: &str = "accumulators";
+    const KEEPS_RECORDS: bool = false;
     type Contents = A::Accumulator;
     type Paging = NoPaging;
     type Value = A::Output;
@@ -51,6 +59,10 @@ impl<K, T, A: Aggregate<T>> WindowFunction<K, T> for Incremental<A> {
     fn fire(&self, _: &K, _: Window, contents: &mut Option<A::Accumulator>) -> Result<Option<A::Output>> {
         contents.as_ref().map(|accumulator| self.0.finish(accumulator)).transpose()
     }
+
+    fn accumulators(&self) -> Result<Option<Accumulators>> {
+        Accumulators::of(&self.0).map(Some)
+    }
 }
 
 #[derive(Clone)]
@@ -58,6 +70,7 @@ pub(super) struct Reducing<F>(pub F);
 
 impl<K, T: Data + Clone, F: Fn(T, T) -> T + Clone + Send + 'static> WindowFunction<K, T> for Reducing<F> {
     const KEEPS: &str = "reduced records";
+    const KEEPS_RECORDS: bool = false;
     type Contents = T;
     type Paging = NoPaging;
     type Value = T;

@@ -3,9 +3,11 @@
 use super::functions::WindowFunction;
 use super::grid::{Grid, Pane};
 use super::paging::Paging;
+use super::partial::{Partial, delegate_to_partial};
 use super::rules::{Live, Rules, Scene, Windows};
 use super::triggers::Action;
 use super::two_level::ByPane;
+use super::upgrade::{self, Path, Target};
 use super::{Trigger, Window, WindowAssigner, WindowResult, WindowSpec};
 use crate::late::{LatePolicy, late_stats};
 use millstream_core::key_groups::KeyGroup;
@@ -14,8 +16,9 @@ use millstream_core::{KeySelector, Result, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_runtime::exchange::Spent;
+use millstream_runtime::snapshot::Saved;
 use millstream_runtime::timers::{Timer, Timers};
-use millstream_state::{Entry, KeyedLogic, SharedTable, Visit};
+use millstream_state::{Conversion, Entry, KeyedLogic, SharedTable, Visit};
 use std::marker::PhantomData;
 
 pub(crate) struct WindowLogic<T, Sel: KeySelector<T>, A, Tr, F: WindowFunction<Sel::Key, T>, L> {
@@ -34,8 +37,11 @@ impl<T, Sel: KeySelector<T>, A: WindowAssigner<T>, Tr: Clone, F: WindowFunction<
         let (assigner, trigger, lateness) = (spec.assigner.clone(), spec.trigger.clone(), spec.lateness.as_millis());
         let has_no_surprises = assigner.domain() == Some(TimeDomain::Event) && lateness == 0;
         let ends_in_order = has_no_surprises && (assigner.merges() || assigner.grid().is_some());
+        let gap = assigner.only_window(0).filter(|_| assigner.merges()).map_or(0, |session| session.end);
+        let partial = Partial::new(assigner.domain(), gap, stage);
         let (paging, stage) = (Paging::new(stage), stage.clone());
-        let rules = Rules { ends_in_order, assigner, trigger, function, paging, lateness, stage, record: PhantomData };
+        let rules =
+            Rules { ends_in_order, assigner, trigger, function, paging, lateness, partial, stage, record: PhantomData };
         WindowLogic { selector, rules, assigned: Vec::new(), spent: Spent::default(), dropped: 0, late: PhantomData }
     }
 }
@@ -98,6 +104,8 @@ where
 }
 
 impl<T, Sel: KeySelector<T>, A, Tr, F: WindowFunction<Sel::Key, T>, L> Lifecycle for WindowLogic<T, Sel, A, Tr, F, L> {
+    delegate_to_partial!(rules.partial);
+
     fn stats(&self) -> StageStats {
         late_stats(self.dropped)
     }
@@ -122,6 +130,13 @@ where
 
     fn pages(&self) -> Option<SharedTable> {
         self.rules.paging.table()
+    }
+
+    fn conversion(&self, saved: &Saved) -> Result<Option<Conversion>> {
+        let Rules { assigner, function, stage, .. } = &self.rules;
+        let (layout, path) = (stage.state_layout(), Path::General { is_plain: self.rules.is_plain() });
+        let (grid, domain) = (assigner.grid(), assigner.domain());
+        upgrade::conversion(saved, || Ok(Target { layout, path, grid, domain, accumulators: function.accumulators()? }))
     }
 
     fn timers_await_next_moment(&self) -> bool {
@@ -256,7 +271,7 @@ where
         mut contents: Option<F::Contents>,
     ) -> Result<Option<WindowResult<Sel::Key, F::Value>>> {
         let value = self.rules.function.fire(&key, window, &mut contents)?;
-        Ok(value.map(|value| WindowResult { key, window, value, is_update: false }))
+        Ok(value.map(|value| self.rules.partial.result(key, window, value, false)))
     }
 
     fn put(&self, entry: Entry<'_, Sel::Key, Self::State, Window>, pane: Pane, contents: F::Contents, _: Timestamp) {

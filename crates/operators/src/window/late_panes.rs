@@ -8,16 +8,20 @@
 use super::blocks::Panes;
 use super::grid::{Grid, Pane};
 use super::panes::PaneFinder;
+use super::partial::{Partial, delegate_to_partial};
 use super::rules::Windows;
+use super::upgrade::{self, Accumulators, Path, Target};
 use super::{Window, WindowResult};
 use crate::aggregate::Aggregate;
 use crate::late::{LatePolicy, late_stats};
 use millstream_core::metrics::StageStats;
 use millstream_core::time::earliest;
-use millstream_core::{KeySelector, Result, Stamp, Timestamp};
+use millstream_core::{KeySelector, Result, Stamp, TimeDomain, Timestamp};
+use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Lifecycle, Port};
+use millstream_runtime::snapshot::Saved;
 use millstream_runtime::timers::{Timer, TimerSet};
-use millstream_state::{Entry, KeyedLogic};
+use millstream_state::{Conversion, Entry, KeyedLogic};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -100,13 +104,23 @@ pub(super) struct LatePaneLogic<Sel, A, L> {
     aggregate: A,
     finder: PaneFinder,
     lateness: i64,
+    partial: Partial,
     dropped: u64,
     late: PhantomData<L>,
 }
 
 impl<Sel, A, L> LatePaneLogic<Sel, A, L> {
-    pub fn new(selector: Sel, aggregate: A, grid: Grid, lateness: i64) -> Self {
-        LatePaneLogic { selector, aggregate, finder: PaneFinder::new(grid), lateness, dropped: 0, late: PhantomData }
+    pub fn new(selector: Sel, aggregate: A, grid: Grid, lateness: i64, context: &StageContext) -> Self {
+        let partial = Partial::new(Some(TimeDomain::Event), 0, context);
+        LatePaneLogic {
+            selector,
+            aggregate,
+            finder: PaneFinder::new(grid),
+            lateness,
+            partial,
+            dropped: 0,
+            late: PhantomData,
+        }
     }
 
     /// When the window that ends at `last` is dropped.
@@ -167,7 +181,7 @@ impl<Sel, A, L> LatePaneLogic<Sel, A, L> {
         let (accumulator, added_at) = contents.panes.open(pane.start, || self.aggregate.create());
         self.aggregate.add(accumulator, record);
         for (window, is_update) in firings {
-            emit(WindowResult { key: entry.key.clone(), window, value: self.value_of(window, contents)?, is_update });
+            emit(self.partial.result(entry.key.clone(), window, self.value_of(window, contents)?, is_update));
         }
         if added_at.is_none() {
             return Ok(());
@@ -199,6 +213,8 @@ impl<Sel, A, L> LatePaneLogic<Sel, A, L> {
 }
 
 impl<Sel, A, L> Lifecycle for LatePaneLogic<Sel, A, L> {
+    delegate_to_partial!(partial);
+
     fn stats(&self) -> StageStats {
         late_stats(self.dropped)
     }
@@ -214,6 +230,20 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
     #[inline]
     fn key<'a>(&'a mut self, record: &'a T) -> Option<&'a Sel::Key> {
         Some(self.selector.select(record))
+    }
+
+    fn conversion(&self, saved: &Saved) -> Result<Option<Conversion>> {
+        upgrade::conversion(saved, || {
+            let (layout, accumulators) =
+                (self.partial.context.state_layout(), Some(Accumulators::of(&self.aggregate)?));
+            Ok(Target {
+                layout,
+                path: Path::LatePanes,
+                grid: Some(self.finder.grid),
+                domain: Some(TimeDomain::Event),
+                accumulators,
+            })
+        })
     }
 
     fn is_empty(EitherForm(contents): &Self::State) -> bool {
@@ -263,7 +293,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
         if let Some(last) = contents.next_firing.filter(|last| *last <= timer.time) {
             let window = self.finder.grid.window_that_fires_at(last);
             let value = self.value_of(window, contents)?;
-            out.emit(WindowResult { key: entry.key.clone(), window, value, is_update: false }, Stamp::at(last));
+            out.emit(self.partial.result(entry.key.clone(), window, value, false), Stamp::at(last));
             contents.next_firing = self.firing_after(window, contents)?;
         }
         self.drop_closed(timer.time, contents)?;

@@ -16,13 +16,17 @@ mod keyed_list;
 mod late_panes;
 pub(crate) mod paging;
 mod panes;
+mod partial;
 mod pre_aggregate;
 mod rules;
+#[doc(hidden)]
+pub mod saved;
 mod small_list;
 mod stage;
 mod tables;
 pub mod triggers;
 pub(crate) mod two_level;
+mod upgrade;
 
 pub use assigners::{WindowAssigner, dynamic_session, global, session, sliding, tumbling};
 pub(crate) use builder::WindowSpec;
@@ -73,12 +77,16 @@ pub struct WindowResult<K, V> {
     pub value: V,
     /// This result replaces an earlier one: the window, or a session merged into it, has fired and was not purged.
     pub is_update: bool,
+    /// The window may lack records, because it was open when an upgrade began or dropped some of its state. The field
+    /// is serialized only when it is set.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
 }
 
 impl<K, V> WindowResult<K, V> {
     /// The first result of a window, for a test to feed or compare with.
     pub fn new(key: K, window: Window, value: V) -> Self {
-        WindowResult { key, window, value, is_update: false }
+        WindowResult { key, window, value, is_update: false, is_partial: false }
     }
 
     /// The same firing with another value.
@@ -100,6 +108,7 @@ impl<K, V> WindowResult<K, V> {
     /// # Ok::<(), millstream::BoxError>(())
     /// ```
     pub fn map<U>(self, map: impl FnOnce(V) -> U) -> WindowResult<K, U> {
-        WindowResult { key: self.key, window: self.window, value: map(self.value), is_update: self.is_update }
+        let WindowResult { key, window, value, is_update, is_partial } = self;
+        WindowResult { key, window, value: map(value), is_update, is_partial }
     }
 }

@@ -2,16 +2,20 @@
 
 use super::blocks::Panes;
 use super::grid::{Grid, Pane};
+use super::partial::{Partial, delegate_to_partial};
 use super::two_level::ByPane;
+use super::upgrade::{self, Accumulators, Path, Target};
 use super::{Window, WindowResult};
 use crate::aggregate::Aggregate;
 use crate::late::{LatePolicy, late_stats};
 use millstream_core::metrics::StageStats;
-use millstream_core::{KeySelector, Result, Stamp, Timestamp};
+use millstream_core::{KeySelector, Result, Stamp, TimeDomain, Timestamp};
+use millstream_runtime::StageContext;
 use millstream_runtime::chain::{Chains, Lifecycle, Port};
 use millstream_runtime::exchange::Spent;
+use millstream_runtime::snapshot::Saved;
 use millstream_runtime::timers::Timer;
-use millstream_state::{Entry, KeyedLogic};
+use millstream_state::{Conversion, Entry, KeyedLogic};
 use serde::{Deserialize, Serialize};
 use std::marker::PhantomData;
 
@@ -79,17 +83,19 @@ pub(super) struct PaneLogic<In, Sel, A, L> {
     aggregate: A,
     finder: PaneFinder,
     pub spent: Spent<In>,
+    partial: Partial,
     dropped: u64,
     late: PhantomData<L>,
 }
 
 impl<In, Sel, A, L> PaneLogic<In, Sel, A, L> {
-    pub fn new(selector: Sel, aggregate: A, grid: Grid) -> Self {
+    pub fn new(selector: Sel, aggregate: A, grid: Grid, context: &StageContext) -> Self {
         PaneLogic {
             selector: ContributionKey(selector),
             aggregate,
             finder: PaneFinder::new(grid),
             spent: Spent::default(),
+            partial: Partial::new(Some(TimeDomain::Event), 0, context),
             dropped: 0,
             late: PhantomData,
         }
@@ -97,6 +103,8 @@ impl<In, Sel, A, L> PaneLogic<In, Sel, A, L> {
 }
 
 impl<In, Sel, A, L> Lifecycle for PaneLogic<In, Sel, A, L> {
+    delegate_to_partial!(partial);
+
     fn stats(&self) -> StageStats {
         late_stats(self.dropped)
     }
@@ -128,6 +136,20 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
     #[inline(always)]
     fn key<'a>(&'a mut self, contribution: &'a Contribution<T, Sel::Key, A::Accumulator>) -> Option<&'a Sel::Key> {
         Some(self.selector.select(contribution))
+    }
+
+    fn conversion(&self, saved: &Saved) -> Result<Option<Conversion>> {
+        upgrade::conversion(saved, || {
+            let (layout, accumulators) =
+                (self.partial.context.state_layout(), Some(Accumulators::of(&self.aggregate)?));
+            Ok(Target {
+                layout,
+                path: Path::Panes,
+                grid: Some(self.finder.grid),
+                domain: Some(TimeDomain::Event),
+                accumulators,
+            })
+        })
     }
 
     #[inline]
@@ -177,7 +199,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
             return Ok(());
         }
         let value = panes.finish(&self.aggregate, window, grid.slide, 0)?;
-        out.emit(WindowResult { key: entry.key.clone(), window, value, is_update: false }, Stamp::at(timer.time));
+        out.emit(self.partial.result(entry.key.clone(), window, value, false), Stamp::at(timer.time));
 
         panes.drop_before(window.start.saturating_add(grid.slide));
         let next = panes.start_at(0).map_or(Ok(None), |start| grid.firing_after(timer.time, start))?;
@@ -234,7 +256,7 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
         total: Option<A::Accumulator>,
     ) -> Result<Option<WindowResult<Sel::Key, A::Output>>> {
         let value = total.map(|total| self.aggregate.finish(&total)).transpose()?;
-        Ok(value.map(|value| WindowResult { key, window, value, is_update: false }))
+        Ok(value.map(|value| self.partial.result(key, window, value, false)))
     }
 
     fn put(

@@ -2,6 +2,7 @@
 
 use super::functions::WindowFunction;
 use super::paging::Paging;
+use super::partial::Partial;
 use super::small_list::SmallList;
 use super::triggers::{Action, TriggerContext};
 use super::{Trigger, Window, WindowAssigner, WindowResult};
@@ -22,12 +23,15 @@ pub(crate) struct Live<C, S> {
     trigger: Option<S>,
     pub has_fired: bool,
     pub is_cleanup_muted: bool,
+    /// Only a window with no end needs this. The others are known to be partial by their times.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_partial: bool,
 }
 
 impl<C, S> Live<C, S> {
     #[inline]
     pub fn new(window: Window) -> Self {
-        Live { window, contents: None, trigger: None, has_fired: false, is_cleanup_muted: true }
+        Live { window, contents: None, trigger: None, has_fired: false, is_cleanup_muted: true, is_partial: false }
     }
 }
 
@@ -53,6 +57,7 @@ pub(super) struct Rules<T, A, Tr, F, P> {
     pub paging: P,
     pub lateness: i64,
     pub ends_in_order: bool,
+    pub partial: Partial,
     pub stage: StageContext,
     pub record: PhantomData<T>,
 }
@@ -129,14 +134,13 @@ impl<T, A: WindowAssigner<T>, Tr: Trigger<T>, F, P> Rules<T, A, Tr, F, P> {
             && let Some(value) = self.function.fire(key, live.window, &mut live.contents)?
         {
             let is_update = std::mem::replace(&mut live.has_fired, true);
-            out.emit(
-                WindowResult { key: key.clone(), window: live.window, value, is_update },
-                Stamp::at(live.window.last()),
-            );
+            let mut result = self.partial.result(key.clone(), live.window, value, is_update);
+            result.is_partial |= live.is_partial;
+            out.emit(result, Stamp::at(live.window.last()));
         }
         if action.purges() {
             self.paging.discard(&mut live.contents)?;
-            (live.contents, live.has_fired) = (None, false);
+            (live.contents, live.has_fired, live.is_partial) = (None, false, false);
         }
         Ok(())
     }

@@ -67,7 +67,7 @@ where
             }
             Some(grid) if <Path<true, T, A, Tr, G>>::IS_POSSIBLE => {
                 let chain = if self.spec.lateness == Span::ZERO {
-                    let logic = PaneLogic::<_, _, _, L>::new(selector.clone(), aggregate.clone(), grid);
+                    let logic = PaneLogic::<_, _, _, L>::new(selector.clone(), aggregate.clone(), grid, &context);
                     let spent = Some(logic.spent.clone());
                     let chain = Link::new(context.clone(), TwoLevel::new(logic, Default::default(), &context), next);
                     let shuffle = assembly.shuffle_and_return(ByKey(ContributionKey(selector.clone())), chain, spent);
@@ -80,7 +80,7 @@ where
                     })
                 } else {
                     let lateness = self.spec.lateness.as_millis();
-                    let logic = LatePaneLogic::<_, _, L>::new(selector.clone(), aggregate, grid, lateness);
+                    let logic = LatePaneLogic::<_, _, L>::new(selector.clone(), aggregate, grid, lateness, &context);
                     let operator = KeyedOperator::new(logic, &context).sortable(Default::default());
                     // Each further mention of `next` in the type multiplies the time to compile a row of windows.
                     Choice::Second(cut(assembly.shuffle(ByKey(selector), Link::new(context, operator, next))))

@@ -44,6 +44,14 @@ impl<K: Key, C> Tables<K, C> {
         self.panes.iter().flat_map(|(_, table)| table.entries()).chain(self.firing.as_slice()).map(|(key, _)| key)
     }
 
+    /// The panes in which `key` has contents, each with its start.
+    pub fn panes_of(&self, key: &K) -> Vec<(Timestamp, &C)> {
+        let found = self.panes.iter().filter_map(|(pane, table)| {
+            Some((pane.start, table.entries().iter().find(|(own, _)| own == key)?.1.as_ref()?))
+        });
+        found.collect()
+    }
+
     /// An estimate of their bytes, from a sample.
     pub fn weight(&self) -> usize
     where

@@ -7,6 +7,7 @@ use super::Window;
 use super::grid::{Grid, Pane};
 use super::tables::Tables;
 use millstream_core::checkpoint::CheckpointId;
+use millstream_core::codec::{self, raw};
 use millstream_core::metrics::{Measurement, StageStats};
 use millstream_core::walk::weigh;
 use millstream_core::{Data, Result, Signal, Stamp, Timestamp};
@@ -296,6 +297,12 @@ impl<In, Out: Ports, L: ByPane<In, Out>> Lifecycle for TwoLevel<In, Out, L> {
 
     fn close(&mut self) -> Result {
         self.keyed.close()
+    }
+
+    /// The tables answer in the form of saved panes.
+    fn query(&mut self, key: &[u8]) -> Option<Result<Option<Vec<u8>>>> {
+        let Some(tables) = &self.tables else { return self.keyed.query(key) };
+        Some(codec::decode(key).and_then(|key| raw::encode(&tables.panes_of(&key))).map(Some))
     }
 
     /// A key in the tables counts as one with a timer, which it would have in keyed state.

@@ -46,6 +46,8 @@ pub struct SortedInput<T> {
     key: Option<Vec<u8>>,
     /// The slot that the last of them went to.
     pub(crate) slot: u32,
+    /// Event time stops here for every key. Until the replay, it is the last watermark of the input.
+    pub(crate) last_watermark: Timestamp,
     round_trip: RoundTrip,
     key_audit: KeyAudit,
     context: StageContext,
@@ -55,6 +57,11 @@ pub struct SortedInput<T> {
 pub(crate) fn must_sort(context: &StageContext) -> bool {
     context.settings().batch_memory.is_some()
         && context.inputs().iter().all(|input| input.loop_scope == LoopScope::Once)
+}
+
+/// A batch run that ends with a savepoint keeps each key that still has state at the end of its records.
+pub(crate) fn holds_one_key(context: &StageContext) -> bool {
+    must_sort(context) && !context.settings().ends_with_savepoint
 }
 
 fn spill_failed(error: std::io::Error) -> BoxError {
@@ -75,6 +82,7 @@ impl<T> SortedInput<T> {
             scratch,
             key: None,
             slot: 0,
+            last_watermark: Timestamp::MIN,
             round_trip: RoundTrip::new(Trip::Spill),
             key_audit: KeyAudit::new(context),
             context: context.clone(),

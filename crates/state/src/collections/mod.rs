@@ -6,11 +6,13 @@
 mod list;
 mod map;
 mod page;
+mod saved;
 #[cfg(test)]
 mod tests;
 
 pub use list::End;
 pub use map::Bucket;
+pub use saved::{CollectionNames, SavedPage};
 
 use crate::pages::{MISSING, hash_in_group_of};
 use crate::{SharedTable, Table};

@@ -5,7 +5,7 @@ mod lookup;
 mod replay;
 
 use crate::allowance::Allowance;
-use crate::batch::{RecordCodec, SortedInput, must_sort};
+use crate::batch::{RecordCodec, SortedInput, holds_one_key, must_sort};
 use crate::store::Store;
 use crate::store::index::KeyHash;
 use crate::store::spill::{Contents, Residency};
@@ -68,8 +68,7 @@ pub struct KeyedOperator<In, Out: Ports, L: KeyedLogic<In, Out>> {
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
     /// An operator with no keys yet.
     pub fn new(logic: L, context: &StageContext) -> Self {
-        // Batch mode holds one key at a time.
-        let allowance = if must_sort(context) { None } else { Allowance::new(context) };
+        let allowance = if holds_one_key(context) { None } else { Allowance::new(context) };
         let contents = Contents {
             table: TableKind::Keys,
             types: std::any::type_name::<(L::Key, L::State, L::Tag)>(),
@@ -256,7 +255,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out, L> {
     fn restore(&mut self, saved: &Saved) -> Result {
         self.work = Work::Restored;
-        self.store.restore(saved, |entry| self.logic.restored(entry))?;
+        self.store.restore(saved, self.logic.conversion(saved)?, |entry| self.logic.restored(entry))?;
         self.with_pages(|pages| pages.restore(saved))?;
         self.logic.restore(saved)
     }
@@ -300,6 +299,10 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> Lifecycle for KeyedOperator<In, Out
 
     fn close(&mut self) -> Result {
         self.logic.close()
+    }
+
+    fn query(&mut self, key: &[u8]) -> Option<Result<Option<Vec<u8>>>> {
+        Some(millstream_core::codec::decode(key).and_then(|key| self.store.peek(&key)))
     }
 
     fn stats(&self) -> StageStats {
@@ -361,12 +364,8 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
     fn signal(&mut self, signal: Signal, out: &mut impl Chains<Out>) -> Result<Flow> {
         self.handle_gathered(out)?;
         let work = match signal {
-            Signal::Watermark(_) | Signal::Status(_) | Signal::Ending if self.sorted.is_some() => Work::None,
-            Signal::EndOfData if self.sorted.is_some() => {
-                if let Some(sorted) = &mut self.sorted {
-                    sorted.seal()?;
-                }
-                Work::Replaying
+            Signal::Watermark(_) | Signal::Status(_) | Signal::Ending | Signal::EndOfData if self.sorted.is_some() => {
+                self.signal_while_sorting(signal)?
             }
             Signal::Watermark(watermark) if watermark <= self.store.group_watermarks.lowest() => Work::None,
             Signal::Watermark(watermark) => {
@@ -407,7 +406,10 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
     /// Timers that are still to fire are in the snapshot, and so is the watermark that fires them.
     fn prepare_barrier(&mut self, out: &mut impl Chains<Out>) -> Result<Poll<()>> {
         self.handle_gathered(out)?;
-        if matches!(self.work, Work::Visiting { .. }) {
+        if self.sorted.is_some() {
+            self.replay_before_barrier()?;
+        }
+        if matches!(self.work, Work::Visiting { .. } | Work::Replaying) {
             return Ok(Poll::Pending);
         }
         self.logic.prepare_barrier(self.store.group_watermarks.lowest(), out).map(Poll::Ready)

@@ -7,12 +7,39 @@ use millstream_runtime::Budget;
 use millstream_runtime::chain::{Chains, Ports};
 
 impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
+    #[cold]
+    pub(super) fn signal_while_sorting(&mut self, signal: Signal) -> Result<Work> {
+        match (signal, &mut self.sorted) {
+            (Signal::Watermark(watermark), Some(sorted)) => sorted.last_watermark = watermark,
+            (Signal::EndOfData, Some(sorted)) => {
+                sorted.last_watermark = Timestamp::MAX;
+                return sorted.seal().map(|()| Work::Replaying);
+            }
+            _ => {}
+        }
+        Ok(Work::None)
+    }
+
+    /// The only barrier of batch mode is that of the savepoint at its end, which must hold the effect of every record.
+    #[cold]
+    pub(super) fn replay_before_barrier(&mut self) -> Result {
+        if let Some(sorted) = self.sorted.as_mut().filter(|_| self.work == Work::None) {
+            sorted.seal()?;
+            self.work = Work::Replaying;
+        }
+        // The task must ask again, even if one step ends the replay.
+        self.context.waker().wake_by_ref();
+        Ok(())
+    }
+
     /// Does one piece of the work on the sorted input, and returns what is left to do.
     #[cold]
     pub(super) fn replay(&mut self, budget: &mut Budget, out: &mut impl Chains<Out>) -> Result<Work> {
-        let next = self.sorted.as_ref().map_or(Next::EndOfInput, |sorted| sorted.peek());
+        let Some((next, last)) = self.sorted.as_ref().map(|sorted| (sorted.peek(), sorted.last_watermark)) else {
+            return Ok(Work::None);
+        };
         let lag = i64::from(self.logic.timers_await_next_moment());
-        let watermark = if let Next::Record(watermark) = next { watermark.saturating_sub(lag) } else { Timestamp::MAX };
+        let watermark = if let Next::Record(watermark) = next { last.min(watermark.saturating_sub(lag)) } else { last };
         self.store.group_watermarks.raise(watermark);
         if self.store.timer_service.earliest(TimeDomain::Event).is_some_and(|time| time <= watermark) {
             // The caller has paid for one item, which guarantees progress at any budget.
@@ -31,6 +58,7 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                     self.sorted = sorted;
                 }
             }
+            (Next::EndOfKey, Some(sorted)) if last < Timestamp::MAX => sorted.end_key(),
             (Next::EndOfKey, Some(sorted)) => {
                 let slot = sorted.slot;
                 sorted.end_key();
@@ -41,6 +69,11 @@ impl<In, Out: Ports, L: KeyedLogic<In, Out>> KeyedOperator<In, Out, L> {
                     self.logic.forget(entry)?;
                 }
                 self.store.remove(slot)?;
+            }
+            _ if last < Timestamp::MAX => {
+                self.sorted = None;
+                out.signal(Signal::Watermark(last));
+                return Ok(Work::None);
             }
             _ => {
                 self.sorted = None;

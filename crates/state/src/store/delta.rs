@@ -113,7 +113,8 @@ impl<K: Key> DeltaTracker<K> {
             let cost = chain.entries + chain.files * ENTRIES_PER_FILE;
             chain.is_complete && chain.files < LONGEST_CHAIN && cost <= 2 * slots.len() + 4 * ENTRIES_PER_FILE
         };
-        let base = self.chain.filter(|chain| !barrier.is_last && is_worth_extending(chain));
+        let base =
+            self.chain.filter(|chain| !barrier.is_last && !barrier.is_live_savepoint && is_worth_extending(chain));
         let (files, entries) = base.map_or((0, 0), |chain| (chain.files, chain.entries));
         self.chain = Some(Chain { id: barrier.id, is_complete: false, files: files + 1, entries });
         let kind = if base.is_some() { EntriesKind::Delta } else { EntriesKind::Full };

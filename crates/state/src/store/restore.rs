@@ -3,7 +3,8 @@
 use super::Store;
 use super::delta::SavedEntry;
 use super::spill::Residency;
-use crate::Entry;
+use crate::{Conversion, Entry};
+use millstream_core::codec::raw::KeyEntry;
 use millstream_core::codec::{self, shape_of};
 use millstream_core::key_groups::KeyGroup;
 use millstream_core::{Data, Key, Result};
@@ -53,9 +54,12 @@ impl Reading<'_> {
         mine: &Range<usize>,
         reads_all: bool,
         residency: &Residency,
+        may_adopt: bool,
     ) -> Vec<Reading<'a>> {
         let mut readings = Vec::new();
-        for keys in saved.iter().filter(|keys| keys.runs.as_ref().is_none_or(|runs| !residency.can_adopt(runs))) {
+        for keys in
+            saved.iter().filter(|keys| keys.runs.as_ref().is_none_or(|runs| !(may_adopt && residency.can_adopt(runs))))
+        {
             let (theirs, first) = (KeyGroup::owned_by(keys.subtask), readings.len());
             for (place, file) in keys.files.iter().enumerate().filter(|_| reads_all || overlap(mine, &theirs)) {
                 let groups = keys.runs.as_ref().map(|saved| &saved.runs[place].groups);
@@ -93,25 +97,31 @@ impl Reading<'_> {
 
 impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     /// Shows `show` each key that it reads, once its state and timers are in place. A dry run only decodes them.
-    pub fn restore(&mut self, saved: &Saved, mut show: impl FnMut(Entry<'_, K, S, Tag>)) -> Result {
+    pub fn restore(
+        &mut self,
+        saved: &Saved,
+        conversion: Option<Conversion>,
+        mut show: impl FnMut(Entry<'_, K, S, Tag>),
+    ) -> Result {
         let (mine, is_dry_run) = (KeyGroup::owned_by(self.context.subtask()), self.context.run_mode().is_dry_run);
         let saved = saved.table(self.residency.contents.table);
         // A key with a NaN may be in the files of any subtask; see `KeyGroup::former`.
         let shape = shape_of::<K>();
         let reads_all = shape.contains("f32") || shape.contains("f64");
         self.group_watermarks.restore(saved.iter().map(|keys| (keys.subtask, &keys.watermarks)));
-        if !is_dry_run {
+        if !is_dry_run && conversion.is_none() {
             self.cache().adopt(saved)?;
         }
         let mut epoch_before = 0;
-        for reading in Reading::all(saved, &mine, reads_all, &self.residency) {
+        for reading in Reading::all(saved, &mine, reads_all, &self.residency, conversion.is_none()) {
             if reading.is_first_of_subtask {
                 epoch_before = self.delta.epoch();
             }
             self.delta.next_epoch();
             self.slots.forget_recent();
             reading.read(&mut |bytes| {
-                let entry: SavedEntry<K, S, Tag> = codec::decode(bytes)?;
+                let converted = conversion.as_ref().map(|conversion| self.convert(bytes, conversion)).transpose()?;
+                let entry: SavedEntry<K, S, Tag> = codec::decode(converted.as_deref().unwrap_or(bytes))?;
                 let group = group_of((self.hash)(&entry.0));
                 if !reading.theirs.contains(&group) {
                     self.require_owner_finds(&entry.0, &reading.theirs, reads_all)?;
@@ -123,6 +133,12 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             })?;
         }
         Ok(())
+    }
+
+    #[cold]
+    fn convert(&self, bytes: &[u8], conversion: &Conversion) -> Result<Vec<u8>> {
+        let Some(entry) = KeyEntry::parse(bytes)? else { return Ok(bytes.to_vec()) };
+        conversion(entry, self.group_watermarks.of(&entry.key.decode::<K>()?))
     }
 
     /// For a key that was saved by the subtask with the groups `theirs`, and is now in another group.

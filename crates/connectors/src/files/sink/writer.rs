@@ -277,7 +277,7 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
 
     fn prepare(&mut self, boundary: Boundary) -> Result<Option<PreparedParts>> {
         self.sync(|_, _| true)?;
-        let ends_all = boundary.is_last || self.roll_after.is_none();
+        let ends_all = boundary.is_last || boundary.is_savepoint || self.roll_after.is_none();
         self.end_parts(|_, _| ends_all)?;
         // After `settle` there is nothing to wait for.
         self.commit_queue.finish()?;

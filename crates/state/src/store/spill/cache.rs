@@ -7,6 +7,7 @@ use crate::store::delta::SavedEntry;
 use crate::store::slots::Slots;
 use crate::store::timer_service::TimerService;
 use crate::store::{Slot, Store};
+use millstream_core::codec::raw::{self, KeyEntry};
 use millstream_core::walk::allocated;
 use millstream_core::{Data, Key, Permanent, Result, codec};
 use millstream_runtime::snapshot::Saving;
@@ -103,6 +104,20 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
             self.cache().mark_unchanged(number);
         }
         Ok(loaded)
+    }
+
+    /// The encoded state of a key, from memory or from disk. No key gains or loses a slot.
+    #[cold]
+    pub fn peek(&mut self, key: &K) -> Result<Option<Vec<u8>>> {
+        if let Some((_, slot)) = self.slots.find(key, |_| true).and_then(|number| self.slots.get(number)) {
+            return raw::encode(&slot.state).map(Some);
+        }
+        let Some(spill) = &mut self.residency.spill else { return Ok(None) };
+        let hash = spill.encode_key((key, self.hash))?;
+        if !spill.disk.get(hash, &spill.encoded, &mut spill.found)? {
+            return Ok(None);
+        }
+        Ok(KeyEntry::parse(&spill.found)?.map(|entry| entry.state.0.to_vec()))
     }
 
     #[inline(never)]
