@@ -24,6 +24,7 @@
 //! | The stages | The methods of [`Stream`]. Inside the macro, each gives just its streams |
 //! | Windows | [`window`] and [`aggregate`] |
 //! | Joins, loops and reusable parts | [`join`], [`iteration`] and [`fragment`] |
+//! | Sequences of records | [`pattern`] |
 //! | State and timers | [`process`] |
 //! | Sources and sinks | [`connectors`], [`formats`], and the traits in [`runtime::source`] and [`runtime::sink`] |
 //! | Looking into a running job | [`metrics`] and [`MonitorOptions`] |
@@ -90,4 +91,6 @@ pub use millstream_macros::stream;
 pub use millstream_operators::asynchronous;
 pub use millstream_operators::{Either, Emitter, KeepingLate, Stream, source, try_source};
 pub use millstream_operators::{aggregate, fragment, iteration, join, process, stage, window};
+#[doc(inline)]
+pub use millstream_patterns as pattern;
 pub use options::{CheckpointOptions, ClusterOptions, Explain, MonitorOptions, OnSignal, Options};

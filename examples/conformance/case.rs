@@ -1,6 +1,7 @@
 //! The JSON form of a conformance case.
 
-use millstream::prelude::Timestamp;
+use millstream::pattern::Part;
+use millstream::prelude::{Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize)]
@@ -30,6 +31,43 @@ pub enum Op {
     WindowJoin(Windowing),
     Cogroup(Windowing),
     Watermarks(Strategy),
+    Pattern(Search),
+}
+
+#[derive(Deserialize)]
+pub struct Search {
+    pub pattern: Vec<Part<Test>>,
+    pub within: Option<Span>,
+    pub skip: Option<SkipKind>,
+    #[serde(default)]
+    pub target: String,
+    #[serde(default)]
+    pub timeouts: bool,
+    #[serde(default)]
+    pub unstamped: bool,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SkipKind {
+    None,
+    ToNext,
+    PastLast,
+    ToFirst,
+    ToLast,
+}
+
+/// A condition of a pattern. `same`, `above` and `sum` name the part whose records they read.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Test {
+    pub kinds: Option<String>,
+    pub min: Option<i64>,
+    pub same: Option<String>,
+    pub above: Option<String>,
+    pub sum: Option<String>,
+    #[serde(default)]
+    pub under: i64,
 }
 
 #[derive(Deserialize)]
@@ -186,6 +224,8 @@ pub struct Record {
     pub value: i64,
     pub ts: Timestamp,
     pub gap: i64,
+    pub id: i64,
+    pub kind: char,
     #[serde(rename = "do")]
     pub script: Vec<Action>,
 }

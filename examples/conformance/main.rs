@@ -1,6 +1,7 @@
 //! Answers conformance cases, a line each from standard input, for comparison with the answers of Apache Flink.
 
 mod case;
+mod patterns;
 mod runner;
 mod script;
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use super::case::{Case, Element, Generator, Interval, Op, Record, Strategy};
 use super::script::Script;
-use super::windows;
+use super::{patterns, windows};
 use millstream::JobError;
 use millstream::prelude::*;
 use millstream::testing::{Driver, Emitted, Input, Output, Setup};
@@ -36,6 +36,7 @@ impl Runner {
                 left.key_by(|r| r.key).connect(right.key_by(|r| r.key)).co_process(Script).split(never_late)
             })),
             Op::IntervalJoin(interval) => self.interval_join(interval),
+            Op::Pattern(search) => patterns::pattern(self, search),
             Op::Watermarks(strategy) => self.watermarks(strategy),
         }
     }
@@ -89,7 +90,10 @@ fn to_json(emitted: Emitted<Value>) -> Option<Value> {
     match emitted {
         Emitted::Record(mut element, time) => {
             // millstream reads `i64::MIN` as "no timestamp", while the cases spell it out in event time.
-            element["ts"] = time.or((element["time"] != "proc").then_some(Timestamp::MIN)).into();
+            let stamp = time.or((element["time"] != "proc").then_some(Timestamp::MIN));
+            if let Some(fields) = element.as_object_mut() {
+                fields.entry("ts").or_insert(stamp.into());
+            }
             Some(element)
         }
         Emitted::Watermark(time) => Some(json!({ "t": "wm", "ts": time })),

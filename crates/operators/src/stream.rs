@@ -172,7 +172,7 @@ where
     }
 }
 
-/// The handles of a stage's outputs: none, a stream, or a pair of streams.
+/// The handles of a stage's outputs: none, a stream, or a tuple of up to four.
 pub trait Outputs: Sealed {
     /// Their record types.
     type Ports: Ports;
@@ -183,7 +183,6 @@ pub trait Outputs: Sealed {
 
 impl Sealed for () {}
 impl<T, Time> Sealed for Stream<T, Time> {}
-impl<A: Outputs, B: Outputs> Sealed for (A, B) {}
 
 impl Outputs for () {
     type Ports = ();
@@ -199,12 +198,24 @@ impl<T: 'static, Time> Outputs for Stream<T, Time> {
     }
 }
 
-impl<A: 'static, B: 'static, TimeA, TimeB> Outputs for (Stream<A, TimeA>, Stream<B, TimeB>) {
-    type Ports = ports!(A, B);
+macro_rules! several_outputs {
+    ($(($($record:ident $time:ident $port:literal),+))+) => {$(
+        impl<$($record: Outputs),+> Sealed for ($($record,)+) {}
 
-    fn of(declaration: &Declaration) -> Self {
-        (Stream::from_origin(declaration.output(0)), Stream::from_origin(declaration.output(1)))
-    }
+        impl<$($record: 'static),+, $($time),+> Outputs for ($(Stream<$record, $time>,)+) {
+            type Ports = ports!($($record),+);
+
+            fn of(declaration: &Declaration) -> Self {
+                ($(Stream::from_origin(declaration.output($port)),)+)
+            }
+        }
+    )+};
+}
+
+several_outputs! {
+    (A TimeA 0, B TimeB 1)
+    (A TimeA 0, B TimeB 1, C TimeC 2)
+    (A TimeA 0, B TimeB 1, C TimeC 2, D TimeD 3)
 }
 
 /// The time of a stream is enough for a stage that needs `Needed`.

@@ -1,7 +1,7 @@
 //! What a keyed stage implements, and the state that it is lent.
 
 use crate::SharedTable;
-use millstream_core::{Data, Key, Result, Span, Stamp, TimeDomain, Timestamp};
+use millstream_core::{Data, Key, Result, Signal, Span, Stamp, TimeDomain, Timestamp};
 use millstream_runtime::chain::{Chains, Lifecycle, Ports};
 use millstream_runtime::timers::{Timer, TimerTag, Timers};
 
@@ -95,6 +95,9 @@ pub trait KeyedLogic<In, Out: Ports>: Lifecycle + 'static {
     ) -> Result<Visit> {
         Ok(Visit::Nothing)
     }
+
+    /// Sees a signal before it fires any timer or is passed on.
+    fn signalled(&mut self, _signal: Signal) {}
 
     /// The input has ended, and the last watermark has fired its timers.
     fn end_of_data(&mut self) -> Visit {

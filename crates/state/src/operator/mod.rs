@@ -360,6 +360,7 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
 
     fn signal(&mut self, signal: Signal, out: &mut impl Chains<Out>) -> Result<Flow> {
         self.handle_gathered(out)?;
+        self.logic.signalled(signal);
         let work = match signal {
             Signal::Watermark(_) | Signal::Status(_) | Signal::Ending if self.sorted.is_some() => Work::None,
             Signal::EndOfData if self.sorted.is_some() => {
