@@ -47,6 +47,7 @@ pages! {
     metrics "metrics.md"
     monitoring "monitoring.md"
     own_connectors "own-connectors.md"
+    patterns "patterns.md"
     performance "performance.md"
     postgres "postgres.md"
     s3 "s3.md"

@@ -38,7 +38,8 @@
 //! | `compact-str` | `CompactString`, a string that needs no allocation up to 24 bytes |
 //! | `files` | The module `files`, CSV, and the spill files of `--batch` |
 //! | `compression`, `encodings`, `glob` | Files in gzip or zstd, in other encodings than UTF-8, and named by patterns |
-//! | `time` | The module `time`, with `IsoTime` |
+//! | `time` | The module `time`, with `IsoTime`, and calendar windows |
+//! | `sketches` | The aggregates `approx_quantile` and `approx_count_distinct` |
 //! | `signals` | A savepoint on SIGTERM and Ctrl-C |
 //! | `dashboard` | `--ui` |
 //! | `tracing` | Logs for the program's `tracing` subscriber |

@@ -17,7 +17,9 @@ mod lateness;
 mod live_files;
 mod log;
 mod pages;
+mod patterns;
 mod records;
+mod statistics;
 mod windows;
 
 fn write_savepoint(folder: &Path) {

@@ -3,6 +3,7 @@
 use crate::jobs::{Reading, counter};
 use crate::support::*;
 use millstream::Migrated;
+use millstream::pattern::{MatchPattern, Pattern};
 use millstream::prelude::*;
 use millstream::runtime::checkpoint::Fate;
 use millstream::runtime::{Data, Key};
@@ -138,6 +139,34 @@ fn a_change_that_would_lose_or_misread_state_is_refused_by_name_before_anything_
         assert_has(&refusal, reason);
         assert_eq!((deployment.output.committed(), deployment.opened.closed()), (vec![1], 1));
     }
+}
+
+#[test]
+fn a_changed_pattern_is_refused_by_name_and_a_changed_limit_is_not() {
+    let (mut rig, tape, output) = (Rig::new(), Tape::<Reading>::new([(7, 1), (7, 2), (8, 3)]), Output::default());
+    let job = |name: &str, times: u32, within: i64, limit: u32| {
+        let pattern = Pattern::begin(name, |_: &Reading| true).times(times).within(millis(within)).limit(limit);
+        stream!({
+            let input = source(tape.clone().watermarks(|r| r.1, monotonous())).uid("input");
+            input.key_by(|r| r.0).match_pattern(pattern).uid("bursts").map(|found| found.parts.0).sink(output.sink());
+        })
+    };
+    let run = rig.start(&job("reading", 3, 60, 10), 2).unwrap();
+    rig.savepoint(run);
+    for (changed, words) in [
+        (job("sample", 3, 60, 10), r#""sample"{3}, within 60ms"#),
+        (job("reading", 4, 60, 10), r#""reading"{4}, within 60ms"#),
+        (job("reading", 3, 90, 10), r#""reading"{3}, within 90ms"#),
+    ] {
+        let refusal = rig.refusal(&changed);
+        assert_has(&refusal, "incompatible `bursts`");
+        assert_has(&refusal, r#"it was saved as `partial matches of "reading"{3}, within 60ms"#);
+        assert_has(&refusal, &format!("now keeps `partial matches of {words}"));
+    }
+    tape.append([(7, 4)]);
+    tape.end();
+    end(rig.start(&job("reading", 3, 60, 20), 3).unwrap());
+    assert_eq!(output.committed(), [[(7, 1), (7, 2), (7, 4)]]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The jobs that the tests run, on generated data.
 
 use crate::services::until;
+use millstream::pattern::{MatchPattern, Pattern, Skip};
 use millstream::prelude::*;
 use millstream::runtime::StageContext;
 use millstream::runtime::sink::{Guarantee, Sink, SinkProperties, SinkWriter};
@@ -69,6 +70,16 @@ fn visits(output: &Path) -> Job {
             .window(sliding(seconds(3), seconds(1)))
             .aggregate(sum(|visit| visit.time))
             .map(|result| json!(["sum", result.key, result.window.start, result.value]))
+            .sink(files::jsonl_dir(output));
+        let returns = Pattern::begin("first", |visit: &Visit| visit.time % 5 == 0)
+            .followed_by("again", |_| true)
+            .times(2)
+            .within(seconds(1))
+            .skip(Skip::PastLast);
+        visits
+            .key_by(|visit| visit.user)
+            .match_pattern(returns)
+            .map(|found| json!(["returns", found.key, found.parts.0.time, found.parts.1[1].time]))
             .sink(files::jsonl_dir(output));
     })
 }

@@ -1,5 +1,6 @@
 //! Every stage and kind of state, through the test driver.
 
+mod calendar;
 mod connected;
 mod fast_paths;
 mod growth;
@@ -9,8 +10,10 @@ mod late_panes;
 mod leaks;
 mod long_joins;
 mod many_keys;
+mod patterns;
 mod process;
 mod stateless;
+mod statistics;
 mod timestamps;
 mod wide;
 mod windows;

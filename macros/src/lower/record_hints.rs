@@ -17,6 +17,10 @@ const FUNCTIONS: &[(&str, usize, &[&str])] = &[
     ("compares", 2, &["keep_near", "on_delta", "top_n_by"]),
 ];
 
+/// Functions that read a record and are younger than the first release. A program of that release may have functions of
+/// its own by these names, with other closures, so they are known only as `aggregate::name`.
+const QUALIFIED_AGGREGATES: &[&str] = &["approx_count_distinct", "approx_quantile", "quantile", "std_dev", "variance"];
+
 /// Passes each such closure that lacks a type through `hint`, and returns whether there was any.
 pub fn add(argument: &mut Expr, hint: &Ident) -> bool {
     let mut hints = Hints { hint, found: false };
@@ -38,7 +42,12 @@ fn lacking_types(argument: &Expr, inputs: usize) -> Option<&ExprClosure> {
 impl Hints<'_> {
     fn wrap(&mut self, function: &Ident, arguments: &mut Punctuated<Expr, Token![,]>) {
         let row = FUNCTIONS.iter().find(|(.., names)| names.iter().any(|name| function == name));
-        let Some(&(method, inputs, _)) = row else { return };
+        if let Some(&(method, inputs, _)) = row {
+            self.wrap_with(method, inputs, arguments);
+        }
+    }
+
+    fn wrap_with(&mut self, method: &str, inputs: usize, arguments: &mut Punctuated<Expr, Token![,]>) {
         for argument in arguments {
             if let Some(closure) = lacking_types(argument, inputs) {
                 let (hint, span) = (self.hint, closure.inputs_begin.span);
@@ -72,7 +81,10 @@ impl VisitMut for Hints<'_> {
             Expr::Call(call) => {
                 let Expr::Path(path) = &*call.func else { return };
                 let Some(name) = path.path.segments.last().map(|last| &last.ident) else { return };
-                if name != "folding" {
+                let is_qualified = path.path.segments.iter().nth_back(1).is_some_and(|module| module.ident == "aggregate");
+                if is_qualified && QUALIFIED_AGGREGATES.iter().any(|known| name == known) {
+                    self.wrap_with("reads", 1, &mut call.args);
+                } else if name != "folding" {
                     self.wrap(name, &mut call.args);
                 } else if let Some(hinted) = self.folding(&call.func, &call.args) {
                     *expr = hinted;

@@ -1,16 +1,28 @@
 //! Incremental aggregates for windows and keyed streams. A tuple of aggregates is an aggregate.
 
+#[cfg(feature = "sketches")]
+mod approx_distinct;
+#[cfg(feature = "sketches")]
+mod approx_quantiles;
 mod collections;
 mod extremes;
 mod folding;
 mod numbers;
+mod quantiles;
+mod variance;
 
+#[cfg(feature = "sketches")]
+pub use approx_distinct::approx_count_distinct;
+#[cfg(feature = "sketches")]
+pub use approx_quantiles::approx_quantile;
 pub use collections::{count_distinct, to_vec};
 pub use extremes::{
     all_max_by_key, max, max_by_key, max_known, min, min_by_key, min_known, top_n, top_n_by, top_n_by_key,
 };
 pub use folding::{Folding, folding};
 pub use numbers::{Count, Number, count, count_if, mean, mean_known, sum};
+pub use quantiles::{Ranks, quantile};
+pub use variance::{std_dev, variance};
 
 use millstream_core::{Data, Result};
 
@@ -61,7 +73,8 @@ const UNNAMED: &str = "custom";
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an aggregate of records of type `{T}`",
-    note = "use `count()`, `sum(..)`, `min(..)`, `max(..)`, `mean(..)`, `top_n(..)`, a tuple of them, or `folding(..)`"
+    note = "use `count()`, `sum(..)`, `min(..)`, `max(..)`, `mean(..)`, `top_n(..)`, a tuple of them, or `folding(..)`",
+    note = "a tuple holds at most 16 aggregates; for more, put tuples inside it"
 )]
 pub trait Aggregate<T>: Clone + Send + 'static {
     /// A promise that the result does not depend on the order in which records are added and accumulators merged.
@@ -76,6 +89,11 @@ pub trait Aggregate<T>: Clone + Send + 'static {
     /// takes over the state of another must repeat its description.
     fn describe(&self) -> String {
         UNNAMED.into()
+    }
+
+    /// Says what is wrong with the settings, if anything.
+    fn check_settings(&self) -> Result<(), String> {
+        Ok(())
     }
 
     /// The accumulator of no records.
@@ -101,6 +119,10 @@ macro_rules! tuples {
 
             fn describe(&self) -> String {
                 [$(self.$index.describe()),+].join(", ")
+            }
+
+            fn check_settings(&self) -> Result<(), String> {
+                Ok(())$(.and(self.$index.check_settings()))+
             }
 
             #[inline]
@@ -135,6 +157,14 @@ tuples! {
     (A 0, B 1, C 2, D 3, E 4, F 5)
     (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
     (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10, L 11)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10, L 11, M 12)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10, L 11, M 12, N 13)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10, L 11, M 12, N 13, O 14)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10, L 11, M 12, N 13, O 14, P 15)
 }
 
 #[cfg(test)]

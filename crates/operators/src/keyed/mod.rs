@@ -82,7 +82,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         A: Data + Clone,
         F: Fn(&mut A, T) + Clone + Send + 'static,
     {
-        self.stateful("fold", "fold".into(), move |key: &P::Key, state: &mut Option<A>, record| {
+        self.stateful(Declaration::new("fold"), "fold".into(), move |key: &P::Key, state: &mut Option<A>, record| {
             let accumulator = state.get_or_insert_with(|| initial.clone());
             add(accumulator, record);
             Ok(Some((key.clone(), accumulator.clone())))
@@ -114,7 +114,8 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         P: Keyed<T>,
     {
         let layout = format!("accumulators ({})", aggregate.describe());
-        self.stateful("aggregate", layout, move |key: &P::Key, state: &mut Option<G::Accumulator>, record| {
+        let declaration = Declaration::new("aggregate").require(aggregate.check_settings());
+        self.stateful(declaration, layout, move |key: &P::Key, state: &mut Option<G::Accumulator>, record| {
             let accumulator = state.get_or_insert_with(|| aggregate.create());
             aggregate.add(accumulator, &record);
             Ok(Some((key.clone(), aggregate.finish(accumulator)?)))
@@ -143,7 +144,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         T: Data + Clone,
         F: Fn(T, T) -> T + Clone + Send + 'static,
     {
-        self.stateful("reduce", "reduce".into(), move |_: &P::Key, state: &mut Option<T>, record| {
+        self.stateful(Declaration::new("reduce"), "reduce".into(), move |_: &P::Key, state: &mut Option<T>, record| {
             let result = match state.take() {
                 Some(last) => combine(last, record),
                 None => record,
@@ -175,7 +176,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         S: Data + Clone,
         F: Fn(&mut S, T) -> U + Clone + Send + 'static,
     {
-        self.stateful("map_with_state", "map_with_state".into(), move |_: &P::Key, state: &mut Option<S>, record| {
+        self.stateful(Declaration::new("map_with_state"), "map_with_state".into(), move |_: &P::Key, state: &mut Option<S>, record| {
             Ok(Some(map(state.get_or_insert_with(|| initial.clone()), record)))
         })
     }
@@ -204,7 +205,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     {
         // The layout is that of `map_with_state`, so that either can take over the state of the other.
         self.stateful(
-            "filter_map_with_state",
+            Declaration::new("filter_map_with_state"),
             "map_with_state".into(),
             move |_: &P::Key, state: &mut Option<S>, record| {
                 Ok(map(state.get_or_insert_with(|| initial.clone()), record))
@@ -230,7 +231,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     where
         P: Keyed<T>,
     {
-        self.stateful("dedup", "dedup".into(), |_: &P::Key, seen: &mut Option<bool>, record| {
+        self.stateful(Declaration::new("dedup"), "dedup".into(), |_: &P::Key, seen: &mut Option<bool>, record| {
             Ok(seen.replace(true).is_none().then_some(record))
         })
     }
@@ -238,7 +239,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     #[track_caller]
     fn stateful<S: Data, U: 'static, F>(
         mut self,
-        kind: &'static str,
+        declaration: Declaration,
         layout: String,
         step: F,
     ) -> (node!([T] => [U]), Stream<U, Time>)
@@ -247,7 +248,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         F: Fn(&P::Key, &mut Option<S>, T) -> Result<Option<U>> + Clone + Send + 'static,
     {
         let (selector, expiry) = (self.partitioning.selector(), Expiry::take(&mut self.pending_options));
-        let declaration = expiry.declare(Declaration::new(kind).state(StateSpec::keyed::<P::Key>(layout)));
+        let declaration = expiry.declare(declaration.state(StateSpec::keyed::<P::Key>(layout)));
         self.then(declaration, move |context| {
             KeyedOperator::new(Stateful::new(selector.clone(), step.clone(), expiry, context), context)
                 .sortable(P::codec())

@@ -5,7 +5,7 @@ use millstream_core::time::{EventTime, TimeKind, Untimed};
 use millstream_core::{Permanent, Result, Span, TimeDomain, Timestamp};
 use std::marker::PhantomData;
 
-/// Puts records into windows.
+/// Puts records into windows. The book's page "Windows" shows how to write one.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not assign windows to records of type `{T}`",
     note = "use `tumbling(size)`, `sliding(size, slide)`, `session(gap)`, `dynamic_session(..)` or `global()`"
@@ -56,7 +56,7 @@ pub trait WindowAssigner<T>: Clone + Send + 'static {
     }
 }
 
-fn domain_of<Time: TimeKind>() -> Option<TimeDomain> {
+pub(super) fn domain_of<Time: TimeKind>() -> Option<TimeDomain> {
     Some(if Time::IS_EVENT_TIME { TimeDomain::Event } else { TimeDomain::Processing })
 }
 
@@ -110,7 +110,10 @@ pub fn sliding(size: Span, slide: Span) -> Regular {
 }
 
 impl<Time> Regular<Time> {
-    /// Shifts the windows later by `offset`, for days that start at midnight in another time zone, say.
+    /// Shifts the windows later by `offset`, for hours that start at a quarter past, say.
+    ///
+    /// The offset never changes, so it does not give the days of a time zone that changes its clocks. Use
+    /// `calendar_days` for those.
     pub fn offset(self, offset: Span) -> Self {
         Regular(Grid { offset: offset.as_millis(), ..self.0 }, PhantomData)
     }

@@ -420,6 +420,7 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, L: LatePolicy>
         let contents = if panes.is_some() && !has_lateness { "shared panes" } else { "accumulators" };
         let contents = format!("{contents} ({})", aggregate.describe());
         let declaration = self.input.feed(spec.declare::<T, P::Key>("window", &contents, Time::IS_EVENT_TIME));
+        let declaration = declaration.require(aggregate.check_settings());
         let declaration = if pre_aggregates { declaration.note("aggregates before the shuffle") } else { declaration };
         let declaration = if panes.is_some() && has_lateness { declaration.note("shared panes") } else { declaration };
         let (selector, outputs) = (self.input.partitioning.selector(), Outputs::of(&declaration));

@@ -8,6 +8,8 @@
 pub mod assigners;
 mod blocks;
 mod builder;
+#[cfg(feature = "time")]
+mod calendar;
 pub mod evictors;
 pub(crate) mod functions;
 pub(crate) mod general;
@@ -27,6 +29,8 @@ pub(crate) mod two_level;
 pub use assigners::{WindowAssigner, dynamic_session, global, session, sliding, tumbling};
 pub(crate) use builder::WindowSpec;
 pub use builder::Windowed;
+#[cfg(feature = "time")]
+pub use calendar::{Calendar, calendar_days, calendar_months, calendar_weeks, calendar_weeks_from_sunday};
 pub use evictors::Evictor;
 use grid::Grid;
 pub use triggers::Trigger;

@@ -1,0 +1,15 @@
+use millstream::pattern::{MatchPattern, Pattern};
+use millstream::prelude::*;
+use millstream_ui_tests::*;
+
+fn main() -> ExitCode {
+    let pattern = Pattern::begin("cart", |c: &Click| c.page == 2).not_followed_by("paid", |c| c.page == 3);
+    let job = stream!({
+        source(timed_clicks())
+            .key_by(|c| &c.user)
+            .match_pattern(pattern) // here
+            .map(|found| found.parts)
+            .sink(stdout());
+    });
+    job.main()
+}

@@ -1,0 +1,17 @@
+use millstream::pattern::{MatchPattern, Pattern};
+use millstream::prelude::*;
+use millstream_ui_tests::*;
+
+fn main() -> ExitCode {
+    let pattern = Pattern::begin("cart", |c: &Click| c.page == 2)
+        .not_next("paid", |c| c.page == 3)
+        .times(2); // here
+    let job = stream!({
+        source(timed_clicks())
+            .key_by(|c| &c.user)
+            .match_pattern(pattern)
+            .map(|found| found.parts)
+            .sink(stdout());
+    });
+    job.main()
+}
