@@ -67,6 +67,7 @@ mod log;
 pub mod metrics;
 mod monitoring;
 mod options;
+pub mod pattern;
 pub mod prelude;
 mod progress;
 pub mod runtime;
@@ -92,6 +93,4 @@ pub use millstream_macros::stream;
 pub use millstream_operators::asynchronous;
 pub use millstream_operators::{Either, Emitter, KeepingLate, Stream, source, try_source};
 pub use millstream_operators::{aggregate, fragment, iteration, join, process, stage, window};
-#[doc(inline)]
-pub use millstream_patterns as pattern;
 pub use options::{CheckpointOptions, ClusterOptions, Explain, MonitorOptions, OnSignal, Options};

@@ -1,9 +1,8 @@
+import java.lang.management.ManagementFactory;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
-import org.apache.flink.api.common.accumulators.LongCounter;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
-import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.cep.CEP;
 import org.apache.flink.cep.functions.PatternProcessFunction;
 import org.apache.flink.cep.pattern.Pattern;
@@ -14,9 +13,9 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
 import org.apache.flink.util.Collector;
 
-/** The patterns of millstream's benchmark, on Flink's CEP. It prints the matches, their checksum and the seconds. */
+/** The patterns of millstream's benchmark, on Flink's CEP. It prints the matches, their checksum and the CPU seconds of CEP's thread. */
 public class Job {
-    static final long KEYS = 100_000, DISORDER = 1_000, WARM_UP = 1_000_000;
+    static final long KEYS = 100_000, DISORDER = 1_000, WARM_UP = 300_000;
 
     public static class Event {
         public int user, kind, amount;
@@ -62,17 +61,17 @@ public class Job {
         };
     }
 
+    /** CEP allows no accumulators. The job runs in this JVM, with one subtask. */
     static class Tally extends PatternProcessFunction<Event, Long> {
-        final LongCounter matches = new LongCounter(), checksum = new LongCounter();
+        static long matches, checksum, nanos;
 
-        public void open(OpenContext context) {
-            getRuntimeContext().addAccumulator("matches", matches);
-            getRuntimeContext().addAccumulator("checksum", checksum);
+        public void close() {
+            nanos = ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
         }
 
         public void processMatch(Map<String, List<Event>> match, Context context, Collector<Long> out) {
-            matches.add(1);
-            match.values().forEach(events -> events.forEach(event -> checksum.add(event.time)));
+            matches++;
+            match.values().forEach(events -> events.forEach(event -> checksum += event.time));
         }
     }
 
@@ -88,8 +87,9 @@ public class Job {
             .assignTimestampsAndWatermarks(watermarks.withTimestampAssigner((event, time) -> event.time))
             .keyBy(event -> event.user);
         CEP.pattern(events, pattern(name)).process(new Tally()).sinkTo(new DiscardingSink<>());
-        var result = env.execute();
-        return result.getAccumulatorResult("matches") + " " + result.getAccumulatorResult("checksum") + " " + result.getNetRuntime() / 1000.0;
+        Tally.matches = Tally.checksum = 0;
+        env.execute();
+        return Tally.matches + " " + Tally.checksum + " " + Tally.nanos / 1e9;
     }
 
     public static void main(String[] arguments) throws Exception {

@@ -5,32 +5,13 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-CACHE = Path(os.environ.get("PEERS_CACHE", Path.home() / ".cache/stream-peers"))
-
-
-def output_of(command, **options):
-    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
-
-
-def build_millstream():
-    options = ["--locked", "--manifest-path", HERE.parent / "Cargo.toml", "--target-dir", CACHE / "target"]
-    lines = output_of(["cargo", "bench", *options, "--bench", "state", "--no-run", "--message-format", "json"]).splitlines()
-    return next(message["executable"] for message in map(json.loads, lines) if message.get("target", {}).get("name") == "state")
-
-
-def build_flink():
-    folder = CACHE / "state-flink"
-    goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-    options = ["--batch-mode", "--quiet", "--file", HERE / "pom.xml", f"-DoutputDirectory={folder}"]
-    subprocess.run(["mvn", *options, goal], check=True, stdout=sys.stderr)
-    subprocess.run(["javac", "-proc:none", "--class-path", f"{folder}/*", "-d", folder, HERE / "Job.java"], check=True)
-    return ["java", "-Xmx1g", "-XX:+UseParallelGC", "--add-opens=java.base/java.util=ALL-UNNAMED", "--class-path", f"{folder}:{folder}/*", "Job"]
+sys.path.insert(0, str(HERE.parent / "shared"))
+from programs import CACHE, build_bench, build_flink_job, output_of  # noqa: E402
 
 
 def main():
@@ -40,7 +21,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3, help="the table has the median")
     parser.add_argument("--jobs", nargs="+", choices=["dedup", "process"], default=["dedup", "process"])
     options = parser.parse_args()
-    millstream, flink, size = build_millstream(), build_flink(), [options.millions, options.value_bytes]
+    millstream, flink, size = build_bench("state"), build_flink_job(HERE, heap="1g"), [options.millions, options.value_bytes]
     print("| Job | millstream | Flink | Ratio |\n|---|--:|--:|--:|")
     for job in options.jobs:
         own, theirs = [], []

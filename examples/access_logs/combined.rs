@@ -83,7 +83,9 @@ fn route_of(request: &str) -> CompactString {
 
 #[test]
 fn escapes_and_missing_values_are_read_and_a_broken_line_says_what_it_lacks() {
-    let read = |end: &str| Combined.decode(Content::new(format!("::1 - ann lee [01/Jan/1970:01:00:02 +0100] {end}").as_bytes()));
+    let read = |end: &str| {
+        Combined.decode(Content::new(format!("::1 - ann lee [01/Jan/1970:01:00:02 +0100] {end}").as_bytes()))
+    };
     let request = read(r#""GET /a/17/?b=\"c\" HTTP/1.1" 304 - "\\" "x \" y" 0.25 "more""#).unwrap();
     let (visitor, route) = ("::1".into(), "/a/:id/".into());
     assert_eq!(request, Request { time: 2_000, visitor, route, status: 304, bytes: 0, duration: Some(0.25) });

@@ -82,8 +82,9 @@ fn a_day_fires_at_local_midnight_by_the_watermark_or_the_clock() -> Result {
 
 #[test]
 fn an_unknown_zone_is_refused_and_a_time_beyond_the_calendar_is_named() -> Result {
-    let start =
-        |zone| Driver::start(stream!(|keys: Stream<u8, EventTime>| keys.window_all(calendar_days(zone)).aggregate(count())));
+    let start = |zone| {
+        Driver::start(stream!(|keys: Stream<u8, EventTime>| keys.window_all(calendar_days(zone)).aggregate(count())))
+    };
     for zone in ["Europe/Berlim", "", "Etc/Unknown"] {
         assert!(error_of(start(zone)).contains(&format!("the time zone `{zone}` is not known")));
     }

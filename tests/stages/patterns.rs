@@ -75,7 +75,8 @@ fn groups_give_a_tuple_for_each_round_however_they_nest() {
 #[test]
 fn a_condition_sees_the_earlier_parts_and_its_own_repeats() {
     let digit = char::is_ascii_digit;
-    let group = Pattern::begin("left", char::is_ascii_alphabetic).next("right", |_| true).and(|right, (left,)| right == left);
+    let group =
+        Pattern::begin("left", char::is_ascii_alphabetic).next("right", |_| true).and(|right, (left,)| right == left);
     let pattern = Pattern::begin("first", digit)
         .followed_by("sign", is('-'))
         .optional()
@@ -151,7 +152,12 @@ fn the_end_of_the_input_releases_what_waited_in_time_for_the_next_window() -> Re
     let (driver, input, windows) = Driver::start(stream!(|letters: Stream<char, EventTime>| {
         let pairs = letters.key_by(|_| ()).match_pattern(held.clone()).map(|found| found.parts.0);
         let runs = letters.key_by(|_| ()).match_pattern(greedy.clone()).map(|found| found.parts.0[0]);
-        pairs.union(runs).key_by(|letter| *letter).window(tumbling(millis(10))).aggregate(count()).map(|w| (w.key, w.window.start))
+        pairs
+            .union(runs)
+            .key_by(|letter| *letter)
+            .window(tumbling(millis(10)))
+            .aggregate(count())
+            .map(|w| (w.key, w.window.start))
     }))?;
     send(&input, "abB");
     input.watermark(54);
@@ -234,7 +240,10 @@ fn a_configured_pattern_that_cannot_work_is_refused_at_the_start() {
         (r#""name": "b", "link": "next""#.into(), "the part `b` has no condition"),
         (r#""link": "next""#.into(), "neither a name nor a group"),
         (r#""name": "a", "where": "", "link": "next""#.into(), "two parts are named `a`"),
-        (r#""name": "b", "where": "z", "link": "next""#.into(), "the part `b`: no part that takes records is named `z`"),
+        (
+            r#""name": "b", "where": "z", "link": "next""#.into(),
+            "the part `b`: no part that takes records is named `z`",
+        ),
         (format!(r#"{b}, "link": "next", "times": [3, 2]"#), "`b` can never match"),
         (format!(r#"{b}, "link": "next", "times": [0, 0]"#), "`b` can never match"),
         (format!(r#"{b}, "link": "next", "times": [1, 4000000000]"#), "counts multiply to more than 100000"),
@@ -248,7 +257,10 @@ fn a_configured_pattern_that_cannot_work_is_refused_at_the_start() {
         (format!(r#""link": "next", "group": [{{{b}, "link": "not_next"}}]"#), "`b` is the first"),
     ] {
         let refusal = refusal_of(&format!(r#"{{"parts": [{{"name": "a", "where": ""}}, {{{second}}}]}}"#));
-        assert!(refusal.starts_with("match_pattern (tests/stages/patterns.rs:") && refusal.contains(cause), "{refusal}");
+        assert!(
+            refusal.starts_with("match_pattern (tests/stages/patterns.rs:") && refusal.contains(cause),
+            "{refusal}"
+        );
     }
     for (settings, cause) in [
         (r#""within": -1"#, "the time limit of a pattern must be positive"),

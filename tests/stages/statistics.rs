@@ -76,7 +76,10 @@ fn an_approximate_quantile_is_within_one_percent_however_it_is_merged() {
         assert_eq!(in_pieces(both, &values, &mut random), (exact, found));
     }
     let extremes = [f64::INFINITY, f64::INFINITY, f64::NEG_INFINITY, 5e-324, -0.0];
-    assert_eq!(in_pieces(approx_quantile([0.0, 0.5, 1.0], own), &extremes, &mut random), Some([f64::MIN, 0.0, f64::MAX]));
+    assert_eq!(
+        in_pieces(approx_quantile([0.0, 0.5, 1.0], own), &extremes, &mut random),
+        Some([f64::MIN, 0.0, f64::MAX])
+    );
 }
 
 #[test]
@@ -126,7 +129,8 @@ fn a_rank_outside_zero_to_one_is_refused() {
 fn sixteen_aggregates_fit_in_one_window() -> Result {
     let (_, input, output) = Driver::start(stream!(|numbers: Stream<u64, EventTime>| {
         let n = |least: u64| count_if(move |number: &u64| *number >= least);
-        let all = (n(0), n(1), n(2), n(3), n(4), n(5), n(6), n(7), n(8), n(9), n(10), n(11), n(12), n(13), n(14), n(15));
+        let all =
+            (n(0), n(1), n(2), n(3), n(4), n(5), n(6), n(7), n(8), n(9), n(10), n(11), n(12), n(13), n(14), n(15));
         numbers.window_all(tumbling(seconds(1))).aggregate(all).map(|all| (all.value.0, all.value.8, all.value.15))
     }))?;
     (0..16).for_each(|number| input.push(number, 0));
@@ -143,15 +147,17 @@ fn sketches_take_the_fast_paths_and_are_exact_in_the_simulator() {
     assert!(is_insensitive((quantile(0.5, own), approx_quantile(0.5, own), approx_count_distinct(own), variance(own))));
     let totals = Simulator::new(0..10).assert_same_output(|output| {
         stream!({
-            source(iter_splits((0..3).map(|first| (first..3_000i64).step_by(3))).watermarks(|time| *time, monotonous()))
-                .key_by(|time| time % 2)
-                .window(sliding(millis(1_500), millis(500)))
-                .aggregate((
-                    aggregate::quantile(0.9, |time| time * time % 1_009),
-                    aggregate::approx_quantile([0.5, 0.99], |time| time * time % 1_009),
-                    aggregate::approx_count_distinct(|time| time % 1_300),
-                ))
-                .sink(output.sink());
+            source(
+                iter_splits((0..3).map(|first| (first..3_000i64).step_by(3))).watermarks(|time| *time, monotonous()),
+            )
+            .key_by(|time| time % 2)
+            .window(sliding(millis(1_500), millis(500)))
+            .aggregate((
+                aggregate::quantile(0.9, |time| time * time % 1_009),
+                aggregate::approx_quantile([0.5, 0.99], |time| time * time % 1_009),
+                aggregate::approx_count_distinct(|time| time % 1_300),
+            ))
+            .sink(output.sink());
         })
     });
     assert!(totals.restores > 0);

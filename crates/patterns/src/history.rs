@@ -3,7 +3,7 @@
 //! Each record is kept once. A partial match is the number of its last *entry*, which names a record, the part that
 //! took it and the entry before. Partial matches with a common start share those entries.
 
-use millstream_core::Timestamp;
+use millstream_core::{Timestamp, prefetch};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::iter::successors;
@@ -72,6 +72,12 @@ impl<T> History<T> {
     #[inline]
     pub fn entry_count(&self) -> usize {
         self.entries.len()
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch_start_of(&self.records);
+        prefetch_start_of(&self.entries);
     }
 
     /// The number that the next record will have.
@@ -155,6 +161,12 @@ impl<T> History<T> {
             self.records.shrink_to_fit();
         }
     }
+}
+
+/// Asks for the first two cache lines of a list, which hold most lists whole.
+#[inline(always)]
+pub(crate) fn prefetch_start_of<Item>(list: &[Item]) {
+    [0, 64].into_iter().for_each(|offset| prefetch::claim(list.as_ptr().addr().wrapping_add(offset)));
 }
 
 /// The new numbers after a compaction.

@@ -1,10 +1,9 @@
-//! Finds sequences of records in a keyed stream, as Flink's library for complex event processing does.
+//! Pattern matching on keyed streams.
 //!
-//! Build a [`Pattern`] in code, or a [`ConfiguredPattern`] from a [`Definition`]. Then import [`MatchPattern`], and
-//! call `match_pattern` on a keyed stream with event time. The book's page "Patterns" has the rules.
+//! A definition is checked and compiled to an automaton. Each key's partial matches move through that in `matching`,
+//! and keep their records in one shared history. Jobs use the `millstream` crate, and only what that re-exports is
+//! public API.
 
-// A definition is checked and compiled to an automaton. Each key's partial matches move through that in `matching`,
-// and keep their records in one shared history.
 mod arrivals;
 mod automaton;
 mod check;

@@ -1,6 +1,6 @@
 //! One subtask of the stage: puts each key's records and deadlines in order, and emits what they bring about.
 //!
-//! A key has one timer, at the time of its next record or deadline.
+//! A key has one timer, at the time of its next record or of the next deadline that matters.
 
 use crate::arrivals::Arrivals;
 use crate::automaton::Automaton;
@@ -178,7 +178,7 @@ impl<T: Data, Sel: KeySelector<T>, P: AnyPattern<T>, S: SideOutputs<Sel::Key, T,
     KeyedLogic<T, Out<Sel::Key, T, P, S>> for PatternLogic<T, Sel, P, S>
 {
     type Key = Sel::Key;
-    type State = Option<Box<KeyState<T>>>;
+    type State = KeyState<T>;
     type Tag = ();
 
     #[inline(always)]
@@ -188,7 +188,7 @@ impl<T: Data, Sel: KeySelector<T>, P: AnyPattern<T>, S: SideOutputs<Sel::Key, T,
 
     #[inline]
     fn is_empty(state: &Self::State) -> bool {
-        state.is_none()
+        state.arrivals.earliest_time().is_none() && state.progress.len() == 0
     }
 
     #[inline]
@@ -207,7 +207,9 @@ impl<T: Data, Sel: KeySelector<T>, P: AnyPattern<T>, S: SideOutputs<Sel::Key, T,
         }
         let verdicts = self.automaton.verdicts(&record);
         if verdicts != 0 || self.automaton.is_strict {
-            entry.state.get_or_insert_default().arrivals.push(time, verdicts, record);
+            // The record's turn usually comes with the next watermark, by when these have reached the cache.
+            entry.state.progress.prefetch();
+            entry.state.arrivals.push(time, verdicts, record);
             if entry.timers.event.earliest().is_none_or(|timer| time < timer) {
                 entry.timers.event.reset(Some(time), ());
             }
@@ -222,7 +224,7 @@ impl<T: Data, Sel: KeySelector<T>, P: AnyPattern<T>, S: SideOutputs<Sel::Key, T,
         entry: Entry<'_, Sel::Key, Self::State, ()>,
         out: &mut impl Chains<Out<Sel::Key, T, P, S>>,
     ) -> Result {
-        let Some(state) = entry.state else { return Ok(()) };
+        let state = &mut *entry.state;
         let mut work = 0;
         while work < WORK_PER_FIRING
             && let Some(now) = self.step(state, entry.watermark)
@@ -230,10 +232,12 @@ impl<T: Data, Sel: KeySelector<T>, P: AnyPattern<T>, S: SideOutputs<Sel::Key, T,
             work += 1 + state.progress.len() + self.found.matches.len() + self.found.timeouts.len();
             self.report(entry.key, &mut state.progress, now, out)?;
         }
-        let (arrival, deadline) = (state.arrivals.earliest_time(), state.progress.deadline());
-        if arrival.is_none() && state.progress.len() == 0 {
-            *entry.state = None;
-        } else if arrival.is_some() || deadline != NEVER {
+        if Self::is_empty(state) {
+            return Ok(());
+        }
+        let deadline = state.progress.wake_time(&self.automaton, S::SIDES.contains(&Side::Timeouts));
+        let arrival = state.arrivals.earliest_time();
+        if arrival.is_some() || deadline != NEVER {
             entry.timers.event.set(arrival.map_or(deadline, |time| time.min(deadline)), ());
         } else if timer.time != NEVER {
             entry.timers.event.set(NEVER, ());
@@ -261,6 +265,6 @@ impl<T: Data, Sel: KeySelector<T>, P: AnyPattern<T>, S: SideOutputs<Sel::Key, T,
         entry: Entry<'_, Sel::Key, Self::State, ()>,
         out: &mut impl Chains<Out<Sel::Key, T, P, S>>,
     ) -> Result {
-        entry.state.take().map_or(Ok(()), |state| self.end(entry.key, state.progress, out))
+        self.end(entry.key, std::mem::take(entry.state).progress, out)
     }
 }

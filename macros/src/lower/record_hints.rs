@@ -81,7 +81,8 @@ impl VisitMut for Hints<'_> {
             Expr::Call(call) => {
                 let Expr::Path(path) = &*call.func else { return };
                 let Some(name) = path.path.segments.last().map(|last| &last.ident) else { return };
-                let is_qualified = path.path.segments.iter().nth_back(1).is_some_and(|module| module.ident == "aggregate");
+                let is_qualified =
+                    path.path.segments.iter().nth_back(1).is_some_and(|module| module.ident == "aggregate");
                 if is_qualified && QUALIFIED_AGGREGATES.iter().any(|known| name == known) {
                     self.wrap_with("reads", 1, &mut call.args);
                 } else if name != "folding" {

@@ -118,7 +118,12 @@ impl<R: Rule> KeyedProcess for Reordering<R> {
     type Out = R::Out;
     type State = (Vec<Event>, Vec<R::Open>);
 
-    fn on_record(&self, event: Event, state: &mut Option<Self::State>, context: &mut KeyedContext<u32, R::Out>) -> Result {
+    fn on_record(
+        &self,
+        event: Event,
+        state: &mut Option<Self::State>,
+        context: &mut KeyedContext<u32, R::Out>,
+    ) -> Result {
         if event.kind < R::KINDS {
             let (waiting, open) = state.get_or_insert_default();
             waiting.insert(waiting.partition_point(|earlier| earlier.time <= event.time), event);
@@ -164,7 +169,12 @@ impl<R: Rule> KeyedProcess for InOrder<R> {
     type Out = R::Out;
     type State = Vec<R::Open>;
 
-    fn on_record(&self, event: Event, state: &mut Option<Self::State>, context: &mut KeyedContext<u32, R::Out>) -> Result {
+    fn on_record(
+        &self,
+        event: Event,
+        state: &mut Option<Self::State>,
+        context: &mut KeyedContext<u32, R::Out>,
+    ) -> Result {
         if event.kind < R::KINDS {
             let open = state.get_or_insert_default();
             R::expire(open, event.time, context);
@@ -174,7 +184,12 @@ impl<R: Rule> KeyedProcess for InOrder<R> {
         Ok(())
     }
 
-    fn on_timer(&self, timer: Timer, state: &mut Option<Self::State>, context: &mut KeyedContext<u32, R::Out>) -> Result {
+    fn on_timer(
+        &self,
+        timer: Timer,
+        state: &mut Option<Self::State>,
+        context: &mut KeyedContext<u32, R::Out>,
+    ) -> Result {
         R::expire(state.get_or_insert_default(), timer.time, context);
         Self::tidy(state, context);
         Ok(())

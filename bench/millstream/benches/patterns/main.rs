@@ -1,6 +1,6 @@
 //! Three patterns over 100,000 keys, as `match_pattern` and as process functions. `bench/patterns/run.py` runs it.
 //!
-//!     cargo bench --bench patterns -- MILLIONS sequence|repeat|absence pattern|by_hand|in_order
+//!     cargo bench --bench patterns -- MILLIONS sequence|repeat|absence pattern|by_hand|in_order [WORKERS]
 //!
 //! It prints the matches, their checksum, the seconds and the peak memory in MB.
 
@@ -105,7 +105,7 @@ fn job<P: AnyPattern<Event, Parts: Digest>, R: Rule<Out = P::Parts>>(
 fn main() -> Result {
     let arguments = Vec::from_iter(std::env::args().skip(1).filter(|argument| argument != "--bench"));
     let argument = |place: usize, default| arguments.get(place).map_or(default, String::as_str);
-    let (count, form) = ((argument(0, "5").parse::<f64>()? * 1e6) as u64, argument(2, "pattern"));
+    let (count, form) = ((argument(0, "2").parse::<f64>()? * 1e6) as u64, argument(2, "pattern"));
     let first = Pattern::begin("a", |event: &Event| event.kind == 0);
     let job = match argument(1, "sequence") {
         "sequence" => {
@@ -123,8 +123,10 @@ fn main() -> Result {
         "absence" => job(count, form, first.not_followed_by("b", |event| event.kind == 1).within(SILENCE), Absence)?,
         other => return Err(format!("there is no pattern `{other}`").into()),
     };
+    let mut options = Options::default();
+    options.parallelism = Some(argument(3, "1").parse()?);
     let start = Instant::now();
-    job.run(&Options::default())?;
+    job.run(&options)?;
     let seconds = start.elapsed().as_secs_f64();
     println!("{} {} {seconds} {}", MATCHES.load(Relaxed), CHECKSUM.load(Relaxed), support::memory_mb("VmHWM:")?);
     Ok(())

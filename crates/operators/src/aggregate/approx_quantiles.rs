@@ -30,7 +30,9 @@ impl Serialize for Sketch {
 impl<'de> Deserialize<'de> for Sketch {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (bytes, mut sketch): (Vec<u8>, _) = (serde_bytes::deserialize(deserializer)?, Sketch::new());
-        DdSketch::deserialize_compat(&bytes, STORE).and_then(|saved| sketch.0.merge(&saved)).map_err(de::Error::custom)?;
+        DdSketch::deserialize_compat(&bytes, STORE)
+            .and_then(|saved| sketch.0.merge(&saved))
+            .map_err(de::Error::custom)?;
         Ok(sketch)
     }
 }
@@ -61,7 +63,10 @@ struct ApproxQuantile<R, F>(R, F);
 /// # Ok::<(), millstream::BoxError>(())
 /// ```
 #[doc(alias = "approx_percentile", alias = "ddsketch")]
-pub fn approx_quantile<T, N: Number, R: Ranks, F>(ranks: R, value: F) -> impl Aggregate<T, Output = Option<R::Each<f64>>>
+pub fn approx_quantile<T, N: Number, R: Ranks, F>(
+    ranks: R,
+    value: F,
+) -> impl Aggregate<T, Output = Option<R::Each<f64>>>
 where
     F: Fn(&T) -> N + Clone + Send + 'static,
 {

@@ -46,7 +46,9 @@ impl<const N: usize> Ranks for [f64; N] {
 
 pub(super) fn check_ranks(ranks: impl Ranks) -> Result<(), String> {
     match ranks.as_slice().iter().find(|rank| !(0.0..=1.0).contains(*rank)) {
-        Some(rank) => Err(format!("the rank of a quantile must be from 0 to 1, but is {rank}; the 99th percentile is 0.99")),
+        Some(rank) => {
+            Err(format!("the rank of a quantile must be from 0 to 1, but is {rank}; the 99th percentile is 0.99"))
+        }
         None => Ok(()),
     }
 }
@@ -91,7 +93,9 @@ where
     Quantile(ranks, value)
 }
 
-impl<T, V: Data + Clone + PartialOrd, R: Ranks, F: Fn(&T) -> V + Clone + Send + 'static> Aggregate<T> for Quantile<R, F> {
+impl<T, V: Data + Clone + PartialOrd, R: Ranks, F: Fn(&T) -> V + Clone + Send + 'static> Aggregate<T>
+    for Quantile<R, F>
+{
     const IS_ORDER_INSENSITIVE: bool = true;
     type Accumulator = Vec<V>;
     type Output = Option<R::Each<V>>;

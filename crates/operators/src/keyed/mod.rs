@@ -176,9 +176,13 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         S: Data + Clone,
         F: Fn(&mut S, T) -> U + Clone + Send + 'static,
     {
-        self.stateful(Declaration::new("map_with_state"), "map_with_state".into(), move |_: &P::Key, state: &mut Option<S>, record| {
-            Ok(Some(map(state.get_or_insert_with(|| initial.clone()), record)))
-        })
+        self.stateful(
+            Declaration::new("map_with_state"),
+            "map_with_state".into(),
+            move |_: &P::Key, state: &mut Option<S>, record| {
+                Ok(Some(map(state.get_or_insert_with(|| initial.clone()), record)))
+            },
+        )
     }
 
     /// Like `filter_map`, with a state for each key that starts as `initial`.

@@ -164,9 +164,13 @@ impl<T, Time: TimeKind> WindowAssigner<T> for Calendar<Time> {
 
     fn assign(&self, _: &T, time: Timestamp, windows: &mut Vec<Window>) -> Result {
         let too_far = || {
-            Permanent(format!("the timestamp {time} has no calendar window, since that would reach beyond the year ±9999").into())
+            Permanent(
+                format!("the timestamp {time} has no calendar window, since that would reach beyond the year ±9999")
+                    .into(),
+            )
         };
-        let window = WindowAssigner::<T>::only_window(self, time).or_else(|| self.find_window(time)).ok_or_else(too_far)?;
+        let window =
+            WindowAssigner::<T>::only_window(self, time).or_else(|| self.find_window(time)).ok_or_else(too_far)?;
         self.recent.set(window);
         windows.push(window);
         Ok(())

@@ -37,6 +37,8 @@ pub(crate) struct Automaton<T> {
     contextual: Conditions,
     /// Whether a record can matter although it meets no condition, by coming between two others.
     pub is_strict: bool,
+    /// Whether a deadline can complete a match.
+    pub matches_at_deadlines: bool,
     pub within: Option<Span>,
     pub skip: Option<SkipTo>,
     pub limit: usize,
@@ -48,7 +50,17 @@ pub(crate) struct Automaton<T> {
 impl<T> Default for Automaton<T> {
     fn default() -> Self {
         let (states, conditions, names) = (vec![State::of(Vec::new())], Vec::new(), Vec::new());
-        Automaton { states, conditions, contextual: 0, is_strict: false, within: None, skip: None, limit: 0, names }
+        Automaton {
+            states,
+            conditions,
+            contextual: 0,
+            is_strict: false,
+            matches_at_deadlines: false,
+            within: None,
+            skip: None,
+            limit: 0,
+            names,
+        }
     }
 }
 
@@ -128,7 +140,20 @@ impl<T> Automaton<T> {
         };
         let contextual = conditions.iter().zip(0..).map(|((own, _), bit)| u64::from(own.reads_context()) << bit).sum();
         let (is_strict, limit) = (states[1..].iter().any(|state| state.is_strict), definition.limit as usize);
-        Ok(Automaton { states, conditions, contextual, is_strict, within: definition.within, skip, limit, names })
+        let mut ends =
+            states.iter().flat_map(|state| &state.transitions).filter(|way| matches!(way.target, Target::End));
+        let matches_at_deadlines = ends.any(|end| end.guards.await_absence() || end.guards.yields_to != 0);
+        Ok(Automaton {
+            states,
+            conditions,
+            contextual,
+            is_strict,
+            matches_at_deadlines,
+            within: definition.within,
+            skip,
+            limit,
+            names,
+        })
     }
 
     /// The conditions that `record` may meet, as far as it alone decides.

@@ -8,7 +8,7 @@ mod skipping;
 
 use crate::automaton::{Automaton, Conditions, StateNumber, Target, Transitions, members};
 use crate::definition::Link;
-use crate::history::{EntryNumber, History, Moves, NO_ENTRY, RecordNumber};
+use crate::history::{EntryNumber, History, Moves, NO_ENTRY, RecordNumber, prefetch_start_of};
 use millstream_core::Timestamp;
 use partial::{Partial, Times};
 use serde::{Deserialize, Serialize};
@@ -79,6 +79,22 @@ impl<T> Progress<T> {
     #[inline]
     pub fn deadline(&self) -> Timestamp {
         self.deadline
+    }
+
+    /// When the key must be looked at, if no record comes. Deadlines that emit nothing can all pass with the last.
+    #[inline]
+    pub fn wake_time(&self, automaton: &Automaton<T>, reports_timeouts: bool) -> Timestamp {
+        if reports_timeouts || automaton.matches_at_deadlines || !self.held.is_empty() {
+            return self.deadline;
+        }
+        let deadlines = self.partials.iter().map(|partial| partial.deadline);
+        deadlines.filter(|&deadline| deadline != NEVER).max().unwrap_or(NEVER)
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch_start_of(&self.partials);
+        self.history.prefetch();
     }
 
     /// Shows a record to every partial match, and lets it start new ones.

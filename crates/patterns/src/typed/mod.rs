@@ -14,8 +14,8 @@ use crate::sealed::Sealed;
 use ending::{CanMatch, Closed, Limited, TimeLimit, Unlimited};
 use millstream_core::Span;
 use shape::{
-    Absence, Append, CanBeGreedy, Group, HasCondition, LastPart, Omissible, One, Optional, Place, Repeatable, Repeated,
-    Repeats, Shape, ShortAbsence,
+    Absence, Append, CanBeGreedy, Group, HasCondition, LastPart, Omissible, One, Place, Repeatable, Repeats, Shape,
+    ShortAbsence,
 };
 use std::marker::PhantomData;
 
@@ -160,7 +160,7 @@ impl<T, Earlier, Last: LastPart<Earlier>, Before, Limit> Pattern<T, Earlier, Las
     }
 
     /// Repeats the part `3`, `2..=4` or `2..` times. It then gives a `Vec`, and each count that fits makes a match.
-    pub fn times(mut self, times: impl Times) -> Pattern<T, Earlier, Repeated<Last>, Before, Limit>
+    pub fn times(mut self, times: impl Times) -> Pattern<T, Earlier, Last::Repeated, Before, Limit>
     where
         T: 'static,
         Last: Repeatable<T>,
@@ -170,7 +170,7 @@ impl<T, Earlier, Last: LastPart<Earlier>, Before, Limit> Pattern<T, Earlier, Las
     }
 
     /// The same as `times(1..)`.
-    pub fn one_or_more(self) -> Pattern<T, Earlier, Repeated<Last>, Before, Limit>
+    pub fn one_or_more(self) -> Pattern<T, Earlier, Last::Repeated, Before, Limit>
     where
         T: 'static,
         Last: Repeatable<T>,
@@ -179,7 +179,7 @@ impl<T, Earlier, Last: LastPart<Earlier>, Before, Limit> Pattern<T, Earlier, Las
     }
 
     /// Lets the part be left out. It then gives an `Option`, or a `Vec` that may be empty.
-    pub fn optional(mut self) -> Pattern<T, Earlier, Optional<Last>, Before, Limit>
+    pub fn optional(mut self) -> Pattern<T, Earlier, Last::Optional, Before, Limit>
     where
         T: 'static,
         Last: Omissible<T>,

@@ -83,6 +83,8 @@ pub trait Shape<T: 'static>: 'static {
     note = "call `.times(..)` or `.one_or_more()` once, and before `.optional()`; to repeat a repeat, make it a group"
 )]
 pub trait Repeatable<T: 'static>: Shape<T> {
+    /// [`Repeated`] of it. For a part that cannot repeat, this type stays unknown, and so causes no further errors.
+    type Repeated;
     /// What one repeat gives in a partial match.
     type PartialRepeat: 'static;
 
@@ -96,6 +98,8 @@ pub trait Repeatable<T: 'static>: Shape<T> {
     label = "the part before this is negative or already optional"
 )]
 pub trait Omissible<T: 'static>: Shape<T> {
+    /// [`Optional`] of it. For a part that cannot be optional, this type stays unknown, and so causes no further errors.
+    type Optional;
     /// What it gives in a match if it is optional.
     type OrNothing: Default + 'static;
     /// What a later condition then sees of it.
@@ -160,6 +164,7 @@ impl<T: Clone + 'static> Shape<T> for One {
 
 #[diagnostic::do_not_recommend]
 impl<T: Clone + 'static> Repeatable<T> for One {
+    type Repeated = Repeated<Self>;
     type PartialRepeat = T;
 
     fn read_partial_repeat(cursor: &mut Cursor<'_, T>, place: Place) -> Option<T> {
@@ -169,6 +174,7 @@ impl<T: Clone + 'static> Repeatable<T> for One {
 
 #[diagnostic::do_not_recommend]
 impl<T: Clone + 'static> Omissible<T> for One {
+    type Optional = Optional<Self>;
     type OrNothing = Option<T>;
     type ViewOrNothing<'a> = Option<&'a T>;
 
@@ -228,6 +234,7 @@ impl<T: 'static, S: Repeatable<T>> Shape<T> for Repeated<S> {
 
 #[diagnostic::do_not_recommend]
 impl<T: 'static, S: Repeatable<T>> Omissible<T> for Repeated<S> {
+    type Optional = Optional<Self>;
     type OrNothing = Vec<S::Full>;
     type ViewOrNothing<'a> = Records<'a, T>;
 
@@ -264,6 +271,7 @@ impl<T: 'static, Parts: Shape<T>, Ending: 'static> Shape<T> for Group<Parts, End
 
 #[diagnostic::do_not_recommend]
 impl<T: 'static, Parts: Shape<T>, Ending: 'static> Repeatable<T> for Group<Parts, Ending> {
+    type Repeated = Repeated<Self>;
     type PartialRepeat = Parts::Partial;
 
     fn read_partial_repeat(cursor: &mut Cursor<'_, T>, place: Place) -> Option<Parts::Partial> {
@@ -273,6 +281,7 @@ impl<T: 'static, Parts: Shape<T>, Ending: 'static> Repeatable<T> for Group<Parts
 
 #[diagnostic::do_not_recommend]
 impl<T: 'static, Parts: Shape<T>, Ending: 'static> Omissible<T> for Group<Parts, Ending> {
+    type Optional = Optional<Self>;
     type OrNothing = Option<Parts::Full>;
     type ViewOrNothing<'a> = Records<'a, T>;
 
