@@ -97,7 +97,9 @@ fn an_approximate_distinct_count_has_the_stated_error_however_it_is_merged() {
         }
     }
     let standard = (errors.iter().map(|error| error * error).sum::<f64>() / errors.len() as f64).sqrt();
-    assert!(standard < 0.0165 && errors.iter().all(|error| error.abs() < 0.042), "{standard}: {errors:?}");
+    let beyond = |bound: f64| errors.iter().filter(|error| error.abs() > bound).count();
+    // One count in a hundred may be off by more than 4.2%, but hardly any by four standard errors.
+    assert!(standard < 0.0165 && beyond(0.042) <= 1 && beyond(0.065) == 0, "{standard}: {errors:?}");
     let addresses = Vec::from_iter((0..20_000).map(|number| format!("10.0.{}.{}", number / 256, number % 256)));
     assert!(of(approx_count_distinct(String::clone), &addresses).abs_diff(20_000) < 840);
 }
