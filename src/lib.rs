@@ -24,6 +24,7 @@
 //! | The stages | The methods of [`Stream`]. Inside the macro, each gives just its streams |
 //! | Windows | [`window`] and [`aggregate`] |
 //! | Joins, loops and reusable parts | [`join`], [`iteration`] and [`fragment`] |
+//! | Sequences of records | [`pattern`] |
 //! | State and timers | [`process`] |
 //! | Sources and sinks | [`connectors`], [`formats`], and the traits in [`runtime::source`] and [`runtime::sink`] |
 //! | Looking into a running job | [`metrics`], [`MonitorOptions`] and [`query`] |
@@ -38,7 +39,8 @@
 //! | `compact-str` | `CompactString`, a string that needs no allocation up to 24 bytes |
 //! | `files` | The module `files`, CSV, and the spill files of `--batch` |
 //! | `compression`, `encodings`, `glob` | Files in gzip or zstd, in other encodings than UTF-8, and named by patterns |
-//! | `time` | The module `time`, with `IsoTime` |
+//! | `time` | The module `time`, with `IsoTime`, and calendar windows |
+//! | `sketches` | The aggregates `approx_quantile` and `approx_count_distinct` |
 //! | `signals` | A savepoint on SIGTERM and Ctrl-C |
 //! | `dashboard` | `--ui` |
 //! | `tracing` | Logs for the program's `tracing` subscriber |
@@ -68,6 +70,7 @@ mod log;
 pub mod metrics;
 mod monitoring;
 mod options;
+pub mod pattern;
 pub mod prelude;
 mod progress;
 pub mod query;

@@ -84,7 +84,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         A: Data + Clone,
         F: Fn(&mut A, T) + Clone + Send + 'static,
     {
-        self.stateful("fold", "fold".into(), None, move |key: &P::Key, state: &mut Option<A>, record| {
+        self.stateful(Declaration::new("fold"), "fold".into(), None, move |key: &P::Key, state: &mut Option<A>, record| {
             let accumulator = state.get_or_insert_with(|| initial.clone());
             add(accumulator, record);
             Ok(Some((key.clone(), accumulator.clone())))
@@ -117,7 +117,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     {
         let layout = format!("accumulators ({})", aggregate.describe());
         self.stateful(
-            "aggregate",
+            Declaration::new("aggregate").require(aggregate.check_settings()),
             layout,
             Some(Encoded::new(&aggregate.create())),
             move |key: &P::Key, state: &mut Option<G::Accumulator>, record| {
@@ -150,7 +150,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         T: Data + Clone,
         F: Fn(T, T) -> T + Clone + Send + 'static,
     {
-        self.stateful("reduce", "reduce".into(), None, move |_: &P::Key, state: &mut Option<T>, record| {
+        self.stateful(Declaration::new("reduce"), "reduce".into(), None, move |_: &P::Key, state: &mut Option<T>, record| {
             let result = match state.take() {
                 Some(last) => combine(last, record),
                 None => record,
@@ -183,7 +183,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         F: Fn(&mut S, T) -> U + Clone + Send + 'static,
     {
         self.stateful(
-            "map_with_state",
+            Declaration::new("map_with_state"),
             "map_with_state".into(),
             None,
             move |_: &P::Key, state: &mut Option<S>, record| {
@@ -216,7 +216,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     {
         // The layout is that of `map_with_state`, so that either can take over the state of the other.
         self.stateful(
-            "filter_map_with_state",
+            Declaration::new("filter_map_with_state"),
             "map_with_state".into(),
             None,
             move |_: &P::Key, state: &mut Option<S>, record| {
@@ -243,7 +243,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     where
         P: Keyed<T>,
     {
-        self.stateful("dedup", "dedup".into(), None, |_: &P::Key, seen: &mut Option<bool>, record| {
+        self.stateful(Declaration::new("dedup"), "dedup".into(), None, |_: &P::Key, seen: &mut Option<bool>, record| {
             Ok(seen.replace(true).is_none().then_some(record))
         })
     }
@@ -251,7 +251,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     #[track_caller]
     fn stateful<S: Data, U: 'static, F>(
         mut self,
-        kind: &'static str,
+        declaration: Declaration,
         layout: String,
         fresh_accumulator: Option<Encoded>,
         step: F,
@@ -261,7 +261,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         F: Fn(&P::Key, &mut Option<S>, T) -> Result<Option<U>> + Clone + Send + 'static,
     {
         let (selector, expiry) = (self.partitioning.selector(), Expiry::take(&mut self.pending_options));
-        let declaration = Declaration::new(kind).state(StateSpec::keyed::<P::Key>(layout)).upgrades(upgrade::rule);
+        let declaration = declaration.state(StateSpec::keyed::<P::Key>(layout)).upgrades(upgrade::rule);
         let declaration = expiry.declare(declaration.queryable(StateType::of::<S>(StateForm::Value)));
         self.then(declaration, move |context| {
             KeyedOperator::new(

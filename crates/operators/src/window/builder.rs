@@ -429,6 +429,7 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, L: LatePolicy>
         let contents = format!("{contents} ({})", aggregate.describe());
         let declaration = self.input.feed(spec.declare::<T, P::Key>("window", &contents, Time::IS_EVENT_TIME));
         let declaration = declaration.queryable(StateType::of::<G::Accumulator>(StateForm::Windows));
+        let declaration = declaration.require(aggregate.check_settings());
         let declaration = if pre_aggregates { declaration.note("aggregates before the shuffle") } else { declaration };
         let declaration = if panes.is_some() && has_lateness { declaration.note("shared panes") } else { declaration };
         let (selector, outputs) = (self.input.partitioning.selector(), Outputs::of(&declaration));

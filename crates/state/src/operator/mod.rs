@@ -363,6 +363,7 @@ impl<In: 'static, Out: Ports, L: KeyedLogic<In, Out>> Operator<In, Out> for Keye
 
     fn signal(&mut self, signal: Signal, out: &mut impl Chains<Out>) -> Result<Flow> {
         self.handle_gathered(out)?;
+        self.logic.signalled(signal);
         let work = match signal {
             Signal::Watermark(_) | Signal::Status(_) | Signal::Ending | Signal::EndOfData if self.sorted.is_some() => {
                 self.signal_while_sorting(signal)?
