@@ -245,7 +245,8 @@ fn a_trigger_with_state_of_its_own_can_come_and_go() {
         (fired_by!(tape, output), &[1][..], vec![]),
         (fired_by!(tape, output, on_count(2)), &[2, 3, 4], vec![(3, false)]),
         (fired_by!(tape, output, continuous_event_time(millis(10))), &[5, 11], vec![(6, true)]),
-        (fired_by!(tape, output), &[50, 100], vec![(7, true)]),
+        // Windows that fire once keep no note of having fired.
+        (fired_by!(tape, output), &[50, 100], vec![(7, false)]),
     ];
     for (job, times, expected) in steps {
         let mut run = rig.start(&job, 2).unwrap();

@@ -164,6 +164,20 @@ fn restore(folder: &Path, job: fn(&Scene) -> Job) -> Stored {
     stored
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub enum Kind {
+    Odd,
+    Even(u8),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Account {
+    pub id: (i64, char, bool),
+    pub name: Option<String>,
+    pub path: Vec<u16>,
+    pub kind: Kind,
+}
+
 /// A savepoint in which the keys of every stage have been read from `original` and written again.
 fn written_back(original: &Path, scratch: &Path) -> Stored {
     fn copy<K: millstream::runtime::Key>(from: &Path, uid: &str, to: &Path) -> Option<()> {
@@ -177,7 +191,9 @@ fn written_back(original: &Path, scratch: &Path) -> Stored {
     let mut latest = original.to_owned();
     for (number, uid) in Savepoint::open(original).unwrap().keyed_stages().iter().enumerate() {
         let next = scratch.join(number.to_string());
-        let copied = [copy::<u32>, copy::<()>, copy::<String>].iter().find_map(|copy| copy(&latest, uid, &next));
+        let copied = [copy::<u32>, copy::<()>, copy::<String>, copy::<Account>]
+            .iter()
+            .find_map(|copy| copy(&latest, uid, &next));
         assert!(copied.is_some(), "no type for the keys of {}", Stored::at_path(original).unwrap().stage(uid).unwrap());
         latest = next;
     }

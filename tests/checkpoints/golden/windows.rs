@@ -5,7 +5,6 @@ use millstream::aggregate::*;
 use millstream::prelude::*;
 use millstream::window::evictors::*;
 use millstream::window::triggers::*;
-use serde::{Deserialize, Serialize};
 
 fn value(row: &Row) -> i32 {
     row.2
@@ -163,20 +162,6 @@ fn every_aggregate_restores() {
 /// A layout spells out its spans, and the shape of its key.
 #[test]
 fn layouts_with_each_unit_of_time_and_kind_of_key_restore() {
-    #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-    enum Kind {
-        Odd,
-        Even(u8),
-    }
-
-    #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-    struct Account {
-        id: (i64, char, bool),
-        name: Option<String>,
-        path: Vec<u16>,
-        kind: Kind,
-    }
-
     fn account(row: &Row) -> Account {
         let kind = if row.0 % 2 == 1 { Kind::Odd } else { Kind::Even(0) };
         Account { id: (row.0.into(), 'a', true), name: Some("n".into()), path: vec![7], kind }

@@ -84,11 +84,16 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         A: Data + Clone,
         F: Fn(&mut A, T) + Clone + Send + 'static,
     {
-        self.stateful(Declaration::new("fold"), "fold".into(), None, move |key: &P::Key, state: &mut Option<A>, record| {
-            let accumulator = state.get_or_insert_with(|| initial.clone());
-            add(accumulator, record);
-            Ok(Some((key.clone(), accumulator.clone())))
-        })
+        self.stateful(
+            Declaration::new("fold"),
+            "fold".into(),
+            None,
+            move |key: &P::Key, state: &mut Option<A>, record| {
+                let accumulator = state.get_or_insert_with(|| initial.clone());
+                add(accumulator, record);
+                Ok(Some((key.clone(), accumulator.clone())))
+            },
+        )
     }
 
     /// Keeps an [aggregate](crate::aggregate) for each key, and emits the key and the result so far after each record.
@@ -150,13 +155,18 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
         T: Data + Clone,
         F: Fn(T, T) -> T + Clone + Send + 'static,
     {
-        self.stateful(Declaration::new("reduce"), "reduce".into(), None, move |_: &P::Key, state: &mut Option<T>, record| {
-            let result = match state.take() {
-                Some(last) => combine(last, record),
-                None => record,
-            };
-            Ok(Some(state.insert(result).clone()))
-        })
+        self.stateful(
+            Declaration::new("reduce"),
+            "reduce".into(),
+            None,
+            move |_: &P::Key, state: &mut Option<T>, record| {
+                let result = match state.take() {
+                    Some(last) => combine(last, record),
+                    None => record,
+                };
+                Ok(Some(state.insert(result).clone()))
+            },
+        )
     }
 
     /// Like `map`, with a state for each key that starts as `initial`.

@@ -70,7 +70,7 @@ impl Window {
 }
 
 /// What one firing of a window emits.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WindowResult<K, V> {
     /// The key; `()` after `window_all`.
@@ -82,9 +82,21 @@ pub struct WindowResult<K, V> {
     /// This result replaces an earlier one: the window, or a session merged into it, has fired and was not purged.
     pub is_update: bool,
     /// The window may lack records, because it was open when an upgrade began or dropped some of its state. The field
-    /// is serialized only when it is set.
+    /// is serialized and printed only when it is set.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_partial: bool,
+}
+
+impl<K: std::fmt::Debug, V: std::fmt::Debug> std::fmt::Debug for WindowResult<K, V> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("WindowResult");
+        fields.field("key", &self.key).field("window", &self.window).field("value", &self.value);
+        fields.field("is_update", &self.is_update);
+        if self.is_partial {
+            fields.field("is_partial", &true);
+        }
+        fields.finish()
+    }
 }
 
 impl<K, V> WindowResult<K, V> {
