@@ -47,6 +47,7 @@ pages! {
     kafka "kafka.md"
     language "language.md"
     limits "limits.md"
+    health "health.md"
     metrics "metrics.md"
     monitoring "monitoring.md"
     own_connectors "own-connectors.md"

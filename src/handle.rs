@@ -2,7 +2,7 @@
 
 use crate::query::{StateReader, WindowReader};
 use crate::{Job, Options, Summary, log};
-use millstream_core::metrics::JobMetrics;
+use millstream_core::metrics::{JobMetrics, JobStatus};
 use millstream_core::plan::Plan;
 use millstream_core::{Answer, Data, ErrorKind, JobError, Key, Reply, Result, lock};
 use millstream_engine::control::Control;
@@ -89,6 +89,11 @@ impl JobHandle {
     /// The same for a window, which keeps an accumulator or a reduced record of type `C`.
     pub fn windows<K: Key, C: Data + Send>(&self, uid: &str) -> Result<WindowReader<K, C>> {
         WindowReader::new(&*self.plan.clone()?, uid, &self.queries)
+    }
+
+    /// Whether the job is starting, running, stuck or over, and why. It asks no worker, and so never waits.
+    pub fn status(&self) -> JobStatus {
+        self.metrics.status()
     }
 
     /// The metrics of the whole job, as the dashboard shows them.

@@ -4,7 +4,7 @@ use crate::monitoring::Monitoring;
 use crate::progress::ProgressBar;
 use crate::signals::Signals;
 use crate::{Explain, OnSignal, Options, command_line, explain, inspect, log};
-use millstream_core::metrics::{JobMetrics, StageStats};
+use millstream_core::metrics::{JobMetrics, JobState, StageStats};
 use millstream_core::plan::StageLabel;
 use millstream_core::{BoxError, ErrorKind, JobError};
 use millstream_engine::checkpoint::RestoreReport;
@@ -101,6 +101,9 @@ impl Job {
         queries: &Queries,
     ) -> Result<Summary, JobError> {
         let outcome = self.run_or_report(options, control, queries);
+        if let Some(metrics) = &options.monitor.metrics {
+            metrics.end_run(outcome.as_ref().err());
+        }
         control.close();
         queries.close();
         outcome
@@ -121,12 +124,20 @@ impl Job {
             return print(self.explain(settings.parallelism * options.cluster.hosts.len().max(1), format)?);
         }
         let host = options.cluster.host().map_err(refusal).inspect_err(|_| pipeline.end_run())?;
+        let workers = settings.parallelism * options.cluster.hosts.len().max(1);
+        settings.metrics.begin_run(pipeline.plan(), workers, &settings);
         let watch =
             Monitoring::start(&options.monitor, &settings).map_err(refusal).inspect_err(|_| pipeline.end_run())?;
         let bar = (!options.no_progress).then(|| ProgressBar::start(pipeline.plan(), settings.progress.clone()));
         let outcome = host.run(pipeline, &settings, control);
-        if let Some(error) = outcome.result.as_ref().err().filter(|error| error.kind() != ErrorKind::Cancelled) {
-            settings.metrics.record_failure(error);
+        match (&outcome.result, &outcome.savepoint) {
+            (Ok(()), None) => settings.enter(JobState::Finished, None),
+            (Ok(()), Some(at)) => settings.enter(JobState::Stopped, Some(format!("its savepoint is at {at}"))),
+            (Err(error), _) if error.kind() == ErrorKind::Cancelled => settings.enter(JobState::Cancelled, None),
+            (Err(error), _) => {
+                settings.metrics.record_failure(error);
+                settings.enter(JobState::Failed, Some(error.to_string()));
+            }
         }
         drop((bar, watch));
         pipeline.end_run();

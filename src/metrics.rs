@@ -5,8 +5,8 @@
 
 pub use millstream_core::metrics::{
     BackPressure, Bottleneck, Buckets, CheckpointMetrics, Counter, CustomMetric, CustomValue, Diagnosis, DiagnosisKind,
-    Failure, Gauge, Histogram, JobMetrics, Level, Samples, SplitMetrics, SplitState, StageInfo, StageInput,
-    SubtaskMetrics, TaskMetrics, TaskPressure, TimeOrigin,
+    Failure, Gauge, Histogram, Holdup, JobMetrics, JobState, JobStatus, Level, Resumption, Samples, SplitMetrics,
+    SplitState, StageInfo, StageInput, SubtaskMetrics, TaskMetrics, TaskPressure, TimeOrigin,
 };
 pub use millstream_core::plan::Route;
 pub use millstream_engine::metrics::Metrics;

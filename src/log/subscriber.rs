@@ -31,6 +31,12 @@ fn trace(event: &Event) {
         (Event::Diagnosed(diagnosis), Some(text)) => {
             tracing::warn!(target: "millstream", diagnosis = ?diagnosis.kind, "{text}");
         }
+        (Event::StateChanged { status, .. }, Some(text)) => {
+            tracing::warn!(target: "millstream", state = status.state.name(), "{text}");
+        }
+        (Event::StateChanged { status, .. }, None) => {
+            tracing::info!(target: "millstream", state = status.state.name(), "{line}");
+        }
         (_, Some(text)) => tracing::warn!(target: "millstream", "{text}"),
         _ if event.is_routine() => tracing::debug!(target: "millstream", "{line}"),
         _ => tracing::info!(target: "millstream", "{line}"),

@@ -1,5 +1,6 @@
 //! Finds what is wrong with event time, from a job's metrics alone.
 
+use super::lag::LagWatch;
 use super::{formatting, stall};
 use millstream_core::Span;
 use millstream_core::metrics::{Diagnosis, DiagnosisKind, JobMetrics};
@@ -22,11 +23,13 @@ pub(super) struct Diagnostics {
     counts: VecDeque<Vec<(u64, u64)>>,
     /// Stages whose timestamps began near zero, and so are made up and may pass through any range.
     made_up: HashSet<usize>,
+    lag: LagWatch,
 }
 
 impl Diagnostics {
     pub fn new(stalled_after: Span) -> Diagnostics {
-        Diagnostics { stalled_after, told: HashSet::new(), counts: VecDeque::new(), made_up: HashSet::new() }
+        let (told, counts, made_up) = Default::default();
+        Diagnostics { stalled_after, told, counts, made_up, lag: LagWatch::new(stalled_after) }
     }
 
     /// Gives one diagnosis for each cause, and then those of them whose causes are new.
@@ -39,6 +42,7 @@ impl Diagnostics {
         let mut found = Vec::from_iter(stages.clone().filter_map(|stage| self.wrong_unit(job, stage)));
         found.extend(stages.filter_map(|stage| stall::diagnose(job, stage, self.stalled_after)));
         found.extend(self.mostly_late(job));
+        found.extend(self.lag.examine(job));
         let cause = |diagnosis: &Diagnosis| (diagnosis.kind, diagnosis.culprit, diagnosis.split.clone());
         let mut causes = HashSet::new();
         found.retain(|diagnosis| causes.insert(cause(diagnosis)));

@@ -1,7 +1,9 @@
-//! The thread beside every job that samples back-pressure and looks for trouble with event time and with memory.
+//! The thread beside every job that samples back-pressure and looks for stuck tasks, and for trouble with event time and
+//! with memory.
 
 mod diagnostics;
 mod formatting;
+mod lag;
 mod memory;
 mod stall;
 
@@ -42,12 +44,15 @@ impl Monitoring {
             alert: options.alert.clone(),
             diagnostics: Diagnostics::new(rhythm.stalled_after),
             memory: MemoryWatch::new(settings.state_memory.is_some()),
+            stuck_after: settings.stuck_after,
             rhythm,
             round: None,
         };
         let (stop, stopped) = channel();
         let watch = log::inheriting(move || {
-            let between_checks = (duration(rhythm.stalled_after) / 4).min(LONGEST_BETWEEN_CHECKS);
+            let between_checks = duration(rhythm.stalled_after.min(watcher.stuck_after)) / 4;
+            let between_checks = between_checks.clamp(Duration::from_millis(1), LONGEST_BETWEEN_CHECKS);
+            let mut checked_at = Instant::now();
             let (mut sample_at, mut check_at) = (Instant::now(), Instant::now() + between_checks);
             let wait = |until: Instant| stopped.recv_timeout(until.saturating_duration_since(Instant::now()));
             while wait(sample_at.min(check_at)) == Err(RecvTimeoutError::Timeout) {
@@ -55,6 +60,9 @@ impl Monitoring {
                     sample_at = watcher.sample();
                 }
                 if check_at <= Instant::now() {
+                    // A process that was suspended has not been stuck meanwhile.
+                    let since_last = std::mem::replace(&mut checked_at, Instant::now()).elapsed();
+                    watcher.metrics.look_for_holdups(since_last.min(2 * LONGEST_BETWEEN_CHECKS).into());
                     watcher.check(&watcher.metrics.whole_job());
                     check_at = Instant::now() + between_checks;
                 }
@@ -103,6 +111,7 @@ struct Watcher {
     alert: Option<Alert>,
     diagnostics: Diagnostics,
     memory: MemoryWatch,
+    stuck_after: Span,
     rhythm: Rhythm,
     /// The sampler, when it began, and the samples that it has taken.
     round: Option<(Sampler, Instant, u32)>,
@@ -131,6 +140,9 @@ impl Watcher {
     }
 
     fn check(&mut self, job: &JobMetrics) {
+        if let Some(change) = self.metrics.set_stuck(job.explain_holdup(self.stuck_after)) {
+            self.observer.tell(change);
+        }
         if let Some(warning) = MemoryUse::of_process().and_then(|used| self.memory.examine(used, job)) {
             self.observer.tell(Event::Warning(warning));
         }

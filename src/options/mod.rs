@@ -176,6 +176,9 @@ impl Options {
             );
         }
         settings.latency_interval = self.monitor.latency_interval;
+        let timeout = settings.checkpoints.as_ref().map_or(i64::MAX, |config| config.timeout.as_millis());
+        let stuck_after = millstream_core::time::millis((timeout / 2).max(1000)).min(settings.stuck_after);
+        settings.stuck_after = self.monitor.stuck_after.unwrap_or(stuck_after);
         settings.metrics = self.monitor.metrics.clone().unwrap_or_default();
         settings.observer = crate::log::observer(settings.metrics.clone(), self.observer.clone());
         Ok(settings)

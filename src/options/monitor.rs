@@ -14,7 +14,7 @@ use std::sync::Arc;
 #[cfg_attr(feature = "cli", group(id = "millstream-monitor"))]
 #[non_exhaustive]
 pub struct MonitorOptions {
-    /// Serve the dashboard at /, Prometheus metrics at /metrics, and /healthz. A bare port binds loopback
+    /// Serve the dashboard at /, Prometheus metrics at /metrics, /healthz and /readyz. A bare port binds loopback
     #[cfg_attr(feature = "cli", arg(long, value_name = "ADDR", env = "MILLSTREAM_UI"))]
     pub ui: Option<String>,
 
@@ -37,6 +37,11 @@ pub struct MonitorOptions {
     /// Say why, once windows or timers have waited this long on a watermark that does not move [default: 30s]
     #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_STALLED_AFTER"))]
     pub stalled_after: Option<Span>,
+
+    /// The job is stuck once a call has not returned, or a sink has taken nothing, for this long [default: 1m, or half
+    /// of --checkpoint-timeout if that is less]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DURATION", env = "MILLSTREAM_STUCK_AFTER"))]
+    pub stuck_after: Option<Span>,
 
     /// Where the run keeps its metrics, for a program that reads them while [`Job::run`](crate::Job::run) blocks.
     #[cfg_attr(feature = "cli", arg(skip))]
@@ -83,6 +88,7 @@ impl MonitorOptions {
         rhythm.delay.require_positive("--backpressure-delay")?;
         rhythm.refresh.require_not_negative("--backpressure-refresh")?;
         rhythm.stalled_after.require_positive("--stalled-after")?;
+        self.stuck_after.map(|span| span.require_positive("--stuck-after")).transpose()?;
         Ok(rhythm)
     }
 }

@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
+use std::time::Instant;
 use tempfile::TempDir;
 
 const FLAGS: [&str; 10] = [
@@ -78,7 +79,11 @@ impl Browser {
                 return message["result"].take();
             }
             let events = ["exceptionThrown", "consoleAPICalled", "entryAdded", "javascriptDialogOpening"];
-            if events.iter().any(|event| message["method"].as_str().is_some_and(|name| name.ends_with(event))) {
+            // The page goes on asking after the job has ended.
+            let is_unanswered =
+                message["params"]["entry"]["text"].as_str().is_some_and(|text| text.contains("net::ERR_"));
+            let is_complaint = |event| message["method"].as_str().is_some_and(|name| name.ends_with(event));
+            if !is_unanswered && events.iter().any(is_complaint) {
                 self.complaints.push(message);
             }
         }
@@ -103,24 +108,35 @@ impl Browser {
     /// Waits for an element that has the text, and gives all of its text.
     #[track_caller]
     pub fn find(&mut self, selector: &str, text: &str) -> String {
+        let deadline = Instant::now() + TIMEOUT / 2;
         eventually(|| {
             assert!(self.complaints.is_empty(), "{:#?}", self.complaints);
+            assert!(Instant::now() < deadline, "no {selector} has `{text}`: {:?}", self.texts("body"));
             self.texts(selector).into_iter().find(|own| own.contains(text))
         })
     }
 
-    /// Saves the page as a PNG in base64, if `SCREENSHOTS` names a folder. It first lets the charts fill.
+    pub fn use_scheme(&mut self, scheme: &str) {
+        self.call(
+            "Emulation.setEmulatedMedia",
+            json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
+        );
+    }
+
+    /// Saves the page as PNGs in base64, wide and narrow and in both schemes, if `SCREENSHOTS` names a folder.
     pub fn photograph(&mut self, name: &str) {
         let Some(folder) = std::env::var_os("SCREENSHOTS") else { return };
-        eventually(|| Some(()).filter(|()| self.evaluate("performance.now() > 22000") == true));
-        let height = self.evaluate("document.documentElement.scrollHeight").as_u64().unwrap();
-        self.resize(1440, height);
-        let picture = self.call("Page.captureScreenshot", json!({}));
-        std::fs::write(
-            std::path::Path::new(&folder).join(format!("{name}.png.base64")),
-            picture["data"].as_str().unwrap(),
-        )
-        .unwrap();
+        for (width, scheme) in [(360, "dark"), (360, "light"), (1280, "dark"), (1280, "light")] {
+            self.use_scheme(scheme);
+            self.resize(width, 900);
+            self.evaluate("dispatchEvent(new Event('resize'))");
+            let height = self.evaluate("document.documentElement.scrollHeight").as_u64().unwrap();
+            self.resize(width, height);
+            let picture = self.call("Page.captureScreenshot", json!({}));
+            let file = std::path::Path::new(&folder).join(format!("{name}-{width}-{scheme}.png.base64"));
+            std::fs::write(file, picture["data"].as_str().unwrap()).unwrap();
+        }
+        self.resize(1440, 900);
     }
 }
 

@@ -3,8 +3,12 @@
 
 mod browser;
 mod jobs;
+mod reading;
+mod states;
 #[path = "../monitor/support.rs"]
 mod support;
+#[path = "../monitor/troubles.rs"]
+mod troubles;
 
 use browser::Browser;
 use millstream::prelude::*;
@@ -73,13 +77,13 @@ fn names_and_errors_stay_text_and_the_end_of_the_job_is_shown() {
     let (running, address) = serve(&jobs::awkward(), with_everything(2));
     let mut page = Browser::open(address);
     page.find(".stage b", AWKWARD_NAME);
-    page.find(".finding.bad", "<script>alert(2)</script>");
+    page.find(".finding", "<script>alert(2)</script>");
     page.find("#custom", "seen");
     page.evaluate("document.querySelector('.task:last-child').click()");
     page.find("#subtasks", AWKWARD_NAME);
     assert!(page.texts("main img, main script").is_empty() && page.complaints.is_empty(), "{:#?}", page.complaints);
     drop(running);
-    eventually(|| page.texts("#summary .bad").into_iter().find(|badge| badge.starts_with("No answer since")));
+    page.find("#state", "Cancelled");
 }
 
 #[test]
@@ -118,4 +122,10 @@ fn promtool_accepts_the_metrics() {
     let mut promtool = promtool.expect("promtool is missing; `source .ci/install` installs it");
     promtool.stdin.take().unwrap().write_all(page.as_bytes()).unwrap();
     assert!(promtool.wait().unwrap().success(), "{page}");
+}
+
+#[test]
+fn the_alert_rules_of_the_book_pass_their_tests() {
+    let promtool = Command::new("promtool").args(["test", "rules", "tests/dashboard/alerts.test.yml"]).status();
+    assert!(promtool.expect("promtool is missing; `source .ci/install` installs it").success());
 }

@@ -2,6 +2,7 @@
 
 use crate::services::kafka::Kafka;
 use crate::services::{Events, PASSWORD, assert_no_password_under, assert_says, checkpointing, free_port, plain};
+use crate::services::{await_stuck, states, until};
 use crate::{collecting, expect, numbers, read_all, read_and_stop};
 use millstream::Explain;
 use millstream::connectors::kafka::{self, End};
@@ -82,4 +83,25 @@ fn mistakes_are_named_and_passwords_are_not() {
     kafka.fill("t", 0, [1]);
     copy(&cluster, "t", "t").run(&checkpointing(&state)).unwrap();
     assert_no_password_under(state.path());
+}
+
+#[test]
+fn a_sink_whose_broker_is_away_is_stuck_and_a_restore_is_a_state_of_its_own() {
+    let (kafka, events, state) = (Kafka::with(&[("t", 1)]), Events::default(), tempfile::tempdir().unwrap());
+    let job = stream!({
+        source(iter(0..u32::MAX)).sink(kafka.cluster().write("t", ToJson)).name("messages");
+    });
+    let mut options = events.checkpointing(&state);
+    (options.max_rate, options.monitor.stuck_after) = (Some(500), Some(seconds(3)));
+    let running = job.spawn(&options);
+    events.wait_for("checkpoint 2 wrote");
+    kafka.mock.broker_down(1).unwrap();
+    await_stuck(&running, "messages");
+    kafka.mock.broker_up(1).unwrap();
+    until("the recovery", || running.status().to_string() == "running");
+    running.stop();
+    running.wait().unwrap();
+
+    let _again = job.spawn(&options);
+    until("the restore", || states(&events).ends_with(&["stopped", "restoring", "running"].map(String::from)));
 }

@@ -4,4 +4,6 @@ mod diagnoses;
 mod figures;
 mod pressure;
 mod server;
+mod states;
 mod support;
+mod troubles;

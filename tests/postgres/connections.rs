@@ -1,7 +1,7 @@
 //! TLS, passwords, and a server that is away.
 
 use crate::services::postgres::Postgres;
-use crate::services::{Events, PASSWORD, assert_says, checkpointing, free_port, plain, until};
+use crate::services::{Events, PASSWORD, assert_says, await_stuck, checkpointing, free_port, plain, states, until};
 use crate::{NUMBERS, assert_each_once, fed, numbers};
 use millstream::connectors::postgres;
 use millstream::prelude::*;
@@ -187,4 +187,30 @@ fn a_job_that_gives_up_on_the_server_delivers_its_checkpoint_later() {
     let (_, job) = fed(table);
     job.run(&checkpointing(&state)).unwrap();
     assert_each_once(&server, 2);
+}
+
+#[test]
+fn a_locked_table_makes_the_job_stuck_and_a_restore_is_a_state_of_its_own() {
+    let (server, events) = (Postgres::with(NUMBERS), Events::default());
+    let job = stream!({
+        source(iter(0..u32::MAX))
+            .map(|n| crate::Number { n })
+            .sink(postgres::table(server.url(), "numbers"))
+            .name("rows");
+    });
+    let mut options = events.checkpointing(server.path("checkpoints"));
+    (options.max_rate, options.monitor.stuck_after) = (Some(500), Some(seconds(2)));
+    let running = job.spawn(&options);
+    until("a row", || server.count("numbers") > 0);
+    let mut session = server.psql("BEGIN; LOCK numbers");
+    let mut session = session.args(["--file", "-"]).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    await_stuck(&running, "rows");
+    session.stdin.take().unwrap().write_all(b"COMMIT;").unwrap();
+    assert!(session.wait().unwrap().success());
+    until("the recovery", || running.status().to_string() == "running");
+    drop(running);
+
+    let _again = job.spawn(&options);
+    let expected = ["cancelled", "restoring", "running"].map(String::from);
+    until("the restore", || states(&events).ends_with(&expected));
 }

@@ -94,3 +94,16 @@ pub fn plain() -> Options {
 pub fn checkpointing(folder: impl AsRef<Path>) -> Options {
     Events::default().checkpointing(folder)
 }
+
+/// Waits until the job is stuck in a stage whose name starts so.
+#[track_caller]
+pub fn await_stuck(job: &millstream::JobHandle, stage: &str) {
+    until("the job's being stuck", || job.status().to_string().starts_with("stuck: "));
+    assert_says(job.status(), &format!(" of {stage} ("));
+}
+
+/// The states that a job has been through, as its events tell them.
+pub fn states(events: &Events) -> Vec<String> {
+    let state = |line: &str| Some(line.strip_prefix("the job's state is ")?.split(':').next()?.to_owned());
+    events.text().lines().filter_map(state).collect()
+}

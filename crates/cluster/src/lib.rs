@@ -20,6 +20,7 @@ pub use config::{Cluster, TlsFiles};
 use control_thread::ControlQueue;
 use handshake::{Handshake, Terms};
 use link::Link;
+use millstream_core::metrics::JobState;
 use millstream_core::{BoxError, ErrorKind, JobError, Layout, Result};
 use millstream_engine::Settings;
 use millstream_engine::cluster::{ClusterNode, WorkerAssignment};
@@ -46,6 +47,7 @@ pub fn run(pipeline: &Pipeline, settings: &Settings, control: &Control, cluster:
         let security = cluster.tls.as_ref().map(|files| tls::Tls::load(files, cluster)).transpose().map_err(refusal)?;
         let handshake =
             Handshake::new(cluster.index, settings.parallelism, Terms::new(pipeline.plan(), settings, cluster));
+        settings.enter(JobState::WaitingForPeers, None);
         // The listener stays open to the end, to say why it turns callers away.
         let (peers, _door) = mesh::join(cluster, security, handshake, &settings.observer, control)?;
         work(pipeline, settings, control, cluster, peers)

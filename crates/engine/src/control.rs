@@ -74,7 +74,6 @@ impl Control {
         matches!(self.request(), Some(Request::Stop | Request::Cancel))
     }
 
-    #[cfg(feature = "cluster")]
     pub(crate) fn is_cancelled(&self) -> bool {
         self.request() == Some(Request::Cancel)
     }

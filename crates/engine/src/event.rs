@@ -2,7 +2,7 @@
 
 use crate::checkpoint::{Fate, RestoreReport};
 use millstream_core::checkpoint::CheckpointId;
-use millstream_core::metrics::Diagnosis;
+use millstream_core::metrics::{Diagnosis, JobState, JobStatus};
 use millstream_core::{JobError, Span};
 use std::fmt;
 use std::sync::Arc;
@@ -46,6 +46,9 @@ pub enum Event {
     Waiting { whom: String, limit: Span },
     /// Something is amiss that does not stop the job.
     Warning(String),
+    /// The job has left the state `before`.
+    #[non_exhaustive]
+    StateChanged { before: JobState, status: JobStatus },
 }
 
 impl Event {
@@ -61,7 +64,13 @@ impl Event {
 
     /// Whether it is part of normal running, and so not worth a line in a log.
     pub fn is_routine(&self) -> bool {
-        matches!(self, Event::CheckpointCompleted { .. } | Event::CheckpointDeclined { .. })
+        match self {
+            // Other events, and the job's result, tell of the other changes.
+            Event::StateChanged { before, status } => {
+                status.state != JobState::Stuck && (*before != JobState::Stuck || status.state.has_ended())
+            }
+            _ => matches!(self, Event::CheckpointCompleted { .. } | Event::CheckpointDeclined { .. }),
+        }
     }
 }
 
@@ -89,6 +98,10 @@ impl fmt::Display for Event {
             Event::Serving { address } => write!(f, "the dashboard is at http://{address}/"),
             Event::Diagnosed(diagnosis) => write!(f, "warning: {}", diagnosis.message),
             Event::Waiting { whom, limit } => write!(f, "waiting, for {limit} in all, for {whom}"),
+            Event::StateChanged { status, .. } => match status.state {
+                JobState::Stuck => write!(f, "warning: the job is {status}"),
+                _ => write!(f, "the job's state is {status}"),
+            },
             Event::Warning(text) => write!(f, "warning: {text}"),
         }
     }

@@ -7,7 +7,7 @@ use crate::checkpoint::key_files::KeyFileReport;
 use crate::{Event, Settings};
 use crossbeam::queue::SegQueue;
 use millstream_core::checkpoint::CheckpointId;
-use millstream_core::metrics::StageStats;
+use millstream_core::metrics::{JobState, StageStats};
 use millstream_core::plan::StageId;
 use millstream_core::{ErrorKind, JobError, Span, lock};
 use millstream_runtime::context::{JobContext, JobServices, TopicMessage};
@@ -109,6 +109,9 @@ impl JobServices for Execution {
 impl Execution {
     pub fn new(job: JobContext, settings: &Settings, awaits_claim: bool) -> Execution {
         settings.metrics.begin_attempt(&job.plan, job.layout.all_workers(), &settings.clock);
+        if job.attempt.restored_from.is_none() {
+            settings.enter(JobState::Starting, None);
+        }
         Execution {
             final_stats: Mutex::new(vec![StageStats::default(); job.plan.stages().len()]),
             job: Arc::new(job),
@@ -135,6 +138,7 @@ impl Execution {
 
     /// Lets the connectors of all processes know that the job has been asked to stop.
     pub fn note_stopping(&self) {
+        self.settings.enter(JobState::Stopping, None);
         if !self.job.is_stopping.swap(true, Ordering::Relaxed) {
             self.send_to_all(|| PeerMessage::Stopping);
         }

@@ -5,6 +5,7 @@ use crate::checkpoint::Checkpointing;
 use crate::metrics::Metrics;
 use crate::queries::Queries;
 use millstream_core::key_groups::KEY_GROUPS;
+use millstream_core::metrics::JobState;
 use millstream_core::progress::Progress;
 use millstream_core::time::millis;
 use millstream_core::{Clock, Span};
@@ -40,6 +41,8 @@ pub struct Settings {
     pub state_dir: Option<PathBuf>,
     /// A value that reads back changed is warned of, and does not fail the job.
     pub allows_lossy_serde: bool,
+    /// The job is stuck once a call or a wait for a sink has lasted this long.
+    pub stuck_after: Span,
     /// Is told of checkpoints, restarts and warnings.
     pub observer: Observer,
     /// Where the sources say how much of their input they have read.
@@ -67,6 +70,7 @@ impl Default for Settings {
             state_memory: None,
             state_dir: None,
             allows_lossy_serde: false,
+            stuck_after: millis(60_000),
             observer: Observer::default(),
             progress: Progress::default(),
             metrics: Metrics::default(),
@@ -80,6 +84,19 @@ impl Settings {
     /// Whether the job stops with a savepoint once its sources have read their history.
     pub fn ends_with_savepoint(&self) -> bool {
         self.checkpoints.as_ref().is_some_and(|config| config.ends_with_savepoint)
+    }
+
+    /// Puts the job in a state, and tells the observer if that is a change.
+    #[doc(hidden)]
+    pub fn enter(&self, state: JobState, detail: Option<String>) {
+        self.metrics.enter(state, detail).into_iter().for_each(|change| self.observer.tell(change));
+    }
+
+    /// An attempt begins by looking for a checkpoint, if the job has them.
+    pub(crate) fn enter_attempt(&self) {
+        let folder = self.checkpoints.as_ref().map(|config| config.storage.locate(""));
+        let state = if folder.is_some() { JobState::Restoring } else { JobState::Starting };
+        self.enter(state, folder.map(|folder| format!("it looks for the latest checkpoint in {folder}")));
     }
 
     pub(crate) fn for_tasks(&self) -> TaskSettings {

@@ -1,7 +1,7 @@
 // The job graph: tasks in columns from the sources to the sinks, and exchanges as arrows between them.
 
 import { sum } from './model.js';
-import { el, length, meter, percent, perSecond } from './text.js';
+import { el, length, meter, percent, perSecond, time } from './text.js';
 
 const ROUTES = { Forward: '', Key: 'by key', Rebalance: 'rebalance', Broadcast: 'broadcast', Global: 'global' };
 const ROOMY = { width: 262, gap: 96, row: 40 };
@@ -10,11 +10,29 @@ const [HEAD, FOOT, SPACING, MARGIN] = [29, 26, 18, 5];
 /** Below this, text cannot be read, so the graph scrolls instead. */
 const SMALLEST_SCALE = 0.55;
 
-/** Puts each task in a column. An edge that crosses columns gets a slot in each, so that it passes no box. */
+/** A narrower screen shows the graph at full size, and scrolls. */
+const NARROW = 640;
+
+/** A box for each run of fused stages that follow each other. Where a task forks, each branch gets a box of its own. */
+function boxes(tasks, stages) {
+  const fusedAfter = stage => tasks[stage.task].stages.slice(1).filter(other => other.inputs[0].from === stage.id);
+  const [nodes, nodeOf] = [[], []];
+  for (const stage of stages) {
+    const [task, input] = [tasks[stage.task], stages[stage.inputs[0]?.from]];
+    const isBranch = stage !== task.stages[0];
+    if (isBranch && fusedAfter(input).length === 1) nodeOf[stage.id] = nodeOf[input.id];
+    else nodes.push(nodeOf[stage.id] = { task, isBranch, stages: [], before: [], after: [] });
+    nodeOf[stage.id].stages.push(stage);
+  }
+  return [nodes, nodeOf];
+}
+
+/** Puts each box in a column. An edge that crosses columns gets a slot in each, so that it passes no box. */
 function arrange({ tasks, stages }) {
-  const nodes = tasks.map(task => ({ task, before: [], after: [] }));
-  const edges = nodes.flatMap(to =>
-    to.task.stages[0].inputs.map(({ from, route }) => ({ route, stage: stages[from], from: nodes[stages[from].task], to })));
+  const [nodes, nodeOf] = boxes(tasks, stages);
+  const edges = nodes.flatMap(to => to.stages[0].inputs.map(({ from, route }) =>
+    ({ route: to.isBranch ? 'Forward' : route, stage: stages[from], from: nodeOf[from], to })));
+  const loops = stages.filter(stage => stage.loops_to != null).map(tail => [nodeOf[tail.id], nodeOf[tail.loops_to]]);
   for (const node of nodes) node.column = Math.max(0, ...edges.filter(e => e.to === node).map(e => e.from.column + 1));
   for (const node of nodes.filter(node => node.column === 0)) {
     const readers = edges.filter(edge => edge.from === node).map(edge => edge.to.column - 1);
@@ -28,7 +46,7 @@ function arrange({ tasks, stages }) {
   }
   const columns = [];
   nodes.forEach(node => (columns[node.column] ??= []).push(node));
-  return { nodes, edges, columns };
+  return { nodes, edges, loops, columns };
 }
 
 /** Moves the nodes of a column as near to their neighbours as they can get without overlapping. */
@@ -52,7 +70,7 @@ function settle(column, side) {
 
 function place({ nodes, columns }, size) {
   for (const node of nodes) {
-    node.height = node.task ? HEAD + node.task.stages.length * size.row + FOOT : 0;
+    node.height = node.task ? HEAD + node.stages.length * size.row + FOOT : 0;
     [node.x, node.y] = [MARGIN + node.column * (size.width + size.gap), 0];
   }
   for (let sweep = 0; sweep < 4; sweep++) {
@@ -71,13 +89,13 @@ function drawEdge(edge, edges, size) {
   const siblings = edges.filter(other => other.to === to).sort((a, b) => cameFrom(a) - cameFrom(b));
   const pitch = Math.min(16, (HEAD + size.row) / siblings.length);
   const end = to.y - to.height / 2 + HEAD + size.row / 2 + (siblings.indexOf(edge) - (siblings.length - 1) / 2) * pitch;
-  let [x, y] = [from.x + size.width, from.y - from.height / 2 + HEAD + (from.task.stages.indexOf(stage) + 0.5) * size.row];
+  let [x, y] = [from.x + size.width, from.y - from.height / 2 + HEAD + (from.stages.indexOf(stage) + 0.5) * size.row];
   let d = `M${x},${y}`;
   for (const [left, right, level] of [...slots.map(s => [s.x, s.x + size.width, s.y]), [to.x - 18, to.x - 6, end]]) {
     d += `C${(x + left) / 2},${y} ${(x + left) / 2},${level} ${left},${level}H${right}`;
     [x, y] = [right, level];
   }
-  const blocked = from.task.pressure?.level === 'HIGH' ? '.blocked' : '';
+  const blocked = !to.isBranch && from.task.pressure?.level === 'HIGH' ? '.blocked' : '';
   const isFromAbove = cameFrom(edge) < end - 30;
   return {
     shapes: [el(`path.edge.${route}${blocked}`, { d }), el(`path.arrow${blocked}`, { d: `M${to.x},${end}l-8,-4.5v9z` })],
@@ -86,25 +104,43 @@ function drawEdge(edge, edges, size) {
   };
 }
 
-function drawStage(stage, size) {
-  const tone = stage.isBottleneck ? '.limit' : stage.isStalled ? '.warning' : '';
-  const lag = stage.lag != null && (stage.isSource || stage.total('event_timers') > 0) && `lag ${length(stage.lag)}`;
-  const note = stage.isBottleneck ? 'bottleneck' : stage.isStalled ? 'needs attention' : stage.hasEnded ? 'ended' : lag;
-  const title = [`${stage.name}: ${stage.kind} at ${stage.place}`, ...stage.facts].join('\n');
+/** The way back from the end of a loop to its start runs below all boxes, at `level`. */
+function drawLoop([tail, head], level, size) {
+  const [from, to] = [tail.x + size.width / 2, head.x + size.width / 2];
+  const end = head.y + head.height / 2;
+  return [
+    el('path.edge.loop', { d: `M${from},${tail.y + tail.height / 2}V${level}H${to}V${end + 6}` }),
+    el('path.arrow', { d: `M${to},${end}l-4.5,8h9z` }),
+    el('text.route', { x: to + 76, y: level - 5 }, 'next round'),
+  ];
+}
+
+function drawStage(stage, size, isReplay) {
+  const tone = stage.isStuck ? '.bad' : stage.isBottleneck ? '.limit' : stage.isStalled || stage.holdsWatermark ? '.warning' : '';
+  const isTimed = stage.lag != null && (stage.isSource || stage.total('event_timers') > 0);
+  const [, note] = [
+    [stage.isStuck, 'stuck'],
+    [stage.isBottleneck, 'bottleneck'],
+    [stage.holdsWatermark, 'holds the watermark'],
+    [stage.isStalled, 'needs attention'],
+    [stage.hasEnded, 'ended'],
+    [isTimed, isReplay ? time(stage.watermark, 0).slice(0, 16) : `lag ${length(stage.lag)}`],
+  ].find(([applies]) => applies) ?? [];
+  const title = [`${stage.name}: ${stage.kind} at ${stage.place}`, ...stage.facts, note ?? ''].join('\n');
   return el(`div.stage${tone}`, { title },
     el('div', el('b', stage.name), el('span', perSecond(stage.rate))),
     size === ROOMY && el('div', el('code', stage.place.split(/[\\/]/).at(-1)), el('small', note)));
 }
 
-function drawTask({ task, x, y, height }, size, selected) {
+function drawTask({ task, stages, isBranch, x, y, height }, size, selected, { isAtWork, isReplay }) {
   const { level, ratio, busy } = task.pressure ?? {};
   const style = { left: `${x}px`, top: `${y - height / 2}px`, width: `${size.width}px`, height: `${height}px` };
   const attributes = { style, 'data-task': task.id, tabindex: 0, role: 'button', 'aria-pressed': selected === task.id };
   return el(`div.task.${level ?? ''}.${selected === task.id ? 'selected' : ''}`, attributes,
     el('div.head',
-      el('span', el('b', `Task ${task.id}`), el('span.hint', ` × ${task.subtasks.length}`)),
-      el('b.badge', level ? `${level} ${percent(ratio)}` : 'sampling')),
-    task.stages.map(stage => drawStage(stage, size)),
+      el('span', el('b', `Task ${task.id}`), el('span.hint', isBranch ? ' branch' : task.subtasks.length > 0 && ` × ${task.subtasks.length}`)),
+      isAtWork && el('b.badge', level ? `${level} ${percent(ratio)}` : 'sampling')),
+    stages.map(stage => drawStage(stage, size, isReplay)),
     el('div.foot', meter(busy, ratio), ratio > busy ? `blocked ${percent(ratio)}` : `busy ${percent(busy)}`));
 }
 
@@ -112,14 +148,17 @@ function drawTask({ task, x, y, height }, size, selected) {
 export function drawGraph(model, room, { selected, isZoomed }) {
   const graph = arrange(model);
   const widthIn = size => graph.columns.length * (size.width + size.gap) - size.gap + 2 * MARGIN;
-  const isLarge = widthIn(ROOMY) * 0.85 > room || graph.columns.some(column => sum(column, n => n.task?.stages.length) > 12);
+  const isCrowded = widthIn(ROOMY) * 0.85 > room || graph.columns.some(column => sum(column, n => n.stages?.length) > 12);
+  const isLarge = isCrowded && room >= NARROW;
   const size = isLarge && !isZoomed ? COMPACT : ROOMY;
-  const [width, height] = [widthIn(size), place(graph, size)];
-  const scale = isZoomed ? 1 : Math.max(SMALLEST_SCALE, Math.min(1, room / width));
+  const [width, bottom] = [widthIn(size), place(graph, size)];
+  const height = bottom + (graph.loops.length ? 28 : 0);
+  const scale = isZoomed || room < NARROW ? 1 : Math.max(SMALLEST_SCALE, Math.min(1, room / width));
   const edges = graph.edges.map(edge => drawEdge(edge, graph.edges, size));
   const box = scale => ({ width: `${Math.floor(width * scale)}px`, height: `${height * scale}px` });
   const canvas = el(`div.canvas.${size === COMPACT ? 'compact' : ''}`, { style: { ...box(1), transform: `scale(${scale})` } },
-    el('svg', { width, height }, edges.map(edge => edge.shapes), edges.map(edge => edge.label)),
-    graph.nodes.filter(node => node.task).map(node => drawTask(node, size, selected)));
+    el('svg', { width, height }, edges.map(edge => edge.shapes), edges.map(edge => edge.label),
+      graph.loops.map(loop => drawLoop(loop, bottom + 22, size))),
+    graph.nodes.filter(node => node.task).map(node => drawTask(node, size, selected, model)));
   return [el('div.frame', { style: box(scale) }, canvas), isLarge];
 }

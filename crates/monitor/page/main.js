@@ -1,71 +1,37 @@
-// Fetches the job's figures once a second, and draws the page.
+// Fetches the job's figures as they are renewed, and draws the page.
 
 import { MOST_SERIES, drawChart } from './charts.js';
 import { drawGraph } from './graph.js';
-import { digest, rateAt, sum } from './model.js';
+import { digest, rateAt } from './model.js';
+import { findings, stateOf, summary, tiles } from './status.js';
 import { drawDetail, drawTables } from './tables.js';
-import { NONE, bytes, count, el, length, percent, perSecond, plural, rough, show, time } from './text.js';
+import { el, length, rough, show, time } from './text.js';
 
-const HEADINGS = {
-  SilentInput: 'Silent input',
-  AllInputsIdle: 'All inputs idle',
-  TimeStandsStill: 'Time stands still',
-  HeldUp: 'Watermark held up',
-  MostlyLate: 'Most records late',
-  WrongTimeUnit: 'Wrong time unit',
-};
+const TIME_UNITS = [1, 1e3, 6e4, 36e5, 864e5, 315576e5];
 
 const part = id => document.getElementById(id);
-const view = { selected: null, isZoomed: false, pointer: null, isReachable: true };
+const taskInAddress = () => /^#task-(\d+)$/.exec(location.hash)?.slice(1).map(Number)[0] ?? null;
+const view = { selected: taskInAddress(), isZoomed: false, pointer: null, isReachable: true };
+/** The colour of each stage that a chart shows. A stage keeps its colour while it is shown. */
+const colours = { throughput: new Map(), lag: new Map() };
 let model = null;
 
-function summary({ program, job, tasks }) {
-  const facts = [
-    `up ${length(Math.round((job.taken_at - job.started_at) / 1000) * 1000)}`,
-    `parallelism ${job.parallelism}`,
-    plural(tasks.length, 'task'),
-    plural(job.restarts, 'restart'),
-  ];
-  const state = view.isReachable ? el('b.badge.good', 'Running') : el('b.badge.bad', `No answer since ${time(job.taken_at)} UTC`);
-  return [el('h1', program), state, el('span.hint', facts.join('  ·  '))];
-}
-
-function tiles({ job, stages, tasks, bottleneck }) {
-  const tile = (title, value, note, tone) =>
-    el('div.tile', el('span', title), el(`b.${tone || ''}`, value), el('span', note));
-  const flow = (title, own) =>
-    tile(title, perSecond(sum(own, stage => stage.rate)), `${count(sum(own, stage => stage.total('records_in')))} in all`);
-  const behind = stages.filter(stage => stage.lag != null).sort((a, b) => b.lag - a.lag)[0];
-  const worst = tasks.map(task => task.pressure).filter(Boolean).sort((a, b) => b.ratio - a.ratio)[0];
-  const last = job.checkpoints.findLast(checkpoint => checkpoint.duration != null);
-  const [late, dead] = ['late_records', 'dead_letters'].map(field => sum(stages, stage => stage.total(field)));
-  return [
-    flow('Read', stages.filter(stage => stage.isSource)),
-    flow('Written', stages.filter(stage => stage.is_sink)),
-    tile('Watermark lag', length(behind?.lag), behind ? `at ${behind.name}` : 'no watermark', job.diagnoses.length && 'warning'),
-    tile('Back-pressure', worst?.level ?? NONE, !worst ? 'sampling' : bottleneck ? `from ${bottleneck.info.name}` : 'no bottleneck', worst?.level),
-    tile('Last checkpoint', length(last?.duration), last ? `${bytes(last.bytes)}, ${length(Math.max(1000, Math.round((job.taken_at - last.ended_at) / 1000) * 1000))} ago` : 'none so far'),
-    tile('Late records', count(late), plural(dead, 'dead letter'), late + dead && 'warning'),
-  ];
-}
-
-function findings({ job, bottleneck }) {
-  const finding = (tone, heading, text) => el(`div.finding.${tone}`, el('b', heading), el('span', text));
-  const blame = ({ info, subtask, busy, share }) => (share == null
-    ? `Task ${info.task}, which starts with ${info.name} (${info.place}): subtask ${subtask} is held by one long call.`
-    : `${info.name} (${info.place}): subtask ${subtask} is busy ${percent(busy)} of the time, and spends ${percent(share)} of that in this stage.`);
-  const failure = job.last_failure;
-  return [
-    ...job.diagnoses.map(({ kind, message }) => finding('warning', HEADINGS[kind] ?? kind, message)),
-    bottleneck && finding('limit', 'Bottleneck', blame(bottleneck)),
-    failure && finding('bad', 'Last failure', `${time(failure.at, job.taken_at)} UTC: ${failure.message}`),
-  ];
+function colour(id, shown) {
+  const own = colours[id];
+  [...own.keys()].filter(stage => !shown.includes(stage)).forEach(stage => own.delete(stage));
+  for (const stage of shown.filter(stage => !own.has(stage))) {
+    own.set(stage, [...Array(MOST_SERIES).keys()].find(free => ![...own.values()].includes(free)));
+  }
+  return own;
 }
 
 /** They show the selected task's stages, or else the ends of the job and the stages that wait for event time. */
-function charts({ stages, history }, selected) {
+function charts({ stages, history, isReplay }, selected) {
   const draw = (id, chosen, valueAt, scale) => {
-    const series = chosen.slice(0, MOST_SERIES).map(({ id, name }) => ({
+    const shown = chosen.slice(0, MOST_SERIES).sort((a, b) => a.id - b.id);
+    const palette = colour(id, shown.map(stage => stage.id));
+    const series = shown.map(({ id, name }) => ({
+      colour: palette.get(id),
       name: stages.some(other => other.name === name && other.id !== id) ? `${name} [${id}]` : name,
       values: history.map((_, index) => valueAt(index, id)),
     }));
@@ -75,23 +41,27 @@ function charts({ stages, history }, selected) {
       : el('p.empty', 'No watermark so far.'));
   };
   const ends = [...stages.filter(stage => stage.isSource), ...stages.filter(stage => stage.is_sink)];
-  draw('throughput', selected?.stages ?? ends, (index, id) => rateAt(history, index, id), { format: rough });
+  draw('throughput', selected?.stages ?? ends, (index, id) => rateAt(history, index, id), { label: 'Records a second', format: rough });
   const timed = (selected?.stages ?? stages.filter(stage => stage.isSource || stage.is_sink || stage.isStalled))
     .filter(stage => history.some(point => point.lag[stage.id] != null));
   // Where there are too many, those that lag by a larger power of ten come first, which seldom changes the order.
   const magnitude = stage => Math.floor(Math.log10(Math.max(1000, stage.lag ?? 0)));
   timed.sort((a, b) => magnitude(b) - magnitude(a));
-  draw('lag', timed, (index, id) => history[index].lag[id], { format: length, units: [1, 1e3, 6e4, 36e5, 864e5, 315576e5] });
+  const title = isReplay ? ['Event time', 'The lowest watermark, since the input is old'] : ['Watermark lag', 'The clock less the lowest watermark'];
+  show(part('lag-title'), el('h2', title[0]), el('span.hint', title[1]));
+  const watermarkAt = (index, id) => (history[index].lag[id] == null ? null : history[index].at - history[index].lag[id]);
+  if (isReplay) draw('lag', timed, watermarkAt, { label: title[0], format: at => time(at, 0), units: TIME_UNITS, isAbsolute: true });
+  else draw('lag', timed, (index, id) => history[index].lag[id], { label: title[0], format: length, units: TIME_UNITS });
 }
 
 function draw() {
   if (!model) return;
   const selected = model.tasks[view.selected];
-  document.title = `${model.program} · millstream`;
-  document.body.classList.toggle('stale', !view.isReachable);
-  show(part('summary'), summary(model));
+  document.title = `${stateOf(model, view.isReachable)[0]} · ${model.program}`;
+  document.body.classList.toggle('stale', !view.isReachable && !model.hasEnded);
+  show(part('summary'), summary(model, view.isReachable));
+  show(part('findings'), findings(model, view.isReachable));
   show(part('tiles'), tiles(model));
-  show(part('findings'), findings(model));
   const [graph, isLarge] = drawGraph(model, part('graph').clientWidth - 32, view);
   show(part('graph'), graph);
   Object.assign(part('zoom'), { hidden: !isLarge, textContent: view.isZoomed ? 'Fit' : 'Full size' });
@@ -100,20 +70,26 @@ function draw() {
   charts(model, selected);
 }
 
-function select(event) {
-  const task = event.target.closest('[data-task]')?.dataset.task;
-  if (task == null) return;
-  event.preventDefault();
-  view.selected = view.selected === +task ? null : +task;
+function choose(task) {
+  view.selected = task;
+  history.replaceState(null, '', task == null ? location.pathname : `#task-${task}`);
   draw();
   part('subtasks')?.scrollIntoView({ block: 'nearest', behavior: 'smooth' });
 }
 
-async function poll() {
-  setTimeout(poll, 1000);
-  if (document.hidden && model) return;
-  const answer = await fetch('api/job', { signal: AbortSignal.timeout(5000) }).then(reply => reply.json()).catch(() => undefined);
-  view.isReachable = answer !== undefined;
+function select(event) {
+  const task = event.target.closest('[data-task]')?.dataset.task;
+  if (task == null && event.target.id !== 'close') return;
+  event.preventDefault();
+  choose(task == null || view.selected === +task ? null : +task);
+}
+
+/** The server answers when it has an overview with another number, so one request is always under way. */
+async function poll(after) {
+  const answer = await fetch(`api/job?after=${after}`, { signal: AbortSignal.timeout(5000) }).then(reply => reply.json()).catch(() => null);
+  if (answer) poll(answer.number);
+  else setTimeout(poll, 1000, 0);
+  view.isReachable = answer != null;
   if (answer) model = digest(answer);
   draw();
 }
@@ -121,10 +97,12 @@ async function poll() {
 addEventListener('resize', draw);
 addEventListener('click', select);
 addEventListener('keydown', event => ['Enter', ' '].includes(event.key) && select(event));
+addEventListener('keydown', event => event.key === 'Escape' && choose(null));
+addEventListener('hashchange', () => choose(taskInAddress()));
 part('zoom').addEventListener('click', () => ((view.isZoomed = !view.isZoomed), draw()));
 for (const id of ['throughput', 'lag']) {
   const point = pointer => ((view.pointer = pointer), model && charts(model, model.tasks[view.selected]));
   part(id).addEventListener('pointermove', event => point({ id, x: event.clientX - part(id).getBoundingClientRect().left }));
   part(id).addEventListener('pointerleave', () => point(null));
 }
-poll();
+poll(0);

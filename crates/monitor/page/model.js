@@ -20,7 +20,37 @@ export function quantile(histograms, share) {
   return index < 0 ? Infinity : histograms[0].counts[index][0];
 }
 
-export function digest({ program, job, back_pressure: pressure, history }) {
+/** Input whose watermarks are all further behind than this is taken for a replay. */
+const REPLAY_LAG = 864e5;
+
+/** How many times as fast as the clock a stage's watermark has lately moved. */
+function paceOf(history, stage) {
+  const [before, after] = [history.at(-1 - SMOOTHING) ?? history[0], history.at(-1)];
+  const isKnown = before.lag[stage] != null && after.lag[stage] != null && after.at > before.at;
+  return isKnown ? 1 - (after.lag[stage] - before.lag[stage]) / (after.at - before.at) : null;
+}
+
+/** Where several stages make the watermarks that reach one stage, the slowest of them holds it. */
+function markHolders(stages) {
+  const origins = [];
+  for (const stage of stages) {
+    const isOrigin = stage.subtasks.some(subtask => subtask.origin);
+    const isActive = stage.subtasks.some(({ origin }) => origin && !origin.has_ended && !origin.is_idle);
+    const all = isOrigin ? [stage].filter(() => isActive) : [...new Set(stage.inputs.flatMap(({ from }) => origins[from]))];
+    const lowest = origin => Math.min(...origin.subtasks.map(one => one.origin)
+      .filter(one => one && !one.has_ended && !one.is_idle).map(one => one.watermark ?? -Number.MAX_VALUE));
+    all.sort((a, b) => lowest(a) - lowest(b));
+    if (all.length > 1 && lowest(all[1]) - lowest(all[0]) > 1000) all[0].holdsWatermark = true;
+    origins.push(all);
+  }
+}
+
+export function digest({ program, job, back_pressure: verdict, history }) {
+  const isAtWork = ['running', 'stuck', 'stopping'].includes(job.status.state);
+  const hasEnded = ['finished', 'stopped', 'cancelled', 'failed'].includes(job.status.state);
+  // The samples of an attempt that is over say nothing about the job now.
+  const pressure = isAtWork ? verdict : { tasks: [] };
+  const held = job.status.state === 'stuck' ? job.tasks.filter(task => task.holdup) : [];
   const stages = job.stages.map((info, id) => {
     const subtasks = job.subtasks.filter(subtask => subtask.stage === id);
     const lag = history.at(-1).lag[id];
@@ -30,7 +60,9 @@ export function digest({ program, job, back_pressure: pressure, history }) {
       subtasks,
       lag,
       watermark: lag == null ? null : job.taken_at - lag,
-      rate: rateAt(history, history.length - 1, id),
+      rate: isAtWork ? rateAt(history, history.length - 1, id) : null,
+      pace: paceOf(history, id),
+      isStuck: held.some(({ task, holdup }) => (holdup.stage == null ? task === info.task : holdup.stage === id)),
       total: field => sum(subtasks, subtask => subtask[field]),
       isSource: info.inputs.length === 0,
       isBottleneck: pressure.bottleneck?.stage === id && pressure.bottleneck.share != null,
@@ -38,6 +70,7 @@ export function digest({ program, job, back_pressure: pressure, history }) {
       hasEnded: subtasks.length > 0 && subtasks.every(subtask => subtask.has_ended),
     };
   });
+  if (isAtWork) markHolders(stages);
   const tasks = [...Map.groupBy(stages, stage => stage.task)].map(([id, own]) => {
     const subtasks = job.tasks.filter(task => task.head === own[0].id);
     const mean = sum(subtasks, subtask => subtask.records_in) / subtasks.length;
@@ -47,8 +80,11 @@ export function digest({ program, job, back_pressure: pressure, history }) {
       subtasks,
       name: own.map(stage => stage.name).join(' › '),
       pressure: pressure.tasks.find(task => task.task === id),
+      isPreAggregated: job.parallelism > 1 && own[0].facts.includes('aggregates before the shuffle'),
       skew: mean > 0 && subtasks.length > 1 ? Math.max(...subtasks.map(subtask => subtask.records_in)) / mean : null,
     };
   });
-  return { program, job, history, stages, tasks, bottleneck: pressure.bottleneck };
+  const lags = history.findLast(point => point.lag.some(lag => lag != null))?.lag.filter(lag => lag != null);
+  const isReplay = lags?.every(lag => lag > REPLAY_LAG) ?? false;
+  return { program, job, history, stages, tasks, bottleneck: pressure.bottleneck, isAtWork, hasEnded, isReplay };
 }

@@ -4,14 +4,16 @@ import { quantile, sum } from './model.js';
 import { NONE, bytes, count, el, length, meter, percent, perSecond, plural, rough, time } from './text.js';
 
 const CHECKPOINTS_SHOWN = 12;
-const SPLITS_SHOWN = 12;
+const SPLITS_SHOWN = 100;
+/** The most splits that a subtask reports. */
+const SPLITS_REPORTED = 64;
 
 /** A column is a heading and a function of a row. `<` before a heading sets it left. One with no value is left out. */
 function table(rows, columns, attributes = () => ({})) {
   const filled = columns.map(([heading, of]) => ({ heading, cells: rows.map(of) }))
     .filter(({ cells }) => cells.some(cell => cell && cell !== NONE));
   const side = heading => (heading.startsWith('<') ? '.left' : '');
-  return el('div.scroll', el('table',
+  return el('div.scroll', { tabindex: 0 }, el('table',
     el('thead', el('tr', filled.map(({ heading }) => el(`th${side(heading)}`, heading.replace('<', ''))))),
     el('tbody', rows.map((row, index) =>
       el('tr', attributes(row), filled.map(({ heading, cells }) => el(`td${side(heading)}`, cells[index] || NONE)))))));
@@ -48,14 +50,14 @@ const records = [
   ['Records out', row => count(total('records_out')(row))],
 ];
 
-function stagesCard({ stages, job }) {
+function stagesCard({ stages, job, isReplay }) {
   return card('stages', 'Stages', 'Over all subtasks. Times are in UTC.', table(stages, [
     ['<Stage', named],
     ['Task', stage => `${stage.task}`],
     ['Rate', stage => perSecond(stage.rate)],
     ...records,
     ['Watermark', stage => (stage.hasEnded ? 'ended' : time(stage.watermark, job.taken_at))],
-    ['Lag', stage => length(stage.lag)],
+    ['Lag', stage => !isReplay && length(stage.lag)],
     ...holdings,
   ], stage => ({ 'data-task': stage.task })));
 }
@@ -67,7 +69,7 @@ function skewCard({ tasks }) {
       el('i', { style: { height: `${(records / most) * 100}%` }, title: `subtask ${subtask}: ${plural(records, 'record')}` })));
   };
   return card('skew', 'Skew', 'The records of the fullest subtask, against the mean', table(tasks, [
-    ['<Task', task => [el('span.hint', `${task.id} `), task.stages[0].name]],
+    ['<Task', task => [el('span.hint', `${task.id} `), task.stages[0].name, task.isPreAggregated && el('span.hint', ', in partial aggregates')]],
     ['<Records by subtask', bars],
     ['Skew', ({ skew, subtasks }) => skew && el(skew >= 1.5 && subtasks.some(one => one.records_in > 1000) ? 'b.warning' : 'span', `${skew.toFixed(2)}×`)],
     ['Busy', task => percent(task.pressure?.busy)],
@@ -77,11 +79,13 @@ function skewCard({ tasks }) {
 
 function checkpointsCard({ job }) {
   const status = ({ failure, ended_at: end }) =>
-    failure != null ? el('span.bad', { title: failure }, `failed: ${failure}`)
+    failure != null ? el('span.bad.wrapped', `failed: ${failure}`)
       : end == null ? el('b.badge', 'under way') : el('b.badge.good', 'completed');
-  const hint = `${count(job.checkpoints_completed)} completed, ${count(job.checkpoints_failed)} failed`;
+  const hint = `${count(job.checkpoints_completed)} completed, ${count(job.checkpoints_failed)} failed`
+    + (job.checkpoints.length > CHECKPOINTS_SHOWN ? `. These are the last ${CHECKPOINTS_SHOWN}` : '');
   return card('checkpoints', 'Checkpoints', hint, job.checkpoints.length === 0
-    ? el('p.empty', 'None so far. A job takes them if it has --checkpoint-dir.')
+    ? el('p.empty', !job.takes_checkpoints ? 'This job takes none, because it has no --checkpoint-dir.'
+      : job.resumed_from ? `None since it resumed from checkpoint ${job.resumed_from.checkpoint}.` : 'None so far.')
     : table(job.checkpoints.slice(-CHECKPOINTS_SHOWN).reverse(), [
       ['<Number', checkpoint => `${checkpoint.id}`],
       ['Ended', checkpoint => time(checkpoint.ended_at, job.taken_at)],
@@ -93,7 +97,8 @@ function checkpointsCard({ job }) {
     ]));
 }
 
-function splitsCard({ job, stages }) {
+function splitsCard({ job, stages, isAtWork }) {
+  if (!isAtWork) return null;
   const splits = job.subtasks.flatMap(({ stage, origin }) => (origin?.splits ?? []).map(split => ({ ...split, stage })));
   const rank = split => split.watermark ?? -Number.MAX_VALUE;
   splits.sort((a, b) => (a.state.Idle != null) - (b.state.Idle != null) || rank(a) - rank(b));
@@ -102,9 +107,11 @@ function splitsCard({ job, stages }) {
     if (state.Idle != null) return `idle, silent for ${length(quiet)}`;
     return quiet > 5000 ? el('b.warning', `silent for ${length(quiet)}`) : state === 'Unread' ? 'not read yet' : 'flowing';
   };
-  return splits.length > 0 && card('splits', 'Splits', 'Those that hold event time back come first', table(splits.slice(0, SPLITS_SHOWN), [
+  const hasMore = job.subtasks.some(({ origin }) => origin?.splits.length >= SPLITS_REPORTED);
+  const hint = `${Math.min(splits.length, SPLITS_SHOWN)} of ${hasMore ? 'at least ' : ''}${count(splits.length)}. Those that delay the watermark come first`;
+  return splits.length > 0 && card('splits', 'Splits', hint, table(splits.slice(0, SPLITS_SHOWN), [
     ['<Source', split => stages[split.stage].name],
-    ['<Split', split => split.id],
+    ['<Split', split => el('span.wrapped', split.id)],
     ['Watermark', split => time(split.watermark, job.taken_at)],
     ['Unread', split => count(split.records_behind)],
     ['<State', state],
@@ -140,9 +147,11 @@ export function drawDetail({ job }, task) {
     task.subtasks.find(own => own.subtask === subtask)?.samples?.stages.find(([id]) => id === stage.id)?.[1];
   const rows = task.stages.flatMap(stage => stage.subtasks.map(one => ({ stage, one, subtasks: [one] })));
   return card('subtasks', `Task ${task.id}`, task.name,
+    el('button', { id: 'close', 'aria-label': 'Close this task' }, 'Close'),
+    task.isPreAggregated && el('p.empty', `${task.stages[0].name} adds records up before the shuffle. So a subtask receives partial aggregates, and its records are counted on the worker that read them.`),
     table(task.subtasks, [
       ['<Subtask', subtask => `${subtask.subtask}`],
-      ['Records read', subtask => count(subtask.records_in)],
+      [task.isPreAggregated ? 'Partial aggregates received' : 'Records read', subtask => count(subtask.records_in)],
       ['Last round', subtask => meter(share(subtask, 'busy'), share(subtask, 'blocked'))],
       ['Busy', subtask => length(subtask.busy)],
       ['Back-pressured', subtask => length(subtask.back_pressured)],

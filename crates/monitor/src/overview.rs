@@ -1,7 +1,7 @@
 //! What the page is sent: the whole job's metrics, the monitor's verdict, and the last five minutes for the charts.
 
 use millstream_core::Timestamp;
-use millstream_core::metrics::{BackPressure, JobMetrics};
+use millstream_core::metrics::{BackPressure, JobMetrics, JobState};
 use serde::Serialize;
 use std::collections::VecDeque;
 
@@ -9,6 +9,8 @@ const POINTS: usize = 300;
 
 #[derive(Serialize)]
 struct Overview<'a> {
+    /// Counts the overviews of this process.
+    number: u64,
     program: &'a str,
     job: &'a JobMetrics,
     back_pressure: BackPressure,
@@ -38,18 +40,19 @@ impl Default for History {
 
 impl History {
     /// Adds a point, and gives everything as JSON.
-    pub fn overview(&mut self, job: &JobMetrics) -> String {
+    pub fn overview(&mut self, number: u64, job: &JobMetrics) -> String {
         let stages = (0..job.stages.len()).map(|stage| job.subtasks_of(stage));
         let records_in = stages.clone().map(|subtasks| subtasks.map(|subtask| subtask.records_in).sum()).collect();
+        let is_at_work = matches!(job.status.state, JobState::Running | JobState::Stuck | JobState::Stopping);
         let lag = stages.map(|subtasks| {
-            let live = subtasks.filter(|subtask| !subtask.has_ended);
+            let live = subtasks.filter(|subtask| is_at_work && !subtask.has_ended);
             let lowest = live.filter_map(|subtask| Some((subtask.is_idle, subtask.watermark?))).min();
             lowest.map(|(_, watermark)| job.taken_at.saturating_sub(watermark))
         });
         self.points.drain(..self.points.len().saturating_sub(POINTS - 1));
         self.points.push_back(Point { at: job.taken_at, records_in, lag: lag.collect() });
         let (program, history) = (&self.program, &self.points);
-        let overview = Overview { program, job, back_pressure: job.back_pressure(), history };
+        let overview = Overview { number, program, job, back_pressure: job.back_pressure(), history };
         serde_json::to_string(&overview).expect("no map in it has keys other than strings")
     }
 }

@@ -1,6 +1,6 @@
 //! A job's metrics in Prometheus's text format.
 
-use millstream_core::metrics::{Buckets, CustomValue, JobMetrics, SubtaskMetrics, TaskMetrics};
+use millstream_core::metrics::{Buckets, CustomValue, JobMetrics, JobState, SubtaskMetrics, TaskMetrics};
 use millstream_core::{Span, Timestamp};
 
 /// A name, its help, and how to read it. A name that ends in `_total` is a counter's.
@@ -34,7 +34,10 @@ const OF_STAGES: [Family<SubtaskMetrics>; 15] = [
     ("source_lag_records", "Records that a source has yet to read.", |s, _| s.records_behind.map(|lag| lag as f64)),
 ];
 
-const OF_TASKS: [Family<TaskMetrics>; 6] = [
+const OF_TASKS: [Family<TaskMetrics>; 7] = [
+    ("held_up_seconds", "How long a task has been in one call, or its sink at a standstill.", |t, _| {
+        Some(t.holdup.map_or(0.0, |holdup| span(holdup.lasted)))
+    }),
     ("busy_seconds_total", "Time in a task's stages, or waiting for their sinks.", |t, _| Some(span(t.busy))),
     ("idle_seconds_total", "Time that a task had no input or no turn.", |t, _| Some(span(t.idle))),
     ("backpressure_seconds_total", "Time that a task was blocked on its output.", |t, _| Some(span(t.back_pressured))),
@@ -49,13 +52,16 @@ const OF_TASKS: [Family<TaskMetrics>; 6] = [
     }),
 ];
 
-const OF_JOB: [Family<JobMetrics>; 9] = [
+const OF_JOB: [Family<JobMetrics>; 10] = [
     ("start_time_seconds", "When the job started, since the epoch.", |job, _| Some(seconds(job.started_at))),
     ("parallelism", "The subtasks of each stage.", |job, _| Some(job.parallelism as f64)),
     ("restarts_total", "Attempts after the first.", |job, _| Some(job.restarts as f64)),
     ("diagnoses", "Troubles with event time.", |job, _| Some(job.diagnoses.len() as f64)),
     ("checkpoints_completed_total", "Checkpoints made durable.", |job, _| Some(job.checkpoints_completed as f64)),
     ("checkpoint_failures_total", "Checkpoints given up.", |job, _| Some(job.checkpoints_failed as f64)),
+    ("checkpoint_failures_in_a_row", "Checkpoints given up since one was completed.", |job, _| {
+        Some(job.checkpoints_failed_in_a_row as f64)
+    }),
     ("checkpoint_duration_seconds", "How long the last completed checkpoint took.", |job, _| {
         job.last_checkpoint()?.duration.map(span)
     }),
@@ -70,6 +76,10 @@ const OF_JOB: [Family<JobMetrics>; 9] = [
 /// The metrics as `/metrics` serves them, for a program that has an HTTP server of its own.
 pub fn to_prometheus(job: &JobMetrics) -> String {
     let mut page = Page { job, text: String::new(), family: String::new() };
+    for state in JobState::NAMES {
+        let is_in_it = f64::from(state == job.status.state.name());
+        page.number("job_state", "1 for the state that the job is in.", &format!(r#"state="{state}""#), Some(is_in_it));
+    }
     for (name, help, read) in OF_JOB {
         page.number(name, help, "", read(job, job.taken_at));
     }

@@ -25,6 +25,7 @@ pub struct Meter {
     pub(crate) records_out: Cell<u64>,
     pub(crate) is_full: Cell<bool>,
     pub(crate) is_immediate: Cell<bool>,
+    is_awaited: Cell<bool>,
     pub(crate) saved_bytes: Cell<u64>,
     pub(crate) dead_letters: OnceCell<Counter>,
     watermark: Cell<Option<Timestamp>>,
@@ -48,6 +49,15 @@ impl Meter {
             }
             _ => {}
         }
+    }
+
+    /// Says whether a barrier, or the end of the job, waits for the operator's output to be written.
+    pub fn set_awaited(&self, is_awaited: bool) {
+        self.is_awaited.set(is_awaited);
+    }
+
+    pub(crate) fn holds_task_up(&self) -> bool {
+        self.is_full.get() || self.is_awaited.get()
     }
 
     pub(crate) fn keep(&self, measurement: Measurement) {

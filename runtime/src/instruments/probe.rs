@@ -27,14 +27,41 @@ pub struct Probe {
     activity: AtomicU8,
     /// One more than the stage that runs or is waited for, or 0 if that is not known.
     stage: AtomicUsize,
+    /// Counts the starts and the ends of the task's turns, so it is odd during one.
+    turns: AtomicU64,
+    /// One more than the stage that was waited for at the end of the last turn, or 0.
+    awaited: AtomicUsize,
+    /// It changes whenever that stage gets on.
+    progress: AtomicU64,
     /// By stage, over the steps that were timed.
     nanos: Box<[AtomicU64]>,
 }
 
 impl Probe {
     pub(crate) fn new(head: StageId, subtask: usize, stages: usize) -> Arc<Probe> {
-        let (activity, stage) = Default::default();
-        Arc::new(Probe { head: head.0, subtask, activity, stage, nanos: (0..stages).map(|_| 0.into()).collect() })
+        let (activity, stage, turns, awaited, progress) = Default::default();
+        let nanos = (0..stages).map(|_| 0.into()).collect();
+        Arc::new(Probe { head: head.0, subtask, activity, stage, turns, awaited, progress, nanos })
+    }
+
+    pub(crate) fn count_turn(&self) {
+        self.turns.store(self.turns.load(Relaxed) + 1, Relaxed);
+    }
+
+    pub(crate) fn note_wait(&self, wait: Option<(StageId, u64)>) {
+        let (awaited, progress) = wait.map_or((0, 0), |(stage, progress)| (stage.0 + 1, progress));
+        self.awaited.store(awaited, Relaxed);
+        self.progress.store(progress, Relaxed);
+    }
+
+    /// The number of the turn that is under way.
+    pub fn turn(&self) -> Option<u64> {
+        Some(self.turns.load(Relaxed)).filter(|turns| turns % 2 == 1)
+    }
+
+    /// The stage that the task waits for, and a number that stays the same for as long as that stage is at a standstill.
+    pub fn wait(&self) -> Option<(StageId, u64)> {
+        Some((StageId(self.awaited.load(Relaxed).checked_sub(1)?), self.progress.load(Relaxed)))
     }
 
     pub(crate) fn point_at(&self, stage: Option<StageId>) {

@@ -22,6 +22,7 @@ pub(super) struct TaskMeter {
     was_timed: bool,
     /// The start delay and the alignment time of the last checkpoint.
     checkpoint: Option<(Span, Span)>,
+    snapshots: u64,
 }
 
 impl TaskMeter {
@@ -29,7 +30,8 @@ impl TaskMeter {
         let probe = Probe::new(context.stage(), context.worker().subtask.index, context.plan().stages().len());
         // Timing changes the size of steps, and a stepped job must be repeatable.
         let timed_from = if context.run_mode().is_stepped { i128::MAX } else { i128::MIN };
-        TaskMeter { sheet: TimeSheet::new(probe, context.now()), timed_from, was_timed: false, checkpoint: None }
+        let sheet = TimeSheet::new(probe, context.now());
+        TaskMeter { sheet, timed_from, was_timed: false, checkpoint: None, snapshots: 0 }
     }
 }
 
@@ -46,6 +48,7 @@ impl Task {
 
     pub(super) fn begin_work(&mut self, now: Timestamp) {
         self.meter.sheet.switch(Activity::Busy, now);
+        self.probe().count_turn();
         if self.meter.was_timed {
             self.worker.stopwatch.start(self.probe(), self.context.stage());
         } else {
@@ -59,15 +62,21 @@ impl Task {
             let pause = self.worker.stopwatch.stop().as_micros().cast_signed();
             self.meter.timed_from = self.meter.timed_from.max(i128::from(started) * 1000) + pause;
         }
-        let (mut activity, mut awaited) = (Activity::Idle, None);
-        if !self.body.chain().has_room() {
-            self.visit(Order::HeadFirst, |context, _| match (context.meter().is_full.get(), context.side()) {
-                (true, Side::Exchange) => activity = Activity::Blocked,
-                (true, _) => awaited = Some(context.stage()),
-                (false, _) => {}
+        let (mut activity, mut awaited, snapshots) = (Activity::Idle, None, self.meter.snapshots);
+        if !self.body.chain().has_room() || self.awaits_stage {
+            self.visit(Order::HeadFirst, |context, _| {
+                let meter = context.meter();
+                let progress = snapshots + meter.records_in.get() + meter.records_out.get();
+                match (meter.holds_task_up(), context.side()) {
+                    (true, Side::Exchange) => activity = Activity::Blocked,
+                    (true, _) => awaited = Some((context.stage(), progress)),
+                    (false, _) => {}
+                }
             });
         }
-        self.probe().point_at(awaited);
+        self.probe().point_at(awaited.map(|(stage, _)| stage));
+        self.probe().note_wait(awaited);
+        self.probe().count_turn();
         let is_waiting = activity == Activity::Idle && awaited.is_some();
         self.meter.sheet.switch(if is_waiting { Activity::Busy } else { activity }, now);
     }
@@ -77,6 +86,7 @@ impl Task {
         let first = self.body.input().first_barrier_at(barrier.id).unwrap_or(now);
         let (delay, alignment) = (millis((first - barrier.started_at).max(0)), millis(now - first));
         self.meter.checkpoint = Some((delay, alignment));
+        self.meter.snapshots += 1;
         self.worker.services.note_snapshot(barrier.id, delay, alignment);
     }
 

@@ -72,6 +72,8 @@ pub struct Task {
     phase: Phase,
     /// The task has passed the barrier of the job's last checkpoint, and does nothing more unless that is aborted.
     suspended_by: Option<CheckpointId>,
+    /// A barrier, or the end of the job, waits for one of the operators.
+    awaits_stage: bool,
     async_snapshot: AsyncSnapshot,
     has_moved_since_flush: bool,
     /// An alarm has had its turn and input has not, so that timers which are always due cannot starve input.
@@ -99,6 +101,7 @@ impl Task {
             mailbox,
             phase: Phase::Running,
             suspended_by: None,
+            awaits_stage: false,
             async_snapshot: AsyncSnapshot::new(worker.job.settings.batch_records),
             has_moved_since_flush: false,
             owes_input_a_turn: false,
@@ -165,7 +168,7 @@ impl Task {
             moved = true;
         }
         if self.phase == Phase::Committing {
-            moved |= self.await_commits();
+            self.work(now, false, |task| moved |= task.await_commits());
         }
         if self.is_over() {
             return moved;
@@ -286,6 +289,7 @@ impl Task {
             are_through &= operator.poll_commits()?.is_ready();
             Ok(())
         });
+        self.awaits_stage = !are_through;
         if are_through {
             self.phase = Phase::Done;
         }
@@ -294,7 +298,8 @@ impl Task {
 
     fn process(&mut self, now: Timestamp) -> bool {
         if let Some(barrier) = self.body.input().barrier_due() {
-            if !self.body.chain().prepare_barrier() {
+            self.awaits_stage = !self.body.chain().prepare_barrier();
+            if self.awaits_stage {
                 return self.body.chain().resume();
             }
             self.snapshot(barrier);
@@ -347,7 +352,11 @@ impl Task {
 
     fn settle(&mut self, id: CheckpointId) {
         self.body.input().settle(id);
-        self.visit(Order::HeadFirst, |context, _| context.set_awaits_snapshot(false));
+        self.awaits_stage = false;
+        self.visit(Order::HeadFirst, |context, _| {
+            context.set_awaits_snapshot(false);
+            context.meter().set_awaited(false);
+        });
     }
 
     /// Calls each operator until the job has failed.

@@ -2,8 +2,8 @@
 //!
 //! Points in time are in milliseconds since the epoch. Counts of records and times start afresh with each attempt.
 
-use super::{Buckets, CustomMetric, Samples, TimeOrigin};
-use crate::plan::{Plan, Role, Route};
+use super::{Buckets, CustomMetric, Holdup, JobStatus, Resumption, Samples, TimeOrigin};
+use crate::plan::{LoopRole, Plan, Role, Route};
 use crate::{Span, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -19,6 +19,15 @@ pub struct JobMetrics {
     pub taken_at: Timestamp,
     /// When the first attempt began.
     pub started_at: Timestamp,
+    /// The job's state.
+    #[serde(default)]
+    pub status: JobStatus,
+    /// What this attempt has restored. Its counts of records start there.
+    #[serde(default)]
+    pub resumed_from: Option<Resumption>,
+    /// Whether the job has somewhere to keep checkpoints.
+    #[serde(default)]
+    pub takes_checkpoints: bool,
     /// The subtasks of each stage, in all processes.
     pub parallelism: usize,
     /// The plan. Other fields name a stage by its place here.
@@ -35,6 +44,9 @@ pub struct JobMetrics {
     pub checkpoints_completed: u64,
     /// The checkpoints that were given up.
     pub checkpoints_failed: u64,
+    /// Those given up since one was last completed.
+    #[serde(default)]
+    pub checkpoints_failed_in_a_row: u64,
     /// The attempts after the first.
     pub restarts: u64,
     /// What ended the last attempt that failed.
@@ -59,6 +71,9 @@ pub struct StageInfo {
     pub inputs: Vec<StageInput>,
     /// Whether it writes to a sink.
     pub is_sink: bool,
+    /// If it ends a loop, the stage that begins it.
+    #[serde(default)]
+    pub loops_to: Option<usize>,
     /// What `--explain` says about it.
     pub facts: Vec<String>,
 }
@@ -153,6 +168,9 @@ pub struct TaskMetrics {
     pub checkpoint_alignment: Option<Span>,
     /// The last round of the back-pressure monitor.
     pub samples: Option<Samples>,
+    /// What has kept it from getting on since the monitor's last look, or longer.
+    #[serde(default)]
+    pub holdup: Option<Holdup>,
 }
 
 /// One checkpoint.
@@ -232,6 +250,8 @@ pub enum DiagnosisKind {
     MostlyLate,
     /// Timestamps look like seconds, microseconds or nanoseconds.
     WrongTimeUnit,
+    /// The watermark moves, but more slowly than the clock.
+    FallingBehind,
 }
 
 impl JobMetrics {
@@ -293,13 +313,16 @@ impl JobMetrics {
 
 /// The stages of `plan`, as the metrics show them.
 pub fn describe(plan: &Plan, parallelism: usize) -> Vec<StageInfo> {
-    let mut stages = Vec::from_iter(plan.stages().iter().map(|stage| StageInfo {
+    // Loops do not nest, so a tail belongs to the last head before it.
+    let last_head = |before| plan.stages()[..before].iter().rposition(|stage| stage.loop_role == LoopRole::Head);
+    let mut stages = Vec::from_iter(plan.stages().iter().enumerate().map(|(place, stage)| StageInfo {
         name: stage.label.name.to_string(),
         kind: stage.kind.into(),
         place: format!("{}:{}", stage.label.file, stage.label.line),
         task: 0,
         inputs: stage.inputs.iter().map(|edge| StageInput { from: edge.from.0, route: edge.route }).collect(),
         is_sink: matches!(stage.role, Role::Sink(_)),
+        loops_to: last_head(place).filter(|_| stage.loop_role == LoopRole::Tail),
         facts: stage.facts(),
     }));
     for (task, members) in plan.tasks(parallelism).into_iter().enumerate() {

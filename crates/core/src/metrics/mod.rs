@@ -4,6 +4,7 @@ mod custom;
 mod job;
 mod measurement;
 mod pressure;
+mod status;
 
 pub use custom::{Buckets, Counter, CustomMetric, CustomValue, Gauge, Histogram, Instruments};
 pub use job::{
@@ -12,3 +13,4 @@ pub use job::{
 };
 pub use measurement::{Measurement, SplitMetrics, SplitState, StageStats, TimeOrigin};
 pub use pressure::{BackPressure, Bottleneck, Level, Samples, TaskPressure};
+pub use status::{Holdup, JobState, JobStatus, Resumption};

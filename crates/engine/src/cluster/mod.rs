@@ -16,7 +16,7 @@ use crate::control::{Control, Step};
 use crate::coordinator::{Coordinator, Recovery, Start};
 use crate::execution::Execution;
 use crate::host::takeover::Takeover;
-use crate::host::threads::{step_until_done, waker_of};
+use crate::host::threads::{CLOSING_TIME, step_until_done, waker_of};
 use crate::host::{Outcome, Pipeline};
 use crate::{Event, Settings};
 use crossbeam_utils::sync::Parker;
@@ -25,15 +25,11 @@ use handler::Received;
 use messages::{ControlMessage, Sender};
 use millstream_core::key_groups::KEY_GROUPS;
 use millstream_core::plan::Plan;
-use millstream_core::time::seconds;
-use millstream_core::{ErrorKind, JobError, Layout, Span, lock};
+use millstream_core::{ErrorKind, JobError, Layout, lock};
 use start_info::StartInfo;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
-
-/// How long a failed process waits for workers that are stuck in user code. Whatever restarts it needs it to end.
-const CLOSING_TIME: Span = seconds(3);
 
 /// One process's part in a job that runs in several. Process 0 leads, and a failure in any ends the job in all.
 pub struct ClusterNode {
@@ -118,6 +114,7 @@ impl ClusterNode {
             let cause = format!("a job has at most {KEY_GROUPS} workers, but this has {}", self.layout.all_workers());
             return Err(JobError::new(ErrorKind::Refused, cause));
         }
+        self.settings.enter_attempt();
         if self.layout.leads() {
             let start = Takeover::new(pipeline, &self.settings, self.layout.all_workers())?.begin()?;
             self.peers.send_to_all(ControlMessage::Start(start.as_ref().map(StartInfo::of)));

@@ -15,6 +15,7 @@ pub(crate) use scheduler::Claim;
 use crate::Event;
 use crate::control::{Control, Request, Step};
 use crate::execution::{Execution, Milestone};
+use millstream_core::metrics::JobState;
 use millstream_core::plan::Role;
 use millstream_core::{ErrorKind, JobError, Permanent};
 use millstream_runtime::context::JobServices;
@@ -77,6 +78,7 @@ impl Coordinator {
                 cancel("the job was stopped, and batch mode has no savepoint before the end of its input")
             }
             Some(Request::Stop) => execution.note_stopping(),
+            Some(Request::Drain) => execution.settings.enter(JobState::Stopping, None),
             _ => {}
         }
         self.take_savepoint_requests(is_batch);

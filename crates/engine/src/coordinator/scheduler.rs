@@ -195,7 +195,11 @@ impl CheckpointScheduler {
             return self.complete(execution).map_err(|error| self.fail(execution, error)).ok().map(|()| purpose);
         }
         if self.deadline() < Some(execution.settings.clock.now()) {
-            let cause = format!("{} after {}", pending.progress(), self.config.timeout);
+            let metrics = &execution.settings.metrics;
+            let job = metrics.with_remote(metrics.latest());
+            let culprit = job.explain_holdup(Span::ZERO).or_else(|| Some(job.back_pressure().bottleneck?.to_string()));
+            let culprit = culprit.map_or(String::new(), |culprit| format!("; {culprit}"));
+            let cause = format!("{} after {}{culprit}", pending.progress(), self.config.timeout);
             self.fail(execution, cause.into());
         }
         None

@@ -10,7 +10,7 @@ use crate::execution::{Execution, Milestone};
 use crate::metrics::Publisher;
 use crate::queries::QueryMailbox;
 use millstream_core::Timestamp;
-use millstream_core::metrics::StageStats;
+use millstream_core::metrics::{JobState, StageStats};
 use millstream_core::plan::StageId;
 use millstream_runtime::assembly::Assembly;
 use millstream_runtime::chain::Flush;
@@ -109,6 +109,7 @@ impl Worker {
                 let (queries, index) = (&execution.settings.queries, self.context.subtask.index);
                 self.queries = Some(QueryMailbox::open(queries, &execution.job.layout, index, self.context.waker()));
                 self.phase = Phase::Running;
+                execution.settings.enter(JobState::Running, None);
             }
             Phase::Restored | Phase::Opened => return Step::Idle { until: None },
             Phase::Running => return self.run_round(),

@@ -1,20 +1,24 @@
 //! Where the workers of one process leave their metrics, and where everyone else gets them.
 
+mod holdups;
+mod publisher;
 mod sampler;
+mod status;
 
+pub(crate) use publisher::Publisher;
 pub use sampler::Sampler;
 
-use crate::Event;
+use crate::{Event, Settings};
+use holdups::Holdups;
 use millstream_core::checkpoint::CheckpointId;
 use millstream_core::metrics::{
-    Diagnosis, Failure, Instruments, JobMetrics, Samples, SubtaskMetrics, TaskMetrics, describe,
+    Diagnosis, Failure, Instruments, JobMetrics, JobState, JobStatus, Resumption, Samples, SubtaskMetrics, TaskMetrics,
+    describe,
 };
 use millstream_core::plan::Plan;
-use millstream_core::{Clock, JobError, Span, lock};
-use millstream_runtime::context::JobContext;
-use millstream_runtime::context::WorkerContext;
+use millstream_core::{Clock, JobError, Span, Timestamp, lock};
 use millstream_runtime::instruments::Probe;
-use millstream_runtime::task::Task;
+use status::Status;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -26,8 +30,6 @@ use std::time::{Duration, Instant};
 const ASK_EVERY: Duration = Duration::from_millis(50);
 /// A worker that user code holds for longer is shown as it last was.
 const ANSWER_WITHIN: Duration = Duration::from_millis(100);
-/// Measuring state must be earned by a pause so many times as long.
-const PAUSE_PER_MEASURING: u32 = 200;
 
 /// The metrics of one run of a job. Clones share them, and they outlast the run.
 #[derive(Clone, Default)]
@@ -46,6 +48,8 @@ struct Shared {
 struct State {
     /// All but what the workers tell.
     job: JobMetrics,
+    status: Status,
+    holdups: Holdups,
     clock: Option<Clock>,
     workers: BTreeMap<usize, WorkerReport>,
     samples: Vec<(Arc<Probe>, Samples)>,
@@ -62,7 +66,7 @@ struct WorkerReport {
 }
 
 impl State {
-    fn now(&self) -> millstream_core::Timestamp {
+    fn now(&self) -> Timestamp {
         self.clock.as_ref().map_or(0, Clock::now)
     }
 }
@@ -83,7 +87,15 @@ impl Metrics {
 
     /// Like [`Metrics::snapshot`], merged with what the other processes of the job last sent.
     pub fn whole_job(&self) -> JobMetrics {
-        let mut job = self.snapshot();
+        self.with_remote(self.snapshot())
+    }
+
+    /// The job's state. It asks no worker.
+    pub fn status(&self) -> JobStatus {
+        self.state().status.shown().clone()
+    }
+
+    pub(crate) fn with_remote(&self, mut job: JobMetrics) -> JobMetrics {
         let remote = self.state().remote.clone();
         remote.values().for_each(|other| job.merge(other));
         job
@@ -109,16 +121,19 @@ impl Metrics {
     pub fn latest(&self) -> JobMetrics {
         let state = self.state();
         let mut job = state.job.clone();
-        job.taken_at = state.now();
+        (job.taken_at, job.status) = (state.now(), state.status.shown().clone());
         let metrics = Vec::from_iter(state.workers.values().map(|report| Arc::clone(&report.metrics)));
         let samples = state.samples.iter().map(|(probe, samples)| ((probe.head, probe.subtask), samples.clone()));
         let mut samples = BTreeMap::from_iter(samples);
+        let probes = state.workers.values().flat_map(|report| &report.probes).map(|probe| (probe.head, probe.subtask));
+        let holdups = BTreeMap::from_iter(probes.filter_map(|task| Some((task, state.holdups.of(task.0, task.1)?))));
         drop(state);
         job.subtasks = metrics.iter().flat_map(|metrics| &metrics.0).cloned().collect();
         job.tasks = metrics.iter().flat_map(|metrics| &metrics.1).cloned().collect();
         for task in &mut job.tasks {
             task.task = job.stages.get(task.head).map_or(0, |head| head.task);
             task.samples = samples.remove(&(task.head, task.subtask));
+            task.holdup = holdups.get(&(task.head, task.subtask)).copied();
         }
         job.custom = lock(self.instruments()).values();
         job.sort();
@@ -135,6 +150,43 @@ impl Metrics {
             .then(|| Sampler::new(self.clone(), probes.collect()))
     }
 
+    /// Notes which tasks have not got on since the last call, which was this long ago.
+    #[doc(hidden)]
+    pub fn look_for_holdups(&self, since_last: Span) {
+        let State { holdups, workers, job, .. } = &mut *self.state();
+        let running = workers.values().filter(|report| report.answered < u64::MAX);
+        holdups.look(running.flat_map(|report| &report.probes).map(Arc::as_ref), &job.stages, since_last);
+    }
+
+    pub(crate) fn longest_call(&self) -> Span {
+        self.state().holdups.longest_call()
+    }
+
+    /// Says why the job is stuck, or that it is not. The event tells of a change.
+    #[doc(hidden)]
+    pub fn set_stuck(&self, cause: Option<String>) -> Option<Event> {
+        self.change_status(|status, now| status.set_stuck(cause, now))
+    }
+
+    pub(crate) fn enter(&self, state: JobState, detail: Option<String>) -> Option<Event> {
+        self.change_status(|status, now| status.enter(state, detail, now))
+    }
+
+    pub(crate) fn await_restart(&self, error: &JobError, due: Timestamp) -> Option<Event> {
+        self.change_status(|status, now| {
+            status.enter(JobState::Restarting, Some(error.to_string()), now);
+            status.own.restarts_at = Some(due);
+        })
+    }
+
+    fn change_status(&self, change: impl FnOnce(&mut Status, Timestamp)) -> Option<Event> {
+        let mut state = self.state();
+        let (before, now) = (state.status.shown().state, state.now());
+        change(&mut state.status, now);
+        let status = state.status.shown();
+        (status.state != before).then(|| Event::StateChanged { before, status: status.clone() })
+    }
+
     /// Replaces the diagnoses.
     #[doc(hidden)]
     pub fn set_diagnoses(&self, diagnoses: Vec<Diagnosis>) {
@@ -145,15 +197,23 @@ impl Metrics {
     #[doc(hidden)]
     pub fn record(&self, event: &Event) {
         let mut state = self.state();
-        let (now, job) = (state.now(), &mut state.job);
+        let now = state.now();
+        let State { job, status, .. } = &mut *state;
         match event {
+            Event::Waiting { whom, .. } => status.own.detail = Some(format!("it waits for {whom}")),
+            Event::Restoring { id, report } => {
+                job.resumed_from = Some(Resumption::new(id.0, report.location.clone()));
+                status.own.detail = Some(format!("it reads checkpoint {id} at {}", report.location));
+            }
             Event::CheckpointCompleted { id, bytes, duration } => {
                 job.checkpoints_completed += 1;
+                job.checkpoints_failed_in_a_row = 0;
                 let checkpoint = job.checkpoint(id.0);
                 (checkpoint.ended_at, checkpoint.duration, checkpoint.bytes) = (Some(now), Some(*duration), *bytes);
             }
             Event::CheckpointFailed { id, cause } => {
                 job.checkpoints_failed += 1;
+                job.checkpoints_failed_in_a_row += 1;
                 let checkpoint = job.checkpoint(id.0);
                 (checkpoint.ended_at, checkpoint.failure) = (Some(now), Some(cause.clone()));
             }
@@ -174,6 +234,23 @@ impl Metrics {
         state.job.last_failure = Some(Failure::new(state.now(), error.to_string()));
     }
 
+    /// Shows the job's plan before its first attempt, which may be long in coming.
+    #[doc(hidden)]
+    pub fn begin_run(&self, plan: &Plan, parallelism: usize, settings: &Settings) {
+        self.begin_attempt(plan, parallelism, &settings.clock);
+        let mut state = self.state();
+        state.status = Status::starting(state.now());
+        (state.job.takes_checkpoints, state.job.resumed_from) = (settings.checkpoints.is_some(), None);
+    }
+
+    /// Gives a final state to a run that was refused, or that had nothing to do.
+    #[doc(hidden)]
+    pub fn end_run(&self, error: Option<&JobError>) {
+        if !self.status().state.has_ended() {
+            self.enter(error.map_or(JobState::Finished, |_| JobState::Failed), error.map(JobError::to_string));
+        }
+    }
+
     pub(crate) fn begin_attempt(&self, plan: &Plan, parallelism: usize, clock: &Clock) {
         let mut state = self.state();
         if state.clock.replace(clock.clone()).is_none() {
@@ -182,7 +259,7 @@ impl Metrics {
         (state.job.stages, state.job.parallelism) = (describe(plan, parallelism), parallelism);
         state.job.checkpoints.retain(|checkpoint| checkpoint.ended_at.is_some());
         state.job.diagnoses.clear();
-        (state.workers, state.samples, state.remote) = Default::default();
+        (state.workers, state.samples, state.remote, state.holdups) = Default::default();
     }
 
     pub(crate) fn note_snapshot(&self, id: CheckpointId, start_delay: Span, alignment: Span) {
@@ -216,65 +293,5 @@ impl Metrics {
 impl fmt::Debug for Metrics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Metrics")
-    }
-}
-
-/// A worker's side of the [`Metrics`].
-pub(crate) struct Publisher {
-    metrics: Metrics,
-    index: usize,
-    /// None until the first metrics are out.
-    answered: Option<u64>,
-    measures_at: Instant,
-    last: Arc<(Vec<SubtaskMetrics>, Vec<TaskMetrics>)>,
-}
-
-impl Publisher {
-    pub fn new(metrics: &Metrics, worker: &WorkerContext) -> Publisher {
-        let (metrics, index) = (metrics.clone(), worker.subtask.index);
-        let report =
-            WorkerReport { waker: worker.waker().clone(), answered: 0, probes: Vec::new(), metrics: Arc::default() };
-        metrics.state().workers.insert(index, report);
-        Publisher { metrics, index, answered: None, measures_at: Instant::now(), last: Arc::default() }
-    }
-
-    /// Gives the metrics if they have been asked for. Looking is one load.
-    #[inline]
-    pub fn answer(&mut self, job: &JobContext, tasks: &mut [Task]) {
-        let request = self.metrics.0.request.load(Ordering::Acquire);
-        if self.answered != Some(request) {
-            self.publish(job, tasks, request);
-        }
-    }
-
-    /// Gives the metrics for the last time.
-    pub fn close(&mut self, job: &JobContext, tasks: &mut [Task]) {
-        self.publish(job, tasks, u64::MAX);
-    }
-
-    fn publish(&mut self, job: &JobContext, tasks: &mut [Task], request: u64) {
-        let started = Instant::now();
-        if started >= self.measures_at || request == u64::MAX || job.mode.is_stepped {
-            for task in tasks.iter_mut() {
-                task.measure();
-            }
-            self.measures_at = started + started.elapsed() * PAUSE_PER_MEASURING;
-        }
-        let now = job.settings.clock.now();
-        let mut stages = BTreeMap::new();
-        let own_tasks = Vec::from_iter(tasks.iter_mut().filter_map(|task| task.report_metrics(&mut stages, now)));
-        let mut subtasks = Vec::from_iter(stages.into_values().map(|(subtask, _)| subtask));
-        for (place, new) in subtasks.iter_mut().enumerate() {
-            let old = self.last.0.get(place);
-            new.watermark_since =
-                old.filter(|old| old.watermark == new.watermark).map_or(now, |old| old.watermark_since);
-            new.records_since = old.filter(|old| old.records_in == new.records_in).map_or(now, |old| old.records_since);
-        }
-        (self.answered, self.last) = (Some(request), Arc::new((subtasks, own_tasks)));
-        if let Some(report) = self.metrics.state().workers.get_mut(&self.index) {
-            report.probes = tasks.iter().map(|task| Arc::clone(task.probe())).collect();
-            (report.answered, report.metrics) = (request, Arc::clone(&self.last));
-        }
-        self.metrics.0.answered.notify_all();
     }
 }

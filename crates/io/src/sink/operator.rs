@@ -136,7 +136,9 @@ impl<T, S: Sink<T>> Lifecycle for SinkOperator<T, S> {
     }
 
     fn poll_commits(&mut self) -> Result<Poll<()>> {
-        self.writer()?.poll_commits()
+        let commits = self.writer()?.poll_commits()?;
+        self.context.meter().set_awaited(commits.is_pending());
+        Ok(commits)
     }
 
     fn close(&mut self) -> Result {
@@ -208,7 +210,9 @@ impl<T: 'static, S: Sink<T>> Operator<T, ()> for SinkOperator<T, S> {
     fn prepare_barrier(&mut self, _: &mut impl Chains<()>) -> Result<Poll<()>> {
         let writer = self.writer()?;
         // The snapshot leaves out what was handed to `commit`.
-        Ok(if writer.settle()?.is_ready() { writer.poll_commits()? } else { Poll::Pending })
+        let written = if writer.settle()?.is_ready() { writer.poll_commits()? } else { Poll::Pending };
+        self.context.meter().set_awaited(written.is_pending());
+        Ok(written)
     }
 
     fn next_alarm(&self) -> Option<Timestamp> {
