@@ -125,7 +125,7 @@ impl Job {
         }
         let host = options.cluster.host().map_err(refusal).inspect_err(|_| pipeline.end_run())?;
         let workers = settings.parallelism * options.cluster.hosts.len().max(1);
-        settings.metrics.begin_run(pipeline.plan(), workers, &settings);
+        settings.metrics.begin_run(pipeline.plan(), workers, &settings.clock, settings.checkpoints.is_some());
         let watch =
             Monitoring::start(&options.monitor, &settings).map_err(refusal).inspect_err(|_| pipeline.end_run())?;
         let bar = (!options.no_progress).then(|| ProgressBar::start(pipeline.plan(), settings.progress.clone()));

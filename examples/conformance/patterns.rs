@@ -30,8 +30,7 @@ pub fn pattern(runner: &Runner, search: &Search) -> Started {
             element
         });
         let timeouts = timeouts.filter(|_| shows_timeouts).map(|partial| result("timeout", &partial));
-        let late = late.map(|record| json!({ "t": "late", "key": record.key, "id": record.id }));
-        (matches.union(timeouts), late)
+        (matches.union(timeouts), late.map(late_element))
     }))
 }
 
@@ -60,4 +59,8 @@ fn condition(test: Test, parts: &PartNames) -> Result<Condition<Record>> {
 fn result(kind: &str, found: &Match<i64, BTreeMap<String, Vec<Record>>>) -> Value {
     let ids = found.parts.iter().map(|(name, records)| (name, Vec::from_iter(records.iter().map(|record| record.id))));
     json!({ "t": kind, "key": found.key, "ids": BTreeMap::from_iter(ids) })
+}
+
+fn late_element(record: Record) -> Value {
+    json!({ "t": "late", "key": record.key, "id": record.id })
 }

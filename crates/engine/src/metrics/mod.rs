@@ -8,7 +8,7 @@ mod status;
 pub(crate) use publisher::Publisher;
 pub use sampler::Sampler;
 
-use crate::{Event, Settings};
+use crate::Event;
 use holdups::Holdups;
 use millstream_core::checkpoint::CheckpointId;
 use millstream_core::metrics::{
@@ -236,11 +236,11 @@ impl Metrics {
 
     /// Shows the job's plan before its first attempt, which may be long in coming.
     #[doc(hidden)]
-    pub fn begin_run(&self, plan: &Plan, parallelism: usize, settings: &Settings) {
-        self.begin_attempt(plan, parallelism, &settings.clock);
+    pub fn begin_run(&self, plan: &Plan, parallelism: usize, clock: &Clock, takes_checkpoints: bool) {
+        self.begin_attempt(plan, parallelism, clock);
         let mut state = self.state();
         state.status = Status::starting(state.now());
-        (state.job.takes_checkpoints, state.job.resumed_from) = (settings.checkpoints.is_some(), None);
+        (state.job.takes_checkpoints, state.job.resumed_from) = (takes_checkpoints, None);
     }
 
     /// Gives a final state to a run that was refused, or that had nothing to do.
