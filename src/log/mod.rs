@@ -35,7 +35,7 @@ pub(crate) fn warning(text: impl Display) {
 /// Gives each event to the metrics, the subscriber and the program's own observer.
 pub(crate) fn observer(metrics: Metrics, own: Option<Observer>) -> Observer {
     let starter = Subscriber::current();
-    Observer::new(move |event| {
+    Observer::of_all_states(move |event| {
         metrics.record(event);
         match starter.clone().or_else(Subscriber::current) {
             Some(subscriber) => subscriber.tell(event),

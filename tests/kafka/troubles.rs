@@ -2,7 +2,7 @@
 
 use crate::services::kafka::Kafka;
 use crate::services::{Events, PASSWORD, assert_no_password_under, assert_says, checkpointing, free_port, plain};
-use crate::services::{await_stuck, states, until};
+use crate::services::{await_resumed, await_stuck, until};
 use crate::{collecting, expect, numbers, read_all, read_and_stop};
 use millstream::Explain;
 use millstream::connectors::kafka::{self, End};
@@ -86,7 +86,7 @@ fn mistakes_are_named_and_passwords_are_not() {
 }
 
 #[test]
-fn a_sink_whose_broker_is_away_is_stuck_and_a_restore_is_a_state_of_its_own() {
+fn a_sink_whose_broker_is_away_is_stuck_and_a_restore_is_shown() {
     let (kafka, events, state) = (Kafka::with(&[("t", 1)]), Events::default(), tempfile::tempdir().unwrap());
     let job = stream!({
         source(iter(0..u32::MAX)).sink(kafka.cluster().write("t", ToJson)).name("messages");
@@ -102,6 +102,5 @@ fn a_sink_whose_broker_is_away_is_stuck_and_a_restore_is_a_state_of_its_own() {
     running.stop();
     running.wait().unwrap();
 
-    let _again = job.spawn(&options);
-    until("the restore", || states(&events).ends_with(&["stopped", "restoring", "running"].map(String::from)));
+    await_resumed(&job.spawn(&options));
 }

@@ -1,7 +1,9 @@
 //! TLS, passwords, and a server that is away.
 
 use crate::services::postgres::Postgres;
-use crate::services::{Events, PASSWORD, assert_says, await_stuck, checkpointing, free_port, plain, states, until};
+use crate::services::{
+    Events, PASSWORD, assert_says, await_resumed, await_stuck, checkpointing, free_port, plain, until,
+};
 use crate::{NUMBERS, assert_each_once, fed, numbers};
 use millstream::connectors::postgres;
 use millstream::prelude::*;
@@ -190,7 +192,7 @@ fn a_job_that_gives_up_on_the_server_delivers_its_checkpoint_later() {
 }
 
 #[test]
-fn a_locked_table_makes_the_job_stuck_and_a_restore_is_a_state_of_its_own() {
+fn a_locked_table_makes_the_job_stuck_and_a_restore_is_shown() {
     let (server, events) = (Postgres::with(NUMBERS), Events::default());
     let job = stream!({
         source(iter(0..u32::MAX))
@@ -210,7 +212,5 @@ fn a_locked_table_makes_the_job_stuck_and_a_restore_is_a_state_of_its_own() {
     until("the recovery", || running.status().to_string() == "running");
     drop(running);
 
-    let _again = job.spawn(&options);
-    let expected = ["cancelled", "restoring", "running"].map(String::from);
-    until("the restore", || states(&events).ends_with(&expected));
+    await_resumed(&job.spawn(&options));
 }

@@ -102,8 +102,9 @@ pub fn await_stuck(job: &millstream::JobHandle, stage: &str) {
     assert_says(job.status(), &format!(" of {stage} ("));
 }
 
-/// The states that a job has been through, as its events tell them.
-pub fn states(events: &Events) -> Vec<String> {
-    let state = |line: &str| Some(line.strip_prefix("the job's state is ")?.split(':').next()?.to_owned());
-    events.text().lines().filter_map(state).collect()
+/// Waits until the job runs, and checks that it says what it has restored.
+#[track_caller]
+pub fn await_resumed(job: &millstream::JobHandle) {
+    until("the restore", || job.status().to_string() == "running");
+    assert!(job.metrics().resumed_from.is_some());
 }

@@ -57,7 +57,7 @@ fn run(commands: &[&str], really_sleeps: bool) -> Vec<String> {
 }
 
 fn shell(script: &str, folder: &Path) -> String {
-    let log = File::create(folder.join("log")).unwrap();
+    let log = File::create(folder.join("transcript")).unwrap();
     let mut shell = Command::new("bash")
         .args(["-c", script])
         .current_dir(folder)
@@ -69,7 +69,7 @@ fn shell(script: &str, folder: &Path) -> String {
         .process_group(0)
         .spawn()
         .unwrap();
-    let (started, printed) = (Instant::now(), || fs::read_to_string(folder.join("log")).unwrap());
+    let (started, printed) = (Instant::now(), || fs::read_to_string(folder.join("transcript")).unwrap());
     while shell.try_wait().unwrap().is_none() {
         if started.elapsed() > TIMEOUT {
             Command::new("bash").args(["-c", &format!("kill -KILL -- -{}", shell.id())]).status().unwrap();

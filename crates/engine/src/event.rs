@@ -112,8 +112,17 @@ impl fmt::Display for Event {
 pub struct Observer(Option<Arc<dyn Fn(&Event) + Send + Sync>>);
 
 impl Observer {
-    /// An observer that calls `observe`.
+    /// An observer that calls `observe`. Of the changes of state, it is told those into and out of being stuck.
     pub fn new(observe: impl Fn(&Event) + Send + Sync + 'static) -> Observer {
+        Observer::of_all_states(move |event| {
+            if !(matches!(event, Event::StateChanged { .. }) && event.is_routine()) {
+                observe(event);
+            }
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn of_all_states(observe: impl Fn(&Event) + Send + Sync + 'static) -> Observer {
         Observer(Some(Arc::new(observe)))
     }
 

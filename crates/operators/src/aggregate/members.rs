@@ -59,7 +59,7 @@ impl MemberChange {
     }
 
     /// The accumulator that takes the place of `saved`. `fresh` is one that has seen no record.
-    pub fn apply(&self, saved: Item<'_>, fresh: Item<'_>) -> Result<Vec<u8>> {
+    pub fn convert(&self, saved: Item<'_>, fresh: Item<'_>) -> Result<Vec<u8>> {
         if self.is_none() {
             return Ok(saved.0.to_vec());
         }
@@ -86,7 +86,7 @@ mod tests {
     fn members_keep_their_accumulators_wherever_they_move() {
         let change = MemberChange::between("count, sum, min", "sum, max, count, sum").unwrap();
         let [saved, fresh] = [raw::encode(&(1, 2, 3)).unwrap(), raw::encode(&(10, 20, 30, 40)).unwrap()];
-        let converted = change.apply(Item(&saved), Item(&fresh)).unwrap();
+        let converted = change.convert(Item(&saved), Item(&fresh)).unwrap();
         assert_eq!(Item(&converted).decode::<[u8; 4]>().unwrap(), [2, 20, 1, 40]);
         assert_eq!(change.sentences()[2], "the saved `min` is dropped");
     }
@@ -97,6 +97,6 @@ mod tests {
         assert!(MemberChange::between("count", "sum").unwrap_err().contains("no aggregate is left"));
         let nested = raw::encode(&(1, (2, 3))).unwrap();
         let change = MemberChange::between("count, sum, min", "count").unwrap();
-        assert!(change.apply(Item(&nested), Item(&nested)).unwrap_err().to_string().contains("flat tuple"));
+        assert!(change.convert(Item(&nested), Item(&nested)).unwrap_err().to_string().contains("flat tuple"));
     }
 }

@@ -21,7 +21,7 @@ pub(super) fn conversion(old: &str, new: &str, fresh: Option<&Encoded>) -> Resul
     let (change, fresh) = change(old, new).zip(fresh).ok_or("it has another layout")?;
     let (change, fresh) = (change?, fresh.item()?.0.to_vec());
     Ok(Box::new(move |entry, _| {
-        let accumulator = entry.state.option().map(|saved| change.apply(saved, Item(&fresh))).transpose()?;
+        let accumulator = entry.state.option().map(|saved| change.convert(saved, Item(&fresh))).transpose()?;
         KeyEntry { state: Item(&raw::option(accumulator.as_deref())?), ..entry }.encode()
     }))
 }

@@ -49,7 +49,7 @@ impl Converter {
 
     fn convert(&self, contents: Item<'_>) -> Result<Vec<u8>> {
         match self.change.members.as_ref().zip(self.accumulators.as_ref()) {
-            Some((members, accumulators)) => members.apply(contents, Item(&accumulators.fresh)),
+            Some((members, accumulators)) => members.convert(contents, Item(&accumulators.fresh)),
             None => Ok(contents.0.to_vec()),
         }
     }
