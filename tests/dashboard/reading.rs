@@ -6,7 +6,7 @@ use millstream::prelude::*;
 
 /// The lowest contrast of any badge with its own background.
 const LOWEST_CONTRAST: &str = "{
-    const pen = new OffscreenCanvas(1, 1).getContext('2d');
+    const pen = new OffscreenCanvas(1, 1).getContext('2d', { willReadFrequently: true });
     const luminance = colour => {
         pen.fillStyle = colour;
         pen.fillRect(0, 0, 1, 1);

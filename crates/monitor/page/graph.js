@@ -1,7 +1,7 @@
 // The job graph: tasks in columns from the sources to the sinks, and exchanges as arrows between them.
 
 import { sum } from './model.js';
-import { el, length, meter, percent, perSecond, time } from './text.js';
+import { dated, el, length, meter, percent, perSecond } from './text.js';
 
 const ROUTES = { Forward: '', Key: 'by key', Rebalance: 'rebalance', Broadcast: 'broadcast', Global: 'global' };
 const ROOMY = { width: 262, gap: 96, row: 40 };
@@ -124,7 +124,7 @@ function drawStage(stage, size, isReplay) {
     [stage.holdsWatermark, 'holds the watermark'],
     [stage.isStalled, 'needs attention'],
     [stage.hasEnded, 'ended'],
-    [isTimed, isReplay ? time(stage.watermark, 0).slice(0, 16) : `lag ${length(stage.lag)}`],
+    [isTimed, isReplay ? dated(stage.watermark).slice(0, 16) : `lag ${length(stage.lag)}`],
   ].find(([applies]) => applies) ?? [];
   const title = [`${stage.name}: ${stage.kind} at ${stage.place}`, ...stage.facts, note ?? ''].join('\n');
   return el(`div.stage${tone}`, { title },

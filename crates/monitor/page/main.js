@@ -5,7 +5,7 @@ import { drawGraph } from './graph.js';
 import { digest, rateAt } from './model.js';
 import { findings, stateOf, summary, tiles } from './status.js';
 import { drawDetail, drawTables } from './tables.js';
-import { el, length, rough, show, time } from './text.js';
+import { dated, el, length, rough, show } from './text.js';
 
 const TIME_UNITS = [1, 1e3, 6e4, 36e5, 864e5, 315576e5];
 
@@ -50,7 +50,7 @@ function charts({ stages, history, isReplay }, selected) {
   const title = isReplay ? ['Event time', 'The lowest watermark, since the input is old'] : ['Watermark lag', 'The clock less the lowest watermark'];
   show(part('lag-title'), el('h2', title[0]), el('span.hint', title[1]));
   const watermarkAt = (index, id) => (history[index].lag[id] == null ? null : history[index].at - history[index].lag[id]);
-  if (isReplay) draw('lag', timed, watermarkAt, { label: title[0], format: at => time(at, 0), units: TIME_UNITS, isAbsolute: true });
+  if (isReplay) draw('lag', timed, watermarkAt, { label: title[0], format: dated, units: TIME_UNITS, isAbsolute: true });
   else draw('lag', timed, (index, id) => history[index].lag[id], { label: title[0], format: length, units: TIME_UNITS });
 }
 

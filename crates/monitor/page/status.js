@@ -1,7 +1,7 @@
 // The top of the page: the job's state, its totals, and what is wrong with it.
 
 import { sum } from './model.js';
-import { NONE, bytes, count, el, length, percent, perSecond, plural, rough, time } from './text.js';
+import { NONE, bytes, count, dated, el, length, percent, perSecond, plural, rough, time } from './text.js';
 
 /** The name and the tone of each state. */
 const STATES = {
@@ -68,7 +68,7 @@ export function tiles({ job, stages, tasks, bottleneck, isAtWork, hasEnded, isRe
     flow('Read', stages.filter(stage => stage.isSource)),
     flow('Written', stages.filter(stage => stage.is_sink)),
     isReplay && behind
-      ? tile('Event time', time(behind.watermark, 0).slice(0, 10), `${time(behind.watermark)}, ${rough(behind.pace)}× the clock`, tone)
+      ? tile('Event time', dated(behind.watermark).split(' ')[0], [time(behind.watermark), behind.pace != null && `, ${rough(behind.pace)}× the clock`], tone)
       : tile('Watermark lag', length(behind?.lag), behind ? `at ${behind.name}` : 'no watermark', tone),
     tile('Back-pressure', worst?.level ?? NONE, !isAtWork ? 'not running' : !worst ? 'sampling' : bottleneck ? `from ${bottleneck.info.name}` : 'no bottleneck', worst?.level),
     failures ? tile('Last checkpoint', 'Failed', `${count(failures)} in a row`, 'bad') : tile('Last checkpoint', length(last?.duration), age),

@@ -62,6 +62,9 @@ export function time(millis, now = millis) {
   return (new Date(now).toISOString().startsWith(day) ? '' : `${day} `) + clock.slice(0, 8);
 }
 
+/** A time in UTC, always with its date. */
+export const dated = millis => time(millis, 864e13);
+
 /** Busy and blocked time as parts of one bar. */
 export function meter(busy, blocked) {
   const part = (kind, share) => el(`i.${kind}`, { style: { width: `${(share ?? 0) * 100}%` } });
