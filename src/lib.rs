@@ -79,6 +79,7 @@ pub mod savepoint;
 mod signals;
 #[cfg(feature = "simulator")]
 pub mod simulator;
+pub mod table;
 pub mod testing;
 
 /// The parser of the flags, for those of [your own](Options::with_own_flags).

@@ -40,6 +40,8 @@ pub enum Arguments {
     },
     /// A fragment.
     Fragment,
+    /// The method is not in the table. Its first argument may be a stream.
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -101,7 +103,7 @@ const TABLE: &[(&[&str], Kind, Arguments)] = &[
 
 /// A method that the table lacks counts as a stage, so that extension traits work and rustc reports typos.
 pub const UNKNOWN: Method =
-    Method { kind: Kind::Stage { outputs: None, finishes_builder: true }, arguments: Arguments::Plain };
+    Method { kind: Kind::Stage { outputs: None, finishes_builder: true }, arguments: Arguments::Unknown };
 
 pub fn find(name: &syn::Ident) -> Option<Method> {
     let row = TABLE.iter().find(|(names, ..)| names.iter().any(|known| name == known));

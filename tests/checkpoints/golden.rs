@@ -15,11 +15,13 @@ mod joins;
 mod keyed;
 mod lateness;
 mod live_files;
+mod live_loops;
 mod log;
 mod pages;
 mod patterns;
 mod records;
 mod statistics;
+mod tables;
 mod windows;
 
 fn write_savepoint(folder: &Path) {

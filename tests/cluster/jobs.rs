@@ -1,6 +1,7 @@
 //! The jobs that the tests run, on generated data.
 
 use crate::services::until;
+use millstream::iteration::IterateLive;
 use millstream::pattern::{MatchPattern, Pattern, Skip};
 use millstream::prelude::*;
 use millstream::runtime::StageContext;
@@ -198,6 +199,21 @@ pub fn named(name: &str, folder: &Path) -> Job {
         "components" => components(output, gate),
         "shared_file" => shared_file(&folder.join("input.csv"), output),
         "routes" => routes(output),
+        "live_loop" => stream!({
+            let links =
+                iter_splits((0..3).map(|first| (first..3000).step_by(3))).watermarks(|time| *time, monotonous());
+            let links = source(links).map(|time| (time * time % 1009, time * 7 % 1013));
+            links
+                .key_by(|label| label.0)
+                .iterate_live(
+                    links.key_by(|link| link.0),
+                    millstream::iteration::every(millis(50)),
+                    |new, old| new.1 < old.1,
+                    |label, link| Some((link.1, label.1)),
+                )
+                .with_timestamp()
+                .sink(files::jsonl_dir(output));
+        }),
         "backfill" => {
             let thirds = |start: i64| iter_splits((0..3).map(move |first| (start + first..start + 1500).step_by(3)));
             stream!({

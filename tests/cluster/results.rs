@@ -127,3 +127,14 @@ fn files_that_one_process_has_found_hold_time_back_in_all_also_after_their_folde
 fn a_record_that_would_arrive_changed_is_refused() {
     all_end(Site::new("prices").start(&[1, 1], ""), 1, "150 reads back as 15000");
 }
+
+#[test]
+fn a_live_loop_is_exact_through_kills_and_rescaling() {
+    let site = Site::new("live_loop");
+    for workers in [[1, 1], [2, 1], [1, 3]] {
+        let mut processes = site.start(&workers, &format!("{} --max-rate 1000", site.checkpointing()));
+        site.await_checkpoints(&mut processes[0], 6);
+    }
+    all_end(site.start(&[2, 2], &site.checkpointing()), 0, "resuming");
+    site.assert_exact();
+}

@@ -2,6 +2,7 @@
 
 mod batch;
 mod bounded;
+mod live;
 mod loops;
 mod pressure;
 mod refusals;

@@ -3,6 +3,7 @@
 mod connections;
 mod recovery;
 mod released;
+mod replica;
 mod rows;
 #[path = "../services/mod.rs"]
 mod services;

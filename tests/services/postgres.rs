@@ -92,6 +92,20 @@ impl Postgres {
         psql
     }
 
+    pub fn pgbench(&self, arguments: &str) -> Command {
+        let mut pgbench = Command::new(program("pgbench"));
+        pgbench.env_clear().args(arguments.split(' ')).arg(self.url());
+        pgbench
+    }
+
+    /// A server whose log can be followed.
+    pub fn logical(schema: &str) -> Postgres {
+        let server = Postgres::with(schema);
+        server.configure("wal_level = logical\nwal_sender_timeout = 3s");
+        server.run(&program("pg_ctl"), "restart -D data -l log --wait --timeout 180");
+        server
+    }
+
     pub fn count(&self, table: &str) -> usize {
         self.sql(&format!("SELECT count(*) FROM {table}")).parse().unwrap()
     }

@@ -14,6 +14,7 @@ mod patterns;
 mod process;
 mod stateless;
 mod statistics;
+mod tables;
 mod timestamps;
 mod wide;
 mod windows;

@@ -6,6 +6,7 @@ pub mod agreement;
 pub mod channel;
 mod closure;
 mod console;
+pub mod debezium;
 mod debug;
 #[cfg(feature = "async")]
 pub mod embed;

@@ -4,6 +4,7 @@
 
 mod answer;
 mod bad_record;
+pub mod change;
 pub mod checkpoint;
 mod clock;
 pub mod codec;

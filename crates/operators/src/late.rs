@@ -3,6 +3,7 @@
 use crate::{Outputs, Stream};
 use millstream_core::Stamp;
 use millstream_core::metrics::StageStats;
+use millstream_core::plan::Origin;
 use millstream_core::time::TimeKind;
 use millstream_runtime::chain::{Chains, Port, Ports};
 
@@ -14,6 +15,9 @@ pub trait LatePolicy: Copy + Send + 'static {
     type Ports<T: 'static>: Ports;
     /// The handles of a stage with results `U` and late records `T`.
     type Outputs<U: 'static, T: 'static, Time>: Outputs<Ports = Port<U, Self::Ports<T>>>;
+
+    /// The handles of a stage whose results and late records leave by these outputs.
+    fn outputs<U: 'static, T: 'static, Time>(results: Origin, late: Origin) -> Self::Outputs<U, T, Time>;
 
     /// Disposes of a late record, and returns how many records that dropped.
     fn divert<T: 'static>(record: T, stamp: Stamp, out: &mut impl Chains<Self::Ports<T>>) -> u64;
@@ -28,6 +32,10 @@ impl LatePolicy for DropLate {
     type Ports<T: 'static> = ();
     type Outputs<U: 'static, T: 'static, Time> = Stream<U, Time>;
 
+    fn outputs<U: 'static, T: 'static, Time>(results: Origin, _: Origin) -> Stream<U, Time> {
+        Stream::from_origin(results)
+    }
+
     fn divert<T: 'static>(_: T, _: Stamp, _: &mut impl Chains<()>) -> u64 {
         1
     }
@@ -41,6 +49,10 @@ impl LatePolicy for OutputLate {
     const IS_OUTPUT: bool = true;
     type Ports<T: 'static> = Port<T>;
     type Outputs<U: 'static, T: 'static, Time> = (Stream<U, Time>, Stream<T, Time>);
+
+    fn outputs<U: 'static, T: 'static, Time>(results: Origin, late: Origin) -> (Stream<U, Time>, Stream<T, Time>) {
+        (Stream::from_origin(results), Stream::from_origin(late))
+    }
 
     fn divert<T: 'static>(record: T, stamp: Stamp, out: &mut impl Chains<Port<T>>) -> u64 {
         out.emit(record, stamp);

@@ -11,6 +11,8 @@ pub mod asynchronous;
 mod bounded;
 mod debug;
 mod ends;
+#[doc(hidden)]
+pub mod extension;
 pub mod fragment;
 #[doc(hidden)]
 pub mod guards;

@@ -12,8 +12,18 @@ use std::marker::PhantomData;
 /// Tells a graph the record type of one of its inputs.
 pub type RecordType<T> = PhantomData<fn() -> T>;
 
+/// A stream, or another handle of records that flow between two stages.
+pub trait Handle {
+    /// The type of those records.
+    type Record;
+}
+
+impl<T, Time, P> Handle for Stream<T, Time, P> {
+    type Record = T;
+}
+
 /// The record type of a stream.
-pub fn record_type<T, Time, P>(_: &Stream<T, Time, P>) -> RecordType<T> {
+pub fn record_type<T>(_: &impl Handle<Record = T>) -> RecordType<T> {
     PhantomData
 }
 
@@ -84,7 +94,7 @@ impl<T: Clone + 'static> Shared<T> for FanOut {
 }
 
 /// The node that lets `stream` have several readers.
-pub fn fan_out<T, Time, P>(_: &Stream<T, Time, P>) -> <FanOut as Shared<T>>::Node
+pub fn fan_out<T>(_: &impl Handle<Record = T>) -> <FanOut as Shared<T>>::Node
 where
     FanOut: Shared<T>,
 {

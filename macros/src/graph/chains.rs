@@ -175,6 +175,7 @@ impl Scope<'_> {
             Arguments::Streams => call.args.len(),
             Arguments::Loop { others } => call.args.len().saturating_sub(others),
             Arguments::Stream => 1,
+            Arguments::Unknown => usize::from(call.args.first().is_some_and(|first| self.is_stream(first))),
             _ => 0,
         };
         let mut emitted = Vec::from_iter(call.args.iter().take(streams).map(|side| self.further_input(side, stage)));

@@ -2,6 +2,7 @@
 
 use crate::formats::{Encoder, Format};
 use crate::service::writer::Item;
+use millstream_core::change::Change;
 use millstream_core::{Result, Timestamp};
 use millstream_runtime::StageContext;
 use rdkafka::message::{Headers, Message as Fetched};
@@ -57,6 +58,14 @@ impl<T> Message<T> {
     /// A key with no value.
     pub fn tombstone(key: impl Into<Vec<u8>>) -> Message<T> {
         Message { key: Some(key.into()), value: None, headers: Vec::new(), timestamp: None, origin: None }
+    }
+
+    /// The new row of a change under its key, or a tombstone if the row was deleted.
+    pub fn of_change<K, B: Into<Vec<u8>>>(change: Change<K, T>, encode_key: impl FnOnce(K) -> B) -> Message<T> {
+        match change.into_parts() {
+            (key, _, Some(new)) => Message::keyed(encode_key(key), new),
+            (key, _, None) => Message::tombstone(encode_key(key)),
+        }
     }
 
     /// Adds a header.

@@ -1,4 +1,5 @@
-//! An exactly-once sink to a PostgreSQL table. The fields of a record go to the columns of the same names.
+//! An exactly-once sink to a PostgreSQL table, and a [source](replica) of the changes of tables. The fields of a record
+//! belong to the columns of the same names.
 //!
 //! ```
 //! # use millstream_connectors::postgres;
@@ -9,7 +10,9 @@
 
 mod address;
 mod insert;
+mod mirror;
 mod nested_bytes;
+mod replica;
 mod row;
 mod session;
 #[cfg(test)]
@@ -18,6 +21,9 @@ mod target;
 mod tls;
 mod verifier;
 mod writer;
+
+pub use mirror::Mirror;
+pub use replica::{LogRecord, Replica, ReplicaTable, replica};
 
 use crate::Secret;
 use crate::service::io_thread::{IoThread, error_of};
@@ -37,7 +43,8 @@ use writer::TableWriter;
 /// `connection` is a `postgres://` URL, or pairs such as `host=db user=app`. `name` is written as in SQL: it may have
 /// a schema, and is folded to lower case unless it is in double quotes.
 pub fn table(connection: impl Into<Secret>, name: &str) -> Table {
-    let names = Names { table: name.into(), key: None, dead_letters: None, progress: "millstream_progress".into() };
+    let progress = "millstream_progress".into();
+    let names = Names { table: name.into(), key: None, is_mirror: false, dead_letters: None, progress };
     Table { connection: connection.into(), password: None, names, limits: Limits::default() }
 }
 
@@ -55,6 +62,8 @@ pub struct Table {
 struct Names {
     table: String,
     key: Option<Vec<String>>,
+    /// Each item is a whole transaction of a [`Mirror`].
+    is_mirror: bool,
     dead_letters: Option<String>,
     progress: String,
 }
@@ -64,6 +73,14 @@ impl Table {
     pub fn upsert(mut self, key: impl IntoIterator<Item = impl Into<String>>) -> Table {
         self.names.key = Some(key.into_iter().map(Into::into).collect());
         self
+    }
+
+    /// Keeps the table equal to one of the job's, whose `transactions()` the sink takes. `key` is as for
+    /// [`upsert`](Table::upsert). **A job that starts afresh first deletes all rows of the table.**
+    pub fn mirror(self, key: impl IntoIterator<Item = impl Into<String>>) -> Mirror {
+        let mut table = self.upsert(key);
+        table.names.is_mirror = true;
+        Mirror(table)
     }
 
     /// Puts each record that the server refuses in this table, with the cause, and goes on. It is made if missing.

@@ -85,18 +85,23 @@ fn judge(error: &Error) -> Trouble {
             Failure::Permanent(cause)
         });
     };
-    let code = answer.code().code();
-    let detail = answer.detail().map_or(String::new(), |detail| format!(": {}", super::row::excerpt(detail)));
-    let cause = format!("{}{detail} (SQLSTATE {code})", super::row::excerpt(answer.message()));
+    judge_answer(answer.code().code(), answer.message(), answer.detail())
+}
+
+/// What an error that the server has sent means.
+pub fn judge_answer(code: &str, message: &str, detail: Option<&str>) -> Trouble {
+    let detail = detail.map_or(String::new(), |detail| format!(": {}", super::row::excerpt(detail)));
+    let cause = format!("{}{detail} (SQLSTATE {code})", super::row::excerpt(message));
     match (code.get(..2).unwrap_or_default(), code) {
         // A sequence that has run out is no fault of a row's.
         (_, "2200H") => Trouble::Other(Failure::Permanent(cause)),
         // PgBouncer has this one code for all its errors.
-        (_, "08P01") if answer.message().contains("authentication failed") => Trouble::Other(Failure::Permanent(cause)),
+        (_, "08P01") if message.contains("authentication failed") => Trouble::Other(Failure::Permanent(cause)),
         // Bad data, a constraint, a view's check, a value that is too large, an exception in a trigger.
         ("21" | "22" | "23" | "27" | "44" | "54" | "P0", _) => Trouble::Refusal { code: code.into(), cause },
-        // The connection, a deadlock, resources, a shutdown, the system; a standby, an idle timeout, a lock timeout.
-        ("08" | "40" | "53" | "57" | "58", _) | (_, "25006" | "25P03" | "25P04" | "55P03") => {
+        // The connection, a deadlock, resources, a shutdown, the system; a standby, an idle timeout, a lock timeout,
+        // a slot that is still in use.
+        ("08" | "40" | "53" | "57" | "58", _) | (_, "25006" | "25P03" | "25P04" | "55P03" | "55006") => {
             Trouble::Other(Failure::Transient(cause))
         }
         _ => Trouble::Other(Failure::Permanent(cause)),

@@ -93,20 +93,7 @@ impl Target {
             return Err("the record has no fields".into());
         }
         let columns = fields.iter().map(|field| self.column(field)).collect::<Result<Vec<_>, _>>()?;
-        // The input's columns are renamed by position, so that none can clash with a name that is used here.
-        let inputs = Vec::from_iter((0..columns.len()).map(|index| format!("c{index}")));
-        let read_as = |column: &Column| if column.kind == "bytea" { "json".into() } else { column.kind.clone() };
-        let definitions = list(columns.iter().map(|column| format!("{} {}", column.quoted, read_as(column))));
-        let value = |(column, input): (&&Column, &String)| match column.kind.as_str() {
-            "bytea" => format!("{} AS {input}", bytes_of(input)),
-            _ => input.clone(),
-        };
-        let rows = format!(
-            "SELECT {}, place FROM ROWS FROM (json_to_recordset($1::json) AS ({definitions})) \
-             WITH ORDINALITY AS input ({}, place)",
-            list(columns.iter().zip(&inputs).map(value)),
-            list(&inputs),
-        );
+        let (rows, inputs) = rows_of_parameter(&columns);
         let names = list(columns.iter().map(|column| &column.quoted));
         let (table, values) = (&self.table, list(&inputs));
         let Some(key) = &self.key else {
@@ -141,12 +128,41 @@ impl Target {
         ))
     }
 
+    /// Deletes the rows whose keys are in the JSON array `$1`.
+    pub fn deletion(&self) -> Result<String, String> {
+        let columns = self.key.iter().flatten().map(|field| self.column(field)).collect::<Result<Vec<_>, _>>()?;
+        let (rows, inputs) = rows_of_parameter(&columns);
+        let is_same =
+            columns.iter().zip(inputs).map(|(column, input)| format!("stored.{} = gone.{input}", column.quoted));
+        let has_key = Vec::from_iter(is_same).join(" AND ");
+        Ok(format!("DELETE FROM {} AS stored USING ({rows}) AS gone WHERE {has_key}", self.table))
+    }
+
     fn column(&self, field: &str) -> Result<&Column, String> {
         self.columns.iter().find(|column| column.name == field).ok_or_else(|| {
             let known = list(self.columns.iter().map(|column| &column.name));
             format!("the table has no column {:?}; its columns are {known}", super::row::excerpt(field))
         })
     }
+}
+
+/// A query for the objects of the JSON array `$1`, and the names that these columns have in it.
+fn rows_of_parameter(columns: &[&Column]) -> (String, Vec<String>) {
+    // The input's columns are renamed by position, so that none can clash with a name that is used here.
+    let inputs = Vec::from_iter((0..columns.len()).map(|index| format!("c{index}")));
+    let read_as = |column: &Column| if column.kind == "bytea" { "json".into() } else { column.kind.clone() };
+    let definitions = list(columns.iter().map(|column| format!("{} {}", column.quoted, read_as(column))));
+    let value = |(column, input): (&&Column, &String)| match column.kind.as_str() {
+        "bytea" => format!("{} AS {input}", bytes_of(input)),
+        _ => input.clone(),
+    };
+    let rows = format!(
+        "SELECT {}, place FROM ROWS FROM (json_to_recordset($1::json) AS ({definitions})) \
+             WITH ORDINALITY AS input ({}, place)",
+        list(columns.iter().zip(&inputs).map(value)),
+        list(&inputs),
+    );
+    (rows, inputs)
 }
 
 fn list(parts: impl IntoIterator<Item = impl ToString>) -> String {
@@ -164,7 +180,7 @@ fn bytes_of(input: &str) -> String {
 }
 
 /// A table's name with each part quoted, and whether it exists.
-fn resolve(session: &Session, name: &str) -> Outcome<(String, bool)> {
+pub fn resolve(session: &Session, name: &str) -> Outcome<(String, bool)> {
     let row = session.query_one(
         "SELECT name, to_regclass(name) IS NOT NULL FROM (SELECT string_agg(quote_ident(part), '.' ORDER BY n) AS name \
          FROM unnest(parse_ident($1)) WITH ORDINALITY AS parts (part, n)) AS quoted",

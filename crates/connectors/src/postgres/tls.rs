@@ -30,6 +30,10 @@ pub struct Tls {
 
 impl Tls {
     pub fn connector(&self) -> Result<MakeRustlsConnect, String> {
+        self.config().map(MakeRustlsConnect::new)
+    }
+
+    pub fn config(&self) -> Result<ClientConfig, String> {
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc")]
         let provider = Arc::new(ring::default_provider());
         let (keys, algorithms) = (provider.key_provider, provider.signature_verification_algorithms);
@@ -58,7 +62,7 @@ impl Tls {
             _ => return Err("`sslcert` and `sslkey` must be given together".into()),
         };
         config.alpn_protocols = vec![b"postgresql".to_vec()];
-        Ok(MakeRustlsConnect::new(config))
+        Ok(config)
     }
 }
 

@@ -67,8 +67,8 @@ impl TableWriter {
         // It is looked up each time, since the table may be altered while the job runs.
         let target = Target::find(&session, &self.names)?;
         let (run, dead_letters) = (&self.run, &self.dead_letters);
-        let progress_table =
-            ProgressTable { session: &session, target: &target, run, sink: run.owner.cast_signed(), dead_letters };
+        let (sink, is_mirror) = (run.owner.cast_signed(), self.names.is_mirror);
+        let progress_table = ProgressTable { session: &session, target: &target, run, sink, is_mirror, dead_letters };
         work(progress_table, &mut self.marker)?;
         self.session = Some(session);
         Ok(())
@@ -113,6 +113,7 @@ struct ProgressTable<'a> {
     target: &'a Target,
     run: &'a SinkAttempt,
     sink: i64,
+    is_mirror: bool,
     dead_letters: &'a Counter,
 }
 
@@ -164,7 +165,8 @@ impl ProgressTable<'_> {
     }
 
     fn write(&self, batch: &Batch<String>) -> Outcome {
-        insert(self.session, self.target, &batch.items)?;
+        let write = if self.is_mirror { super::mirror::apply } else { insert };
+        write(self.session, self.target, &batch.items)?;
         let advance = "UPDATE {progress} SET batch = $3 WHERE sink = $1 AND writer = $2";
         self.query(advance, [batch.writer.into(), batch.number]).map(drop)
     }

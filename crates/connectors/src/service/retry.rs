@@ -16,7 +16,7 @@ pub enum Failure {
     Permanent(String),
 }
 
-#[cfg(feature = "kafka")]
+#[cfg(any(feature = "kafka", feature = "postgres"))]
 impl Failure {
     /// Adds a line that says what to do, if there is one.
     pub fn with_help(mut self, help: Option<impl std::fmt::Display>) -> Failure {

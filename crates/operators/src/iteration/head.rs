@@ -166,6 +166,6 @@ impl<S: Solution, L: Relay> Operator<Either<S::Input, L::Record>, Port<S::Work, 
             Stage::Round(_) => progress.is_between_rounds(),
             Stage::Finished => feedback.is_result_out,
         };
-        Ok(if is_at_rest && progress.has_heeded_hold(self.outcomes) { Poll::Ready(()) } else { Poll::Pending })
+        Ok(if is_at_rest && progress.hold.has_heeded(self.outcomes) { Poll::Ready(()) } else { Poll::Pending })
     }
 }

@@ -1,4 +1,4 @@
-//! Loops over bounded streams.
+//! Loops over bounded streams, and with [`IterateLive`] over streams that never end.
 //!
 //! ```text
 //! inputs ==> head -> the step's stages ==> tail -> result
@@ -11,13 +11,17 @@
 
 mod delta;
 mod head;
+mod hold;
 mod inputs;
+mod live;
 mod progress;
 mod solution;
 mod spilled;
 mod stage;
 mod tail;
 mod worked;
+
+pub use live::{IterateLive, Periods, every};
 
 use crate::Stream;
 use crate::fragment::shape::Shape;

@@ -1,8 +1,8 @@
 //! Decides for all workers when a loop's next round begins and when the loop ends. Each speaks a few times a round.
 //!
-//! Reading the inputs counts as a round too. A checkpoint holds the loop at the end of the round that is under way,
-//! from the first worker's barrier until its outcome is known, so that every worker saves the same round.
+//! Reading the inputs counts as a round too.
 
+use super::hold::Hold;
 use millstream_runtime::Replica;
 use serde::{Deserialize, Serialize};
 use std::task::Waker;
@@ -39,9 +39,7 @@ pub(super) struct RoundProgress {
     /// Workers that are through the stage, and whether any of them needs another round.
     reports: usize,
     has_work: bool,
-    is_held: bool,
-    /// Checkpoints whose outcome some worker has heard. Every worker hears of each, in order.
-    outcomes: u64,
+    pub hold: Hold,
 }
 
 impl Replica for RoundProgress {
@@ -64,23 +62,15 @@ impl RoundProgress {
     }
 
     fn hold(&mut self, outcomes: u64) {
-        if outcomes == self.outcomes && !std::mem::replace(&mut self.is_held, true) {
+        if self.hold.ask(outcomes) {
             for waker in &self.wakers {
                 waker.wake_by_ref();
             }
         }
     }
 
-    /// Whether a [`LoopMessage::Hold`] has had its effect, or can have none because its checkpoint is over.
-    pub fn has_heeded_hold(&self, outcomes: u64) -> bool {
-        self.outcomes > outcomes || (self.outcomes == outcomes && self.is_held)
-    }
-
-    /// The first to hear an outcome lets the loop go on, so that checkpoints which follow each other closely cannot
-    /// starve it.
     fn release(&mut self, outcomes: u64) {
-        if outcomes > self.outcomes {
-            (self.outcomes, self.is_held) = (outcomes, false);
+        if self.hold.release(outcomes) {
             self.advance();
         }
     }
@@ -93,7 +83,7 @@ impl RoundProgress {
         if !self.is_between_rounds() {
             return;
         }
-        if !self.is_held {
+        if !self.hold.is_set {
             let goes_on = self.has_work && self.round < self.most_rounds;
             self.round += u64::from(goes_on);
             self.stage = if goes_on { Stage::Round(self.round) } else { Stage::Finished };

@@ -4,7 +4,7 @@ mod sort;
 
 use crate::batch::sort::{Merge, Sorter};
 use millstream_core::codec::{RoundTrip, Trip};
-use millstream_core::plan::LoopScope;
+use millstream_core::plan::{LoopRole, LoopScope};
 use millstream_core::{BoxError, Data, Key, Result, Stamp, Timestamp, codec};
 use millstream_runtime::StageContext;
 use millstream_runtime::exchange::KeyAudit;
@@ -56,6 +56,7 @@ pub struct SortedInput<T> {
 /// A stage in a loop is left as it is: it must hand each round on.
 pub(crate) fn must_sort(context: &StageContext) -> bool {
     context.settings().batch_memory.is_some()
+        && context.plan().stage(context.stage()).loop_role != LoopRole::Head
         && context.inputs().iter().all(|input| input.loop_scope == LoopScope::Once)
 }
 
