@@ -28,6 +28,7 @@ pages! {
     cluster "cluster.md"
     compatibility "compatibility.md"
     compile_errors "compile-errors.md"
+    concepts "concepts.md"
     connectors "connectors.md"
     deployment "deployment.md"
     disk "disk.md"

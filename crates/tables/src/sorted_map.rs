@@ -5,13 +5,17 @@ use millstream_core::key_groups::KeyGroup;
 use millstream_core::{Data, Result};
 use millstream_state::{PageId, Pages};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use std::collections::VecDeque;
 
 /// An entry is inserted by moving others, so pages are smaller than those of buffers.
 const MOST_PAGE_ENTRIES: usize = 64;
 
-/// Entries in the order of their keys.
-pub(crate) type Entries<K, V> = VecDeque<(K, V)>;
+/// A map that is emptied keeps room for this many entries.
+const MOST_SPARE_ENTRIES: usize = 4;
+
+/// Entries in the order of their keys. Most maps have one, which then needs no allocation.
+pub(crate) type Entries<K, V> = SmallVec<[(K, V); 1]>;
 
 /// Where the pages of a map are. A stage has one table of pages, so each of its maps has a field in the page type `P`.
 pub(crate) struct Paging<'a, P, K, V> {
@@ -55,32 +59,30 @@ pub(crate) struct SortedMap<K, V> {
 
 impl<K, V> Default for SortedMap<K, V> {
     fn default() -> Self {
-        SortedMap { paged: None, tail: VecDeque::new() }
+        SortedMap { paged: None, tail: Entries::new() }
     }
 }
 
 #[inline]
 fn update_among<K: Ord, V>(entries: &mut Entries<K, V>, key: K, change: impl FnOnce(Option<V>) -> Option<V>) {
-    let is_last = entries.back().is_none_or(|(last, _)| *last < key);
+    let is_last = entries.last().is_none_or(|(last, _)| *last < key);
     let found = if is_last { Err(entries.len()) } else { entries.binary_search_by(|(own, _)| own.cmp(&key)) };
     match found {
         Ok(place) => {
             // Changing the entry at the back moves no other.
             let last = entries.len() - 1;
             entries.swap(place, last);
-            let changed = change(entries.pop_back().map(|(_, old)| old));
-            let is_kept = changed.map(|new| entries.push_back((key, new))).is_some();
-            if is_kept {
-                entries.swap(place, last);
-            } else if let Some(displaced) = entries.remove(place) {
-                entries.push_back(displaced);
+            match change(entries.pop().map(|(_, old)| old)) {
+                Some(new) => {
+                    entries.push((key, new));
+                    entries.swap(place, last);
+                }
+                None if place < last => entries[place..].rotate_left(1),
+                None => {}
             }
         }
         Err(place) => {
             if let Some(new) = change(None) {
-                if entries.capacity() == 0 {
-                    entries.reserve_exact(1);
-                }
                 entries.insert(place, (key, new));
             }
         }
@@ -139,8 +141,19 @@ impl<K: Ord + Clone, V> SortedMap<K, V> {
         Ok(among(&self.tail))
     }
 
+    #[inline]
     pub fn first_key<P: Data>(&self, paging: &Paging<'_, P, K, V>) -> Result<Option<K>> {
-        self.seek(paging, |_| false, |key, _| key.clone())
+        self.first(paging, K::clone)
+    }
+
+    /// Shows the first key.
+    #[inline]
+    pub fn first<P: Data, R>(&self, paging: &Paging<'_, P, K, V>, look: impl Fn(&K) -> R) -> Result<Option<R>> {
+        let of = |entries: &Entries<K, V>| entries.first().map(|(key, _)| look(key));
+        match self.paged.as_ref().and_then(|paged| paged.front()) {
+            Some((_, id)) => paging.pages.read(*id, |page| of((paging.view)(page))),
+            None => Ok(of(&self.tail)),
+        }
     }
 
     #[inline]
@@ -149,7 +162,10 @@ impl<K: Ord + Clone, V> SortedMap<K, V> {
         paging: &Paging<'_, P, K, V>,
         is_wanted: impl FnOnce(&K) -> bool,
     ) -> Result<Option<(K, V)>> {
-        let pop = |entries: &mut Entries<K, V>| (entries.pop_front_if(|(key, _)| is_wanted(key)), entries.is_empty());
+        let pop = |entries: &mut Entries<K, V>| {
+            let is_due = entries.first().is_some_and(|(key, _)| is_wanted(key));
+            (is_due.then(|| entries.remove(0)), entries.is_empty())
+        };
         let Some(&(_, id)) = self.paged.as_ref().and_then(|paged| paged.front()) else {
             let (first, _) = pop(&mut self.tail);
             self.release_if_empty();
@@ -186,8 +202,8 @@ impl<K: Ord + Clone, V> SortedMap<K, V> {
 
     #[inline]
     fn release_if_empty(&mut self) {
-        if self.tail.is_empty() {
-            self.tail = VecDeque::new();
+        if self.tail.is_empty() && self.tail.capacity() > MOST_SPARE_ENTRIES {
+            self.tail = Entries::new();
         }
     }
 }

@@ -74,7 +74,7 @@ impl<K: TableKey, V: Row> Rows<K, V> {
 
     #[inline]
     pub fn next_time<P: Data>(&self, paging: &SidePaging<'_, P, K, V>) -> Result<Option<Timestamp>> {
-        self.waiting.seek(&paging.waiting, |_| false, |(time, _), _| *time)
+        self.waiting.first(&paging.waiting, |(time, _)| *time)
     }
 
     /// The first row after `last` among those that change at `time`, or with `all` among every one.
