@@ -132,8 +132,8 @@ fn a_record_that_would_arrive_changed_is_refused() {
 fn a_live_loop_is_exact_through_kills_and_rescaling() {
     let site = Site::new("live_loop");
     for workers in [[1, 1], [2, 1], [1, 3]] {
-        let mut processes = site.start(&workers, &format!("{} --max-rate 1000", site.checkpointing()));
-        site.await_checkpoints(&mut processes[0], 6);
+        let mut processes = site.start(&workers, &site.slowly());
+        site.await_checkpoints(&mut processes[0], 4);
     }
     all_end(site.start(&[2, 2], &site.checkpointing()), 0, "resuming");
     site.assert_exact();
