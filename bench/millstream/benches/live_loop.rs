@@ -17,7 +17,7 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::Instant;
 
-const LATER_MINUTES: u64 = 1000;
+const LATER_MINUTES: u64 = 100;
 const EDGES_A_MINUTE: u64 = 100;
 
 /// The checksum of the results, and when the last result of the first minute came.
