@@ -24,6 +24,7 @@ pages! {
     backfill "backfill.md"
     batch "batch.md"
     checkpoint_format "checkpoint-format.md"
+    checkpoint_protocol "checkpoint-protocol.md"
     checkpoints "checkpoints.md"
     cluster "cluster.md"
     compatibility "compatibility.md"
@@ -55,10 +56,13 @@ pages! {
     metrics "metrics.md"
     monitoring "monitoring.md"
     own_connectors "own-connectors.md"
+    parquet "parquet.md"
     patterns "patterns.md"
     performance "performance.md"
     postgres "postgres.md"
+    recipes "recipes.md"
     s3 "s3.md"
+    s3_files "s3-files.md"
     schemas "schemas.md"
     simulator "simulator.md"
     stages "stages.md"
@@ -136,7 +140,7 @@ mod tests {
 
     #[test]
     fn the_files_that_the_architecture_names_exist() {
-        for page in ["architecture.md", "adding-a-stage.md", "expansion.md"] {
+        for page in ["architecture.md", "adding-a-stage.md", "checkpoint-protocol.md", "expansion.md"] {
             let text = read(page);
             let prose = String::from_iter(text.split("```").step_by(2));
             for path in prose.split('`').filter(|code| code.ends_with(".rs") && code.contains('/')) {

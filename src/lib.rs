@@ -49,7 +49,8 @@
 //! | Optional feature | Adds |
 //! |---|---|
 //! | `async` | The stage `map_async`, on tokio, and the module `embed` |
-//! | `kafka`, `postgres`, `s3` | The modules of those names in [`connectors`] |
+//! | `kafka`, `postgres`, `s3` | The modules of those names in [`connectors`], and `s3://` paths for files |
+//! | `parquet` | `files::parquet` and `files::parquet_dir` |
 //! | `avro`, `protobuf` | Those [`formats`], with a schema registry |
 //! | `cluster` | Running on several machines |
 //!

@@ -2,6 +2,7 @@
 
     peers.py run ENGINE JOB THREADS OUT FILE...    prints the wall and CPU seconds, without the imports
     peers.py compare FOLDER...                     fails unless all folders hold the same rows
+    peers.py convert FROM TO                       writes the CSV files of flight_delays as Parquet
 """
 import os
 import sys
@@ -31,16 +32,22 @@ def duckdb_wiki_trends(duckdb, out, edits):
             from numbered group by "user", session) to '{out}/sessions.jsonl'""")
 
 
+def duckdb_table(file):
+    if file.endswith(".parquet"):
+        return f"read_parquet('{file}')"
+    types = "dep_delay: int" if "flights" in os.path.basename(file) else "visib: double, wind_gust: double"
+    return f"read_csv('{file}', nullstr = 'NA', types = {{time_hour: timestamp, {types}}})"
+
+
 def duckdb_flight_delays(duckdb, out, flights, weather):
     # An equality on the hour makes it a hash join; the plain range join is far slower.
     duckdb.execute(f"""
         copy (with f as (
                 select origin, dep_delay as delay, epoch_ms(time_hour) + minute * {MINUTE} as t
-                from read_csv('{flights}', nullstr = 'NA', types = {{time_hour: timestamp, dep_delay: int}})),
+                from {duckdb_table(flights)}),
             w as (
                 select origin, visib, wind_gust as gust, epoch_ms(time_hour) as t
-                from read_csv('{weather}', nullstr = 'NA',
-                    types = {{time_hour: timestamp, visib: double, wind_gust: double}})),
+                from {duckdb_table(weather)}),
             hourly as (
                 select f.origin, hour, count(*) as n, count(delay) as known, count(*) filter (delay > 15) as late,
                     sum(delay) as total, max(delay) as worst, min(visib) as visib, max(gust) as gust
@@ -121,5 +128,12 @@ def compare(first, *others):
     print(f"the answers are equal ({len(found)} rows)")
 
 
+def convert(source, target):
+    import duckdb
+    duckdb.execute("set enable_progress_bar = false")
+    for name in ["flights", "weather"]:
+        duckdb.execute(f"copy (from {duckdb_table(f'{source}/{name}.csv')}) to '{target}/{name}.parquet'")
+
+
 if __name__ == "__main__":
-    dict(run=run, compare=compare)[sys.argv[1]](*sys.argv[2:])
+    dict(run=run, compare=compare, convert=convert)[sys.argv[1]](*sys.argv[2:])

@@ -17,12 +17,14 @@ from run import call, default_cache, digest, log  # noqa: E402
 INPUTS = {"wiki_trends": ["edits.jsonl"], "flight_delays": ["flights.csv", "weather.csv"]}
 PEERS = ["duckdb", "polars"]
 SPELLINGS = ["usual", "other"]
+# The usual files as DuckDB converts them. Only flight_delays and DuckDB race on these.
+PARQUET = "parquet"
 
 
-def build(cache):
+def build(cache, features):
     """Builds with Cargo's default release profile, as most programs are."""
     call("cargo", "build", "--release", "--locked", "--manifest-path", HERE.parent.parent / "Cargo.toml",
-         "--target-dir", cache / "race-target", *(word for job in INPUTS for word in ("--example", job)))
+         "--target-dir", cache / "race-target", f"--features={features}", *(word for job in INPUTS for word in ("--example", job)))
     return cache / "race-target/release/examples"
 
 
@@ -32,7 +34,10 @@ def generate(cache, megabytes, spelling):
         log(f"generating {folder}")
         folder.parent.mkdir(parents=True, exist_ok=True)
         unfinished = tempfile.mkdtemp(dir=folder.parent)
-        call(sys.executable, HERE / "generate.py", unfinished, megabytes, spelling)
+        if spelling == PARQUET:
+            call(sys.executable, HERE / "peers.py", "convert", generate(cache, megabytes, "usual"), unfinished)
+        else:
+            call(sys.executable, HERE / "generate.py", unfinished, megabytes, spelling)
         os.rename(unfinished, folder)
         os.sync()
     return folder
@@ -56,7 +61,7 @@ def measure(engine, examples, job, workers, out, files):
 
 def race(examples, job, workers, files, repeats):
     """The first round fills the page cache and checks the answers, and is not counted."""
-    samples = {engine: [] for engine in [*PEERS, "millstream"]}
+    samples = {engine: [] for engine in [*(PEERS[:1] if files[0].suffix == ".parquet" else PEERS), "millstream"]}
     for repeat in range(1 + repeats):
         with tempfile.TemporaryDirectory() as folder:
             for engine, runs in samples.items():
@@ -73,20 +78,25 @@ def main():
     add("--repeats", type=int, default=5, help="default 5")
     add("--workers", type=int, nargs="+", default=[1, 2], help="default 1 2")
     add("--jobs", nargs="+", choices=INPUTS, default=list(INPUTS))
-    add("--spellings", nargs="+", choices=SPELLINGS, default=SPELLINGS)
+    add("--spellings", nargs="+", choices=[*SPELLINGS, PARQUET], default=SPELLINGS)
     add("--examples", type=Path, metavar="FOLDER", help="run the programs in this folder, and build none")
     add("--cache", type=Path, default=default_cache(), help="as for run.py")
     options = parser.parse_args()
-    examples = options.examples or build(options.cache.resolve())
+    examples = options.examples or build(options.cache.resolve(), PARQUET if PARQUET in options.spellings else "")
     folders = {spelling: generate(options.cache, options.megabytes, spelling) for spelling in options.spellings}
 
     rows = []
     for job, spelling, workers in ((j, s, w) for j in options.jobs for s in folders for w in options.workers):
-        figures = race(examples, job, workers, [folders[spelling] / name for name in INPUTS[job]], options.repeats)
-        seconds, megabytes = figures["millstream"]
-        best = min(figures[peer][0] for peer in PEERS)
-        rows.append([f"`{job}`", spelling, workers, *(f"{wall:.2f}" for wall, _ in figures.values()), f"{best / seconds:.2f}",
-                     f"{megabytes:.0f}", f"{min(figures[peer][1] for peer in PEERS):.0f}"])
+        files = [folders[spelling] / name for name in INPUTS[job]]
+        if spelling == PARQUET:
+            files = [file.with_suffix(".parquet") for file in files]
+            if job != "flight_delays":
+                continue
+        figures = race(examples, job, workers, files, options.repeats)
+        walls = [f"{figures[engine][0]:.2f}" if engine in figures else "" for engine in [*PEERS, "millstream"]]
+        seconds, megabytes = figures.pop("millstream")
+        best, leanest = (min(column) for column in zip(*figures.values()))
+        rows.append([f"`{job}`", spelling, workers, *walls, f"{best / seconds:.2f}", f"{megabytes:.0f}", f"{leanest:.0f}"])
     print("| Job | Spelling | Workers | DuckDB | Polars | millstream | Against the better | Peak MB | Of the leaner peer |")
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for row in rows:

@@ -2,6 +2,8 @@
 //!
 //!     cargo run --release --example flight_delays                                # a made-up sample
 //!     cargo run --release --example flight_delays -- --input FLIGHTS WEATHER --output DIR
+//!
+//! With `--features parquet`, it also reads inputs whose names end in `.parquet`.
 
 use clap::Parser;
 use millstream::CompactString;
@@ -17,7 +19,7 @@ const SAMPLE: [&str; 2] = [
 
 #[derive(Parser)]
 struct Args {
-    /// The CSV files of the flights and of the weather
+    /// The files of the flights and of the weather
     #[arg(long, value_names = ["FLIGHTS", "WEATHER"], default_values = SAMPLE, action = clap::ArgAction::Set)]
     input: Vec<PathBuf>,
     /// A folder for the results [default: standard output]
@@ -106,11 +108,15 @@ fn reports() -> impl Fragment<Two<Flight, Weather>, Report, EventTime> {
     })
 }
 
-fn job(args: &Args, output: impl Fragment<Report, NoStream>) -> Job {
+fn job(
+    flights: impl Source<Record = Flight>,
+    weather: impl Source<Record = Weather>,
+    output: impl Fragment<Report, NoStream>,
+) -> Job {
     stream!({
         // Flights are listed by the time that they left, which can be most of a day after they were due to.
-        let flights = files::csv(&args.input[0]).in_parallel().watermarks(Flight::time, out_of_order(hours(24)));
-        let weather = files::csv::<Weather>(&args.input[1]).watermarks(|w| w.time_hour, out_of_order(minutes(1)));
+        let flights = flights.watermarks(Flight::time, out_of_order(hours(24)));
+        let weather = weather.watermarks(|w| w.time_hour, out_of_order(minutes(1)));
         (source(flights).uid("flights"), source(weather).uid("weather")).apply(reports()).apply(output);
     })
 }
@@ -125,14 +131,20 @@ fn main() -> ExitCode {
             reports.sink(stdout());
         }
     });
-    job(&args, output).main_with(&args.job)
+    let (flights, weather) = (&args.input[0], &args.input[1]);
+    #[cfg(feature = "parquet")]
+    if args.input.iter().any(|path| path.extension().is_some_and(|extension| extension == "parquet")) {
+        let (flights, weather) = (files::parquet(flights).sorted_by_time(), files::parquet(weather).sorted_by_time());
+        return job(flights, weather, output).main_with(&args.job);
+    }
+    job(files::csv(flights).in_parallel(), files::csv(weather), output).main_with(&args.job)
 }
 
 #[test]
 fn a_flight_pairs_with_none_one_or_two_observations() {
-    let (args, found) = (Args::parse_from([""]), Collected::new());
+    let found = Collected::new();
     let sink = collect(&found);
-    let job = job(&args, stream!(|reports: Stream<Report>| reports.sink(sink)));
+    let job = job(files::csv(SAMPLE[0]), files::csv(SAMPLE[1]), stream!(|reports: Stream<Report>| reports.sink(sink)));
     assert!(millstream::testing::Driver::setup().with_parallelism(2).start_job(&job).unwrap().has_ended());
 
     let mut reports = found.take();

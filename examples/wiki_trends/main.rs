@@ -2,6 +2,8 @@
 //!
 //!     cargo run --release --example wiki_trends                                  # a made-up sample
 //!     cargo run --release --example wiki_trends -- --input FILE... --output DIR
+//!
+//! With `--features parquet`, it also reads inputs whose names end in `.parquet`.
 
 use clap::Parser;
 use millstream::CompactString;
@@ -53,10 +55,9 @@ fn row(window: Window, trend: Trend) -> Row {
     Row { window_start: window.start, window_end: window.end, trend }
 }
 
-fn trends(args: &Args) -> Job {
+fn trends(input: impl Source<Record = Edit>, args: &Args) -> Job {
     stream!({
         // Within a file, no edit is more than five minutes behind the latest before it.
-        let input = files::jsonl::<Edit>(&args.input).in_parallel();
         let edits = source(input.watermarks(|e| e.time, out_of_order(minutes(5))));
         let humans = edits.filter(|e| !e.is_robot);
 
@@ -103,14 +104,19 @@ fn trends(args: &Args) -> Job {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    trends(&args).main_with(&args.job)
+    #[cfg(feature = "parquet")]
+    if args.input.iter().any(|path| path.extension().is_some_and(|extension| extension == "parquet")) {
+        return trends(files::parquet(&args.input).sorted_by_time(), &args).main_with(&args.job);
+    }
+    trends(files::jsonl(&args.input).in_parallel(), &args).main_with(&args.job)
 }
 
 #[test]
 fn the_sample_gives_its_trends() {
     let folder = tempfile::TempDir::new().unwrap();
     let args = Args::parse_from(["", "--output", folder.path().to_str().unwrap()]);
-    let driver = millstream::testing::Driver::setup().with_parallelism(2).start_job(&trends(&args)).unwrap();
+    let job = trends(files::jsonl(&args.input), &args);
+    let driver = millstream::testing::Driver::setup().with_parallelism(2).start_job(&job).unwrap();
     assert!(driver.has_ended());
 
     let found = Collected::new();

@@ -152,7 +152,7 @@ fn avro_files_are_read_on_from_a_savepoint_within_a_block() {
     let bytes = std::fs::read(&file).unwrap();
     let other = tempfile::tempdir().unwrap();
     std::fs::copy(write_files(other.path(), 60_000), &file).unwrap();
-    assert_says(job.run(&checkpointing(&state)).unwrap_err(), "has been replaced or cut");
+    assert_says(job.run(&checkpointing(&state)).unwrap_err(), "has been replaced or is gone");
     std::fs::write(&file, bytes).unwrap();
     job.run(&checkpointing(&state).with_parallelism(3)).unwrap();
     all.extend(found.take());

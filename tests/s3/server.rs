@@ -1,10 +1,16 @@
 //! A SeaweedFS server of the test's own, with one bucket called `jobs`.
 
+#![allow(dead_code, reason = "some tests need further features")]
+
 use crate::services::{PASSWORD, free_port, until};
 use millstream::connectors::s3;
 use millstream::prelude::*;
+use millstream::runtime::checkpoint::Storage;
 use std::fs::File;
+use std::io::Write;
+use std::net::TcpStream;
 use std::process::{Child, Command};
+use std::sync::Arc;
 use tempfile::TempDir;
 
 const PORTS: [&str; 8] = [
@@ -39,6 +45,16 @@ pub fn folder_at(port: u16, address: &str) -> s3::Folder {
         .fold(s3::folder(address), |folder, (name, value)| folder.setting(&name.to_lowercase(), value))
 }
 
+/// Gives a file source or sink the settings of a server.
+#[macro_export]
+macro_rules! at {
+    ($port:expr, $connector:expr) => {
+        $crate::server::variables($port)
+            .into_iter()
+            .fold($connector, |connector, (name, value)| connector.s3_setting(&name.to_lowercase(), value))
+    };
+}
+
 impl Seaweed {
     pub fn new() -> Seaweed {
         let mut server = Seaweed { folder: TempDir::new().unwrap(), ports: PORTS.map(|_| free_port()), child: None };
@@ -69,6 +85,33 @@ impl Seaweed {
             let mut upload = probe.create("file").unwrap();
             upload.write_all(&[0; 4096]).and_then(|()| upload.finish()).is_ok()
         });
+    }
+
+    /// Writes an object at `key`, which has a folder.
+    pub fn put(&self, key: &str, content: &[u8]) {
+        let (folder, name) = key.rsplit_once('/').unwrap();
+        let mut upload = self.folder(folder).create(name).unwrap();
+        upload.write_all(content).and_then(|()| upload.finish()).unwrap();
+    }
+
+    pub fn folder(&self, key: &str) -> Arc<dyn Storage> {
+        folder_at(self.port(), &format!("s3://jobs/{key}")).open().unwrap()
+    }
+
+    /// The paths of all files below `folder`, from the server's own listing. Unfinished uploads are in `.uploads`.
+    pub fn files_below(&self, folder: &str) -> Vec<String> {
+        let mut connection = TcpStream::connect(("127.0.0.1", self.ports[6])).unwrap();
+        write!(connection, "GET /buckets/jobs/{folder}/?limit=100000 HTTP/1.0\r\nAccept: application/json\r\n\r\n")
+            .unwrap();
+        let answer = std::io::read_to_string(connection).unwrap();
+        let listing: serde_json::Value =
+            serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap_or_default();
+        let within = |entry: &serde_json::Value| {
+            let path = entry["FullPath"].as_str().unwrap().strip_prefix("/buckets/jobs/").unwrap();
+            let is_folder = entry["Mode"].as_u64().unwrap() >> 31 == 1 && folder != ".uploads";
+            if is_folder { self.files_below(path) } else { vec![path.to_owned()] }
+        };
+        listing["Entries"].as_array().into_iter().flatten().flat_map(within).collect()
     }
 
     pub fn kill(&mut self) {

@@ -25,6 +25,7 @@ mod key;
 #[doc(hidden)]
 pub mod key_parts;
 mod keyed;
+mod keyed_list;
 mod late;
 mod partitioning;
 pub mod process;

@@ -58,6 +58,12 @@ impl Input {
         }
     }
 
+    /// Goes on with another transport, which must continue where the one that it returns has stopped.
+    #[cfg(feature = "s3")]
+    pub fn replace_transport(&mut self, transport: Box<dyn Transport>) -> Box<dyn Transport> {
+        std::mem::replace(&mut self.transport, transport)
+    }
+
     pub fn is_plain(&self) -> bool {
         self.transport.is_plain()
     }

@@ -1,8 +1,12 @@
-//! Sources that read files, and a sink that writes a folder of them.
+//! Sources that read files, and a sink that writes a folder of them. With the feature `s3`, each also takes paths such as
+//! `s3://bucket/folder`.
 
+#[macro_use]
+mod address;
 #[cfg(feature = "avro")]
 mod avro;
 mod block_index;
+mod block_start;
 mod blocks;
 mod doubts;
 mod follow;
@@ -12,11 +16,21 @@ mod hole;
 mod identity;
 mod input;
 mod namesakes;
+#[cfg(feature = "s3")]
+mod object_reader;
+#[cfg(any(feature = "avro", feature = "parquet", feature = "s3"))]
+mod objects;
 mod options;
+#[cfg(any(feature = "avro", feature = "parquet", feature = "s3"))]
+mod parallel;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod paths;
 mod pipe;
 mod reader;
 pub(crate) mod records;
+#[cfg(feature = "s3")]
+mod retries;
 mod sink;
 mod source;
 mod split_reader;
@@ -30,6 +44,8 @@ mod utf16;
 #[cfg(feature = "avro")]
 pub use avro::{AvroFiles, avro, avro_dir};
 pub use follow::Followed;
+#[cfg(feature = "parquet")]
+pub use parquet::{ParquetCodec, ParquetFiles, ToParquet, parquet, parquet_dir};
 pub use paths::Paths;
 pub use sink::{ByFunction, PartFiles, Unpartitioned};
 pub use source::Files;

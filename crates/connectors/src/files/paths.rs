@@ -1,5 +1,6 @@
 //! The paths that a user names, and the files that they stand for.
 
+use super::address::require_local;
 use super::cannot;
 use crate::permanent;
 use millstream_core::Result;
@@ -112,6 +113,7 @@ impl Listing<'_> {
             return Err(permanent("it was given no file or folder to read".into()));
         }
         for path in paths {
+            require_local(path)?;
             let before = self.files.len();
             let problem = if is_pipe(path) {
                 self.files.push(path.clone());
@@ -187,7 +189,7 @@ impl Listing<'_> {
 }
 
 /// Hidden files are output in progress, or markers such as `_SUCCESS`.
-fn is_hidden(name: &str) -> bool {
+pub(super) fn is_hidden(name: &str) -> bool {
     name.starts_with(['.', '_'])
 }
 

@@ -1,6 +1,6 @@
 //! Reads a file to its end, or some of its blocks in order.
 
-use super::block_index::{BlockIndex, whole_rows};
+use super::block_index::BlockIndex;
 use super::input::Mark;
 use super::records::{Fault, Next, ReadOptions, Records};
 use super::transport::{Counted, Packing, PlainFile, Transport};
@@ -17,9 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A packed file is opened again by unpacking it from its start, which is quick only so far.
-const CHEAP_TO_UNPACK: u64 = 256 << 10;
-/// Looking for the first row of a block passes over this much at a time.
-const STRIDE_BYTES: u64 = 2 << 20;
+pub const CHEAP_TO_UNPACK: u64 = 256 << 10;
 /// A block of rows up to this size is read at once, to tell the other workers where it ends.
 const MOST_READ_AHEAD: u64 = 2 << 20;
 
@@ -128,27 +126,22 @@ impl<F: Format> FileReader<F> {
         if reader.enter_block() {
             (reader.is_locating, reader.lines_before) = (mark.is_none(), None);
         }
-        reader.note_row_start();
+        if let Some(block) = &reader.block {
+            reader.records.note_row_start(&block.index);
+        }
         Ok(reader)
     }
 
-    /// Whether reading can start in the middle of the file.
     pub fn can_be_cut(&self) -> bool {
-        self.records.input.is_plain() && self.records.layout() != Layout::Document
+        self.records.can_be_cut()
     }
 
     /// Sets where reading ends, and returns whether the block's records come after those of another.
     fn enter_block(&mut self) -> bool {
         let Some(Block { bytes, .. }) = &self.block else { return false };
-        // What cannot be cut into blocks is all read with the first.
-        let can_be_cut = self.can_be_cut();
-        self.records.until = match bytes.start {
-            _ if can_be_cut => bytes.end,
-            0 => u64::MAX,
-            _ => 0,
-        };
+        let follows_another = self.records.enter_block(bytes);
         self.offsets.wanted_until.store(self.records.until, Relaxed);
-        can_be_cut && bytes.start > 0
+        follows_another
     }
 
     /// Turns from a block that has ended to a later one of `file`, and returns whether it can.
@@ -173,10 +166,10 @@ impl<F: Format> FileReader<F> {
         Ok(true)
     }
 
-    /// The next record, if the format's fast path takes it.
+    /// None until the first record has been found.
     #[inline(always)]
-    pub fn read_quickly(&mut self) -> Option<F::Record> {
-        if self.is_locating { None } else { self.records.next_quickly() }
+    pub fn located_records(&mut self) -> Option<&mut Records<F>> {
+        (!self.is_locating).then_some(&mut self.records)
     }
 
     pub fn read_generally(&mut self) -> Result<Read<F::Record>> {
@@ -200,56 +193,11 @@ impl<F: Format> FileReader<F> {
     /// Works towards the block's first record, and returns whether it is there.
     #[cold]
     fn locate(&mut self) -> Result<bool> {
-        let start = self.block.as_ref().map_or(0, |block| block.bytes.start);
-        if self.records.layout() == Layout::Rows {
-            if !self.frame_towards(start)? {
-                return Ok(false);
-            }
-        } else if start > self.records.input.offset {
-            // The line that holds the byte before the block is not the block's. Its ending is not counted either.
-            self.records.input.skip_to(start - 1).map_err(super::cannot("read", &self.path))?;
-            self.records.input.is_in_refused_line = true;
-            let until = std::mem::replace(&mut self.records.until, 0);
-            while let Next::Busy = self.records.next().map_err(|fault| fault.in_file(self.path.display(), 0))? {}
-            self.records.until = until;
+        if let Some(block) = &self.block {
+            let has_arrived = self.records.approach(block.bytes.start, &block.index);
+            self.is_locating = !has_arrived.map_err(|fault| self.located_in_scan(*fault))?;
         }
-        (self.is_locating, self.records.input.lines) = (false, 0);
-        // The rows on the way belong to other blocks, whose readers warn of them.
-        self.records.warnings.clear();
-        Ok(true)
-    }
-
-    /// Passes over rows from the nearest that is known, and returns whether it has got to the first at or after `start`.
-    fn frame_towards(&mut self, start: u64) -> Result<bool> {
-        let known = self.block.as_ref().and_then(|block| block.index.row_start_up_to(start));
-        if let Some(known) = known.filter(|&known| known > self.records.input.offset) {
-            self.records.input.skip_to(known).map_err(super::cannot("read", &self.path))?;
-            self.records.input.is_in_refused_line = false;
-        }
-        let pause_at = self.records.input.offset + STRIDE_BYTES;
-        let until = std::mem::replace(&mut self.records.until, start);
-        let has_arrived = loop {
-            let length = self.whole_rows_before(start);
-            self.records.input.advance(length, 0);
-            match self.records.next_with(|_, _| Ok(())) {
-                Ok(Next::End) => break true,
-                Err(fault) if !matches!(*fault, Fault::Record { .. }) => {
-                    return Err(self.located_in_scan(*fault));
-                }
-                _ if self.records.input.offset > pause_at => break false,
-                _ => {}
-            }
-        };
-        self.records.until = until;
-        self.note_row_start();
-        Ok(has_arrived)
-    }
-
-    /// The length of the rows in the buffer that end before `end`.
-    fn whole_rows_before(&self, end: u64) -> usize {
-        let (input, (format, limit)) = (&self.records.input, self.records.framing());
-        let length = end.saturating_sub(input.offset).min(input.unread().len() as u64) as usize;
-        if input.is_in_refused_line { 0 } else { whole_rows(format, &input.unread()[..length], limit) }
+        Ok(!self.is_locating)
     }
 
     /// Finds the last row of the block in the reader's own buffer, so that whoever has the next block need not read
@@ -264,16 +212,9 @@ impl<F: Format> FileReader<F> {
             input.fill(length as usize).map_err(super::cannot("read", &self.path))?;
         }
         if !input.is_in_refused_line {
-            block.index.note_row_start(offset + self.whole_rows_before(until) as u64);
+            block.index.note_row_start(offset + self.records.whole_rows_before(until) as u64);
         }
         Ok(())
-    }
-
-    fn note_row_start(&self) {
-        let input = &self.records.input;
-        if let Some(block) = self.block.as_ref().filter(|_| input.is_plain() && !input.is_in_refused_line) {
-            block.index.note_row_start(input.offset);
-        }
     }
 
     /// Lines are not counted on the way to a block, so an error there has to count them all.

@@ -1,6 +1,5 @@
 //! The source of files: its options, and how paths become splits.
 
-use super::Paths;
 use super::block_index::BlockIndex;
 use super::blocks::{self, BlockSize, SplitName};
 use super::identity::{self, Digests, Located, Version};
@@ -11,6 +10,13 @@ use super::records::ReadOptions;
 use super::split_reader::{FilePosition, Kind, Reader};
 use super::stdin::PipeReader;
 use super::transport::Packing;
+use super::{Paths, address};
+#[cfg(feature = "s3")]
+use super::{
+    address::s3_address,
+    object_reader::{ObjectReader, SMALLEST_BLOCK_BYTES},
+    objects::{Objects, Piece},
+};
 use crate::formats::Format;
 use crate::{lock, permanent};
 use millstream_core::plan::{Placement, SourceProperties};
@@ -28,10 +34,14 @@ use std::sync::{Arc, Mutex};
 /// Files, folders and patterns to read to their ends.
 ///
 /// A folder stands for all files below it, other than those whose names start with `.` or `_`. `-` stands for standard
-/// input.
+/// input. With the feature `s3`, a path may be an address such as `s3://bucket/folder`.
 #[derive(Clone)]
 pub struct Files<F> {
     pub(super) paths: Vec<PathBuf>,
+    /// The paths that are not in S3.
+    local: Vec<PathBuf>,
+    #[cfg(feature = "s3")]
+    objects: Objects,
     pub(super) read_options: ReadOptions<F>,
     block_size: Option<BlockSize>,
     watches_every: Option<Span>,
@@ -41,8 +51,16 @@ pub struct Files<F> {
 impl<F: Format> Files<F> {
     /// Reads `paths` in a format of your choice.
     pub fn new(paths: impl Paths, format: F) -> Self {
+        let paths = paths.to_paths();
+        #[cfg(feature = "s3")]
+        let (remote, local) = paths.iter().cloned().partition(|path| s3_address(path).is_some());
+        #[cfg(not(feature = "s3"))]
+        let local = paths.clone();
         Files {
-            paths: paths.to_paths(),
+            paths,
+            local,
+            #[cfg(feature = "s3")]
+            objects: Objects::new(remote),
             read_options: ReadOptions::new(format),
             block_size: None,
             watches_every: None,
@@ -68,9 +86,16 @@ impl<F: Format> Files<F> {
     }
 
     /// Like [`watch`](Files::watch), at another interval.
-    pub fn watch_every(self, interval: Span) -> Self {
-        Files { watches_every: Some(interval), ..self }
+    pub fn watch_every(mut self, interval: Span) -> Self {
+        #[cfg(feature = "s3")]
+        {
+            self.objects.watches_every = Some(interval);
+        }
+        self.watches_every = Some(interval);
+        self
     }
+
+    s3_setting!(objects.buckets);
 
     pub(super) fn with_format(mut self, change: impl FnOnce(F) -> F) -> Self {
         self.read_options.format = change(self.read_options.format);
@@ -78,21 +103,19 @@ impl<F: Format> Files<F> {
     }
 
     pub(super) fn describe(&self) -> String {
-        match &self.paths[..] {
-            [only] => format!("{} from {}", F::NAME, only.display()),
-            paths => format!("{} from {} paths", F::NAME, paths.len()),
-        }
+        address::describe(F::NAME, &self.paths)
     }
 
     /// The pipes and the files. A path may have none left if one of the `known` splits was there.
     fn list<'a>(&self, known: impl Iterator<Item = &'a SplitId>) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         let files = match self.watches_every {
+            _ if self.local.is_empty() && !self.paths.is_empty() => Vec::new(),
             Some(interval) => {
                 interval.require_positive("the interval of `watch_every`").map_err(permanent)?;
-                list_present(&self.paths)?
+                list_present(&self.local)?
             }
             None => {
-                let files = list_files(&self.paths, &Vec::from_iter(known.map(|split| SplitName::of(split).path)))?;
+                let files = list_files(&self.local, &Vec::from_iter(known.map(|split| SplitName::of(split).path)))?;
                 let mut seen = HashSet::new();
                 if let Some(twice) = files.iter().find(|&file| !seen.insert(file)) {
                     return Err(permanent(format!("`{}` is among the inputs twice", twice.display())));
@@ -102,6 +125,35 @@ impl<F: Format> Files<F> {
         };
         let pipes = HashSet::<_>::from_iter(self.paths.iter().filter(|path| is_pipe(path)));
         Ok(files.into_iter().partition(|file| pipes.contains(file)))
+    }
+
+    fn local_splits(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+        if !context.is_remembered() {
+            return self.list_by_path(|size, file, length| Self::cut(size, file, 0..length));
+        }
+        let (pipes, files) = self.list(context.known().iter())?;
+        let cut = |file: &str, bytes| self.block_size.map_or(Ok(Vec::new()), |size| Self::cut(size, file, bytes));
+        let options = (self.watches_every.is_some(), self.block_size);
+        Ok([names_of(&pipes)?, identity::splits_of(&self.digests.of(files)?, context, options, cut)?].concat())
+    }
+
+    #[cfg(feature = "s3")]
+    fn remote_splits(&self, context: Option<ListContext<'_>>) -> Result<Vec<SplitId>> {
+        if self.objects.paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.objects.splits(context, |object| {
+            Ok(object.length.div_ceil(match self.block_size {
+                None => u64::MAX,
+                Some(BlockSize::Bytes(bytes)) => bytes,
+                Some(size) => size.in_file_of(object.length).max(SMALLEST_BLOCK_BYTES),
+            }))
+        })
+    }
+
+    #[cfg(not(feature = "s3"))]
+    fn remote_splits(&self, _: Option<ListContext<'_>>) -> Result<Vec<SplitId>> {
+        Ok(Vec::new())
     }
 
     /// Lists each file by its path, as the blocks that `cut` gives for its length, or as a whole if it gives none.
@@ -155,7 +207,7 @@ impl<F: Format> Files<F> {
     ) -> Result<Option<(PathBuf, File)>> {
         let path = Path::new(name.path);
         let Some(version) = &name.version else { return Ok(Some((path.into(), reader::open_file(path)?))) };
-        match identity::locate(path, version, &self.paths, context)? {
+        match identity::locate(path, version, &self.local, context)? {
             Located::At(path, file) => Ok(Some((path, file))),
             // Nothing else will read what has taken its place, and a mark shows whether that can be read on.
             Located::Replaced(file) if self.watches_every.is_none() || mark.is_some() => Ok(Some((path.into(), file))),
@@ -167,6 +219,10 @@ impl<F: Format> Files<F> {
             Located::Gone => Err(reader::deleted(path)),
         }
     }
+}
+
+fn is_remote(split: &SplitId) -> bool {
+    split.label().starts_with(address::S3)
 }
 
 fn names_of(pipes: &[PathBuf]) -> Result<Vec<SplitId>> {
@@ -190,19 +246,15 @@ impl<F: Format> Source for Files<F> {
 
     /// Only a source that wraps this one calls it. Its checkpoints are not known here, so the cut must never change.
     fn splits(&self) -> Result<Vec<SplitId>> {
-        self.list_by_path(|size, file, length| {
+        let local = self.list_by_path(|size, file, length| {
             Ok(if Self::is_plain(file)? { size.fixed_cut(length) } else { Vec::new() })
-        })
+        })?;
+        Ok([local, self.remote_splits(None)?].concat())
     }
 
     fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
-        if !context.is_remembered() {
-            return self.list_by_path(|size, file, length| Self::cut(size, file, 0..length));
-        }
-        let (pipes, files) = self.list(context.known().iter())?;
-        let cut = |file: &str, bytes| self.block_size.map_or(Ok(Vec::new()), |size| Self::cut(size, file, bytes));
-        let options = (self.watches_every.is_some(), self.block_size);
-        Ok([names_of(&pipes)?, identity::splits_of(&self.digests.of(files)?, context, options, cut)?].concat())
+        let known = Vec::from_iter(context.known().iter().filter(|split| !is_remote(split)).cloned());
+        Ok([self.local_splits(context.with_known(&known))?, self.remote_splits(Some(context))?].concat())
     }
 
     fn relocate(
@@ -210,15 +262,23 @@ impl<F: Format> Source for Files<F> {
         saved: &[SavedSplit<FilePosition>],
         context: &StageContext,
     ) -> Result<Option<Vec<SavedSplit<FilePosition>>>> {
+        let (remote, saved): (Vec<_>, Vec<_>) = saved.iter().cloned().partition(|split| is_remote(&split.id));
+        #[cfg(feature = "s3")]
+        let remote = if remote.is_empty() { remote } else { self.objects.relocate(&remote)? };
         let (pipes, files) = self.list(saved.iter().map(|split| &split.id))?;
         let pipes = names_of(&pipes)?;
-        let (pipes, saved): (Vec<_>, Vec<_>) = saved.iter().cloned().partition(|split| pipes.contains(&split.id));
-        let options = (self.watches_every.is_some(), &Roots::of(&self.paths));
+        let (pipes, saved): (Vec<_>, Vec<_>) = saved.into_iter().partition(|split| pipes.contains(&split.id));
+        let options = (self.watches_every.is_some(), &Roots::of(&self.local));
         let fits = |file: &Path, mark| reader::fits(file, &self.read_options, mark);
-        Ok(Some([pipes, identity::relocate(&saved, &self.digests.of(files)?, options, fits, context)?].concat()))
+        let local = identity::relocate(&saved, &self.digests.of(files)?, options, fits, context)?;
+        Ok(Some([pipes, local, remote].concat()))
     }
 
     fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {
+        #[cfg(feature = "s3")]
+        if is_remote(split) {
+            return Piece::sequence_of(split);
+        }
         blocks::parse_block(&split.0).map(|(file, _)| file)
     }
 
@@ -228,20 +288,32 @@ impl<F: Format> Source for Files<F> {
     }
 
     fn size_of(&self, split: &SplitId) -> u64 {
+        #[cfg(feature = "s3")]
+        if is_remote(split) {
+            return Piece::of(split).map_or(0, |piece| piece.size());
+        }
         let name = self.parse(split);
         let length = Path::new(name.path).metadata().map_or(0, |file| file.len());
         name.bytes().map_or(length, |bytes| length.min(bytes.end).saturating_sub(bytes.start))
     }
 
     fn open(&self, split: &SplitId, position: Option<FilePosition>, context: &StageContext) -> Result<Reader<F>> {
-        let (name, mark) = (self.parse(split), position.and_then(|position| position.mark));
+        let mark = position.and_then(|position| position.mark);
+        let index = || self.sequence_of(split).map_or_else(Arc::default, |file| self.index_of(file, context));
+        #[cfg(feature = "s3")]
+        if is_remote(split) {
+            let piece = Piece::require(split)?;
+            let opened = self.objects.open(&piece.object)?;
+            let reader = ObjectReader::open((opened, &piece), index(), &self.read_options, mark, context);
+            return Ok(Reader(Kind::Object(Box::new(reader))));
+        }
+        let name = self.parse(split);
         if name.version.is_none() && is_pipe(Path::new(name.path)) {
             return PipeReader::open(Path::new(name.path), &self.read_options, context)
                 .map(|pipe| Reader(Kind::Pipe(pipe)));
         }
         let Some((path, file)) = self.find(&name, mark, context)? else { return Ok(Reader(Kind::Lost)) };
         let is_shared = context.subtask().count > context.process().count;
-        let index = || self.sequence_of(split).map_or_else(Arc::default, |file| self.index_of(file, context));
         let block = name.bytes().map(|bytes| Block { bytes, index: index(), is_shared });
         let start = block.as_ref().map(|block| block.bytes.start);
         let grown_from =

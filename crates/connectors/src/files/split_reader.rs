@@ -1,4 +1,4 @@
-//! What the runtime reads a split of [`Files`](super::Files) with, be it a file or a pipe.
+//! What the runtime reads a split of [`Files`](super::Files) with, be it a file, a pipe or an object in S3.
 
 use super::blocks::SplitName;
 use super::input::Mark;
@@ -15,25 +15,32 @@ pub struct FilePosition {
     pub(super) mark: Option<Mark>,
 }
 
-pub struct Reader<F>(pub(super) Kind<F>);
+pub struct Reader<F: Format>(pub(super) Kind<F>);
 
-pub(super) enum Kind<F> {
+pub(super) enum Kind<F: Format> {
     File(FileReader<F>),
     Pipe(PipeReader<F>),
+    #[cfg(feature = "s3")]
+    Object(Box<super::object_reader::ObjectReader<F>>),
     /// The file was replaced before it was opened.
     Lost,
 }
 
-impl<F> Reader<F> {
+impl<F: Format> Reader<F> {
     fn file(&self) -> Option<&FileReader<F>> {
         if let Kind::File(file) = &self.0 { Some(file) } else { None }
     }
-}
 
-impl<F: Format> Reader<F> {
     #[inline(always)]
     fn read_quickly(&mut self) -> Option<F::Record> {
-        if let Kind::File(file) = &mut self.0 { file.read_quickly() } else { None }
+        // The fast path is inlined here, and only once.
+        let records = match &mut self.0 {
+            Kind::File(file) => file.located_records()?,
+            #[cfg(feature = "s3")]
+            Kind::Object(object) => object.located_records()?,
+            _ => return None,
+        };
+        records.next_quickly()
     }
 
     #[inline(never)]
@@ -41,6 +48,8 @@ impl<F: Format> Reader<F> {
         match &mut self.0 {
             Kind::File(file) => file.read_generally(),
             Kind::Pipe(pipe) => pipe.read(),
+            #[cfg(feature = "s3")]
+            Kind::Object(object) => object.read_generally(),
             Kind::Lost => Ok(Read::End),
         }
     }
@@ -74,7 +83,11 @@ impl<F: Format> SplitReader for Reader<F> {
     }
 
     fn position(&self) -> FilePosition {
-        FilePosition { mark: self.file().and_then(FileReader::mark) }
+        match &self.0 {
+            #[cfg(feature = "s3")]
+            Kind::Object(object) => FilePosition { mark: object.mark() },
+            _ => FilePosition { mark: self.file().and_then(FileReader::mark) },
+        }
     }
 
     fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
@@ -90,6 +103,11 @@ impl<F: Format> SplitReader for Reader<F> {
         self.file().is_some()
     }
 
+    #[cfg(feature = "s3")]
+    fn keeps_turn(&self) -> bool {
+        matches!(self.0, Kind::Object(_))
+    }
+
     fn stop_accepting(&mut self) -> bool {
         match &mut self.0 {
             Kind::Pipe(pipe) => pipe.stop_accepting(),
@@ -98,10 +116,18 @@ impl<F: Format> SplitReader for Reader<F> {
     }
 
     fn reopens_cheaply(&self) -> bool {
-        self.file().is_some_and(FileReader::reopens_cheaply)
+        match &self.0 {
+            #[cfg(feature = "s3")]
+            Kind::Object(object) => object.reopens_cheaply(),
+            _ => self.file().is_some_and(FileReader::reopens_cheaply),
+        }
     }
 
     fn size_read(&self) -> u64 {
-        self.file().map_or(0, FileReader::size_read)
+        match &self.0 {
+            #[cfg(feature = "s3")]
+            Kind::Object(object) => object.size_read(),
+            _ => self.file().map_or(0, FileReader::size_read),
+        }
     }
 }

@@ -21,7 +21,7 @@ pub trait Transport: Read + Send {
 impl Transport for Box<dyn Read + Send> {}
 
 /// A read that reaches the end of a block takes so many bytes more, which most often finish its last record.
-const READ_PAST_BYTES: u64 = 2048;
+pub const READ_PAST_BYTES: u64 = 2048;
 
 /// The most that `zstd --long` writes. A frame takes only as much memory as its own window.
 #[cfg(feature = "compression")]
@@ -97,7 +97,9 @@ impl Packing {
             [0xFD, b'7', b'z', b'X', ..] | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] | [4, 0x22, 0x4D, 0x18, ..] => {
                 Packing::Unreadable("it is compressed with neither gzip nor zstd; unpack it first")
             }
-            [b'P', b'A', b'R', b'1', 0x15, ..] => Packing::Unreadable("it is a Parquet file"),
+            [b'P', b'A', b'R', b'1', 0x15, ..] => {
+                Packing::Unreadable("it is a Parquet file; read it with `files::parquet`")
+            }
             [0, 0, 0, 0, ..] => Packing::AfterHole,
             [0, 0, ..] | [_, _, 0, 0, ..] => Packing::Unreadable("it is UTF-32 or binary; save it as UTF-8"),
             _ => guess_utf16(start).map_or(Packing::Plain, |is_big_endian| Packing::Utf16 { is_big_endian }),

@@ -1,4 +1,5 @@
-//! Finds the number that a derived struct gives a field, so that its name is matched once and not for each record.
+//! Finds the names of a struct's fields, and the number that a derived struct gives each, so that a name is matched once
+//! and not for each record.
 //!
 //! serde's derive reads a key as a plain enum, from a name or from a number, and does nothing for an unknown key but
 //! pass over its value. Nothing of the kind is assumed of any other type, which is shown every name.
@@ -9,7 +10,7 @@ use std::mem::{discriminant, needs_drop};
 
 /// What a name is to a derived struct.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Field(u8);
+pub(crate) struct Field(u8);
 
 impl Field {
     /// The struct has no such field, and does not mind.
@@ -24,11 +25,11 @@ impl Field {
 
 /// Gives the field of a name, or none if the struct refuses it. Equal functions give equal answers, so an answer can
 /// be kept with the function that gave it.
-pub(super) type Resolver = fn(&str) -> Option<Field>;
+pub(crate) type Resolver = fn(&str) -> Option<Field>;
 
 /// The resolver of the keys of type `K`, if they are those of a derived struct. The compiler works this out.
 #[inline(always)]
-pub(super) fn resolver_of<'de, K: Deserialize<'de>>() -> Option<Resolver> {
+pub(crate) fn resolver_of<'de, K: Deserialize<'de>>() -> Option<Resolver> {
     let is_derived = size_of::<K>() <= 1 && !needs_drop::<K>() && std::any::type_name::<K>().ends_with("::__Field");
     is_derived.then_some(resolve::<K> as Resolver)
 }
@@ -38,6 +39,51 @@ fn resolve<'de, K: Deserialize<'de>>(name: &str) -> Option<Field> {
     let wanted = discriminant(&K::deserialize(StrDeserializer::<Error>::new(name)).ok()?);
     let is_it = |field: &Field| field.key::<K, Error>().is_ok_and(|key| discriminant(&key) == wanted);
     std::iter::once(Field::IGNORED).chain((0..u8::MAX).map(Field)).find(is_it)
+}
+
+/// A name without what spellings of it differ in.
+#[cfg(feature = "files")]
+pub(crate) fn plain_name(name: &str) -> String {
+    String::from_iter(name.chars().filter(|c| !c.is_whitespace() && !"_-.\u{FEFF}".contains(*c))).to_lowercase()
+}
+
+/// The names of the fields of a struct, with their aliases. A map has none, and nor has a struct with `flatten`.
+#[cfg(any(feature = "files", feature = "postgres"))]
+pub(crate) fn names_of<T: serde::de::DeserializeOwned>() -> Option<&'static [&'static str]> {
+    use serde::de::{Deserializer, Error as _, Visitor};
+
+    struct Probe<'a>(&'a mut Option<&'static [&'static str]>);
+
+    impl<'de> Deserializer<'de> for Probe<'_> {
+        type Error = Error;
+
+        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+            Err(Error::custom("only the names were wanted"))
+        }
+
+        fn deserialize_struct<V: Visitor<'de>>(
+            self,
+            _: &str,
+            fields: &'static [&'static str],
+            visitor: V,
+        ) -> Result<V::Value, Error> {
+            *self.0 = Some(fields);
+            self.deserialize_any(visitor)
+        }
+
+        fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
+            visitor.visit_newtype_struct(self)
+        }
+
+        serde::forward_to_deserialize_any! {
+            bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct
+            seq tuple tuple_struct map enum identifier ignored_any
+        }
+    }
+
+    let mut fields = None;
+    let _ = T::deserialize(Probe(&mut fields));
+    fields
 }
 
 #[cfg(test)]

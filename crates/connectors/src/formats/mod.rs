@@ -18,7 +18,7 @@ mod csv;
 mod digits;
 #[cfg(feature = "encodings")]
 mod encoded;
-mod fields;
+pub(crate) mod fields;
 mod frame;
 pub(crate) mod json;
 #[cfg(feature = "protobuf")]
@@ -153,6 +153,15 @@ pub trait Encoder<T>: Clone + Send + Sync + 'static {
     const NAME: &'static str;
     /// What the names of its files end in, without the dot.
     const EXTENSION: &'static str;
+    /// Whether a file of it holds staged rows, which become Parquet when it is published.
+    #[doc(hidden)]
+    const IS_STAGED: bool = false;
+
+    /// Works out what all of a sink's files have in common, before the first record.
+    #[doc(hidden)]
+    fn open(&mut self) -> Result {
+        Ok(())
+    }
 
     /// Appends one record as a message, with no line ending. After an error, `bytes` may hold a part of it.
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result;

@@ -14,6 +14,9 @@ use tokio::runtime::{Builder, Runtime};
 static RUNTIME: LazyLock<io::Result<Runtime>> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("s3").enable_all().build());
 
+/// Hears the cause before each retry, and says whether to go on.
+pub type OnRetry = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
 #[derive(Clone)]
 pub struct Bucket {
     pub name: String,
@@ -21,6 +24,7 @@ pub struct Bucket {
     store: AmazonS3,
     runtime: &'static Runtime,
     retry_timeout: Span,
+    on_retry: Option<OnRetry>,
     secrets: Vec<Secret>,
 }
 
@@ -57,7 +61,13 @@ impl Bucket {
             .build()
             .map_err(|error| format!("the S3 settings are wrong: {}", describe(&error, &secrets)))?;
         let runtime = RUNTIME.as_ref().map_err(|error| format!("cannot start the S3 client: {error}"))?;
-        Ok(Bucket { name: name.into(), builder, store, runtime, retry_timeout, secrets })
+        Ok(Bucket { name: name.into(), builder, store, runtime, retry_timeout, on_retry: None, secrets })
+    }
+
+    /// The same bucket, for requests that no worker waits for.
+    #[cfg(feature = "files")]
+    pub fn retrying(&self, retry_timeout: Span, on_retry: OnRetry) -> Bucket {
+        Bucket { retry_timeout, on_retry: Some(on_retry), ..self.clone() }
     }
 
     /// The same bucket for requests with a body of `bytes`. A request's timeout covers its whole transfer, so a large
@@ -78,9 +88,9 @@ impl Bucket {
         T: Send + 'static,
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        let sleep = |pause, _: &str| {
+        let sleep = |pause, cause: &str| {
             std::thread::sleep(pause);
-            true
+            self.on_retry.as_ref().is_none_or(|goes_on| goes_on(cause))
         };
         let answer = retry(self.retry_timeout, sleep, || {
             let (reply, answer) = mpsc::sync_channel(1);
@@ -108,9 +118,12 @@ impl Bucket {
             _ if text.contains("NoSuchBucket") => ErrorKind::NotADirectory,
             Error::NotFound { .. } => ErrorKind::NotFound,
             Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
+            Error::Precondition { .. } => ErrorKind::StaleNetworkFileHandle,
+            _ if text.contains("416 Range Not Satisfiable") => ErrorKind::StaleNetworkFileHandle,
             Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => ErrorKind::PermissionDenied,
             // A listing's error has no variant for its status.
             _ if text.contains("403 Forbidden") || text.contains("401 Unauthorized") => ErrorKind::PermissionDenied,
+            _ if text.contains("501 Not Implemented") => ErrorKind::Unsupported,
             Error::NotImplemented { .. } | Error::NotSupported { .. } => ErrorKind::Unsupported,
             _ => return Err(Failure::Transient(text)),
         };

@@ -1,6 +1,7 @@
 //! Checkpoints in Amazon S3, or in a store that speaks its protocol.
 //!
-//! `--checkpoint-dir s3://bucket/folder` needs nothing from this module. Use it to give settings in code:
+//! `--checkpoint-dir s3://bucket/folder` needs nothing from this module, and nor does an `s3://` path of a file source or
+//! sink. Use it to give the settings for checkpoints in code:
 //!
 //! ```
 //! # use millstream_connectors::s3;
@@ -14,11 +15,20 @@
 //! ```
 
 mod bucket;
+#[cfg(feature = "files")]
+mod buckets;
+#[cfg(feature = "files")]
+mod objects;
 mod storage;
 mod transfer;
+#[cfg(feature = "files")]
+mod uploads;
+
+pub(crate) use bucket::Bucket;
+#[cfg(feature = "files")]
+pub(crate) use {buckets::Buckets, objects::Listed, transfer::PART_BYTES};
 
 use crate::Secret;
-use bucket::Bucket;
 use millstream_core::time::seconds;
 use millstream_core::{Result, Span};
 use millstream_io::storage::Storage;
@@ -26,9 +36,12 @@ use object_store::path::Path;
 use std::sync::Arc;
 use storage::S3Storage;
 
+/// How long a request is retried while a worker or a checkpoint waits for it.
+const BRIEF_RETRY: Span = seconds(5);
+
 /// The folder at an address such as `s3://bucket/some/folder`. The bucket must exist.
 pub fn folder(address: &str) -> Folder {
-    Folder { address: address.into(), settings: Vec::new(), retry_timeout: seconds(5) }
+    Folder { address: address.into(), settings: Vec::new(), retry_timeout: BRIEF_RETRY }
 }
 
 /// See [`folder`]. Its settings start as those of the `AWS_*` environment variables.
@@ -62,7 +75,9 @@ impl Folder {
 fn split(address: &str) -> Result<(&str, Path), &'static str> {
     let rest = address.strip_prefix("s3://").ok_or("an S3 address starts with `s3://`")?;
     let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-    if bucket.contains([':', '@']) || rest.contains('?') {
+    // A `?` by itself is a wildcard.
+    let has_query = rest.split('?').skip(1).any(|after| after.split('/').next().is_some_and(|name| name.contains('=')));
+    if bucket.contains([':', '@', '?']) || has_query {
         return Err("an S3 address has only a bucket and a folder; give keys in AWS_ACCESS_KEY_ID and \
                     AWS_SECRET_ACCESS_KEY, and a server in AWS_ENDPOINT_URL");
     }

@@ -21,8 +21,13 @@ impl Instant {
     /// None if it is out of range.
     pub fn since_epoch(nanos: i128) -> Option<Instant> {
         let second = i64::try_from(nanos.div_euclid(1_000_000_000)).ok()?;
-        let instant = Instant { second, nanos: nanos.rem_euclid(1_000_000_000) as u32 };
-        (Timestamp::MIN.as_second()..=LAST_SECOND).contains(&second).then_some(instant)
+        Instant::new(second, nanos.rem_euclid(1_000_000_000) as u32)
+    }
+
+    /// None if it is out of range.
+    #[inline]
+    pub fn new(second: i64, nanos: u32) -> Option<Instant> {
+        (Timestamp::MIN.as_second()..=LAST_SECOND).contains(&second).then_some(Instant { second, nanos })
     }
 
     /// None if it is out of range.

@@ -3,6 +3,8 @@
 //! [`IsoTime`] reads only what can mean one instant. Where the text leaves something open, the type says it:
 //! `Time<Utc>`, `Time<EpochSeconds>`, `Time<DayFirst<Utc>>`, or `Time` of [`TimeRules`] of your own.
 
+#[cfg(feature = "parquet")]
+mod decoded;
 mod instant;
 mod parse;
 mod rfc3339;
@@ -13,6 +15,8 @@ pub use rules::{
     Utc,
 };
 
+#[cfg(feature = "parquet")]
+pub(crate) use decoded::Decoded;
 use instant::Instant;
 use millstream_core::{IntoTimestamp, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -103,7 +107,7 @@ impl<'de, Rules: TimeRules> Deserialize<'de> for Time<Rules> {
 
 struct Spelling<Rules>(PhantomData<Rules>);
 
-impl<Rules: TimeRules> de::Visitor<'_> for Spelling<Rules> {
+impl<'de, Rules: TimeRules> de::Visitor<'de> for Spelling<Rules> {
     type Value = Time<Rules>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -130,6 +134,12 @@ impl<Rules: TimeRules> de::Visitor<'_> for Spelling<Rules> {
     // The shortest decimal form is the one that was written, so `1.001` seconds is not taken for 1000.99 ms.
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self::Value, E> {
         self.visit_str(&number.to_string())
+    }
+
+    #[cfg(feature = "parquet")]
+    #[inline(always)]
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, parts: D) -> Result<Self::Value, D::Error> {
+        Time::take_decoded(parts)
     }
 
     fn visit_none<E: de::Error>(self) -> Result<Self::Value, E> {

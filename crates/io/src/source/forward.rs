@@ -65,6 +65,10 @@ macro_rules! forward_reader {
             self.0.is_behind()
         }
 
+        fn keeps_turn(&self) -> bool {
+            self.0.keeps_turn()
+        }
+
         fn is_absent(&self) -> bool {
             self.0.is_absent()
         }

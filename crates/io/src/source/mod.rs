@@ -335,6 +335,12 @@ pub trait SplitReader: 'static {
         false
     }
 
+    /// Whether its next records are on their way, after `read` has said [`Read::Pending`]. The subtask then reads no
+    /// other split until they have come. Splits keep the order that they would have on a local disk, and few are open.
+    fn keeps_turn(&self) -> bool {
+        false
+    }
+
     /// Whether what the split names is gone, although it may come back, after `read` has said [`Read::Pending`]. Such a
     /// split holds no time back. Once the source no longer lists it, it is forgotten, with its position.
     fn is_absent(&self) -> bool {

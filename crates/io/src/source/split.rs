@@ -231,6 +231,10 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
         self.reader.as_ref().is_some_and(R::is_absent)
     }
 
+    pub fn keeps_turn(&self) -> bool {
+        self.reader.as_ref().is_some_and(R::keeps_turn)
+    }
+
     pub fn lag(&self) -> Option<u64> {
         self.reader.as_ref()?.lag()
     }
@@ -297,6 +301,10 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
     fn note_empty(&mut self, now: Timestamp) {
         self.is_dry = true;
         self.update_watermark(now);
+        if self.keeps_turn() {
+            (self.was_current, self.was_behind) = (false, true);
+            return;
+        }
         self.was_current = !self.reader.as_ref().is_some_and(R::is_behind);
         if !self.was_current {
             (self.activity, self.was_behind) = (Activity::Flowing, true);

@@ -49,6 +49,8 @@ pub(super) struct Splits<S: Source, W> {
     dry: Vec<usize>,
     /// Those of the other dry splits, by the end of their rest.
     resting: BinaryHeap<Reverse<(Timestamp, usize)>>,
+    /// The split whose records are on their way, and which has the next turn.
+    awaited: Option<usize>,
     /// The split that last held a barrier back, which is asked first.
     last_holder: Cell<usize>,
     turns: u64,
@@ -77,6 +79,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             open: BTreeSet::new(),
             dry: Vec::new(),
             resting: BinaryHeap::new(),
+            awaited: None,
             last_holder: Cell::new(0),
             turns: 0,
         }
@@ -133,6 +136,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         self.open = indexes.clone().filter(|&index| self.all[index].reader.is_some()).collect();
         self.dry.clear();
         self.resting.clear();
+        self.awaited = None;
         indexes.for_each(|index| self.note_if_dry(index));
         if self.may_close_readers() {
             for &index in &self.open {
@@ -268,6 +272,9 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
 
     /// Picks the split that is furthest behind, among those that are not dry and not above `limit`, and opens it.
     pub fn next_turn(&mut self, limit: Timestamp, context: &StageContext) -> Result<Option<usize>> {
+        if self.awaited.is_some() {
+            return Ok(self.awaited.take_if(|index| !self.all[*index].is_dry));
+        }
         let is_fair_turn = !self.splits_end() && self.turns.is_multiple_of(FAIR_TURN_EVERY);
         let index = loop {
             self.pause_above(limit);
@@ -321,7 +328,10 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         let (count, stop) = self.all[index].read(limit, chain, budget, now)?;
         match stop {
             Stop::Interrupted | Stop::NextSplit => {}
-            Stop::Pending => self.note_if_dry(index),
+            Stop::Pending => {
+                self.note_if_dry(index);
+                self.awaited = self.all[index].keeps_turn().then_some(index);
+            }
             Stop::End if self.go_on(index, now, context)? => {
                 // A long row of empty splits must not keep the worker.
                 budget.take(1);

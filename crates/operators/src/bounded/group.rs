@@ -3,11 +3,11 @@
 use super::sorted::ByKey;
 use super::staged::{Gather, emit_all};
 use super::{Lookups, Table, owns};
-use indexmap::map::IntoIter;
 use millstream_core::{Data, KeySelector, Result, Stamp, Subtask};
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::Push;
 use serde::Serialize;
+use std::vec::IntoIter;
 
 pub(super) struct Grouping<T, S: KeySelector<T>, A, Step, Finish> {
     selector: S,
@@ -15,7 +15,7 @@ pub(super) struct Grouping<T, S: KeySelector<T>, A, Step, Finish> {
     finish: Finish,
     /// An accumulator is missing only while `step` has it.
     groups: Table<S::Key, Option<A>>,
-    sealed: IntoIter<S::Key, Option<A>>,
+    sealed: IntoIter<(S::Key, Option<A>)>,
     waiting: Lookups<T>,
 }
 
@@ -40,10 +40,10 @@ impl<T, S: KeySelector<T>, A, Step, Finish> Grouping<T, S, A, Step, Finish> {
     where
         Step: Fn(Option<A>, T) -> A,
     {
-        for (record, place) in self.waiting.drain(|record| self.groups.get_index_of(self.selector.select(record))) {
+        for (record, place) in self.waiting.drain(&mut self.groups, &mut self.selector) {
             let accumulator = match place {
-                Some(place) => &mut self.groups[place],
-                None => self.groups.entry(self.selector.select(&record).clone()).or_default(),
+                Some(place) => self.groups.at(place),
+                None => self.groups.value(self.selector.select(&record), || None),
             };
             *accumulator = Some((self.step)(accumulator.take(), record));
         }
@@ -70,8 +70,8 @@ where
     fn seal(&mut self) -> Result {
         self.add_waiting();
         // The next round is likely to be as large.
-        let next = Table::with_capacity_and_hasher(self.groups.len(), Default::default());
-        self.sealed = std::mem::replace(&mut self.groups, next).into_iter();
+        let next = Table::with_room_for(self.groups.len());
+        self.sealed = std::mem::replace(&mut self.groups, next).into_entries().into_iter();
         Ok(())
     }
 
@@ -89,11 +89,13 @@ where
 
     fn contents(&mut self) -> impl Serialize {
         self.add_waiting();
-        Vec::from_iter(&self.groups)
+        self.groups.entries()
     }
 
     fn restore(&mut self, groups: Self::Contents, _: usize, subtask: Subtask) {
-        self.groups.extend(groups.into_iter().filter(|(key, _)| owns(subtask, key)));
+        for (key, accumulator) in groups.into_iter().filter(|(key, _)| owns(subtask, key)) {
+            self.groups.insert(&key, accumulator);
+        }
     }
 }
 

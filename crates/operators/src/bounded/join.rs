@@ -8,7 +8,7 @@ use super::{Lookups, Table, owns};
 use crate::Either;
 use crate::join::SameKey;
 use millstream_core::plan::LoopScope;
-use millstream_core::{Data, KeySelector, Result, Stamp, Subtask};
+use millstream_core::{Data, KeySelector, Result, Stamp, Subtask, prefetch};
 use millstream_runtime::StageContext;
 use millstream_runtime::chain::Push;
 use serde::Serialize;
@@ -61,19 +61,20 @@ impl<A, B, L: KeySelector<A>, R: KeySelector<B, Key: SameKey<L::Key>>, F> HashJo
 
     #[inline(never)]
     fn add_waiting(&mut self) {
-        for (record, place) in self.waiting.drain(|record| self.right.get_index_of(self.keys.1.select(record).as_key()))
-        {
+        for (record, place) in self.waiting.drain(&mut self.right, &mut self.keys.1) {
             match place {
-                Some(place) => self.right[place].push(record),
-                None => self.right.entry(self.keys.1.select(&record).as_key().clone()).or_default().push(record),
+                Some(place) => self.right.at(place).push(record),
+                None => self.right.value(self.keys.1.select(&record).as_key(), Matches::new).push(record),
             }
         }
     }
 
     fn probe(&mut self) {
         self.add_waiting();
-        let left = self.left.iter().take(PROBED).rev();
-        self.places.extend(left.map(|record| self.right.get_index_of(self.keys.0.select(record))));
+        self.right.find_all(self.left.iter().take(PROBED).rev(), &mut self.keys.0, &mut self.places);
+        for &place in self.places.iter().flatten() {
+            prefetch::fetch(self.right.at(place).as_ptr().addr());
+        }
     }
 }
 
@@ -109,7 +110,7 @@ where
                 self.probe();
             }
             let (left, place) = (&self.left[0], self.places.last().copied().flatten());
-            let matches = place.map_or(&[][..], |place| &self.right[place]);
+            let matches = place.map_or(&[][..], |place| &self.right.entries()[place].1);
             // A record with no match takes one turn, with `None`.
             while self.joined < matches.len().max(1) {
                 if !out.has_room() || !budget.spend() {
@@ -135,14 +136,14 @@ where
                 self.right = Table::default();
             }
         } else if !self.keeps_right {
-            self.right = Table::with_capacity_and_hasher(self.right.len(), Default::default());
+            self.right = Table::with_room_for(self.right.len());
             self.is_right_complete = false;
         }
     }
 
     fn contents(&mut self) -> impl Serialize {
         self.add_waiting();
-        (&self.left, Vec::from_iter(self.right.values().map(Matches::as_slice)))
+        (&self.left, Vec::from_iter(self.right.entries().iter().map(|(_, matches)| matches.as_slice())))
     }
 
     fn restore(&mut self, (mut left, right): Self::Contents, saver: usize, subtask: Subtask) {

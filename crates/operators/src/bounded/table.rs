@@ -1,20 +1,20 @@
 //! The keyed tables of bounded stages and loops.
 
+use crate::join::SameKey;
 use millstream_core::key_groups::KeyGroup;
-use millstream_core::{Key, Subtask};
+use millstream_core::{Key, KeySelector, Subtask};
 use std::iter::Zip;
 use std::vec::Drain;
 
-/// It keeps the order of insertion, so that a seed of the simulator always gives the same run.
-pub(crate) type Table<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+pub(crate) use crate::keyed_list::KeyedList as Table;
 
 /// Whether a shuffle sends `key` to `subtask`.
 pub(crate) fn owns(subtask: Subtask, key: &impl Key) -> bool {
     KeyGroup::of(key).owner(subtask.count) == subtask.index
 }
 
-/// Records that wait to be looked up together. In a tight loop the processor waits for many cache misses at once, which
-/// makes a large table several times faster.
+/// Records that wait to be looked up together. The processor then waits for many cache misses at once, which makes
+/// a large table several times faster.
 pub(crate) struct Lookups<T> {
     records: Vec<T>,
     places: Vec<Option<usize>>,
@@ -36,10 +36,18 @@ impl<T> Lookups<T> {
         self.records.len() == Self::MOST
     }
 
-    /// Gives the records in order, each with the place that `find` gave before any was handed out.
+    /// Gives the records in order, each with the number that its entry had before any was handed out.
     #[inline]
-    pub fn drain<F: FnMut(&T) -> Option<usize>>(&mut self, find: F) -> Zip<Drain<'_, T>, Drain<'_, Option<usize>>> {
-        self.places.extend(self.records.iter().map(find));
+    pub fn drain<K: Key, V>(
+        &mut self,
+        table: &mut Table<K, V>,
+        selector: &mut impl KeySelector<T, Key: SameKey<K>>,
+    ) -> Zip<Drain<'_, T>, Drain<'_, Option<usize>>> {
+        table.find_all(self.records.iter(), selector, &mut self.places);
         self.records.drain(..).zip(self.places.drain(..))
+    }
+
+    pub fn take(&mut self) -> Vec<T> {
+        std::mem::take(&mut self.records)
     }
 }

@@ -41,19 +41,18 @@ impl<T: Data + Clone, S: KeySelector<T>, R: Fn(&T, &T) -> bool> Delta<T, S, R> {
     #[inline(never)]
     fn apply_waiting(&mut self) -> Result {
         if !self.spilled.is_empty() {
-            let changes = Vec::from_iter(self.waiting.drain(|_| None));
-            return changes.into_iter().try_for_each(|(change, _)| self.apply_to_spilled(change));
+            return self.waiting.take().into_iter().try_for_each(|change| self.apply_to_spilled(change));
         }
-        for (change, place) in self.waiting.drain(|change| self.entries.get_index_of(self.selector.select(change))) {
-            match place.or_else(|| self.entries.get_index_of(self.selector.select(&change))) {
-                Some(place) if (self.replaces)(&change, &self.entries[place].0) => {
-                    let (_, was_changed) = std::mem::replace(&mut self.entries[place], (change, true));
+        for (change, place) in self.waiting.drain(&mut self.entries, &mut self.selector) {
+            match place.or_else(|| self.entries.find(self.selector.select(&change))) {
+                Some(place) if (self.replaces)(&change, &self.entries.at(place).0) => {
+                    let (_, was_changed) = std::mem::replace(self.entries.at(place), (change, true));
                     self.changed.extend((!was_changed).then_some(place));
                 }
                 Some(_) => {}
                 None => {
                     let key = self.selector.select(&change).clone();
-                    self.changed.push(self.entries.insert_full(key, (change, true)).0);
+                    self.changed.push(self.entries.insert(&key, (change, true)));
                 }
             }
         }
@@ -79,7 +78,7 @@ impl<T: Data + Clone, S: KeySelector<T>, R: Fn(&T, &T) -> bool> Delta<T, S, R> {
     #[cold]
     fn spill(&mut self) -> Result {
         (self.changed, self.changed_keys) = (Vec::new(), None);
-        for (key, (record, is_changed)) in std::mem::take(&mut self.entries) {
+        for (key, (record, is_changed)) in std::mem::take(&mut self.entries).into_entries() {
             self.spilled.replace(&key, Some((record, is_changed.then_some(self.round))))?;
         }
         Ok(())
@@ -102,7 +101,7 @@ impl<T: Data + Clone, S: KeySelector<T>, R: Fn(&T, &T) -> bool> Delta<T, S, R> {
         self.changed.sort_unstable();
         let has_work = !self.changed.is_empty();
         let workset = self.changed.drain(..).map(|place| {
-            let (record, is_changed) = &mut self.entries[place];
+            let (record, is_changed) = self.entries.at(place);
             *is_changed = false;
             record.clone()
         });
@@ -132,22 +131,25 @@ impl<T: Data + Clone, S: KeySelector<T>, R: Fn(&T, &T) -> bool + 'static> Soluti
 
     fn finish(&mut self, _: Records<T>) -> Result<Records<T>> {
         if self.spilled.is_empty() {
-            return Ok(Vec::from_iter(std::mem::take(&mut self.entries).into_values().map(|(record, _)| record)).into());
+            let entries = std::mem::take(&mut self.entries).into_entries();
+            return Ok(Vec::from_iter(entries.into_iter().map(|(_, (record, _))| record)).into());
         }
         Records::drained(&mut self.spilled)
     }
 
     fn contents<'a>(&'a mut self, workset: &'a [T]) -> Result<impl Serialize> {
         self.apply_waiting()?;
-        let changed = self.changed.iter().map(|&place| &self.entries[place].0);
-        Ok((Vec::from_iter(self.entries.values().map(|entry| &entry.0)), Vec::from_iter(changed.chain(workset))))
+        let entries = self.entries.entries();
+        let changed = self.changed.iter().map(|&place| &entries[place].1.0);
+        Ok((Vec::from_iter(entries.iter().map(|(_, (record, _))| record)), Vec::from_iter(changed.chain(workset))))
     }
 
     fn restore(&mut self, contents: Vec<Self::Contents>, round: u64, subtask: Subtask) -> Result {
         self.round = round;
         if self.memory_limit.is_none() {
-            let entries = self.spilled.clear();
-            self.entries.extend(entries.map(|(key, (record, changed_in))| (key, (record, changed_in == Some(round)))));
+            for (key, (record, changed_in)) in self.spilled.clear() {
+                self.entries.insert(&key, (record, changed_in == Some(round)));
+            }
         }
         for (entries, workset) in contents {
             // A record of the workset is a copy of its entry, which may be a spilled one.
@@ -155,11 +157,11 @@ impl<T: Data + Clone, S: KeySelector<T>, R: Fn(&T, &T) -> bool + 'static> Soluti
             for (record, is_changed) in entries.chain(workset.into_iter().map(|record| (record, true))) {
                 let key = self.selector.select(&record);
                 if owns(subtask, key) {
-                    self.entries.insert(key.clone(), (record, is_changed));
+                    self.entries.insert(&key.clone(), (record, is_changed));
                 }
             }
         }
-        self.changed = self.entries.values().zip(0..).filter(|(entry, _)| entry.1).map(|(_, place)| place).collect();
+        self.changed = (0..self.entries.len()).filter(|&place| self.entries.at(place).1).collect();
         if self.spilled.is_empty() { Ok(()) } else { self.spill() }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Every input passes here, so a barrier enters the step in one place, and only while no round is under way.
 
+use super::hold::Holder;
 use super::inputs::Relay;
 use super::progress::{LoopMessage, Stage};
 use super::solution::Solution;
@@ -32,9 +33,7 @@ pub(super) struct Head<S: Solution, L> {
     /// The last stage that this worker has taken up.
     stage: Stage,
     phase: Phase<S::Work>,
-    outcomes: u64,
-    /// It has asked for the loop to be held since the last outcome.
-    is_holding: bool,
+    holder: Holder,
     is_congested: bool,
     context: StageContext,
     further: PhantomData<L>,
@@ -47,8 +46,7 @@ impl<S: Solution, L> Head<S, L> {
             feedback,
             stage: Stage::Loading,
             phase: Phase::Waiting,
-            outcomes: 0,
-            is_holding: false,
+            holder: Holder::default(),
             is_congested: false,
             context,
             further: PhantomData,
@@ -56,8 +54,7 @@ impl<S: Solution, L> Head<S, L> {
     }
 
     fn hear_outcome(&mut self) -> Result {
-        (self.outcomes, self.is_holding) = (self.outcomes + 1, false);
-        self.feedback.borrow().progress.submit(LoopMessage::Release { outcomes: self.outcomes })
+        self.feedback.borrow().progress.submit(LoopMessage::Release { outcomes: self.holder.hear_outcome() })
     }
 }
 
@@ -157,8 +154,8 @@ impl<S: Solution, L: Relay> Operator<Either<S::Input, L::Record>, Port<S::Work, 
 
     fn prepare_barrier(&mut self, _: &mut impl Chains<Port<S::Work, L::Ports>>) -> Result<Poll<()>> {
         let feedback = self.feedback.borrow();
-        if !std::mem::replace(&mut self.is_holding, true) {
-            feedback.progress.submit(LoopMessage::Hold { outcomes: self.outcomes })?;
+        if let Some(outcomes) = self.holder.ask() {
+            feedback.progress.submit(LoopMessage::Hold { outcomes })?;
         }
         let progress = feedback.progress.lock();
         let is_at_rest = match progress.stage {
@@ -166,6 +163,6 @@ impl<S: Solution, L: Relay> Operator<Either<S::Input, L::Record>, Port<S::Work, 
             Stage::Round(_) => progress.is_between_rounds(),
             Stage::Finished => feedback.is_result_out,
         };
-        Ok(if is_at_rest && progress.hold.has_heeded(self.outcomes) { Poll::Ready(()) } else { Poll::Pending })
+        Ok(if is_at_rest && progress.hold.has_heeded(self.holder.outcomes) { Poll::Ready(()) } else { Poll::Pending })
     }
 }

@@ -29,3 +29,24 @@ impl Hold {
         is_first
     }
 }
+
+/// What one worker's head knows of the hold.
+#[derive(Default)]
+pub(super) struct Holder {
+    /// The checkpoints whose outcome it has heard.
+    pub outcomes: u64,
+    has_asked: bool,
+}
+
+impl Holder {
+    /// Gives the number to ask for the hold with, unless it has asked since the last outcome.
+    pub fn ask(&mut self) -> Option<u64> {
+        (!std::mem::replace(&mut self.has_asked, true)).then_some(self.outcomes)
+    }
+
+    /// Gives the number to release the hold with.
+    pub fn hear_outcome(&mut self) -> u64 {
+        *self = Holder { outcomes: self.outcomes + 1, has_asked: false };
+        self.outcomes
+    }
+}

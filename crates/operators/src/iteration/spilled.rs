@@ -14,7 +14,7 @@ use std::vec::IntoIter;
 /// The plain table may take this part of the worker's budget, since the workset may be a copy of it.
 const SHARE_OF_MEMORY: usize = 4;
 const SAMPLED_ENTRIES: usize = 16;
-/// What an entry takes in the plain table's index, with its hash.
+/// What an entry takes in the plain table's index, and in its room to grow.
 const INDEX_BYTES: usize = 24;
 
 /// Each record with the round that last changed it, unless that was before the table was made.
@@ -31,9 +31,7 @@ pub(super) fn memory_limit(context: &StageContext) -> Option<usize> {
 
 /// An estimate of what `entries` takes.
 pub(super) fn weight<K: Key, V: Data>(entries: &bounded::Table<K, V>) -> usize {
-    let sample = (0..entries.len())
-        .step_by(entries.len().div_ceil(SAMPLED_ENTRIES) | 1)
-        .filter_map(|place| entries.get_index(place));
+    let sample = entries.entries().iter().step_by(entries.len().div_ceil(SAMPLED_ENTRIES) | 1);
     let (count, bytes) =
         sample.fold((0, 0), |(count, sum), (key, value)| (count + 1, sum + allocated(key) + allocated(value)));
     entries.len() * (size_of::<(K, V)>() + INDEX_BYTES + bytes / count.max(1))

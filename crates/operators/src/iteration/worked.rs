@@ -30,10 +30,10 @@ impl<T: Data, W, S: KeySelector<T>, SW> Worked<T, W, S, SW> {
     #[inline]
     fn put(&mut self, entry: T) -> Result {
         let key = self.selectors.0.select(&entry);
-        match self.entries.get_mut(key) {
-            Some(current) => *current = entry,
+        match self.entries.find(key) {
+            Some(place) => *self.entries.at(place) = entry,
             None if self.is_spilled => drop(self.spilled.replace(&key.clone(), Some((entry, None)))?),
-            None => drop(self.entries.insert(key.clone(), entry)),
+            None => _ = self.entries.insert(&key.clone(), entry),
         }
         Ok(())
     }
@@ -41,7 +41,7 @@ impl<T: Data, W, S: KeySelector<T>, SW> Worked<T, W, S, SW> {
     #[cold]
     fn spill(&mut self) -> Result {
         self.is_spilled = true;
-        std::mem::take(&mut self.entries).into_values().try_for_each(|entry| self.put(entry))
+        std::mem::take(&mut self.entries).into_entries().into_iter().try_for_each(|(_, entry)| self.put(entry))
     }
 }
 
@@ -69,9 +69,10 @@ where
         let mut workset = Vec::with_capacity(self.next.len());
         for work in std::mem::take(&mut self.next) {
             let key = self.selectors.1.select(&work).as_key();
-            let entry =
-                if self.is_spilled { self.spilled.get(key)?.map(|(entry, _)| entry) } else { self.entries.get(key) };
-            let entry = entry.cloned();
+            let entry = match self.is_spilled {
+                true => self.spilled.get(key)?.map(|(entry, _)| entry.clone()),
+                false => self.entries.find(key).map(|place| self.entries.at(place).clone()),
+            };
             workset.push((work, entry));
         }
         let has_work = !workset.is_empty();
@@ -80,19 +81,22 @@ where
 
     fn finish(&mut self, _: Records<Self::Work>) -> Result<Records<T>> {
         if !self.is_spilled {
-            return Ok(Vec::from_iter(std::mem::take(&mut self.entries).into_values()).into());
+            let entries = std::mem::take(&mut self.entries).into_entries();
+            return Ok(Vec::from_iter(entries.into_iter().map(|(_, entry)| entry)).into());
         }
         Records::drained(&mut self.spilled)
     }
 
     fn contents<'a>(&'a mut self, workset: &'a [Self::Work]) -> Result<impl Serialize> {
         let work = self.next.iter().chain(workset.iter().map(|(work, _)| work));
-        Ok((Vec::from_iter(self.entries.values()), Vec::from_iter(work)))
+        Ok((Vec::from_iter(self.entries.entries().iter().map(|(_, entry)| entry)), Vec::from_iter(work)))
     }
 
     fn restore(&mut self, contents: Vec<Self::Contents>, _: u64, subtask: Subtask) -> Result {
         if self.memory_limit.is_none() {
-            self.entries.extend(self.spilled.clear().map(|(key, (entry, _))| (key, entry)));
+            for (key, (entry, _)) in self.spilled.clear() {
+                self.entries.insert(&key, entry);
+            }
         }
         self.is_spilled = !self.spilled.is_empty();
         for (mut entries, mut workset) in contents {

@@ -10,7 +10,7 @@ use super::grid::{Grid, Pane};
 use super::panes::PaneFinder;
 use super::partial::{Partial, delegate_to_partial};
 use super::rules::Windows;
-use super::upgrade::{self, Accumulators, Path, Target};
+use super::upgrade::{self, Path, Target};
 use super::{Window, WindowResult};
 use crate::aggregate::Aggregate;
 use crate::late::{LatePolicy, late_stats};
@@ -233,17 +233,8 @@ impl<T: 'static, Sel: KeySelector<T>, A: Aggregate<T>, L: LatePolicy>
     }
 
     fn conversion(&self, saved: &Saved) -> Result<Option<Conversion>> {
-        upgrade::conversion(saved, || {
-            let (layout, accumulators) =
-                (self.partial.context.state_layout(), Some(Accumulators::of(&self.aggregate)?));
-            Ok(Target {
-                layout,
-                path: Path::LatePanes,
-                grid: Some(self.finder.grid),
-                domain: Some(TimeDomain::Event),
-                accumulators,
-            })
-        })
+        let layout = self.partial.context.state_layout();
+        upgrade::conversion(saved, || Target::of_panes(Path::LatePanes, self.finder.grid, &self.aggregate, layout))
     }
 
     fn is_empty(EitherForm(contents): &Self::State) -> bool {

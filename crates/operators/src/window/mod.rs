@@ -14,7 +14,6 @@ pub mod evictors;
 pub(crate) mod functions;
 pub(crate) mod general;
 mod grid;
-mod keyed_list;
 mod late_panes;
 pub(crate) mod paging;
 mod panes;

@@ -5,9 +5,9 @@
 //! that watermark earlier, as long as it counts this sender; whenever it may not, records pass through alone.
 
 use super::grid::{Grid, Pane};
-use super::keyed_list::KeyedList;
 use super::panes::Contribution;
 use crate::aggregate::Aggregate;
+use crate::keyed_list::KeyedList;
 use crate::sequence::Sequence;
 use millstream_core::{Clock, Key, KeySelector, Result, Signal, Stamp, Status, Timestamp};
 use millstream_runtime::chain::{Chains, Flow, Flush, Lifecycle, Operator, Port, Run, Void, each_record};

@@ -4,7 +4,7 @@
 
 use super::Window;
 use super::grid::{Grid, Pane};
-use super::keyed_list::KeyedList;
+use crate::keyed_list::KeyedList;
 use millstream_core::metrics::Measurement;
 use millstream_core::walk::weigh;
 use millstream_core::{Data, Key, Result, Timestamp};

@@ -94,6 +94,7 @@ impl<F: Format> Followed<F> {
 
 /// The log that `path` names, unless it is a folder or a pattern. A link is followed anew each time it is opened.
 fn named_log(path: &Path) -> Result<Option<PathBuf>> {
+    super::address::require_local(path)?;
     if is_pipe(path) {
         return Err(permanent(format!("{} is a pipe or a device; read it without `follow`", path.display())));
     }

@@ -17,3 +17,5 @@ pub use naming::splits_of;
 pub use present::{Digests, Present};
 pub use relocation::relocate;
 pub use version::Version;
+#[cfg(any(feature = "avro", feature = "parquet", feature = "s3"))]
+pub use version::digest_of;

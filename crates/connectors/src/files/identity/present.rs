@@ -31,6 +31,13 @@ impl Present {
         Version { origin, end: is_watched.then_some(content.length), ..version }
     }
 
+    /// Its path, its length, a digest of its content, and a number that only renaming it keeps.
+    #[cfg(any(feature = "avro", feature = "parquet", feature = "s3"))]
+    pub fn into_parts(self) -> (String, u64, u64, u64) {
+        let numbers = [self.inode.number, self.inode.created, self.modified].map(u64::to_le_bytes);
+        (self.path, self.content.length, self.content.digest, xxh3_64(numbers.as_flattened()))
+    }
+
     pub(super) fn starts_with(&self, content: Content) -> Result<bool> {
         let path = Path::new(&self.path);
         match File::open(path).and_then(|file| content.is_start_of(&file)) {

@@ -13,7 +13,7 @@ const PIECE_BYTES: u64 = 4096;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Content {
     pub length: u64,
-    digest: u64,
+    pub(super) digest: u64,
 }
 
 impl Content {
@@ -46,9 +46,9 @@ impl Content {
 /// Tells a file from the others on its file system, whatever its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Inode {
-    number: u64,
+    pub(super) number: u64,
     /// It is 0 where the file system does not say. The number alone is soon given to another file.
-    created: u64,
+    pub(super) created: u64,
 }
 
 impl Inode {
@@ -59,6 +59,12 @@ impl Inode {
     pub fn may_be_reused(self) -> bool {
         self.created == 0
     }
+}
+
+/// The digest of the first `length` bytes of `file`, if it has so many.
+#[cfg(any(feature = "avro", feature = "parquet", feature = "s3"))]
+pub fn digest_of(file: &File, length: u64) -> io::Result<Option<u64>> {
+    Ok(Content::of(file, length)?.map(|content| content.digest))
 }
 
 pub fn nanoseconds(time: io::Result<SystemTime>) -> u64 {

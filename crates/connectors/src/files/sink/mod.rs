@@ -1,10 +1,17 @@
 //! Writes records to part files that appear whole, once, and never in place of another file.
 
+#[cfg(feature = "s3")]
+mod bucket_store;
 mod commit_log;
 mod commit_queue;
+mod markers;
+mod output;
 mod partition;
 mod recovery;
+#[cfg(feature = "s3")]
+mod segments;
 mod staging;
+mod store;
 mod writer;
 
 pub use partition::{ByFunction, Unpartitioned};
@@ -15,9 +22,10 @@ use millstream_core::plan::{Guarantee, SinkProperties};
 use millstream_core::{Result, Span};
 use millstream_io::sink::Sink;
 use millstream_runtime::StageContext;
+use output::Output;
 use partition::Partitioner;
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use writer::{PartWriter, PreparedParts};
 
 /// A folder of files named `part-*`. A part is hidden until it has been ended and committed.
@@ -26,8 +34,8 @@ use writer::{PartWriter, PreparedParts};
 /// complete. In a job without, it also ends after a minute, and appears at once.
 #[derive(Clone, Debug)]
 pub struct PartFiles<E = ToJson, P = Unpartitioned> {
-    folder: PathBuf,
-    encoder: E,
+    output: Output,
+    pub(super) encoder: E,
     partitioner: P,
     roll_at_bytes: u64,
     roll_after: Option<Span>,
@@ -36,15 +44,15 @@ pub struct PartFiles<E = ToJson, P = Unpartitioned> {
 impl<E> PartFiles<E> {
     /// Writes to `folder` in a format of your choice.
     pub fn new(folder: impl AsRef<Path>, encoder: E) -> Self {
-        let folder = folder.as_ref().to_owned();
-        PartFiles { folder, encoder, partitioner: Unpartitioned, roll_at_bytes: 128 << 20, roll_after: None }
+        let output = Output::new(folder.as_ref());
+        PartFiles { output, encoder, partitioner: Unpartitioned, roll_at_bytes: 128 << 20, roll_after: None }
     }
 
     /// Puts each record in the folder that `folder_of` names within the output, such as `day=2025-03-01/city=Oslo`.
     /// Whatever in a name could lead out of the output, or hide a folder, is written as `%` and its code.
     pub fn partition_by<T, Name: Display, F: Fn(&T) -> Name>(self, folder_of: F) -> PartFiles<E, ByFunction<F>> {
-        let PartFiles { folder, encoder, roll_at_bytes, roll_after, .. } = self;
-        PartFiles { folder, encoder, partitioner: ByFunction(folder_of), roll_at_bytes, roll_after }
+        let PartFiles { output, encoder, roll_at_bytes, roll_after, .. } = self;
+        PartFiles { output, encoder, partitioner: ByFunction(folder_of), roll_at_bytes, roll_after }
     }
 }
 
@@ -58,6 +66,8 @@ impl<E, P> PartFiles<E, P> {
     pub fn roll_after(self, age: Span) -> Self {
         PartFiles { roll_after: Some(age), ..self }
     }
+
+    s3_setting!(output.buckets);
 }
 
 impl<P> PartFiles<ToCsv, P> {
@@ -97,21 +107,22 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> Sink<T> for PartFiles<E, P> {
     type Writer = PartWriter<E, P>;
 
     fn properties(&self) -> SinkProperties {
-        SinkProperties::new(format!("{} in {}", E::NAME, self.folder.display()), Guarantee::ExactlyOnce)
+        SinkProperties::new(format!("{} in {}", E::NAME, self.output), Guarantee::ExactlyOnce)
     }
 
     fn recover(&self, context: &StageContext, prepared: Vec<PreparedParts>) -> Result {
-        recovery::recover(&self.folder, context, &prepared)
+        recovery::recover(&self.output, context, &prepared)
     }
 
     fn check_recovery(&self, context: &StageContext, prepared: &[PreparedParts]) -> Result {
-        recovery::check(&self.folder, context, prepared)
+        self.encoder.clone().open()?;
+        recovery::check(&self.output, context, prepared)
     }
 
     fn open(&self, context: &StageContext) -> Result<Self::Writer> {
         self.roll_after.map_or(Ok(()), |age| age.require_positive("`roll_after`")).map_err(permanent)?;
-        recovery::require_folder(&self.folder)?;
-        commit_log::create_folder(&self.folder)?;
-        PartWriter::open(self.clone(), E::EXTENSION, context)
+        let mut options = self.clone();
+        options.encoder.open()?;
+        PartWriter::open(options, E::EXTENSION, E::IS_STAGED, context)
     }
 }

@@ -1,15 +1,19 @@
-//! The hidden folder of a writer in a job without checkpoints.
+//! A hidden folder of one writer, for parts that no later run needs: those of a job without checkpoints, and the local
+//! copies of those that go to S3.
 //!
 //! The writer holds a lock on a file in it. The system releases that however the process ends, so a later run can tell
 //! the folder of a job that was killed from that of one which is still writing.
 
-use super::commit_log::{Part, publish, sync_folders_of};
+use super::commit_log::{publish, remove, sync_file, sync_folders_of};
 use super::partition::create_below;
+use super::store::{Part, PartStore};
 use crate::files::cannot;
+use crate::lock;
 use millstream_core::Result;
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 const PREFIX: &str = ".millstream-run-";
 const LOCK: &str = "lock";
@@ -18,34 +22,65 @@ const LOCK: &str = "lock";
 pub struct Staging {
     output: PathBuf,
     folder: PathBuf,
-    _lock: File,
+    /// None until the folder is made for its first part.
+    lock: Mutex<Option<File>>,
 }
 
 impl Staging {
-    pub fn create(output: &Path, writer: &str) -> Result<Staging> {
-        let folder = output.join(format!("{PREFIX}{writer}"));
-        let create = || -> io::Result<File> {
-            fs::create_dir(&folder)?;
-            let unlocked = folder.join("unlocked");
-            let file = File::create_new(&unlocked)?;
-            // Where the file system has no locks, the folder is never taken for abandoned.
-            if file.try_lock().is_ok() {
-                fs::rename(unlocked, folder.join(LOCK))?;
-            }
-            Ok(file)
-        };
-        let _lock = create().map_err(cannot("create", &folder))?;
-        Ok(Staging { output: output.to_owned(), folder, _lock })
+    pub fn new(output: &Path, writer: &str) -> Staging {
+        Staging { output: output.to_owned(), folder: output.join(format!("{PREFIX}{writer}")), lock: Mutex::new(None) }
     }
 
-    pub fn hidden_path(&self, part: &Part) -> PathBuf {
-        self.folder.join(format!("{}.pending", part.name))
+    fn create(&self) -> io::Result<File> {
+        let mut builder = DirBuilder::new();
+        // It may be in the temporary folder that all users share.
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(
+            &mut builder,
+            if self.output == std::env::temp_dir() { 0o700 } else { 0o777 },
+        );
+        builder.create(&self.folder)?;
+        let unlocked = self.folder.join("unlocked");
+        let file = File::create_new(&unlocked)?;
+        // Where the file system has no locks, the folder is never taken for abandoned.
+        if file.try_lock().is_ok() {
+            fs::rename(unlocked, self.folder.join(LOCK))?;
+        }
+        Ok(file)
     }
 
-    pub fn publish(&self, parts: &[Part]) -> Result {
+    /// Turns the hidden file of a part into what is to be published, and gives the path of that.
+    pub fn finalize(&self, part: &Part) -> Result<PathBuf> {
+        let hidden = self.hidden_path(part)?;
+        if !part.is_staged {
+            return Ok(hidden);
+        }
+        let converted = hidden.with_extension("converted");
+        part.write_final(&hidden, &converted)?;
+        remove(&hidden).map(|()| converted)
+    }
+}
+
+impl PartStore for Staging {
+    fn hidden_path(&self, part: &Part) -> Result<PathBuf> {
+        if let none @ None = &mut *lock(&self.lock) {
+            *none = Some(self.create().map_err(cannot("create", &self.folder))?);
+        }
+        Ok(self.folder.join(format!("{}.pending", part.name)))
+    }
+
+    fn sync(&self, parts: &[Part]) -> Result {
+        parts.iter().filter(|part| !part.is_staged).try_for_each(|part| sync_file(&self.hidden_path(part)?))
+    }
+
+    fn commit(&self, _: u64, parts: &[Part]) -> Result {
         for part in parts {
+            let hidden = self.finalize(part)?;
+            if part.is_staged {
+                sync_file(&hidden)?;
+            }
             create_below(&self.output, &part.folder)?;
-            publish(&self.hidden_path(part), &self.output.join(&part.folder).join(&part.name))?;
+            publish(&hidden, &self.output.join(&part.folder).join(&part.name))?;
         }
         sync_folders_of(parts, &self.output)
     }

@@ -1,10 +1,11 @@
 //! One subtask's parts. A file is open only while a block is added to it, so any number of folders takes one handle.
 
 use super::PartFiles;
-use super::commit_log::{CommitLog, Part, owner_of};
 use super::commit_queue::CommitQueue;
+use super::markers::owner_of;
+use super::output::OpenStore;
 use super::partition::{FolderCases, Partitioner, safe_folder};
-use super::staging::Staging;
+use super::store::{Part, PartStore};
 use crate::files::cannot;
 use crate::formats::{self, Encoder, Warning};
 use millstream_core::time::minutes;
@@ -14,7 +15,6 @@ use millstream_runtime::StageContext;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -49,14 +49,11 @@ struct OpenPart<E> {
 }
 
 impl<E> OpenPart<E> {
-    fn write_out(&mut self, commit_log: Option<&CommitLog>) -> Result {
+    fn write_out(&mut self, store: &dyn PartStore) -> Result {
         if !self.buffer.is_empty() {
             let written =
                 File::options().append(true).open(&self.path).and_then(|mut file| file.write_all(&self.buffer));
-            // A newer run deletes the parts of an older one.
-            written.or_else(|error| {
-                commit_log.map_or(Ok(()), CommitLog::check_fence).and(Err(cannot("write", &self.path)(error)))
-            })?;
+            written.map_err(|error| store.explain(cannot("write", &self.path)(error)))?;
             (self.part.bytes, self.is_synced) = (self.part.bytes + self.buffer.len() as u64, false);
             self.buffer.clear();
         }
@@ -69,11 +66,9 @@ pub struct PartWriter<E, P> {
     roll_after: Option<Span>,
     context: StageContext,
     owner: u64,
-    /// None in a job that takes no checkpoints, which has `staging` once it has a part.
-    commit_log: Option<CommitLog>,
-    staging: Option<Arc<Staging>>,
-    name: String,
+    open_store: OpenStore,
     extension: &'static str,
+    is_staged: bool,
     started: u64,
     /// By folder, as the user spells it.
     open: BTreeMap<String, OpenPart<E>>,
@@ -87,24 +82,20 @@ pub struct PartWriter<E, P> {
 }
 
 impl<E: Clone, P> PartWriter<E, P> {
-    pub(super) fn open(options: PartFiles<E, P>, extension: &'static str, context: &StageContext) -> Result<Self> {
-        let attempt = context.attempt();
-        let owner = owner_of(context);
-        let commit_log = attempt.checkpointing.then(|| CommitLog::new(&options.folder, owner, attempt));
-        if let Some(commit_log) = &commit_log {
-            commit_log.take_over(attempt)?;
-            commit_log.discard_leftovers()?;
-        }
-        let token = RandomState::new().hash_one(std::process::id()) >> 16;
+    pub(super) fn open(
+        options: PartFiles<E, P>,
+        extension: &'static str,
+        is_staged: bool,
+        context: &StageContext,
+    ) -> Result<Self> {
         Ok(PartWriter {
-            name: format!("{}-{token:012x}-{}", context.now(), context.subtask().index),
-            roll_after: options.roll_after.or((!attempt.checkpointing).then_some(minutes(1))),
+            open_store: options.output.open(context)?,
+            roll_after: options.roll_after.or((!context.attempt().checkpointing).then_some(minutes(1))),
             options,
             context: context.clone(),
-            owner,
-            commit_log,
-            staging: None,
+            owner: owner_of(context),
             extension,
+            is_staged,
             started: 0,
             open: BTreeMap::new(),
             spelling: String::new(),
@@ -120,17 +111,14 @@ impl<E: Clone, P> PartWriter<E, P> {
         if self.open.len() >= MOST_OPEN_PARTS {
             self.make_room()?;
         }
-        let name = format!("part-{}-{:06}.{}", self.name, self.started, self.extension);
+        let name = format!("part-{}-{:06}.{}", self.open_store.writer, self.started, self.extension);
         let folder = if has_folder { safe_folder(&self.spelling)? } else { String::new() };
         if let Some(warning) = crate::lock(&self.context.shared::<Mutex<FolderCases>>()).check(&folder) {
-            warning.give(self.options.folder.display(), &self.context);
+            warning.give(&self.options.output, &self.context);
         }
-        let part = Part { name, folder, generation: self.context.attempt().generation, bytes: 0, is_complete: false };
-        let path = match (&self.commit_log, &mut self.staging) {
-            (Some(commit_log), _) => commit_log.hidden_path(&part),
-            (_, Some(staging)) => staging.hidden_path(&part),
-            (_, none) => none.insert(Arc::new(Staging::create(&self.options.folder, &self.name)?)).hidden_path(&part),
-        };
+        let generation = self.context.attempt().generation;
+        let part = Part { name, folder, generation, bytes: 0, is_complete: false, is_staged: self.is_staged };
+        let path = self.open_store.store.hidden_path(&part)?;
         File::create_new(&path).map_err(cannot("create", &path))?;
         self.started += 1;
         let ends_at = self.roll_after.map(|age| self.context.now().saturating_add(age.as_millis()));
@@ -154,7 +142,7 @@ impl<E: Clone, P> PartWriter<E, P> {
             "a worker writes to more than {MOST_OPEN_PARTS} folders at once, so some get many small parts; use \
              `key_by` on the folder before the sink, or fewer folders"
         );
-        Warning::new("folders", cause).give(self.options.folder.display(), &self.context);
+        Warning::new("folders", cause).give(&self.options.output, &self.context);
         let mut numbers = Vec::from_iter(self.open.values().map(|open| open.number));
         let first_ended = *numbers.select_nth_unstable(MOST_OPEN_PARTS - MOST_OPEN_PARTS / 16).1;
         self.roll(|_, open| open.number >= first_ended)
@@ -162,28 +150,22 @@ impl<E: Clone, P> PartWriter<E, P> {
 
     /// Starts to make the chosen parts durable as far as they go.
     fn sync(&mut self, is_chosen: impl Fn(&str, &OpenPart<E>) -> bool) -> Result {
-        let mut paths = Vec::new();
+        let (mut grown, store) = (Vec::new(), Arc::clone(&self.open_store.store));
         for (_, open) in self.open.iter_mut().filter(|(spelling, open)| is_chosen(spelling, open)) {
             self.buffered -= open.buffer.len();
-            open.write_out(self.commit_log.as_ref())?;
-            paths.extend((!std::mem::replace(&mut open.is_synced, true)).then(|| open.path.clone()));
+            open.write_out(&*store)?;
+            grown.extend((!std::mem::replace(&mut open.is_synced, true)).then(|| open.part.clone()));
         }
-        if paths.is_empty() {
-            return Ok(());
+        if grown.is_empty() { Ok(()) } else { self.commit_queue.add(&self.context, move || store.sync(&grown)) }
+    }
+
+    fn poll_queue(&mut self) -> Result<Poll<()>> {
+        let done = self.commit_queue.poll(&self.context)?;
+        #[cfg(feature = "s3")]
+        if let Some(retries) = &mut self.open_store.retries {
+            retries.report(done.is_pending(), &self.context);
         }
-        let commit_log = self.commit_log.clone();
-        self.commit_queue.add(&self.context, move || {
-            let sync = |path: &PathBuf| {
-                File::options().append(true).open(path).and_then(|file| file.sync_data()).map_err(cannot("sync", path))
-            };
-            let synced = paths.iter().try_for_each(sync);
-            match commit_log {
-                Some(commit_log) => {
-                    synced.or_else(|error| commit_log.check_fence().and(Err(error))).and_then(|()| commit_log.sync())
-                }
-                None => synced,
-            }
-        })
+        Ok(done)
     }
 
     fn end_parts(&mut self, is_chosen: impl Fn(&str, &OpenPart<E>) -> bool) -> Result {
@@ -197,13 +179,21 @@ impl<E: Clone, P> PartWriter<E, P> {
     #[cold]
     fn roll(&mut self, is_chosen: impl Fn(&str, &OpenPart<E>) -> bool) -> Result {
         self.end_parts(is_chosen)?;
-        self.publish_staged()
+        if self.context.attempt().checkpointing { Ok(()) } else { self.publish_ended() }
     }
 
-    fn publish_staged(&mut self) -> Result {
-        let Some(staging) = self.staging.clone().filter(|_| !self.ended.is_empty()) else { return Ok(()) };
+    fn publish_ended(&mut self) -> Result {
         let parts = std::mem::take(&mut self.ended);
-        self.commit_queue.add(&self.context, move || staging.publish(&parts))
+        self.publish(0, parts)
+    }
+
+    fn publish(&mut self, checkpoint: u64, parts: Vec<Part>) -> Result {
+        let store = Arc::clone(&self.open_store.store);
+        if parts.is_empty() {
+            Ok(())
+        } else {
+            self.commit_queue.add(&self.context, move || store.commit(checkpoint, &parts))
+        }
     }
 
     #[cold]
@@ -211,7 +201,7 @@ impl<E: Clone, P> PartWriter<E, P> {
         self.buffered = 0;
         self.open
             .values_mut()
-            .try_for_each(|open| open.write_out(self.commit_log.as_ref()).map(|()| open.buffer = Vec::new()))
+            .try_for_each(|open| open.write_out(&*self.open_store.store).map(|()| open.buffer = Vec::new()))
     }
 }
 
@@ -230,7 +220,7 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
         let before = open.buffer.len();
         formats::append(&mut open.encoder, &record, before == 0 && open.part.bytes == 0, &mut open.buffer)?;
         if let Some(warning) = open.encoder.take_warning() {
-            warning.give(self.options.folder.display(), &self.context);
+            warning.give(&self.options.output, &self.context);
         }
         self.buffered += open.buffer.len() - before;
         if open.part.bytes + open.buffer.len() as u64 >= self.options.roll_at_bytes {
@@ -240,7 +230,7 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
         if open.buffer.len() >= BLOCK_BYTES {
             self.buffered -= open.buffer.len();
             let syncs = open.part.bytes / SYNC_BYTES;
-            open.write_out(self.commit_log.as_ref())?;
+            open.write_out(&*self.open_store.store)?;
             if P::HAS_FOLDERS {
                 open.buffer = Vec::new();
             }
@@ -263,7 +253,7 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
         if self.next_end.is_some_and(|end| end <= now) {
             self.roll(|_, open| open.ends_at.is_some_and(|end| end <= now))?;
         }
-        self.commit_queue.poll(&self.context)
+        self.poll_queue()
     }
 
     fn settle(&mut self) -> Result<Poll<()>> {
@@ -281,7 +271,7 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
         self.end_parts(|_, _| ends_all)?;
         // After `settle` there is nothing to wait for.
         self.commit_queue.finish()?;
-        let (Some(_), Some(checkpoint)) = (&self.commit_log, boundary.checkpoint) else {
+        let Some(checkpoint) = boundary.checkpoint.filter(|_| self.context.attempt().checkpointing) else {
             return Ok(Some(PreparedParts { owner: self.owner, checkpoint: 0, parts: Vec::new() }));
         };
         let parts = Vec::from_iter(self.ended.drain(..).chain(self.open.values().map(|open| open.part.clone())));
@@ -290,20 +280,22 @@ impl<T, E: Encoder<T>, P: Partitioner<T>> SinkWriter<T> for PartWriter<E, P> {
 
     fn commit(&mut self, mut prepared: PreparedParts) -> Result {
         prepared.parts.retain(|part| part.is_complete);
-        match self.commit_log.clone() {
-            None => self.publish_staged(),
-            Some(_) if prepared.parts.is_empty() => Ok(()),
-            Some(commit_log) => {
-                self.commit_queue.add(&self.context, move || commit_log.commit(prepared.checkpoint, &prepared.parts))
-            }
+        match self.context.attempt().checkpointing {
+            true => self.publish(prepared.checkpoint, prepared.parts),
+            false => self.publish_ended(),
         }
     }
 
     fn poll_commits(&mut self) -> Result<Poll<()>> {
-        self.commit_queue.poll(&self.context)
+        self.poll_queue()
     }
 
     fn close(&mut self) -> Result {
+        // S3 may have stalled, and the next run finishes whatever is left.
+        #[cfg(feature = "s3")]
+        if self.open_store.retries.take().is_some() {
+            return Ok(());
+        }
         self.commit_queue.finish()
     }
 }

@@ -3,11 +3,12 @@
 use super::Settings;
 use super::dialect::Dialect;
 use super::numbers::Decimal;
-use super::record::{Error, Header, Record, plain_name};
+use super::record::{Header, Record};
 use super::rows::Rows;
 use super::values::Values;
+use crate::formats::fields::{names_of, plain_name};
 use crate::formats::{BadHeader, Content, Extent, Frame, count_lines, excerpt, frame_text};
-use serde::de::{DeserializeOwned, Deserializer, Error as _, Visitor};
+use serde::de::DeserializeOwned;
 use std::ops::Range;
 
 /// The header is among so many rows that are not blank.
@@ -48,7 +49,7 @@ pub fn implied<T: DeserializeOwned>(settings: &Settings, delimiter: u8) -> Heade
         None,
         settings.columns.iter().flatten().map(String::as_str),
         Values::new(decimal, settings.missing.clone()),
-        fields_of::<T>(),
+        names_of::<T>().unwrap_or_default(),
     )
 }
 
@@ -57,7 +58,7 @@ pub fn find<T: DeserializeOwned>(
     is_whole: bool,
     settings: &Settings,
 ) -> Result<Option<Found>, BadHeader> {
-    let (bytes, fields) = (start.bytes(), fields_of::<T>());
+    let (bytes, fields) = (start.bytes(), names_of::<T>().unwrap_or_default());
     let mut from = 0;
     for _ in 0..settings.skipped_lines {
         let Some(line) = Extent::line(&bytes[from..], is_whole) else { return Ok(None) };
@@ -187,40 +188,4 @@ fn likeliest_header(rows: &[Candidate], fields: &[&str], settings: &Settings) ->
         fields.iter().filter(|field| names.contains(field)).count()
     };
     rows.iter().map(named).enumerate().rev().max_by_key(|&(_, named)| named)
-}
-
-/// The names of the fields of `T`, or none if it is not a plain struct.
-fn fields_of<T: DeserializeOwned>() -> &'static [&'static str] {
-    let mut fields: &[&str] = &[];
-    let _ = T::deserialize(Probe(&mut fields));
-    fields
-}
-
-struct Probe<'a>(&'a mut &'static [&'static str]);
-
-impl<'de> Deserializer<'de> for Probe<'_> {
-    type Error = Error;
-
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
-        Err(Error::custom("only the names were wanted"))
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Error> {
-        *self.0 = fields;
-        self.deserialize_any(visitor)
-    }
-
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_newtype_struct(self)
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct seq
-        tuple tuple_struct map enum identifier ignored_any
-    }
 }

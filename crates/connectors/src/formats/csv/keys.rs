@@ -5,8 +5,8 @@
 
 use super::cell::Cell;
 use super::flatten::{FieldType, Typed};
-use super::record::plain_name;
 use super::spelling::spellings;
+use crate::formats::fields::plain_name;
 use crate::formats::shortened;
 use crate::formats::trial::{self, Outcome, Refusal};
 use serde::de::DeserializeOwned;

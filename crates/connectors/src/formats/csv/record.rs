@@ -5,6 +5,7 @@ use super::flatten::{FieldType, Typed};
 use super::keys::{Keys, Trial, try_row};
 use super::rows::Row;
 use super::values::Values;
+use crate::formats::fields::plain_name;
 use crate::formats::shortened;
 use serde::de::value::{SeqDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
@@ -37,11 +38,6 @@ impl de::Error for Error {
     fn missing_field(name: &'static str) -> Error {
         Error::MissingColumn(name)
     }
-}
-
-/// A name without what spellings of it differ in.
-pub fn plain_name(name: &str) -> String {
-    String::from_iter(name.chars().filter(|c| !c.is_whitespace() && !"_-.\u{FEFF}".contains(*c))).to_lowercase()
 }
 
 pub struct Header {

@@ -1,6 +1,6 @@
 //! The ways in which a struct may spell the name of a column.
 
-use super::record::plain_name;
+use crate::formats::fields::plain_name;
 
 /// Those of serde's `rename_all`, and for a name such as `USERID`, each way to make two words of it.
 pub fn spellings(name: &str) -> impl Iterator<Item = String> + use<> {

@@ -52,7 +52,7 @@ impl Replica {
     /// Adds a table, and gives what `read_table` finds it by. `name` is written as in SQL. `K` is the type of its
     /// primary key, or a tuple if that has several columns, and the fields of `V` are the columns that are read.
     pub fn table<K: DeserializeOwned, V: DeserializeOwned>(&mut self, name: &str) -> ReplicaTable<K, V> {
-        self.tables.push(Wanted { name: name.into(), fields: row::fields_of::<V>() });
+        self.tables.push(Wanted { name: name.into(), fields: crate::formats::fields::names_of::<V>() });
         ReplicaTable::new(self.tables.len() - 1)
     }
 

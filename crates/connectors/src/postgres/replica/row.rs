@@ -7,8 +7,8 @@ use crate::permanent;
 use crate::service::retry::{Failure, Outcome};
 use millstream_core::Result;
 use millstream_core::change::{Edit, TableReader};
+use serde::de::DeserializeOwned;
 use serde::de::value::{MapDeserializer, SeqDeserializer};
-use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 use serde_json::Error;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -142,36 +142,4 @@ impl<K: DeserializeOwned + 'static, V: DeserializeOwned + 'static> TableReader<L
         };
         record.edit_of(self.place).map(edit).transpose()
     }
-}
-
-/// The names of the fields of a struct. A map has none, and nor has a struct with `flatten`.
-pub fn fields_of<V: DeserializeOwned>() -> Option<&'static [&'static str]> {
-    struct Asking<'a>(&'a mut Option<&'static [&'static str]>);
-
-    impl<'de> Deserializer<'de> for Asking<'_> {
-        type Error = Error;
-
-        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
-            Err(de::Error::custom("there is no row"))
-        }
-
-        fn deserialize_struct<V: Visitor<'de>>(
-            self,
-            _: &str,
-            fields: &'static [&'static str],
-            visitor: V,
-        ) -> Result<V::Value, Error> {
-            *self.0 = Some(fields);
-            self.deserialize_any(visitor)
-        }
-
-        serde::forward_to_deserialize_any! {
-            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
-            newtype_struct seq tuple tuple_struct map enum identifier ignored_any
-        }
-    }
-
-    let mut fields = None;
-    let _ = V::deserialize(Asking(&mut fields));
-    fields
 }

@@ -3,6 +3,7 @@
 //! It takes no input while a period is being worked out, unless a checkpoint holds the loop. Its barrier may then be behind
 //! that input.
 
+use super::super::hold::Holder;
 use super::Periods;
 use super::keys::{LoopKeys, Shared};
 use super::moment::{self, Moment};
@@ -57,8 +58,7 @@ pub(super) struct Head<T, L, K: LoopKeys<T, L>, Late> {
     input_status: Status,
     status: Status,
     end: End,
-    outcomes: u64,
-    is_holding: bool,
+    holder: Holder,
     dropped: u64,
     round_gauge: Gauge,
     workset_gauge: Gauge,
@@ -80,8 +80,7 @@ impl<T: 'static, L: 'static, K: LoopKeys<T, L>, Late: LatePolicy> Head<T, L, K, 
             input_status: Status::Active,
             status: Status::Active,
             end: End::NotYet,
-            outcomes: 0,
-            is_holding: false,
+            holder: Holder::default(),
             dropped: 0,
             round_gauge: context.gauge("loop_round"),
             workset_gauge: context.gauge("loop_workset"),
@@ -175,8 +174,7 @@ impl<T: 'static, L: 'static, K: LoopKeys<T, L>, Late: LatePolicy> Head<T, L, K, 
     }
 
     fn hear_outcome(&mut self) -> Result {
-        (self.outcomes, self.is_holding) = (self.outcomes + 1, false);
-        self.shared.progress.submit(LiveMessage::Release { outcomes: self.outcomes })
+        self.shared.progress.submit(LiveMessage::Release { outcomes: self.holder.hear_outcome() })
     }
 }
 
@@ -298,11 +296,11 @@ impl<T: 'static, L: 'static, K: LoopKeys<T, L>, Late: LatePolicy> Operator<Eithe
     }
 
     fn prepare_barrier(&mut self, _: &mut impl Chains<Out<T, L, Late>>) -> Result<Poll<()>> {
-        if !std::mem::replace(&mut self.is_holding, true) {
-            self.shared.progress.submit(LiveMessage::Hold { outcomes: self.outcomes })?;
+        if let Some(outcomes) = self.holder.ask() {
+            self.shared.progress.submit(LiveMessage::Hold { outcomes })?;
         }
         let progress = self.shared.progress.lock();
-        let is_held = progress.is_at_rest() && progress.hold.has_heeded(self.outcomes);
+        let is_held = progress.is_at_rest() && progress.hold.has_heeded(self.holder.outcomes);
         drop(progress);
         if is_held { self.shared.keys.borrow_mut().prepare_barrier(&mut Void) } else { Ok(Poll::Pending) }
     }

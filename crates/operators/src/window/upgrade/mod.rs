@@ -36,6 +36,19 @@ pub(super) struct Target<'a> {
     pub accumulators: Option<Accumulators>,
 }
 
+impl Target<'_> {
+    /// A stage that keeps the accumulators of `aggregate` in panes of event time.
+    pub fn of_panes<'a, T>(
+        path: Path,
+        grid: Grid,
+        aggregate: &impl crate::aggregate::Aggregate<T>,
+        layout: &'a str,
+    ) -> Result<Target<'a>> {
+        let accumulators = Some(Accumulators::of(aggregate)?);
+        Ok(Target { layout, path, grid: Some(grid), domain: Some(TimeDomain::Event), accumulators })
+    }
+}
+
 /// What a conversion needs of an aggregate.
 pub(crate) struct Accumulators {
     fresh: Vec<u8>,

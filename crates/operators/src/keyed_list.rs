@@ -1,10 +1,11 @@
 //! A list of keys with values, and an index into it. Entries are only ever added, or all taken at once.
 //!
-//! That makes adding one about three times cheaper than in a general map. The order is that of insertion, so a seed of
-//! the simulator gives the same run whatever the hash.
+//! That makes adding one about three times cheaper than in a general map, and lets a batch of lookups prefetch what it
+//! needs. The order is that of insertion, so a seed of the simulator gives the same run whatever the hash.
 
+use crate::join::SameKey;
 use foldhash::fast::{FixedState, RandomState};
-use millstream_core::Key;
+use millstream_core::{Key, KeySelector, prefetch};
 use std::hash::{BuildHasher, Hash, Hasher};
 
 const PLACES_PER_ENTRY: usize = 4;
@@ -49,7 +50,7 @@ impl Hasher for Product {
     }
 }
 
-pub(super) struct KeyedList<K, V> {
+pub(crate) struct KeyedList<K, V> {
     entries: Vec<(K, V)>,
     // Invariant: its length is a power of two, and about half of it is empty at least. An entry's number is at the place
     // of its hash, or after that with no empty place between.
@@ -81,6 +82,63 @@ impl<K: Key, V> KeyedList<K, V> {
 
     pub fn into_entries(self) -> Vec<(K, V)> {
         self.entries
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The value of the entry with this number.
+    #[inline(always)]
+    pub fn at(&mut self, number: usize) -> &mut V {
+        &mut self.entries[number].1
+    }
+
+    /// The number of the entry of `key`.
+    #[inline(always)]
+    pub fn find(&mut self, key: &K) -> Option<usize> {
+        self.search(key).ok()
+    }
+
+    /// Gives the entry of `key` this value, and returns its number.
+    #[inline]
+    pub fn insert(&mut self, key: &K, value: V) -> usize {
+        match self.search(key) {
+            Ok(number) => {
+                self.entries[number].1 = value;
+                number
+            }
+            Err(place) => self.add(key, value, place),
+        }
+    }
+
+    /// Fills `found` with the number of each record's entry. The cache misses of a large list then overlap: first those of
+    /// the index, and then those of the entries.
+    #[inline]
+    pub fn find_all<'a, T: 'a>(
+        &mut self,
+        records: impl Iterator<Item = &'a T> + Clone,
+        selector: &mut impl KeySelector<T, Key: SameKey<K>>,
+        found: &mut Vec<Option<usize>>,
+    ) {
+        found.clear();
+        found.extend(records.clone().map(|record| {
+            let place = self.place_of(selector.select(record).as_key());
+            prefetch::fetch(self.index.as_ptr().wrapping_add(place).addr());
+            Some(place)
+        }));
+        for number in found.iter_mut() {
+            *number = number.map(|place| self.index[place] as usize).filter(|&number| number < self.entries.len());
+            let entry = self.entries.as_ptr().wrapping_add(number.unwrap_or(0));
+            prefetch::fetch(entry.addr());
+            prefetch::fetch(entry.wrapping_add(1).addr() - 1);
+        }
+        for (number, record) in found.iter_mut().zip(records) {
+            let key = selector.select(record).as_key();
+            if number.is_some_and(|number| self.entries[number].0 != *key) {
+                *number = self.find(key);
+            }
+        }
     }
 
     /// The value of `key`, if it is found at the first try, as nearly all are.
@@ -167,6 +225,26 @@ mod tests {
         for room in [0, 1, 700, 5000] {
             assert!(!counted(&Vec::from_iter(0..1000), room).is_random);
         }
+    }
+
+    #[test]
+    fn a_batch_finds_what_single_lookups_do() {
+        #[derive(Clone)]
+        struct Whole;
+
+        impl KeySelector<u64> for Whole {
+            type Key = u64;
+
+            fn select<'a>(&'a mut self, record: &'a u64) -> &'a u64 {
+                record
+            }
+        }
+
+        let (mut list, mut found) = (KeyedList::default(), Vec::new());
+        let keys = Vec::from_iter((0..3000u64).map(|n| n * n));
+        keys.iter().step_by(2).for_each(|key| _ = list.insert(key, ()));
+        list.find_all(keys.iter(), &mut Whole, &mut found);
+        assert!(found.into_iter().eq((0..3000).map(|index| (index % 2 == 0).then_some(index / 2))));
     }
 
     #[test]
