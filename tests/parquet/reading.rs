@@ -213,7 +213,7 @@ fn row_groups_that_overlap_in_time_have_no_late_record_and_sorted_ones_have_none
     let folder = written_by(
         "
 pq.write_table(pa.table(dict(id=list(range(2000)) * 70, name=['n'] * 140_000)), 'overlapping', row_group_size=2000)
-pq.write_table(pa.table(dict(id=sorted(list(range(2000)) * 70), name=['n'] * 140_000)), 'sorted', row_group_size=3000)
+pq.write_table(pa.table(dict(id=sorted(list(range(2000)) * 70), name=['n'] * 140_000)), 'sorted', row_group_size=50_000)
 ",
     );
     let file = |name| files::parquet::<Tick>(folder.path().join(name));

@@ -126,9 +126,9 @@ fn a_watched_file_is_read_once_it_is_whole_and_not_again_when_it_is_renamed() {
 
 #[test]
 fn the_simulator_finds_each_row_once() {
-    let folder = ticks(1500, 400);
-    for is_sorted in [false, true] {
-        Simulator::new(0..20).assert_same_output(|output| {
+    // A sorted file is cut into blocks that lie across its row groups.
+    for (is_sorted, folder, seeds) in [(false, ticks(1500, 400), 0..20), (true, ticks(25_000, 15_000), 0..3)] {
+        Simulator::new(seeds).assert_same_output(|output| {
             let input = files::parquet::<Tick>(folder.path().join("in"));
             let input = if is_sorted { input.sorted_by_time() } else { input };
             stream!({

@@ -102,7 +102,10 @@ fn every_format_makes_a_round_trip(server: &Seaweed) {
         copy(iter((0..40_000).map(row)).boxed(), output).run(&options).unwrap();
         assert_each_once(read(input, 2).unwrap(), 0..40_000);
     }
-    assert!(!server.files_below("formats").iter().any(|path| path.contains("pending")));
+    let (parts, hidden): (Vec<_>, Vec<_>) =
+        server.files_below("formats").into_iter().partition(|path| path.contains("/part-"));
+    assert!(parts.iter().any(|path| path.starts_with("formats/pq/odd=é 1%25/part-")), "{parts:?}");
+    assert!(!hidden.iter().any(|path| path.contains("pending")), "{hidden:?}");
 }
 
 fn folders_patterns_and_pages_of_a_listing(server: &Seaweed) {

@@ -7,7 +7,7 @@ use millstream::connectors::s3;
 use millstream::prelude::*;
 use millstream::runtime::checkpoint::Storage;
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command};
 use std::sync::Arc;
@@ -103,9 +103,14 @@ impl Seaweed {
         let mut connection = TcpStream::connect(("127.0.0.1", self.ports[6])).unwrap();
         write!(connection, "GET /buckets/jobs/{folder}/?limit=100000 HTTP/1.0\r\nAccept: application/json\r\n\r\n")
             .unwrap();
-        let answer = std::io::read_to_string(connection).unwrap();
+        // The server keeps the connection open after its answer.
+        let mut answer = BufReader::new(connection);
+        let head = Vec::from_iter(answer.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()));
+        if head[0].contains("404") {
+            return Vec::new();
+        }
         let listing: serde_json::Value =
-            serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap_or_default();
+            serde_json::Deserializer::from_reader(answer).into_iter().next().unwrap().unwrap();
         let within = |entry: &serde_json::Value| {
             let path = entry["FullPath"].as_str().unwrap().strip_prefix("/buckets/jobs/").unwrap();
             let is_folder = entry["Mode"].as_u64().unwrap() >> 31 == 1 && folder != ".uploads";

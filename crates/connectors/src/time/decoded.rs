@@ -2,7 +2,7 @@
 
 use super::instant::Instant;
 use super::{Time, TimeRules};
-use serde::de::value::SeqDeserializer;
+use serde::de::value::I128Deserializer;
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 #[derive(Clone, Copy, Debug)]
@@ -23,9 +23,8 @@ impl Decoded {
 
     #[inline(always)]
     pub fn give<'de, V: Visitor<'de>, E: de::Error>(self, visitor: V) -> Result<V::Value, E> {
-        visitor.visit_newtype_struct(SeqDeserializer::new(
-            [self.second, self.nanos.into(), self.is_local.into()].into_iter(),
-        ))
+        let packed = i128::from(self.second) << 64 | i128::from(self.nanos) << 1 | i128::from(self.is_local);
+        visitor.visit_newtype_struct(I128Deserializer::new(packed))
     }
 
     /// As in RFC 3339, with no offset if it is local.
@@ -43,9 +42,9 @@ impl Decoded {
 impl<Rules: TimeRules> Time<Rules> {
     /// A local time is in the zone of the rules, and in UTC if they have none.
     #[inline(always)]
-    pub(super) fn take_decoded<'de, D: Deserializer<'de>>(parts: D) -> Result<Self, D::Error> {
-        let (second, nanos, is_local) = <(i64, u32, u8)>::deserialize(parts)?;
-        let decoded = Decoded { second, nanos, is_local: is_local != 0 };
+    pub(super) fn take_decoded<'de, D: Deserializer<'de>>(packed: D) -> Result<Self, D::Error> {
+        let packed = i128::deserialize(packed)?;
+        let decoded = Decoded { second: (packed >> 64) as i64, nanos: (packed >> 1) as u32, is_local: packed & 1 == 1 };
         let instant = match Rules::ZONE {
             Some(zone) if decoded.is_local && zone != "UTC" => {
                 decoded.text().and_then(|text| super::parse::any_spelling::<Rules>(&text))

@@ -138,8 +138,8 @@ impl<'de, Rules: TimeRules> de::Visitor<'de> for Spelling<Rules> {
 
     #[cfg(feature = "parquet")]
     #[inline(always)]
-    fn visit_newtype_struct<D: Deserializer<'de>>(self, parts: D) -> Result<Self::Value, D::Error> {
-        Time::take_decoded(parts)
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, packed: D) -> Result<Self::Value, D::Error> {
+        Time::take_decoded(packed)
     }
 
     fn visit_none<E: de::Error>(self) -> Result<Self::Value, E> {

@@ -44,9 +44,15 @@ impl<P: Producer> Feed<P> {
         }
     }
 
-    #[cfg_attr(not(any(feature = "avro", feature = "parquet")), expect(dead_code))]
+    #[cfg_attr(not(feature = "avro"), expect(dead_code))]
     pub fn opened(&self) -> &Opened {
         &self.opened
+    }
+
+    /// None while a step is under way, and after the last.
+    #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
+    pub fn producer(&mut self) -> Option<&mut P> {
+        self.producer.as_mut()
     }
 
     /// Starts the next step of an object in S3, so that it overlaps with the work on the last item.

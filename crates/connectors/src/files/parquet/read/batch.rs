@@ -1,10 +1,15 @@
 //! Some rows of a row group, decoded column by column.
 
 use super::column_type::ColumnType;
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use super::dictionary::{Dictionary, SharedDictionary, as_numbers};
+use super::pages::open_pages;
+use crate::files::objects::Opened;
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{ByteArray, DataType, Int96};
 use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ColumnChunkMetaData;
 use std::cell::Cell;
+use std::sync::Arc;
 
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 
@@ -16,6 +21,8 @@ pub enum Values {
     Wide(Vec<i128>),
     Floats(Vec<f64>),
     Bytes(Vec<ByteArray>),
+    /// Text, by the numbers of its entries.
+    Entries(Vec<i32>, Arc<Dictionary>),
 }
 
 pub struct Column {
@@ -51,22 +58,28 @@ impl Batch {
         }
     }
 
-    /// Copies its bytes out of their pages, which can then be freed.
+    /// Copies its bytes out of their pages and dictionaries, which can then be freed.
     pub fn detach(&mut self) {
         for column in &mut self.columns {
-            if let Values::Bytes(values) = &mut column.values {
-                values.iter_mut().for_each(|value| *value = value.data().to_vec().into());
-            }
+            let copies = match &column.values {
+                Values::Bytes(values) => values.iter().map(|value| value.data().to_vec().into()).collect(),
+                Values::Entries(numbers, dictionary) => {
+                    numbers.iter().map(|&number| dictionary.bytes(number).to_vec().into()).collect()
+                }
+                _ => continue,
+            };
+            column.values = Values::Bytes(copies);
         }
     }
 }
 
 /// Reads one column of a row group.
 pub struct Decoder {
-    pub reader: ColumnReader,
-    pub column_type: ColumnType,
+    reader: ColumnReader,
+    column_type: ColumnType,
     /// The definition level of a value that is present.
-    pub present_at: i16,
+    present_at: i16,
+    dictionary: Option<SharedDictionary>,
 }
 
 macro_rules! with_reader {
@@ -89,6 +102,20 @@ fn damage(cause: &str) -> ParquetError {
 }
 
 impl Decoder {
+    /// `group` is the number of rows in the row group, and of the columns that are read.
+    pub fn open(
+        opened: &Arc<Opened>,
+        chunk: &ColumnChunkMetaData,
+        column_type: ColumnType,
+        group: (u64, usize),
+    ) -> Result<Decoder> {
+        let numbers = as_numbers(chunk, column_type)?;
+        let dictionary = numbers.is_some().then(SharedDictionary::default);
+        let pages = open_pages(opened, chunk, group, dictionary.clone())?;
+        let reader = get_column_reader(numbers.unwrap_or_else(|| chunk.column_descr_ptr()), pages);
+        Ok(Decoder { reader, column_type, present_at: chunk.column_descr().max_def_level(), dictionary })
+    }
+
     pub fn skip(&mut self, rows: usize) -> Result<()> {
         let skipped = with_reader!(&mut self.reader, |reader| reader.skip_records(rows))?;
         if skipped == rows { Ok(()) } else { Err(damage("it has fewer rows than its row group")) }
@@ -100,6 +127,13 @@ impl Decoder {
             (matches!(self.column_type, ColumnType::Decimal { .. }), ByteArray::from(Vec::new()));
         let values = match (&mut self.reader, self.column_type) {
             (ColumnReader::BoolColumnReader(reader), _) => Values::Integers(levels.read(reader, 0, i64::from)?),
+            (ColumnReader::Int32ColumnReader(reader), ColumnType::Text) => {
+                let numbers = levels.read(reader, 0, |number| number)?;
+                Values::Entries(
+                    numbers,
+                    self.dictionary.as_ref().and_then(|shared| shared.get().cloned()).unwrap_or_default(),
+                )
+            }
             (ColumnReader::Int32ColumnReader(reader), _) if is_decimal => {
                 Values::Wide(levels.read(reader, 0, i128::from)?)
             }

@@ -3,7 +3,7 @@
 //! Reading a value moves no cursor. Only a list moves those of its columns, from one element to the next, so a type that
 //! takes less than there is cannot shift what follows.
 
-use super::batch::{Batch, Column, Values};
+use super::batch::{Batch, Values};
 use super::column_type::ColumnType;
 use super::misread::Misread;
 use super::projection::{Content, Node, Repeated};
@@ -14,62 +14,59 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess,
 
 type Result<T> = std::result::Result<T, Misread>;
 
+/// The values of a place that has no column of its own.
+static NO_VALUES: Values = Values::Integers(Vec::new());
+
 /// One place in one row.
 #[derive(Clone, Copy)]
 pub struct Cell<'a> {
-    pub node: &'a Node,
-    pub batch: &'a Batch,
-    pub row: usize,
+    node: &'a Node,
+    batch: &'a Batch,
+    row: usize,
+    /// Those of its first column, and the slot in them that is being read.
+    values: &'a Values,
+    slot: usize,
+    /// The definition level there.
+    level: i16,
 }
 
 impl<'a> Cell<'a> {
+    /// Moves the cursors of the batch to the start of `row`.
+    #[inline(always)]
+    pub fn of_row(root: &'a Node, batch: &'a Batch, row: usize) -> Cell<'a> {
+        batch.turn_to(row);
+        Cell { node: root, batch, row, values: &NO_VALUES, slot: 0, level: i16::MAX }.at(root)
+    }
+
     #[inline(always)]
     fn at(self, node: &'a Node) -> Cell<'a> {
-        Cell { node, ..self }
-    }
-
-    /// The first of its columns, if it has any, and the slot that is being read.
-    #[inline(always)]
-    fn slot(self) -> Option<(&'a Column, usize)> {
-        let column = self.batch.columns.get(self.node.leaves.start).filter(|_| !self.node.leaves.is_empty())?;
-        Some((column, if column.repetition.is_empty() { self.row } else { column.cursor.get() }))
-    }
-
-    #[inline(always)]
-    fn is_below(self, level: i16) -> bool {
-        self.slot().is_some_and(|(column, slot)| column.definition.get(slot).is_some_and(|&defined| defined < level))
+        match self.batch.columns.get(node.first_leaf) {
+            Some(column) => {
+                let slot = if column.repetition.is_empty() { self.row } else { column.cursor.get() };
+                let level = column.definition.get(slot).copied().unwrap_or(i16::MAX);
+                Cell { node, values: &column.values, slot, level, ..self }
+            }
+            None => Cell { node, values: &NO_VALUES, slot: 0, level: 0, ..self },
+        }
     }
 
     #[inline(always)]
     fn is_null(self) -> bool {
-        match &self.node.content {
-            Content::Absent => true,
-            Content::Folder(value) => value.is_null(),
-            _ => self.is_below(self.node.defined_at),
-        }
+        self.level < self.node.defined_at
     }
 
     fn value(self) -> Value<'a> {
-        match (&self.node.content, self.slot()) {
-            (&Content::Scalar(column_type), Some((column, slot))) if !self.is_null() => {
-                Value::of(column_type, &column.values, slot)
-            }
+        match self.node.content {
+            Content::Scalar(column_type) if !self.is_null() => Value::of(column_type, self.values, self.slot),
             _ => Value::Null,
         }
-    }
-
-    /// The type and the values of its column, and its slot. The caller has made sure that it is not null.
-    #[inline(always)]
-    fn stored(self) -> Option<(ColumnType, &'a Values, usize)> {
-        let (&Content::Scalar(column_type), (column, slot)) = (&self.node.content, self.slot()?) else { return None };
-        Some((column_type, &column.values, slot))
     }
 
     /// Gives none if it is null and its type cannot take that.
     #[inline(always)]
     pub fn read<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<Option<S::Value>> {
         let read = match self.node.content {
-            _ if self.node.refuses_null && self.is_null() => return Ok(None),
+            _ if self.is_null() && self.node.refuses_null => return Ok(None),
             Content::Json | Content::Folder(_) => self.read_json(seed),
             _ => seed.deserialize(self),
         };
@@ -87,30 +84,42 @@ impl<'a> Cell<'a> {
     }
 
     fn json(self) -> Result<serde_json::Value> {
-        match (&self.node.content, self.slot()) {
+        match (&self.node.content, self.values) {
             (Content::Folder(value), _) => Ok(value.clone()),
-            (_, Some((Column { values: Values::Bytes(all), .. }, slot))) if !self.is_null() => {
-                serde_json::from_slice(all[slot].data()).map_err(Misread::custom)
+            (_, Values::Bytes(all)) if !self.is_null() => {
+                serde_json::from_slice(all[self.slot].data()).map_err(Misread::custom)
             }
             _ => Ok(serde_json::Value::Null),
         }
     }
 
+    /// Like the other typed visits, it is reached only for a value that is not null.
     #[inline(always)]
     fn visit_integer<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        match self.stored() {
-            Some((ColumnType::Integer { is_signed: true, .. }, Values::Integers(all), slot)) => {
-                visitor.visit_i64(all[slot])
+        match (&self.node.content, self.values) {
+            (Content::Scalar(ColumnType::Integer { is_signed: true, .. }), Values::Integers(all)) => {
+                visitor.visit_i64(all[self.slot])
             }
-            _ => visit_wide(self.value().integer()?, visitor),
+            _ => self.convert_to_integer(visitor),
         }
+    }
+
+    #[inline(never)]
+    fn convert_to_integer<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        visit_wide(self.value().integer()?, visitor)
+    }
+
+    #[inline(never)]
+    fn convert_to_text<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        visitor.visit_str(&self.value().text()?)
     }
 
     #[inline(always)]
     fn visit_members<'de, V: Visitor<'de>>(self, members: &'a [Node], visitor: V) -> Result<V::Value> {
-        let mut members = Members { cell: self, rest: members.iter(), current: None };
         // A derived struct that is given no value for a field takes its default, or else fails at once.
-        visitor.visit_seq(&mut members).map_err(|error| members.current.map_or(error, Misread::without_value))
+        let skipped = std::cell::Cell::new(None);
+        let read = visitor.visit_seq(Fields { cell: self, rest: members.iter(), skipped: &skipped });
+        read.map_err(|error| error.or_without_value(skipped.get()))
     }
 
     #[inline(never)]
@@ -173,9 +182,11 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     #[inline(always)]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        match self.stored().filter(|_| Decoded::is_taken_by::<V>()) {
-            Some((ColumnType::Timestamp { unit, is_local }, Values::Integers(all), slot)) if !self.is_null() => {
-                let (second, nanos) = unit.split(all[slot]);
+        match (&self.node.content, self.values) {
+            (&Content::Scalar(ColumnType::Timestamp { unit, is_local }), Values::Integers(all))
+                if Decoded::is_taken_by::<V>() && !self.is_null() =>
+            {
+                let (second, nanos) = unit.split(all[self.slot]);
                 Decoded { second, nanos, is_local }.give(visitor)
             }
             _ => self.visit_any(visitor),
@@ -184,25 +195,32 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     #[inline(always)]
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        match self.stored() {
-            Some((ColumnType::Bool, Values::Integers(all), slot)) => visitor.visit_bool(all[slot] != 0),
+        match (&self.node.content, self.values) {
+            (Content::Scalar(ColumnType::Bool), Values::Integers(all)) => visitor.visit_bool(all[self.slot] != 0),
             _ => self.visit_any(visitor),
         }
     }
 
     #[inline(always)]
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        visitor.visit_f64(match self.stored() {
-            Some((_, Values::Floats(all), slot)) => all[slot],
+        visitor.visit_f64(match (&self.node.content, self.values) {
+            (Content::Scalar(_), Values::Floats(all)) => all[self.slot],
             _ => self.value().float()?,
         })
     }
 
     #[inline(always)]
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        match self.stored() {
-            Some((ColumnType::Text, Values::Bytes(all), slot)) => visitor.visit_str(utf8(all[slot].data())?),
-            _ => visitor.visit_str(&self.value().text()?),
+        let text = match (&self.node.content, self.values) {
+            (Content::Scalar(_), Values::Entries(all, dictionary)) => dictionary.get(all[self.slot]),
+            (Content::Scalar(ColumnType::Text), Values::Bytes(all)) => {
+                simdutf8::basic::from_utf8(all[self.slot].data()).ok()
+            }
+            _ => None,
+        };
+        match text {
+            Some(text) => visitor.visit_str(text),
+            None => self.convert_to_text(visitor),
         }
     }
 
@@ -271,22 +289,24 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     }
 }
 
-struct Members<'a> {
+/// The members of a struct or a tuple, in the order of its fields.
+struct Fields<'a, 'b> {
     cell: Cell<'a>,
     rest: std::slice::Iter<'a, Node>,
-    /// In a map, the member whose name was given last. In a sequence, the last member if it was given no value.
-    current: Option<&'a Node>,
+    /// The last that was given no value.
+    skipped: &'b std::cell::Cell<Option<&'a Node>>,
 }
 
-impl<'de> SeqAccess<'de> for Members<'_> {
+impl<'de> SeqAccess<'de> for Fields<'_, '_> {
     type Error = Misread;
 
     #[inline(always)]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        self.current = None;
         let Some(member) = self.rest.next() else { return Ok(None) };
         let read = self.cell.at(member).read(seed)?;
-        self.current = read.is_none().then_some(member);
+        if read.is_none() {
+            self.skipped.set(Some(member));
+        }
         Ok(read)
     }
 
@@ -294,6 +314,14 @@ impl<'de> SeqAccess<'de> for Members<'_> {
     fn next_element<T: serde::Deserialize<'de>>(&mut self) -> Result<Option<T>> {
         self.next_element_seed(std::marker::PhantomData)
     }
+}
+
+/// The members of a struct, by name.
+struct Members<'a> {
+    cell: Cell<'a>,
+    rest: std::slice::Iter<'a, Node>,
+    /// The one whose name was given last.
+    current: Option<&'a Node>,
 }
 
 impl<'de> MapAccess<'de> for Members<'_> {
@@ -321,9 +349,9 @@ impl Entries<'_> {
     fn advance(&mut self) -> bool {
         let (Cell { node, batch, .. }, Repeated { filled_at, repeats_at }) = (self.cell, self.repeated);
         if !std::mem::replace(&mut self.is_started, true) {
-            return !self.cell.is_below(filled_at);
+            return self.cell.level >= filled_at;
         }
-        batch.columns[node.leaves.clone()].iter().all(|column| {
+        batch.columns.iter().skip(node.first_leaf).take(node.leaves).all(|column| {
             let mut later = column.repetition.iter().enumerate().skip(column.cursor.get() + 1);
             let next = later.find(|&(_, &level)| level <= repeats_at).filter(|&(_, &level)| level == repeats_at);
             next.map(|(slot, _)| column.cursor.set(slot)).is_some()

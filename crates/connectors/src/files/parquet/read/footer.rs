@@ -2,7 +2,7 @@
 
 use super::pages::guarded;
 use super::projection::Projection;
-use crate::files::objects::{Object, Opened, Unfinished};
+use crate::files::objects::{Object, Opened, Piece, Unfinished};
 use crate::files::parquet::shape::Shape;
 use crate::{lock, permanent};
 use millstream_core::{Permanent, Result};
@@ -10,6 +10,7 @@ use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
 };
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 /// Most footers are within so many bytes of the end, and so take one request.
@@ -32,6 +33,21 @@ pub struct RowGroup {
 pub struct Footer {
     pub projection: Projection,
     pub row_groups: Vec<RowGroup>,
+}
+
+impl Footer {
+    pub fn rows(&self) -> u64 {
+        self.row_groups.last().map_or(0, |last| last.first_row.saturating_add(last.rows))
+    }
+
+    /// A file that has as many pieces as row groups is cut at those, and any other into equal blocks.
+    pub fn rows_of(&self, Piece { index, count, .. }: &Piece) -> Range<u64> {
+        if let Some(group) = self.row_groups.get(*index as usize).filter(|_| self.row_groups.len() as u64 == *count) {
+            return group.first_row..group.first_row.saturating_add(group.rows);
+        }
+        let start = |index: u64| (u128::from(self.rows()) * u128::from(index) / u128::from(*count)) as u64;
+        start(*index)..start(index + 1)
+    }
 }
 
 /// The footers of one source, so that the row groups of a file do not each read it again.

@@ -29,6 +29,12 @@ impl Misread {
         Misread(Box::new(Cause { text, is_located: true, is_of_schema }))
     }
 
+    /// An error that names no column comes from the struct itself, for the last field that it was `skipped`.
+    #[cold]
+    pub fn or_without_value(self, skipped: Option<&Node>) -> Misread {
+        skipped.filter(|_| !self.0.is_located).map_or(self, Misread::without_value)
+    }
+
     /// Names the innermost column.
     #[cold]
     pub fn at(mut self, node: &Node) -> Misread {

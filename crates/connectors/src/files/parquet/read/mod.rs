@@ -1,8 +1,10 @@
-//! The source: each row group of each file is a split, whose position is a number of rows.
+//! The source. A split is a row group, or a block of rows in a sorted file, and its position is a number of rows.
 
 mod batch;
+mod batches;
 mod cell;
 mod column_type;
+mod dictionary;
 mod folders;
 mod footer;
 mod misread;
@@ -24,6 +26,11 @@ use reader::ParquetReader;
 use serde::de::DeserializeOwned;
 use std::marker::PhantomData;
 use std::sync::Arc;
+
+/// A row group can span months. In blocks of about so many rows, the workers stay close together in event time.
+const BLOCK_ROWS: u64 = 8192;
+/// Checkpoints name every block that has been started, so blocks grow to keep a file within this number.
+const MOST_BLOCKS: u64 = 4096;
 
 /// Reads a record from each row of some Parquet files and folders, and only the columns that `T` has fields for.
 ///
@@ -48,8 +55,8 @@ impl<T> Clone for ParquetFiles<T> {
 }
 
 impl<T> ParquetFiles<T> {
-    /// Says that each file as a whole is in order of time, as far as its watermarks require. Its row groups are then
-    /// started in order, each by the worker that needs one, which keeps the workers close together in event time.
+    /// Says that each file as a whole is in order of time, as far as its watermarks require. The workers then take
+    /// its rows in order, a block at a time, which keeps them close together in event time.
     ///
     /// Without it, each row group has a watermark of its own, and only needs to be in order within itself.
     pub fn sorted_by_time(self) -> Self {
@@ -59,9 +66,13 @@ impl<T> ParquetFiles<T> {
     watch_methods!();
     s3_setting!(objects.buckets);
 
-    fn count_row_groups(&self, object: &Object) -> Result<u64> {
+    /// Workers that share a row group each unpack its pages, so those of an object in S3 are not cut.
+    fn count_pieces(&self, object: &Object) -> Result<u64> {
         let opened = self.objects.open(object)?;
-        Ok(self.footers.of(&opened).map_err(|error| opened.explain(error))?.row_groups.len() as u64)
+        let footer = self.footers.of(&opened).map_err(|error| opened.explain(error))?;
+        let blocks =
+            if self.is_sorted && !object.is_remote() { (footer.rows() / BLOCK_ROWS).min(MOST_BLOCKS) } else { 0 };
+        Ok(blocks.max(footer.row_groups.len() as u64))
     }
 }
 
@@ -74,11 +85,11 @@ impl<T: DeserializeOwned + 'static> Source for ParquetFiles<T> {
     }
 
     fn splits(&self) -> Result<Vec<SplitId>> {
-        self.objects.splits(None, |object| self.count_row_groups(object))
+        self.objects.splits(None, |object| self.count_pieces(object))
     }
 
     fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
-        self.objects.splits(Some(context), |object| self.count_row_groups(object))
+        self.objects.splits(Some(context), |object| self.count_pieces(object))
     }
 
     fn relocate(&self, saved: &[SavedSplit<u64>], _: &StageContext) -> Result<Option<Vec<SavedSplit<u64>>>> {
@@ -100,6 +111,6 @@ impl<T: DeserializeOwned + 'static> Source for ParquetFiles<T> {
     fn open(&self, split: &SplitId, rows_read: Option<u64>, context: &StageContext) -> Result<ParquetReader<T>> {
         let piece = Piece::require(split)?;
         let opened = self.objects.open(&piece.object)?;
-        Ok(ParquetReader::open((opened, &piece), Arc::clone(&self.footers), rows_read.unwrap_or(0), context))
+        Ok(ParquetReader::open((opened, piece), Arc::clone(&self.footers), rows_read.unwrap_or(0), context))
     }
 }

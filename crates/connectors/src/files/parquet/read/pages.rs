@@ -1,11 +1,11 @@
 //! Gives the `parquet` crate the pages of one column chunk, and refuses sizes that it would allocate without asking.
 
+use super::dictionary::{SharedDictionary, substitute};
 use crate::files::objects::{Opened, RangeReader};
 use crate::lock;
 use bytes::Bytes;
 use parquet::basic::Compression;
 use parquet::column::page::{Page, PageMetadata, PageReader};
-use parquet::column::reader::{ColumnReader, get_column_reader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
@@ -28,13 +28,13 @@ pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T, String> {
     }
 }
 
-/// `columns` of the row group are read together.
-pub fn open_column(
+/// The row group has `rows`, and `columns` of it are read together. With a `dictionary`, the reader gives numbers.
+pub fn open_pages(
     opened: &Arc<Opened>,
     chunk: &ColumnChunkMetaData,
-    rows: u64,
-    columns: usize,
-) -> Result<ColumnReader> {
+    (rows, columns): (u64, usize),
+    dictionary: Option<SharedDictionary>,
+) -> Result<Box<dyn PageReader>> {
     let (start, length) = chunk.byte_range();
     let mut bytes = RangeReader::new(Arc::clone(opened), start..start + length, columns);
     if opened.object.is_remote() {
@@ -47,8 +47,7 @@ pub fn open_column(
         highest_ratio: if is_bytewise { HIGHEST_BYTEWISE_RATIO } else { u64::MAX },
     };
     let pages = SerializedPageReader::new(Arc::new(source), chunk, rows as usize, None)?;
-    let pages = Pages { pages, values_left: chunk.num_values() as u64 };
-    Ok(get_column_reader(chunk.column_descr_ptr(), Box::new(pages)))
+    Ok(Box::new(Pages { pages, values_left: chunk.num_values() as u64, dictionary }))
 }
 
 #[derive(Clone)]
@@ -127,6 +126,7 @@ fn check_sizes(mut header: &[u8], highest_ratio: u64) -> io::Result<()> {
 struct Pages {
     pages: SerializedPageReader<Chunk>,
     values_left: u64,
+    dictionary: Option<SharedDictionary>,
 }
 
 impl Iterator for Pages {
@@ -145,7 +145,10 @@ impl PageReader for Pages {
             return Err(ParquetError::General(format!("a page claims {values} values")));
         }
         self.values_left -= if page.is_dictionary_page() { 0 } else { values };
-        Ok(Some(page))
+        match &self.dictionary {
+            Some(dictionary) => substitute(page, dictionary).map(Some),
+            None => Ok(Some(page)),
+        }
     }
 
     fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {

@@ -12,15 +12,16 @@ use crate::formats::Warning;
 use crate::formats::fields::plain_name;
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::{SchemaDescriptor, Type};
-use std::ops::Range;
 
 /// One place in a record, and where its value comes from.
 pub struct Node {
     pub content: Content,
-    /// It is null below this definition level.
+    /// It is null below this definition level. A place that has no column is at level 0.
     pub defined_at: i16,
-    /// Its columns, among those that are read.
-    pub leaves: Range<usize>,
+    /// The first of its columns, among those that are read. It is beyond them all if it has none.
+    pub first_leaf: usize,
+    /// How many columns it has.
+    pub leaves: usize,
     /// Its type cannot take a null, so a struct gives it its default if it has one.
     pub refuses_null: bool,
     /// Its name within a struct.
@@ -154,7 +155,8 @@ impl Matcher<'_> {
         Node {
             content,
             defined_at,
-            leaves: first_leaf..self.leaves.len(),
+            first_leaf: if self.leaves.len() > first_leaf { first_leaf } else { usize::MAX },
+            leaves: self.leaves.len() - first_leaf,
             refuses_null: !matches!(shape.kind, Kind::Optional(_) | Kind::Any),
             name: String::new(),
             description: format!("{found}, read as `{}`", shape.short_name()),
@@ -268,7 +270,8 @@ impl Matcher<'_> {
         let folder = excerpt(&format!("{name}={text}"));
         let value =
             typed(text, shape).ok_or_else(|| format!("the folder {folder} does not fit `{}`", shape.short_name()))?;
-        Ok(self.node(Content::Folder(value), (0, self.leaves.len()), shape, format!("the folder {folder}")))
+        let defined_at = value.is_null().into();
+        Ok(self.node(Content::Folder(value), (defined_at, self.leaves.len()), shape, format!("the folder {folder}")))
     }
 
     fn without_column(&mut self, group: &Place, field: &Field, columns: &str) -> Result<Node, String> {
@@ -282,7 +285,7 @@ impl Matcher<'_> {
         } else if !field.may_have_default {
             return Err(description);
         }
-        let node = self.node(Content::Absent, (0, self.leaves.len()), &field.shape, String::new());
+        let node = self.node(Content::Absent, (1, self.leaves.len()), &field.shape, String::new());
         Ok(Node { description, refuses_null: !field.shape.is_optional(), ..node })
     }
 }

@@ -54,6 +54,7 @@ impl<'a> Value<'a> {
                 let (second, nanos) = (all[slot].div_euclid(1_000_000_000), all[slot].rem_euclid(1_000_000_000));
                 Value::Timestamp(time((second as i64, nanos as u32), false))
             }
+            (Values::Entries(all, dictionary), _) => Value::Text(dictionary.bytes(all[slot])),
             (Values::Floats(all), _) => Value::Float(all[slot]),
             (Values::Bytes(all), ColumnType::Uuid) => Value::Uuid(all[slot].data()),
             (Values::Bytes(all), ColumnType::Binary) => Value::Binary(all[slot].data()),
