@@ -1,15 +1,23 @@
 //! Makes doctests of the snippets in the README and the book.
 
+/// The pages in brackets have snippets that need features. CI compiles only those a second time, with all features.
 macro_rules! pages {
-    ($($module:ident $file:literal)*) => {
+    ([$($gated_module:ident $gated_file:literal)*] $($module:ident $file:literal)*) => {
         $(
             #[cfg(doctest)]
+            #[doc = include_str!(concat!("../book/src/", $gated_file))]
+            mod $gated_module {}
+        )*
+        $(
+            #[cfg(all(doctest, not(only_pages_with_features)))]
             #[doc = include_str!(concat!("../book/src/", $file))]
             mod $module {}
         )*
 
         #[cfg(test)]
-        const PAGES: &[&str] = &[$($file),*];
+        const PAGES: &[&str] = &[$($gated_file,)* $($file),*];
+        #[cfg(test)]
+        const PAGES_WITH_FEATURES: &[&str] = &[$($gated_file),*];
     };
 }
 
@@ -18,9 +26,18 @@ macro_rules! pages {
 mod readme {}
 
 pages! {
+    [
+        asynchronous "async.md"
+        embedding "embedding.md"
+        kafka "kafka.md"
+        parquet "parquet.md"
+        postgres "postgres.md"
+        s3 "s3.md"
+        s3_files "s3-files.md"
+        schemas "schemas.md"
+    ]
     adding_a_stage "adding-a-stage.md"
     architecture "architecture.md"
-    asynchronous "async.md"
     backfill "backfill.md"
     batch "batch.md"
     checkpoint_format "checkpoint-format.md"
@@ -34,7 +51,6 @@ pages! {
     deployment "deployment.md"
     disk "disk.md"
     editing "editing.md"
-    embedding "embedding.md"
     event_time "event-time.md"
     expansion "expansion.md"
     features "features.md"
@@ -46,7 +62,6 @@ pages! {
     introduction "introduction.md"
     iterations "iterations.md"
     joins "joins.md"
-    kafka "kafka.md"
     language "language.md"
     limits "limits.md"
     health "health.md"
@@ -56,14 +71,9 @@ pages! {
     metrics "metrics.md"
     monitoring "monitoring.md"
     own_connectors "own-connectors.md"
-    parquet "parquet.md"
     patterns "patterns.md"
     performance "performance.md"
-    postgres "postgres.md"
     recipes "recipes.md"
-    s3 "s3.md"
-    s3_files "s3-files.md"
-    schemas "schemas.md"
     simulator "simulator.md"
     stages "stages.md"
     stalls "stalls.md"
@@ -86,7 +96,7 @@ pages! {
 
 #[cfg(test)]
 mod tests {
-    use super::PAGES;
+    use super::{PAGES, PAGES_WITH_FEATURES};
     use clap::Args;
     use std::fs;
     use std::path::Path;
@@ -103,6 +113,8 @@ mod tests {
                 let page = format!("{folder}{}", file.unwrap().file_name().display());
                 if page.ends_with(".md") && page != "SUMMARY.md" {
                     assert!(PAGES.contains(&&*page), "add {page} to `pages!` in {}", file!());
+                    let needs_features = read(&page).contains("#[cfg(feature");
+                    assert_eq!(PAGES_WITH_FEATURES.contains(&&*page), needs_features, "move {page} in `pages!`");
                     assert!(summary.contains(&format!("]({page})")), "add {page} to SUMMARY.md");
                 }
             }

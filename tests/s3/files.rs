@@ -161,16 +161,18 @@ fn blocks_are_shared_and_resumed(server: &Seaweed) {
 }
 
 fn an_object_that_changes_is_named(server: &Seaweed) {
-    server.put("changing/a.jsonl", &jsonl(0..100_000));
-    let mut slow = plain();
-    slow.max_rate = Some(2000);
-    let mut reading = Reading::start(at!(server.port(), files::jsonl("s3://jobs/changing")), &slow);
-    reading.await_rows(1);
-    server.put("changing/a.jsonl", &jsonl(1..100_001));
-    assert_says(
-        reading.end().unwrap_err(),
-        "s3://jobs/changing/a.jsonl was replaced or changed before it had been read",
-    );
+    // It is larger than what a reader fetches ahead.
+    let padded = (0..1000).flat_map(|id| [vec![b' '; 50_000], jsonl(id..id + 1)]);
+    server.put("changing/a.jsonl", &Vec::from_iter(padded).concat());
+    let folder = server.folder("changing");
+    let replace_at_first = move |row: Row| {
+        if row.id == 0 {
+            folder.create("a.jsonl").and_then(|upload| upload.finish()).unwrap();
+        }
+    };
+    let job = copy(at!(server.port(), files::jsonl("s3://jobs/changing")).boxed(), for_each(replace_at_first).boxed());
+    let expected = "s3://jobs/changing/a.jsonl was replaced or changed before it had been read";
+    assert_says(job.run(&plain()).unwrap_err(), expected);
 }
 
 fn wrong_settings_are_named_and_keys_are_not(server: &Seaweed) {

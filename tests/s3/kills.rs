@@ -14,9 +14,9 @@ fn job(_: String) -> Job {
     stream!({
         let rows = source(files::parquet::<Row>("s3://jobs/in")).key_by(|row| row.id);
         rows.sink(files::parquet_dir("s3://jobs/out").roll_after(millis(300)).partition_by(|row: &Row| row.id % 2));
-        // Its one part is open at every kill, and is large enough for a multipart upload if the run lasts.
+        // Its parts are open at every kill, and a few large rows make them need multipart uploads.
         rows.filter(|row| row.id.is_multiple_of(10))
-            .map(|row| Row { text: row.text.repeat(1500), ..row })
+            .map(|row| Row { text: if row.id.is_multiple_of(4000) { "x".repeat(9 << 20) } else { row.text }, ..row })
             .sink(files::jsonl_dir("s3://jobs/wide").roll_after(hours(1)));
     })
 }
@@ -70,15 +70,15 @@ impl Setup {
 #[test]
 fn kills_and_an_outage_on_two_processes_give_exact_output_and_leave_no_upload() {
     let kills = std::env::var("S3_KILLS").map_or(8, |kills| kills.parse().unwrap());
-    let mut setup = Setup::new(4000 * (kills + 4));
+    let mut setup = Setup::new(1500 * kills + 20_000);
     for round in 0..kills {
-        let mut processes = setup.start_two(&format!("--parallelism {} --max-rate 1000", round % 2 + 1));
+        let mut processes = setup.start_two(&format!("--parallelism {} --max-rate 300", round % 2 + 1));
         // Every fourth run is killed at about the time at which it publishes what the last has left.
         (0..round % 4).for_each(|_| processes[0].advance(|| setup.parts()));
         if round == kills / 2 + 1 {
+            (0..2).for_each(|_| processes[0].advance(|| setup.parts()));
             setup.server.kill();
-            until("a warning", || processes.iter().any(|process| process.log().contains("s3://jobs/")));
-            std::thread::sleep(Duration::from_secs(2));
+            until("a warning", || processes.iter().any(|process| process.log().contains("retrying for up to 2m")));
             setup.server.start();
             processes[0].advance(|| setup.parts());
         }
@@ -89,7 +89,8 @@ fn kills_and_an_outage_on_two_processes_give_exact_output_and_leave_no_upload() 
         process.ends(0, "");
     }
     setup.assert_exact_and_clean();
-    assert!(setup.temporary.iter().all(|folder| folder.path().read_dir().unwrap().next().is_none()));
+    let left = Vec::from_iter(setup.temporary.iter().flat_map(|folder| folder.path().read_dir().unwrap()));
+    assert!(left.is_empty(), "{left:?}");
 }
 
 #[test]

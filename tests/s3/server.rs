@@ -101,7 +101,10 @@ impl Seaweed {
     /// The paths of all files below `folder`, from the server's own listing. Unfinished uploads are in `.uploads`.
     pub fn files_below(&self, folder: &str) -> Vec<String> {
         let mut connection = TcpStream::connect(("127.0.0.1", self.ports[6])).unwrap();
-        write!(connection, "GET /buckets/jobs/{folder}/?limit=100000 HTTP/1.0\r\nAccept: application/json\r\n\r\n")
+        let escaped = String::from_iter(
+            folder.bytes().map(|byte| if byte == b'/' { "/".into() } else { format!("%{byte:02X}") }),
+        );
+        write!(connection, "GET /buckets/jobs/{escaped}/?limit=100000 HTTP/1.0\r\nAccept: application/json\r\n\r\n")
             .unwrap();
         // The server keeps the connection open after its answer.
         let mut answer = BufReader::new(connection);
