@@ -165,7 +165,7 @@ fn no_damage_to_an_avro_file_panics_or_loses_a_record_without_a_word() {
     let file = write_files(folder.path(), 300);
     let (records, bad) = try_read(files::avro::<u32>(&file).reader_schema(r#"["null", "string"]"#)).unwrap();
     assert_eq!((records.len(), bad.len()), (0, 300));
-    assert_says(&bad[299], ".avro at offset 299: no branch of the reader's union takes the writer's long");
+    assert_says(&bad[299], ".avro, row 300: no branch of the reader's union takes the writer's long");
 
     let bytes = std::fs::read(&file).unwrap();
     for place in (0..80).chain(bytes.len() - 20..bytes.len()) {

@@ -181,16 +181,19 @@ pq.write_table(pa.table(dict(id=[1, 300, None, 4], day=list('abcd'), visits=[Non
     let refused = |name| refusal::<Visit>(folder.path().join(name));
     assert_says(refused("text"), "text: the column `id` is STRING, which does not fit `u8`");
     assert_says(refused("list"), "list: the column `id` is LIST, which does not fit `u8`");
-    assert_says(refused("lacking"), "lacking: it has no column `day` for a field of `String`; it has id, night");
+    assert_says(
+        refused("lacking"),
+        "lacking: it has no column `day` for the field of type `String`; it has id, night; make the field an `Option`",
+    );
 
     let Outcome { records, bad, log } = try_read(files::parquet::<Visit>(folder.path().join("values"))).unwrap();
     let good =
         [r#"Visit { id: 1, day: "a", city: None, visits: 0 }"#, r#"Visit { id: 4, day: "d", city: None, visits: 2 }"#];
     assert_eq!((records, bad.len()), (good.map(String::from).into(), 2));
-    assert_says(&bad[0], "values at offset 1: the column `id` of INT64, read as `u8`: invalid value: integer `300`");
-    assert_says(&bad[1], "values at offset 2: the column `id` of INT64, read as `u8`: it is null");
+    assert_says(&bad[0], "values, row 2: the column `id` of INT64, read as `u8`: invalid value: integer `300`");
+    assert_says(&bad[1], "values, row 3: the column `id` of INT64, read as `u8`: it is null");
     assert_eq!(bad[0].bytes, br#"{"day":"b","id":300,"visits":1}"#);
-    assert_eq!(log.matches("it has no column `city` for a field of `Option<String>`").count(), 1, "{log}");
+    assert_eq!(log.matches("it has no column `city` for the field of type `Option<String>`").count(), 1, "{log}");
 }
 
 #[test]

@@ -238,3 +238,28 @@ fn a_large_transaction_appears_whole_through_back_pressure_and_restarts() {
     server.sql("DELETE FROM pairs WHERE id = 2");
     await_equal(&server, "SELECT count(*) FROM copy", "SELECT 119999");
 }
+
+#[test]
+fn a_backdated_copy_serves_old_records_and_a_later_copy_is_not_late() {
+    let server = Postgres::logical(&format!("{PAIRS}; {PUBLISH} pairs"));
+    let mut options = checkpointing(server.path("checkpoints"));
+    let first_change = |options: &Options| {
+        let mut database = postgres::replica(server.url(), "all \"o'f\" it").backdate_first_copy();
+        let (rows, changes) = (database.table::<i32, Pair<i32>>("pairs"), Collected::new());
+        let job = stream!({
+            let table = source(database.log()).uid("log").read_table(rows).uid("rows");
+            table.changes().uid("changes").with_timestamp().map(|(_, time)| time).sink(collect(&changes));
+        });
+        let running = job.spawn(options);
+        until("a change", || !changes.is_empty());
+        running.stop();
+        running.wait().unwrap();
+        changes.take()[0]
+    };
+    assert_eq!(first_change(&options), 0);
+
+    await_equal(&server, "SELECT active FROM pg_replication_slots", "SELECT false");
+    let before = server.sql("UPDATE pairs SET n = n + 1; SELECT floor(extract(epoch FROM now()) * 1000)");
+    options.checkpoints.drop_state = vec!["log".into()];
+    assert!(first_change(&options) >= before.parse().unwrap());
+}

@@ -31,6 +31,8 @@ pub enum RecordPlace {
     Line { file: String, line: u64 },
     /// An offset in a partition of a log.
     Offset { partition: String, offset: u64 },
+    /// The number of a row in a Parquet or Avro file, from 1.
+    Row { file: String, row: u64 },
 }
 
 impl BadRecord {
@@ -45,6 +47,7 @@ impl fmt::Display for RecordPlace {
         match self {
             RecordPlace::Line { file, line } => write!(f, "{file}:{line}"),
             RecordPlace::Offset { partition, offset } => write!(f, "{partition} at offset {offset}"),
+            RecordPlace::Row { file, row } => write!(f, "{file}, row {row}"),
         }
     }
 }

@@ -222,8 +222,8 @@ impl<T: DeserializeOwned + 'static> SplitReader for AvroReader<T> {
             let cause = record.err().unwrap_or_else(|| format!("{} bytes are left after it", rest.len()));
             (record, rest) = (Err(format!("{cause}; this bad record holds the last {left} of its block")), &[]);
         }
-        let (bytes, offset) = (&unread[..unread.len() - rest.len()], self.position.before + self.position.taken);
-        let place = || RecordPlace::Offset { partition: self.feed.opened().object.address.clone(), offset };
+        let (bytes, row) = (&unread[..unread.len() - rest.len()], self.position.before + self.position.taken + 1);
+        let place = || RecordPlace::Row { file: self.feed.opened().object.address.clone(), row };
         let read = record.map(Read::Record).map_err(|cause| BadRecord::new(place(), bytes, cause).into());
         (block.next, self.position.taken) = (block.next + bytes.len(), self.position.taken + 1);
         if !is_framed || left == 1 {

@@ -84,8 +84,8 @@ impl RestoreReport {
         if self.refused().next().is_none() {
             return Ok(());
         }
-        let help = "help: give a stage its old uid with `.uid(..)`, convert a type with `Migrated`, or give the state up \
-                    with `--drop-state UID`";
+        let help = "help: where the reason names no remedy, give a stage its old uid with `.uid(..)`, convert a type with \
+                    `Migrated`, or give the state up with `--drop-state UID`";
         Err(JobError::new(ErrorKind::Refused, format!("{} does not fit this job:{lines}\n{help}", self.location)))
     }
 }

@@ -19,7 +19,8 @@ use std::task::Poll;
 /// A factory of writers, one for each subtask and attempt.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a sink for records of type `{T}`",
-    note = "the sinks that write JSON need `{T}: Serialize`, and Parquet also `Deserialize`; wrap a closure in `for_each(..)`"
+    note = "the sinks that write JSON need `{T}: Serialize`; wrap a closure in `for_each(..)`",
+    note = "`parquet_dir` takes its schema from the type, and so needs `{T}: Deserialize` too"
 )]
 pub trait Sink<T>: Send + Sync + 'static {
     /// The writer of one subtask.

@@ -144,7 +144,7 @@ pub trait Source: Send + Sync + 'static {
     /// and are listed next to each other, in the order of their records.
     ///
     /// They are started in that order, each by whichever subtask of a process needs one. Each starts at the highest
-    /// watermark of those before it, and until then holds time back no further than that.
+    /// watermark of those before it, and until then it keeps the source's watermark from passing that.
     fn sequence_of<'a>(&self, _split: &'a SplitId) -> Option<&'a str> {
         None
     }
@@ -342,7 +342,7 @@ pub trait SplitReader: 'static {
     }
 
     /// Whether what the split names is gone, although it may come back, after `read` has said [`Read::Pending`]. Such a
-    /// split holds no time back. Once the source no longer lists it, it is forgotten, with its position.
+    /// split does not delay the watermark. Once the source no longer lists it, it is forgotten, with its position.
     fn is_absent(&self) -> bool {
         false
     }

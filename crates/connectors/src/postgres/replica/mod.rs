@@ -27,7 +27,7 @@ use std::sync::Mutex;
 /// attribute `REPLICATION`.
 pub fn replica(connection: impl Into<Secret>, publication: &str) -> Replica {
     let (connection, publication) = (connection.into(), publication.into());
-    Replica { connection, password: None, publication, tables: Vec::new(), retry_timeout: minutes(2) }
+    Replica { connection, password: None, publication, tables: Vec::new(), retry_timeout: minutes(2), backdates: false }
 }
 
 /// See [`replica`].
@@ -38,6 +38,7 @@ pub struct Replica {
     publication: String,
     tables: Vec<Wanted>,
     retry_timeout: Span,
+    backdates: bool,
 }
 
 /// A table as the program names it.
@@ -64,6 +65,12 @@ impl Replica {
     /// How long the server may be away or silent before the job fails. The default is two minutes.
     pub fn retry_for(self, retry_timeout: Span) -> Replica {
         Replica { retry_timeout, ..self }
+    }
+
+    /// Gives the copy that a new job makes the timestamp 0, in place of the time at which it is made. An `as_of_join` then
+    /// finds those rows for records that are older than the job, such as the backlog of a topic.
+    pub fn backdate_first_copy(self) -> Replica {
+        Replica { backdates: true, ..self }
     }
 
     /// The source of the changes of all these tables. A transaction's event time is that of its commit.
@@ -100,6 +107,6 @@ impl Source for Log {
     }
 
     fn open(&self, _: &SplitId, position: Option<Position>, context: &StageContext) -> Result<LogReader> {
-        LogReader::start(&self.0, position.unwrap_or_default(), context)
+        LogReader::start(&self.0, position.unwrap_or_else(|| Position::first(context)), context)
     }
 }

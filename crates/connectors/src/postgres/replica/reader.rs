@@ -55,6 +55,12 @@ pub struct Position {
 }
 
 impl Position {
+    /// In a job that was restored without this source's state, the other stages are at the present already.
+    pub(super) fn first(context: &StageContext) -> Position {
+        let time = if context.attempt().restored_from.is_some() { context.now() } else { 0 };
+        Position { time, ..Position::default() }
+    }
+
     /// A copy cannot be resumed, and other tables need a new one.
     pub(super) fn resumes_at(&self, tables: impl Iterator<Item = u32>) -> Option<u64> {
         self.lsn.filter(|_| tables.eq(self.tables.iter().copied()))
@@ -92,6 +98,7 @@ pub struct LogReader {
     name: String,
     context: StageContext,
     position: Position,
+    backdates: bool,
     /// The edits of this transaction that an earlier attempt gave.
     to_skip: u64,
     is_in_transaction: bool,
@@ -124,6 +131,7 @@ impl LogReader {
             name: replica.description(),
             context: context.clone(),
             position,
+            backdates: replica.backdates,
             to_skip: 0,
             is_in_transaction: false,
             end_at_start: None,
@@ -157,7 +165,8 @@ impl LogReader {
         match news {
             News::Copying(tables) => {
                 // Half a transaction that an earlier attempt gave is replaced at its own timestamp, and so never shows.
-                self.begin(self.context.now());
+                let is_backdated = self.backdates && self.position.lsn.is_none();
+                self.begin(if is_backdated { self.position.time } else { self.context.now() });
                 (self.position.lsn, self.position.tables) = (None, tables);
             }
             News::Following(end) => self.end_at_start = Some(end),

@@ -279,11 +279,11 @@ impl Matcher<'_> {
             return self.folder(name, text, &field.shape);
         }
         let (path, wanted) = (group.path_to(field.name), field.shape.short_name());
-        let description = format!("it has no column `{path}` for a field of `{wanted}`; it has {columns}");
+        let description = format!("it has no column `{path}` for the field of type `{wanted}`; it has {columns}");
         if field.shape.is_optional() {
             self.warnings.push(Warning::new(&path, format!("{description}; the field is `None`")));
         } else if !field.may_have_default {
-            return Err(description);
+            return Err(format!("{description}; make the field an `Option`, or give it a `#[serde(default)]`"));
         }
         let node = self.node(Content::Absent, (1, self.leaves.len()), &field.shape, String::new());
         Ok(Node { description, refuses_null: !field.shape.is_optional(), ..node })

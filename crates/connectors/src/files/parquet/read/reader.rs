@@ -78,9 +78,9 @@ impl<T> ParquetReader<T> {
         if misread.is_of_schema() {
             return permanent(format!("{address}: {misread}"));
         }
-        let offset = footer.rows_of(&self.piece).start + self.rows_before + row as u64;
+        let before = footer.rows_of(&self.piece).start + self.rows_before + row as u64;
         let json = row_as_json(Cell::of_row(&footer.projection.root, &self.batch, row));
-        let place = RecordPlace::Offset { partition: address.clone(), offset };
+        let place = RecordPlace::Row { file: address.clone(), row: before + 1 };
         BadRecord::new(place, json.to_string(), misread.to_string()).into()
     }
 }
