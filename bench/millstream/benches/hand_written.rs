@@ -7,12 +7,25 @@
 
 #[path = "../../../crates/state/src/store/index.rs"]
 mod index;
-#[path = "../../../crates/operators/src/window/keyed_list.rs"]
+#[path = "../../../crates/operators/src/keyed_list.rs"]
 mod keyed_list;
 #[path = "../../../crates/state/src/store/recent.rs"]
 mod recent;
 #[path = "../../../crates/state/src/store/slots.rs"]
 mod slots;
+
+/// What `keyed_list` imports from its crate.
+mod join {
+    pub trait SameKey<K> {
+        fn as_key(&self) -> &K;
+    }
+
+    impl<K> SameKey<K> for K {
+        fn as_key(&self) -> &K {
+            self
+        }
+    }
+}
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
