@@ -14,19 +14,6 @@ mod recent;
 #[path = "../../../crates/state/src/store/slots.rs"]
 mod slots;
 
-/// What `keyed_list` imports from its crate.
-mod join {
-    pub trait SameKey<K> {
-        fn as_key(&self) -> &K;
-    }
-
-    impl<K> SameKey<K> for K {
-        fn as_key(&self) -> &K {
-            self
-        }
-    }
-}
-
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use keyed_list::KeyedList;

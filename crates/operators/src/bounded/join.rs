@@ -71,7 +71,7 @@ impl<A, B, L: KeySelector<A>, R: KeySelector<B, Key: SameKey<L::Key>>, F> HashJo
 
     fn probe(&mut self) {
         self.add_waiting();
-        self.right.find_all(self.left.iter().take(PROBED).rev(), &mut self.keys.0, &mut self.places);
+        self.right.find_all(self.left.iter().take(PROBED).rev(), &mut self.keys.0, SameKey::as_key, &mut self.places);
         for &place in self.places.iter().flatten() {
             prefetch::fetch(self.right.at(place).as_ptr().addr());
         }
