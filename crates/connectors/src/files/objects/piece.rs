@@ -80,6 +80,7 @@ impl Piece {
     }
 
     /// The pieces of an object go to the subtasks in turn, and its versions start at the same one.
+    #[cfg_attr(not(any(feature = "avro", feature = "parquet")), expect(dead_code))]
     pub fn home_of(split: &SplitId) -> u64 {
         Piece::of(split).map_or(0, |piece| SplitId(piece.object.address).stable_hash().wrapping_add(piece.index))
     }

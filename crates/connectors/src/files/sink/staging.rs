@@ -17,6 +17,9 @@ use std::sync::Mutex;
 
 const PREFIX: &str = ".millstream-run-";
 const LOCK: &str = "lock";
+/// The name of the lock's file until the writer holds it. The folder has nothing else so long.
+const UNLOCKED: &str = "unlocked";
+const ATTEMPTS_TO_CREATE: usize = 10;
 
 /// Dropping it deletes what has not been published.
 pub struct Staging {
@@ -31,7 +34,18 @@ impl Staging {
         Staging { output: output.to_owned(), folder: output.join(format!("{PREFIX}{writer}")), lock: Mutex::new(None) }
     }
 
+    /// Another job that starts may delete the folder while it has no lock yet.
     fn create(&self) -> io::Result<File> {
+        for _ in 1..ATTEMPTS_TO_CREATE {
+            match self.create_once() {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => _ = fs::remove_dir(&self.folder),
+                outcome => return outcome,
+            }
+        }
+        self.create_once()
+    }
+
+    fn create_once(&self) -> io::Result<File> {
         let mut builder = DirBuilder::new();
         // It may be in the temporary folder that all users share.
         #[cfg(unix)]
@@ -40,12 +54,10 @@ impl Staging {
             if self.output == std::env::temp_dir() { 0o700 } else { 0o777 },
         );
         builder.create(&self.folder)?;
-        let unlocked = self.folder.join("unlocked");
+        let unlocked = self.folder.join(UNLOCKED);
         let file = File::create_new(&unlocked)?;
         // Where the file system has no locks, the folder is never taken for abandoned.
-        if file.try_lock().is_ok() {
-            fs::rename(unlocked, self.folder.join(LOCK))?;
-        }
+        fs::rename(unlocked, self.folder.join(if file.try_lock().is_ok() { LOCK } else { "no-lock" }))?;
         Ok(file)
     }
 
@@ -89,8 +101,17 @@ impl PartStore for Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         // What cannot be deleted now is found by the next run.
-        let _ = fs::remove_dir_all(&self.folder);
+        let _ = delete(&self.folder);
     }
+}
+
+/// The lock's file goes last, so that a later run still knows the folder if this is cut short.
+fn delete(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)?.flatten().filter(|entry| entry.file_name() != LOCK) {
+        // `remove_dir_all` reports any that cannot be deleted.
+        let _ = fs::remove_file(entry.path());
+    }
+    fs::remove_dir_all(folder)
 }
 
 /// Deletes the unpublished parts of jobs that were killed.
@@ -102,8 +123,34 @@ pub fn discard_abandoned(output: &Path) -> Result {
         if File::options().write(true).open(folder.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok()) {
             let ignore_missing =
                 |error: io::Error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) };
-            fs::remove_dir_all(&folder).or_else(ignore_missing).map_err(cannot("delete", &folder))?;
+            delete(&folder).or_else(ignore_missing).map_err(cannot("delete", &folder))?;
+        } else {
+            // Its writer may have been killed while it made the folder. These fail on one that is in use.
+            let _ = fs::remove_file(folder.join(UNLOCKED));
+            let _ = fs::remove_dir(&folder);
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_is_discarded_wherever_its_writer_was_killed_and_not_while_it_lives() {
+        let output = tempfile::tempdir().unwrap();
+        let left: [&[&str]; 5] = [&[], &[UNLOCKED], &[LOCK], &[LOCK, "a.pending"], &["no-lock"]];
+        for (writer, files) in left.into_iter().enumerate() {
+            let folder = output.path().join(format!("{PREFIX}{writer}"));
+            fs::create_dir(&folder).unwrap();
+            files.iter().for_each(|name| fs::write(folder.join(name), "").unwrap());
+        }
+        let living = Staging::new(output.path(), "living");
+        let _lock = living.create().unwrap();
+        discard_abandoned(output.path()).unwrap();
+        let mut kept = Vec::from_iter(fs::read_dir(&output).unwrap().map(|entry| entry.unwrap().file_name()));
+        kept.sort();
+        assert_eq!(kept, [".millstream-run-4", ".millstream-run-living"]);
+    }
 }
