@@ -108,6 +108,9 @@ fn reports() -> impl Fragment<Two<Flight, Weather>, Report, EventTime> {
     })
 }
 
+/// The weather has fewer rows for each hour. If it could run ahead without limit, the join would keep them all.
+const MAX_DRIFT: Span = hours(24 * 60);
+
 fn job(
     flights: impl Source<Record = Flight>,
     weather: impl Source<Record = Weather>,
@@ -115,8 +118,8 @@ fn job(
 ) -> Job {
     stream!({
         // Flights are listed by the time that they left, which can be most of a day after they were due to.
-        let flights = flights.watermarks(Flight::time, out_of_order(hours(24)));
-        let weather = weather.watermarks(|w| w.time_hour, out_of_order(minutes(1)));
+        let flights = flights.watermarks(Flight::time, out_of_order(hours(24)).aligned("airports", MAX_DRIFT));
+        let weather = weather.watermarks(|w| w.time_hour, out_of_order(minutes(1)).aligned("airports", MAX_DRIFT));
         (source(flights).uid("flights"), source(weather).uid("weather")).apply(reports()).apply(output);
     })
 }
