@@ -98,7 +98,8 @@ fn markers_carry_a_job_across_a_refusal_a_savepoint_and_rescaling() {
     slow.max_rate = Some(20);
     let running = job.spawn(&slow);
     until("a message", || !kafka.drain("t").is_empty());
-    kafka.mock.request_errors(RDKafkaApiKey::AddPartitionsToTxn, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_PRODUCER_FENCED]);
+    // The mock shows an aborted transaction too, so the refusal must come when its output and its marker are both written.
+    kafka.mock.request_errors(RDKafkaApiKey::EndTxn, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_PRODUCER_FENCED]);
     events.wait_for("retrying");
     running.stop();
     let savepoint = running.wait().unwrap().savepoint;
