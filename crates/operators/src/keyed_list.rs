@@ -3,6 +3,7 @@
 //! That makes adding one about three times cheaper than in a general map, and lets a batch of lookups prefetch what it
 //! needs. The order is that of insertion, so a seed of the simulator gives the same run whatever the hash.
 
+use crate::same_key::SameKey;
 use foldhash::fast::{FixedState, RandomState};
 use millstream_core::{Key, KeySelector, prefetch};
 use std::hash::{BuildHasher, Hash, Hasher};
@@ -114,16 +115,15 @@ impl<K: Key, V> KeyedList<K, V> {
     /// Fills `found` with the number of each record's entry. The cache misses of a large list then overlap: first those of
     /// the index, and then those of the entries.
     #[inline]
-    pub fn find_all<'a, T: 'a, S: KeySelector<T>>(
+    pub fn find_all<'a, T: 'a, S: KeySelector<T, Key: SameKey<K>>>(
         &mut self,
         records: impl Iterator<Item = &'a T> + Clone,
         selector: &mut S,
-        as_key: impl Fn(&S::Key) -> &K,
         found: &mut Vec<Option<usize>>,
     ) {
         found.clear();
         found.extend(records.clone().map(|record| {
-            let place = self.place_of(as_key(selector.select(record)));
+            let place = self.place_of(selector.select(record).as_key());
             prefetch::fetch(self.index.as_ptr().wrapping_add(place).addr());
             Some(place)
         }));
@@ -134,7 +134,7 @@ impl<K: Key, V> KeyedList<K, V> {
             prefetch::fetch(entry.wrapping_add(1).addr() - 1);
         }
         for (number, record) in found.iter_mut().zip(records) {
-            let key = as_key(selector.select(record));
+            let key = selector.select(record).as_key();
             if number.is_some_and(|number| self.entries[number].0 != *key) {
                 *number = self.find(key);
             }
@@ -243,7 +243,7 @@ mod tests {
         let (mut list, mut found) = (KeyedList::default(), Vec::new());
         let keys = Vec::from_iter((0..3000u64).map(|n| n * n));
         keys.iter().step_by(2).for_each(|key| _ = list.insert(key, ()));
-        list.find_all(keys.iter(), &mut Whole, |key| key, &mut found);
+        list.find_all(keys.iter(), &mut Whole, &mut found);
         assert!(found.into_iter().eq((0..3000).map(|index| (index % 2 == 0).then_some(index / 2))));
     }
 

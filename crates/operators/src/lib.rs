@@ -30,6 +30,7 @@ mod late;
 mod partitioning;
 pub mod process;
 mod repartition;
+mod same_key;
 mod sealed;
 mod sequence;
 pub mod stage;

@@ -6,7 +6,7 @@ use super::sorted::ByKey;
 use super::staged::Gather;
 use super::{Lookups, Table, owns};
 use crate::Either;
-use crate::join::SameKey;
+use crate::same_key::SameKey;
 use millstream_core::plan::LoopScope;
 use millstream_core::{Data, KeySelector, Result, Stamp, Subtask, prefetch};
 use millstream_runtime::StageContext;
@@ -71,7 +71,7 @@ impl<A, B, L: KeySelector<A>, R: KeySelector<B, Key: SameKey<L::Key>>, F> HashJo
 
     fn probe(&mut self) {
         self.add_waiting();
-        self.right.find_all(self.left.iter().take(PROBED).rev(), &mut self.keys.0, SameKey::as_key, &mut self.places);
+        self.right.find_all(self.left.iter().take(PROBED).rev(), &mut self.keys.0, &mut self.places);
         for &place in self.places.iter().flatten() {
             prefetch::fetch(self.right.at(place).as_ptr().addr());
         }

@@ -11,9 +11,10 @@ pub(crate) use table::{Lookups, Table, owns};
 
 use crate::Stream;
 use crate::inputs::join_inputs;
-use crate::join::{Pair, SameKey};
+use crate::join::Pair;
 use crate::key::NoKey;
 use crate::partitioning::{Keyed, Partitioning};
+use crate::same_key::SameKey;
 use group::Grouping;
 use join::{HashJoin, Spread};
 use millstream_core::plan::{Declaration, LoopRole, StateSpec};

@@ -1,6 +1,6 @@
 //! The keyed tables of bounded stages and loops.
 
-use crate::join::SameKey;
+use crate::same_key::SameKey;
 use millstream_core::key_groups::KeyGroup;
 use millstream_core::{Key, KeySelector, Subtask};
 use std::iter::Zip;
@@ -43,7 +43,7 @@ impl<T> Lookups<T> {
         table: &mut Table<K, V>,
         selector: &mut impl KeySelector<T, Key: SameKey<K>>,
     ) -> Zip<Drain<'_, T>, Drain<'_, Option<usize>>> {
-        table.find_all(self.records.iter(), selector, SameKey::as_key, &mut self.places);
+        table.find_all(self.records.iter(), selector, &mut self.places);
         self.records.drain(..).zip(self.places.drain(..))
     }
 

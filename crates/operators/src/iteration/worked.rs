@@ -5,7 +5,7 @@ use super::spilled::{self, Records, SpilledSet};
 use crate::Either;
 use crate::bounded::{Table, owns};
 use crate::inputs::NoRecord;
-use crate::join::SameKey;
+use crate::same_key::SameKey;
 use millstream_core::{Data, KeySelector, Result, Subtask};
 use millstream_runtime::StageContext;
 use millstream_state::AnyTable;

@@ -1,9 +1,10 @@
 //! The as-of join: each record meets the version of its key that held at its timestamp.
 
-use super::{Pair, SameKey};
+use super::Pair;
 use crate::inputs::join_inputs;
 use crate::late::{DropLate, KeepingLate, LatePolicy, OutputLate, late_stats};
 use crate::partitioning::Keyed;
+use crate::same_key::SameKey;
 use crate::timeline::Timeline;
 use crate::{Either, Provides, Stream};
 use millstream_core::metrics::StageStats;

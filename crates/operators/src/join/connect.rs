@@ -1,7 +1,7 @@
 //! `connect`: one stage over streams of different types.
 
+use super::Pair;
 use super::pair::EitherKey;
-use super::{Pair, SameKey};
 use crate::inputs::{Inputs, NoRecord, join_inputs};
 use crate::keyed::expiry::Expiry;
 use crate::partitioning::{Keyed, Partitioning, Unkeyed};
@@ -9,6 +9,7 @@ use crate::process::{
     BroadcastLogic, BroadcastProcess, CoProcess, Enrich, KeyedProcess, Local, PlainOperator, Process, ProcessLogic,
     ToCo, ToKeyed,
 };
+use crate::same_key::SameKey;
 use crate::transform::{FlatMap, Map};
 use crate::{Either, Stream};
 use millstream_core::plan::{Declaration, StateForm, StateSpec, StateType};

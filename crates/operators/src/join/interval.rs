@@ -1,10 +1,11 @@
 //! The interval join: pairs records of one key whose timestamps are close.
 
+use super::Pair;
 use super::interval_logic::{Bounds, IntervalLogic};
-use super::{Pair, SameKey};
 use crate::inputs::join_inputs;
 use crate::late::{DropLate, LatePolicy, OutputLate};
 use crate::partitioning::Keyed;
+use crate::same_key::SameKey;
 use crate::{Either, Provides, Stream};
 use millstream_core::plan::{Declaration, StateSpec};
 use millstream_core::time::{EventTime, TimeKind};

@@ -12,4 +12,4 @@ mod window;
 
 pub use connect::Connected;
 pub use interval::IntervalJoin;
-pub(crate) use pair::{Pair, SameKey};
+pub(crate) use pair::Pair;

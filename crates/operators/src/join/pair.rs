@@ -2,31 +2,13 @@
 
 use crate::inputs::{Inputs, Merge};
 use crate::partitioning::{Keyed, Partitioning};
+use crate::same_key::SameKey;
 use crate::{Either, Stream};
 use millstream_core::plan::Declaration;
 use millstream_core::time::TimeKind;
 use millstream_core::{Data, KeySelector};
 use millstream_runtime::assembly::TaskBuilder;
 use millstream_runtime::chain::{Chains, Push};
-
-/// Holds only between a key type and itself.
-#[diagnostic::on_unimplemented(
-    message = "this stream has keys of type `{Self}`, but the stream that it is joined to has `{K}`",
-    label = "the keys differ",
-    note = "make both `key_by` closures return the same type"
-)]
-pub trait SameKey<K> {
-    /// The key itself.
-    fn as_key(&self) -> &K;
-}
-
-#[diagnostic::do_not_recommend]
-impl<K> SameKey<K> for K {
-    #[inline(always)]
-    fn as_key(&self) -> &K {
-        self
-    }
-}
 
 /// The selector of a record that comes from one of two streams.
 #[derive(Clone)]

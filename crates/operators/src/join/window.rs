@@ -1,10 +1,11 @@
 //! The window join and `co_group`: windows over two streams, whose channels share one valve.
 
+use super::Pair;
 use super::both_buffers::BothBuffers;
-use super::{Pair, SameKey};
 use crate::inputs::join_inputs;
 use crate::late::LatePolicy;
 use crate::partitioning::Keyed;
+use crate::same_key::SameKey;
 use crate::transform::FlatMap;
 use crate::window::evictors::NoEvictor;
 use crate::window::functions::WindowFunction;

@@ -17,9 +17,10 @@ mod progress;
 mod tail;
 
 use crate::inputs::{Inputs, Merge};
-use crate::join::{Pair, SameKey};
+use crate::join::Pair;
 use crate::late::{DropLate, KeepingLate, LatePolicy, OutputLate};
 use crate::partitioning::Keyed;
+use crate::same_key::SameKey;
 use crate::{Either, Provides, Stream};
 use head::Head;
 use keys::{Keys, Shared};
