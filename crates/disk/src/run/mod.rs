@@ -5,6 +5,7 @@
 //! timers are sorted by time. Other programs and releases read only the entries, so the rest may change.
 
 mod filter;
+mod index;
 mod timers;
 mod writer;
 
@@ -14,6 +15,7 @@ pub(crate) use writer::RunWriter;
 
 use crate::file::{FRAME_OVERHEAD, FrameFile, FrameWriter, Frames};
 use crate::{Entry, Folder};
+use index::BlockStart;
 use millstream_core::Result;
 use millstream_core::frames::Digest;
 use millstream_core::key_files::LocalFile;
@@ -70,13 +72,6 @@ impl Footer {
         let (groups, timers) = (first as usize..end as usize, [event, processing]);
         (is_sound && fits).then_some(Footer { groups, entries, values, timers, blocks, filter_keys, starts })
     }
-}
-
-/// The first hash of a block, and where the block starts. All entries of one hash are in one block.
-#[derive(Clone, Copy)]
-struct BlockStart {
-    hash: u64,
-    offset: u64,
 }
 
 /// An open run, with its filter and its index in memory.
@@ -148,7 +143,7 @@ impl RunFile {
     /// The only block that can hold `hash`.
     #[inline]
     pub(crate) fn block_for(&self, hash: u64) -> Option<usize> {
-        self.index.partition_point(|block| block.hash <= hash).checked_sub(1)
+        index::block_for(&self.index, hash)
     }
 
     /// Whether `hash` belongs to a later block.
