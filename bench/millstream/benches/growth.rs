@@ -58,7 +58,7 @@ fn follow(files: usize) -> Result<(f64, f64)> {
     let catching_up = started.elapsed();
     std::thread::sleep(Duration::from_secs(3));
     let idle = started.elapsed() - catching_up;
-    handle.stop();
+    handle.drain();
     handle.wait()?;
     Ok((catching_up.as_secs_f64(), idle.as_secs_f64()))
 }
