@@ -81,12 +81,12 @@ impl JobHandle {
         self.control.savepoint()
     }
 
-    /// The means to read the state of the stage with this uid, which keeps an `S` for each key of type `K`.
+    /// A reader for the state of the stage with this uid, which keeps an `S` for each key of type `K`.
     pub fn state<K: Key, S: Data + Send>(&self, uid: &str) -> Result<StateReader<K, S>> {
         StateReader::new(&*self.plan.clone()?, uid, &self.queries)
     }
 
-    /// The same for a window, which keeps an accumulator or a reduced record of type `C`.
+    /// Like [`JobHandle::state`], for a window that keeps an accumulator or a reduced record of type `C`.
     pub fn windows<K: Key, C: Data + Send>(&self, uid: &str) -> Result<WindowReader<K, C>> {
         WindowReader::new(&*self.plan.clone()?, uid, &self.queries)
     }

@@ -62,7 +62,8 @@ pub struct Options {
     #[cfg_attr(feature = "cli", arg(skip))]
     pub clock: Option<Clock>,
 
-    /// Is told of checkpoints, restarts and warnings. Without it or a `tracing` subscriber, they go to standard error.
+    /// Receives the events of checkpoints, restarts and warnings. Without it or a `tracing` subscriber, they go to
+    /// standard error.
     #[cfg_attr(feature = "cli", arg(skip))]
     pub observer: Option<Observer>,
 

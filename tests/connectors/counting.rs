@@ -56,8 +56,8 @@ impl<S: Source> Source for Counting<S> {
         self.inner.splits()
     }
 
-    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
-        self.inner.splits_keeping(context)
+    fn list_splits(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+        self.inner.list_splits(context)
     }
 
     fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {
@@ -93,11 +93,11 @@ impl<R: SplitReader> SplitReader for Counting<R> {
         self.inner.read()
     }
 
-    fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
+    fn continue_with(&mut self, split: &SplitId) -> Result<bool> {
         self.count(|counts| counts.started[self.subtask] += 1);
-        self.inner.go_on_with(split)
+        self.inner.continue_with(split)
     }
 
     counted!(position -> R::Position, can_checkpoint -> bool, is_behind -> bool, is_absent -> bool);
-    counted!(rests_until -> Option<Timestamp>, reopens_cheaply -> bool, size_read -> u64);
+    counted!(quiet_until -> Option<Timestamp>, reopens_cheaply -> bool, size_read -> u64);
 }

@@ -47,7 +47,7 @@ pub fn collect<T: Send + 'static>(records: &Collected<T>) -> Collected<T> {
 }
 
 impl<T> Collected<T> {
-    /// No records yet.
+    /// An empty collection.
     pub fn new() -> Self {
         Collected(Arc::default())
     }

@@ -5,7 +5,7 @@ use millstream_core::change::Change;
 use serde::{Deserialize, Serialize};
 
 /// A changed row in Debezium's JSON form. It is read with or without the `schema` and `payload` around it, and is
-/// written without. A message that is no insert, update, delete or row of a snapshot is a bad record.
+/// written without. A message is a bad record unless it is an insert, an update, a delete or a row of a snapshot.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Fields<V>", into = "Fields<V>", bound(serialize = "V: Clone + Serialize"))]
 pub struct Envelope<V> {

@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::task::{Context, Poll, Waker};
 
-/// What a running job will say to a request that is already on its way. Await it, or call [`Answer::wait`].
+/// A running job's future answer to a request that has been sent. Await it, or call [`Answer::wait`].
 pub struct Answer<T>(Arc<Shared<T>>);
 
 type Shared<T> = (Mutex<Slot<T>>, Condvar);

@@ -60,14 +60,14 @@ impl<K, V> Change<K, V> {
 pub struct Transaction<K, V> {
     /// The timestamp.
     pub time: Timestamp,
-    /// At most one for each key, in the order of the keys.
+    /// The changes: at most one for each key, in the order of the keys.
     pub changes: Vec<Change<K, V>>,
     /// The table has had no row before, so these changes give all of it.
     pub is_first: bool,
 }
 
 impl<K, V> Transaction<K, V> {
-    /// One for a test to feed or compare with.
+    /// A transaction for a test to feed or compare with.
     pub fn new(time: Timestamp, changes: Vec<Change<K, V>>, is_first: bool) -> Self {
         Transaction { time, changes, is_first }
     }
@@ -77,7 +77,7 @@ impl<K, V> Transaction<K, V> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Edit<K, V> {
-    /// Sets the row of a key, or with none deletes it.
+    /// Sets the row of a key, or deletes it if the row is `None`.
     Upsert(K, Option<V>),
     /// Deletes all rows. The records before it must come from the same split, and it must not be late.
     Clear,

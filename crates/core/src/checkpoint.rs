@@ -56,9 +56,11 @@ pub enum Handling {
 pub struct Attempt {
     /// Whether the job takes checkpoints. If not, nothing is ever replayed and the other fields are unset.
     pub checkpointing: bool,
-    /// Names the job's history: drawn at its first start, and kept by every checkpoint and savepoint since.
+    /// Identifies the job across its runs. It is drawn at the first start, and kept by every checkpoint and savepoint
+    /// since.
     pub lineage: u64,
-    /// Higher than that of every earlier run on the same checkpoint folder, and of the run that was restored.
+    /// A number that is higher than that of every earlier run on the same checkpoint folder, and of the run that was
+    /// restored.
     pub generation: u64,
     /// The checkpoint that this run starts from.
     pub restored_from: Option<CheckpointId>,

@@ -92,7 +92,7 @@ pub enum Signal {
     /// Processing timers below this time are due. It runs down one task's chain and never crosses an exchange.
     #[doc(alias = "processing-time timer")]
     Alarm(Timestamp),
-    /// The sources before this point have ended, which is all that the highest watermark, coming next, will mean.
+    /// The sources before this point have ended. The highest watermark comes next, and marks only that end.
     Ending,
     /// No record follows. Barriers still may.
     EndOfData,

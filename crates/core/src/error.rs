@@ -12,7 +12,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// The result of a user function or a connector: `?` works on any error.
 pub type Result<T = (), E = BoxError> = std::result::Result<T, E>;
 
-/// Marks an error that running the job again cannot cure, such as a missing file.
+/// Marks an error that a restart cannot fix, such as a missing file.
 #[derive(Debug)]
 pub struct Permanent(pub BoxError);
 

@@ -39,12 +39,12 @@ pub enum Event {
     /// The dashboard and the metrics are served at `address`.
     #[non_exhaustive]
     Serving { address: std::net::SocketAddr },
-    /// Something is wrong with event time. Each trouble is told once.
+    /// Something is wrong with event time. Each problem is reported once.
     Diagnosed(Diagnosis),
     /// This process of a cluster waits for others to start, until `limit` has passed since its own start.
     #[non_exhaustive]
     Waiting { whom: String, limit: Span },
-    /// Something is amiss that does not stop the job.
+    /// A problem that does not stop the job.
     Warning(String),
     /// The job has left the state `before`.
     #[non_exhaustive]
@@ -107,12 +107,13 @@ impl fmt::Display for Event {
     }
 }
 
-/// Is told each [`Event`], on one of the job's threads. The default ignores them.
+/// Receives each [`Event`], on one of the job's threads. The default ignores them.
 #[derive(Clone, Default)]
 pub struct Observer(Option<Arc<dyn Fn(&Event) + Send + Sync>>);
 
 impl Observer {
-    /// An observer that calls `observe`. Of the changes of state, it is told those into and out of being stuck.
+    /// An observer that calls `observe`. It gets a change of state only when the job becomes stuck or stops being
+    /// stuck.
     pub fn new(observe: impl Fn(&Event) + Send + Sync + 'static) -> Observer {
         Observer::of_all_states(move |event| {
             if !(matches!(event, Event::StateChanged { .. }) && event.is_routine()) {

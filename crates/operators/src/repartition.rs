@@ -6,7 +6,7 @@ use millstream_core::time::TimeKind;
 use millstream_runtime::exchange::{Broadcast, Global, Rebalance};
 
 impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
-    /// Deals the records to the subtasks of the next stage in turn.
+    /// Sends the records to the subtasks of the next stage in turn.
     ///
     /// ```
     /// # use millstream::prelude::*;
@@ -76,7 +76,7 @@ impl<T: 'static, Time: TimeKind, P> Stream<T, Time, P> {
     }
 
     /// Makes the stage to which this stream is connected read it before its other inputs: to its end, or until its
-    /// source has caught up. Its watermarks hold nothing back.
+    /// source has caught up. It does not delay that stage's watermark.
     ///
     /// ```
     /// # use millstream::prelude::*;

@@ -53,7 +53,7 @@ impl PartNames {
 }
 
 impl<T> ConfiguredPattern<T> {
-    /// Makes each condition of `definition` with `build`. An error of that refuses the job, and names the part.
+    /// Makes each condition of `definition` with `build`. An error from `build` refuses the job, and names the part.
     pub fn new<C>(definition: Definition<C>, mut build: impl FnMut(C, &PartNames) -> Result<Condition<T>>) -> Self {
         let negative =
             definition.all_parts().into_iter().filter(|part| part.is_negative()).map(|part| part.name.clone());

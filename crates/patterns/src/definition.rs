@@ -39,7 +39,8 @@ pub struct Part<C> {
     pub condition: Option<C>,
     /// The parts of a group, which counts as one part.
     pub group: Vec<Part<C>>,
-    /// The least and the most times that it matches, with no most for no limit. With neither, it matches once.
+    /// The minimum and the maximum number of times that it matches. A maximum of `None` means no limit. Without this
+    /// field, it matches once.
     pub times: Option<(u32, Option<u32>)>,
     /// How a repeat follows the one before. The default is [`Link::FollowedBy`].
     pub inner: Link,

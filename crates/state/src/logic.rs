@@ -24,9 +24,9 @@ pub struct Entry<'a, K, S, Tag> {
 /// Whether [`KeyedLogic::visit`] is to be called for every key before the next input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Visit {
-    /// No.
+    /// Visit no key.
     Nothing,
-    /// Yes.
+    /// Visit every key that has state or timers.
     AllKeys,
 }
 

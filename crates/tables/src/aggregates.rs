@@ -5,15 +5,15 @@ use millstream_core::{Data, Permanent, Result};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-/// Sums up the rows of a group as they come and go. The result must not depend on their order.
+/// Aggregates the rows of a group as they are added and removed. The result must not depend on their order.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot take a row of type `{V}` out again, so it cannot aggregate a table",
     note = "use `table::count()`, `table::sum(..)`, `mean`, `min`, `max`, `count_distinct` or `top_n` of that module, \
             or a tuple of them"
 )]
 pub trait Retractable<V>: Clone + Send + 'static {
-    /// What is kept for a group. The changes of one timestamp are first summed up in one of their own, in which more
-    /// rows may have gone than come.
+    /// What is kept for a group. The changes of one timestamp are first added to an accumulator of their own, from
+    /// which more rows may be removed than were added.
     type Accumulator: Data + Default;
     /// The result.
     type Output: Row;

@@ -22,7 +22,7 @@ use std::marker::PhantomData;
 ///
 /// After `expire_after(span)`, a row is deleted once event time is that far past its last record.
 pub trait ToTable<T: 'static, Time: TimeKind>: Sized {
-    /// Keeps the latest row of each key. `upsert` gives a record's key, with its row or with none to delete it.
+    /// Keeps the latest row of each key. `upsert` gives a record's key, with its row, or with `None` to delete the row.
     ///
     /// ```
     /// # use millstream::prelude::*;

@@ -13,7 +13,7 @@ use millstream_core::{Result, Signal, Stamp, Timestamp};
 use std::mem::ManuallyDrop;
 use std::task::Poll;
 
-/// How an operator stands after a call.
+/// The state of an operator after a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 // As wide as a pointer, a `Result<Flow>` is returned in two registers. Reading a byte back as a word would stall.
@@ -85,7 +85,7 @@ pub trait Lifecycle {
         Ok(())
     }
 
-    /// Whether the commits that it runs in the background are through. A job that finishes or stops waits for this.
+    /// Whether the commits that it runs in the background have finished. A job that finishes or stops waits for this.
     fn poll_commits(&mut self) -> Result<Poll<()>> {
         Ok(Poll::Ready(()))
     }

@@ -154,8 +154,8 @@ impl StageContext {
         self.job().reports.request_checkpoint();
     }
 
-    /// For a source that has just settled on a start that a restart would not find again, such as "the present end":
-    /// asks for a checkpoint, and reads nothing until one is complete. It does nothing in a job that takes none.
+    /// For a source that has just chosen a start that a restart would not find again, such as "the present end": asks
+    /// for a checkpoint, and reads nothing until one is complete. It does nothing in a job that takes none.
     pub fn checkpoint_before_reading(&self) {
         // Batch mode starts afresh after a crash, and has then committed nothing.
         if self.attempt().checkpointing && self.settings().batch_memory.is_none() {
@@ -175,7 +175,7 @@ impl StageContext {
         Arc::clone(&self.job().is_stopping)
     }
 
-    /// Tells the job's observer of something amiss that does not stop the job.
+    /// Reports a problem that does not stop the job to its observer.
     pub fn warn(&self, text: impl std::fmt::Display) {
         self.0.worker.services.warn(format!("{}: {text}", self.label()));
     }

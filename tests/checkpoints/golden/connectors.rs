@@ -45,12 +45,12 @@ impl<S: Source> Source for Portable<S> {
         Ok(renamed(&self.files.splits()?, &self.folder, FOLDER))
     }
 
-    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+    fn list_splits(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
         if !self.is_transparent {
             return self.splits();
         }
         let known = renamed(context.known(), FOLDER, &self.folder);
-        Ok(renamed(&self.files.splits_keeping(context.with_known(&known))?, &self.folder, FOLDER))
+        Ok(renamed(&self.files.list_splits(context.with_known(&known))?, &self.folder, FOLDER))
     }
 
     fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {

@@ -71,9 +71,9 @@ impl<S: Source> Source for Rationed<S> {
         Ok(renamed(&self.inner.splits()?, &self.folder, FOLDER))
     }
 
-    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+    fn list_splits(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
         let known = renamed(context.known(), FOLDER, &self.folder);
-        Ok(renamed(&self.inner.splits_keeping(context.with_known(&known))?, &self.folder, FOLDER))
+        Ok(renamed(&self.inner.list_splits(context.with_known(&known))?, &self.folder, FOLDER))
     }
 
     fn relocate(

@@ -69,7 +69,7 @@ impl<T: DeserializeOwned + 'static> Source for AvroFiles<T> {
         self.objects.splits(None, |_| Ok(1))
     }
 
-    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+    fn list_splits(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
         self.objects.splits(Some(context), |_| Ok(1))
     }
 
@@ -236,7 +236,7 @@ impl<T: DeserializeOwned + 'static> SplitReader for AvroReader<T> {
         self.position
     }
 
-    fn keeps_turn(&self) -> bool {
+    fn is_fetching(&self) -> bool {
         true
     }
 

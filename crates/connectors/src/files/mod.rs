@@ -66,7 +66,7 @@ pub fn csv<T: DeserializeOwned + 'static>(paths: impl Paths) -> Files<Csv<T>> {
     Files::new(paths, Csv::default())
 }
 
-/// Reads the lines of some files and folders that are not blank.
+/// Reads each line of some files and folders, and skips the blank lines.
 pub fn lines(paths: impl Paths) -> Files<Text> {
     Files::new(paths, Text::default())
 }

@@ -10,7 +10,7 @@ impl<F: Format> Files<F> {
         self
     }
 
-    /// Refuses text that is neither UTF-8 nor UTF-16, where it would be taken for Windows-1252.
+    /// Refuses text that is neither UTF-8 nor UTF-16, which by default is read as Windows-1252.
     pub fn unicode_only(mut self) -> Self {
         self.read_options.charset = Ok(Some(Charset::Utf8));
         self

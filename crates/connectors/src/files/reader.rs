@@ -145,7 +145,7 @@ impl<F: Format> FileReader<F> {
     }
 
     /// Turns from a block that has ended to a later one of `file`, and returns whether it can.
-    pub fn go_on_with(&mut self, file: &Path, bytes: Range<u64>) -> Result<bool> {
+    pub fn continue_with(&mut self, file: &Path, bytes: Range<u64>) -> Result<bool> {
         let is_later = |block: &&mut Block| block.bytes.end <= bytes.start && self.path.as_os_str() == file.as_os_str();
         let Some(block) = self.block.as_mut().filter(is_later) else { return Ok(false) };
         let (start, is_shared) = (bytes.start, block.is_shared);

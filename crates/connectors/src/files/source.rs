@@ -252,7 +252,7 @@ impl<F: Format> Source for Files<F> {
         Ok([local, self.remote_splits(None)?].concat())
     }
 
-    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+    fn list_splits(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
         let known = Vec::from_iter(context.known().iter().filter(|split| !is_remote(split)).cloned());
         Ok([self.local_splits(context.with_known(&known))?, self.remote_splits(Some(context))?].concat())
     }

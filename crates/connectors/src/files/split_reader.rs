@@ -90,10 +90,10 @@ impl<F: Format> SplitReader for Reader<F> {
         }
     }
 
-    fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
+    fn continue_with(&mut self, split: &SplitId) -> Result<bool> {
         let name = SplitName::of(split);
         match (&mut self.0, name.bytes()) {
-            (Kind::File(reader), Some(bytes)) => reader.go_on_with(Path::new(name.path), bytes),
+            (Kind::File(reader), Some(bytes)) => reader.continue_with(Path::new(name.path), bytes),
             _ => Ok(false),
         }
     }
@@ -104,7 +104,7 @@ impl<F: Format> SplitReader for Reader<F> {
     }
 
     #[cfg(feature = "s3")]
-    fn keeps_turn(&self) -> bool {
+    fn is_fetching(&self) -> bool {
         matches!(self.0, Kind::Object(_))
     }
 

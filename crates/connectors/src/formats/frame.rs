@@ -6,7 +6,7 @@
 pub enum Frame {
     /// A record, to be decoded.
     Record(Extent),
-    /// Something that is no record, such as a blank line.
+    /// Bytes that are not a record, such as a blank line.
     Skip(Extent),
     /// A bad record, with the cause. Reading can go on after it.
     Bad(Extent, String),

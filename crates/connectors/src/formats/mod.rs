@@ -70,7 +70,7 @@ pub const MAX_RECORD_BYTES: usize = 16 << 20;
 pub trait Format: Clone + Send + Sync + 'static {
     /// The type of the records.
     type Record: 'static;
-    /// What people call the format.
+    /// The name of the format in messages.
     const NAME: &'static str;
     /// Whether a stream is text, whose byte-order mark is dropped and whose UTF-16 is turned into UTF-8.
     const IS_TEXT: bool = true;
@@ -128,8 +128,8 @@ pub trait Format: Clone + Send + Sync + 'static {
         Layout::Lines
     }
 
-    /// For [`Layout::Rows`]: the length of a start of `unread`, which begins a record, in which every line ending ends a
-    /// record. Looking for the first record of a block passes over those bytes without framing them.
+    /// For [`Layout::Rows`]: how many bytes at the start of `unread` hold only records of one line each. `unread`
+    /// begins with a record. The search for the first record of a block skips those bytes without calling `frame`.
     fn single_line_prefix(&self, _unread: &[u8]) -> usize {
         0
     }
@@ -143,13 +143,14 @@ pub enum Layout {
     Lines,
     /// Every record starts a line, but may span several.
     Rows,
-    /// Lines mean nothing. One worker reads the stream, and cannot go on after a record that is too large.
+    /// Line endings do not mark records. One worker reads the stream, and cannot go on after a record that is too
+    /// large.
     Document,
 }
 
 /// Writes records as bytes, for any sink. Each file or connection gets a clone of its own.
 pub trait Encoder<T>: Clone + Send + Sync + 'static {
-    /// What people call the format.
+    /// The name of the format in messages.
     const NAME: &'static str;
     /// What the names of its files end in, without the dot.
     const EXTENSION: &'static str;

@@ -12,7 +12,7 @@ pub struct Text {
 }
 
 impl Text {
-    /// Makes records of lines with nothing but white space too.
+    /// Reads a line that has only white space as a record. By default it is skipped.
     pub fn keep_blank_lines(self) -> Text {
         Text { keeps_blank_lines: true }
     }

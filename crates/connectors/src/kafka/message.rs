@@ -10,18 +10,18 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-/// A value with all else that Kafka keeps of it.
+/// A Kafka message: a value with its key, headers, timestamp and origin.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Message<T> {
-    /// It chooses the partition, as it does in Kafka's Java client.
+    /// The key. It chooses the partition, as it does in Kafka's Java client.
     #[serde(with = "serde_bytes")]
     pub key: Option<Vec<u8>>,
-    /// None in a tombstone, which deletes its key from a compacted topic.
+    /// The value. It is `None` in a tombstone, which deletes its key from a compacted topic.
     pub value: Option<T>,
-    /// In order. A name may repeat, and may have no value.
+    /// The headers, in order. A name may repeat, and may have no value.
     pub headers: Vec<(String, Option<Vec<u8>>)>,
-    /// A message that is written with none gets the time at which it is sent.
+    /// Milliseconds since the epoch. A message that is written without them gets the time at which it is sent.
     pub timestamp: Option<Timestamp>,
     /// Where it was read. A sink ignores this.
     pub origin: Option<Origin>,

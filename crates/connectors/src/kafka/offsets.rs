@@ -29,7 +29,7 @@ pub enum Start {
     Group(String),
 }
 
-/// Where a bounded job stops reading. It is settled at the first start, and kept in checkpoints.
+/// Where a bounded job stops reading. The offsets are determined at the first start, and kept in checkpoints.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum End {
@@ -37,7 +37,8 @@ pub enum End {
     Latest,
     /// Before the first message whose timestamp is this or later, or else after the newest.
     Time(Timestamp),
-    /// Before these offsets, by the number of the partition, which are waited for. Others end after their newest.
+    /// Before these offsets, by the number of the partition. The source waits until they exist. Other partitions end
+    /// after their newest message.
     Offsets(BTreeMap<i32, i64>),
 }
 

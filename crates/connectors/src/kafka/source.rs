@@ -114,7 +114,7 @@ impl<F, Shape> Topics<F, Shape> {
         self
     }
 
-    /// How long the source retries while the cluster is away, before the job fails. The default is two minutes.
+    /// How long the source retries while the cluster is unreachable, before the job fails. The default is two minutes.
     pub fn retry_for(mut self, retry_timeout: Span) -> Self {
         self.read_options.retry_timeout = retry_timeout;
         self

@@ -75,8 +75,8 @@ impl Table {
         self
     }
 
-    /// Keeps the table equal to one of the job's, whose `transactions()` the sink takes. `key` is as for
-    /// [`upsert`](Table::upsert). **A job that starts afresh first deletes all rows of the table.**
+    /// Keeps the database's table equal to a table of the job. The sink then takes that table's `transactions()`. `key`
+    /// is as for [`upsert`](Table::upsert). **A job that starts afresh first deletes all rows of the table.**
     pub fn mirror(self, key: impl IntoIterator<Item = impl Into<String>>) -> Mirror {
         let mut table = self.upsert(key);
         table.names.is_mirror = true;

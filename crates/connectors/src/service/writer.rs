@@ -63,7 +63,7 @@ impl Default for Limits {
 /// The builder methods of a sink that has a field `limits`.
 macro_rules! limit_methods {
     () => {
-        /// How long the sink retries while the service is away, before the job fails. The default is two minutes.
+        /// How long the sink retries while the service is down, before the job fails. The default is two minutes.
         pub fn retry_for(mut self, retry_timeout: millstream_core::Span) -> Self {
             self.limits.retry_timeout = retry_timeout;
             self

@@ -1,6 +1,6 @@
 //! What a time's text may leave open.
 
-/// Settles what the text of a [`Time`](super::Time) leaves open. Whatever is not settled is refused.
+/// Says how to read a [`Time`](super::Time) whose text is ambiguous. Ambiguous text with no rule is refused.
 pub trait TimeRules {
     /// The zone of a time that has no offset: `UTC`, a name from the system's database such as `Europe/Berlin`, or a
     /// POSIX rule such as `EST5`.
@@ -59,7 +59,7 @@ macro_rules! rules {
 }
 
 rules! {
-    /// Settles nothing.
+    /// No rules, so all ambiguous text is refused.
     Strict {}
     /// A time with no offset is in UTC.
     Utc { const ZONE: Option<&str> = Some("UTC"); }

@@ -32,9 +32,9 @@ pub struct JobMetrics {
     pub parallelism: usize,
     /// The plan. Other fields name a stage by its place here.
     pub stages: Vec<StageInfo>,
-    /// By stage, and then by subtask.
+    /// The metrics of each stage's subtasks, sorted by stage and then by subtask.
     pub subtasks: Vec<SubtaskMetrics>,
-    /// By task, and then by subtask.
+    /// The metrics of each task's subtasks, sorted by task and then by subtask.
     pub tasks: Vec<TaskMetrics>,
     /// The counters, gauges and histograms of the job's own functions.
     pub custom: Vec<CustomMetric>,
@@ -44,7 +44,7 @@ pub struct JobMetrics {
     pub checkpoints_completed: u64,
     /// The checkpoints that were given up.
     pub checkpoints_failed: u64,
-    /// Those given up since one was last completed.
+    /// The checkpoints that were given up since the last one that completed.
     #[serde(default)]
     pub checkpoints_failed_in_a_row: u64,
     /// The attempts after the first.
@@ -138,7 +138,7 @@ pub struct SubtaskMetrics {
     pub next_timer: Option<(Timestamp, u64)>,
     /// Records that a source has yet to read, if it knows.
     pub records_behind: Option<u64>,
-    /// How its own watermark stands, if it makes one.
+    /// The state of its own watermark, if it generates one.
     pub origin: Option<TimeOrigin>,
     /// The seconds that latency markers took from their sources to here.
     pub latency: Option<Buckets>,
@@ -168,7 +168,7 @@ pub struct TaskMetrics {
     pub checkpoint_alignment: Option<Span>,
     /// The last round of the back-pressure monitor.
     pub samples: Option<Samples>,
-    /// What has kept it from getting on since the monitor's last look, or longer.
+    /// What has blocked it since the monitor's last sample, or longer.
     #[serde(default)]
     pub holdup: Option<Holdup>,
 }
@@ -244,7 +244,7 @@ pub enum DiagnosisKind {
     AllInputsIdle,
     /// Records come, but their timestamps do not rise.
     TimeStandsStill,
-    /// The watermark waits behind records, or for a split that has had no turn.
+    /// The watermark is queued behind records, or waits for a split that has not been read yet.
     HeldUp,
     /// More than half of a stage's records are dropped as late.
     MostlyLate,

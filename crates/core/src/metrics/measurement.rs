@@ -117,12 +117,12 @@ impl SplitMetrics {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum SplitState {
-    /// It has not had a turn.
+    /// It has not been read yet.
     Unread,
     /// Its last read gave a record, or its reader is fetching some.
     Flowing,
-    /// It has had nothing since this time, and still counts for the watermark.
+    /// It has had no record since this time, and still delays the watermark.
     Silent(Timestamp),
-    /// It has had nothing since this time, and no longer counts.
+    /// It has had no record since this time, and no longer delays the watermark.
     Idle(Timestamp),
 }

@@ -9,11 +9,11 @@ const SATURATED: f64 = 0.9;
 /// Tasks may be blocked on one that waits for another input, which is no bottleneck.
 const LEAST_BUSY: f64 = 0.2;
 
-/// One round of looks at one subtask of a task.
+/// One round of samples of one subtask of a task.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Samples {
-    /// The looks.
+    /// The number of samples.
     pub total: u32,
     /// Those that found it blocked on its output.
     pub blocked: u32,
@@ -97,7 +97,8 @@ pub struct Bottleneck {
     pub subtask: usize,
     /// The share of the samples in which that was busy.
     pub busy: f64,
-    /// The stage's part of that. With none, a call has held the task all along, and the stage is merely its first.
+    /// The stage's part of the busy time. It is `None` if one call has blocked the task for the whole round, and
+    /// `stage` is then only the task's first stage.
     pub share: Option<f64>,
 }
 

@@ -18,7 +18,7 @@ pub enum JobState {
     WaitingForPeers,
     /// It looks for its latest checkpoint, or reads it.
     Restoring,
-    /// It processes what records there are. It may be idle or back-pressured.
+    /// It processes records as they come. It may be idle or back-pressured.
     Running,
     /// A call has not returned, or a sink has taken nothing, for `--stuck-after`.
     Stuck,
@@ -57,7 +57,7 @@ impl JobState {
         JobState::NAMES[self as usize]
     }
 
-    /// Whether the job will get on by itself, or has ended without an error. `/healthz` says this.
+    /// Whether the job can make progress without help, or has ended without an error. `/healthz` says this.
     pub fn is_healthy(self) -> bool {
         !matches!(self, JobState::Stuck | JobState::Failed)
     }
@@ -106,7 +106,7 @@ impl Resumption {
     }
 }
 
-/// What has kept one subtask of a task from getting on.
+/// What has blocked one subtask of a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Holdup {

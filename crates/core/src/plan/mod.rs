@@ -28,11 +28,11 @@ pub enum Route {
     Forward,
     /// The owner of the record's key.
     Key,
-    /// Each in turn.
+    /// Each subtask in turn.
     Rebalance,
     /// All of them.
     Broadcast,
-    /// The first.
+    /// The first subtask.
     Global,
 }
 

@@ -69,7 +69,8 @@ pub struct Boundary {
     pub checkpoint: Option<CheckpointId>,
     /// No later output will be committed, so nothing should stay open.
     pub is_last: bool,
-    /// The job goes on, but a savepoint is taken here. It leaves the output out, so the commit should publish all of it.
+    /// A savepoint is taken here while the job goes on. It does not include unfinished output, so the commit should
+    /// publish all of that.
     pub is_savepoint: bool,
 }
 
@@ -122,8 +123,8 @@ pub trait SinkWriter<T>: 'static {
         Ok(())
     }
 
-    /// Whether every `commit` is through. Until then the next checkpoint waits, and so does the end of the job.
-    /// If it is pending, the writer calls the waker later.
+    /// Whether every `commit` has finished. Until then the next checkpoint waits, and so does the end of the job. If it
+    /// is pending, the writer calls the waker later.
     fn poll_commits(&mut self) -> Result<Poll<()>> {
         Ok(Poll::Ready(()))
     }

@@ -72,7 +72,7 @@ impl SplitAssigner {
         if !self.lists_here() {
             return Err("process 0 has listed no splits".into());
         }
-        let splits = source.splits_keeping(ListContext {
+        let splits = source.list_splits(ListContext {
             known: &Vec::from_iter(saved.cloned()),
             is_first: true,
             is_remembered: context.attempt().checkpointing,

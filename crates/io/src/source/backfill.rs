@@ -25,7 +25,7 @@ pub struct Backfill<T> {
 /// Reads all of `history`, which must end, and then goes on with `live`. Call `.watermarks(..)` on the result, which
 /// gives the two one event time.
 ///
-/// Where `live` starts is settled when the job first starts, so nothing that arrives during the backfill is missed.
+/// Where `live` starts is determined when the job first starts, so nothing that arrives during the backfill is missed.
 pub fn backfill<T: 'static>(history: impl Source<Record = T>, live: impl Source<Record = T>) -> Backfill<T> {
     Backfill { history: history.boxed(), live: live.boxed(), listed: Mutex::default() }
 }
@@ -95,14 +95,14 @@ impl<T: 'static> Source for Backfill<T> {
         Ok(self.history.splits()?.iter().map(marked).chain(self.live.splits()?).collect())
     }
 
-    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+    fn list_splits(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
         let mut listed = lock(&self.listed);
         if context.is_first() {
             let known = Vec::from_iter(context.known().iter().filter_map(unmarked));
-            *listed = self.history.splits_keeping(context.with_known(&known))?.iter().map(marked).collect();
+            *listed = self.history.list_splits(context.with_known(&known))?.iter().map(marked).collect();
         }
         let known = Vec::from_iter(context.known().iter().filter(|id| !self.is_history(id)).cloned());
-        Ok(listed.iter().cloned().chain(self.live.splits_keeping(context.with_known(&known))?).collect())
+        Ok(listed.iter().cloned().chain(self.live.list_splits(context.with_known(&known))?).collect())
     }
 
     fn relocate(

@@ -61,11 +61,11 @@ impl<T: 'static> SplitReader for BoxedReader<T> {
         self.0.position()
     }
 
-    fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
-        split.0.strip_prefix(&self.1).map_or(Ok(false), |name| self.0.go_on_with(&SplitId(name.into())))
+    fn continue_with(&mut self, split: &SplitId) -> Result<bool> {
+        split.0.strip_prefix(&self.1).map_or(Ok(false), |name| self.0.continue_with(&SplitId(name.into())))
     }
 
-    forward_reader!(but go_on_with);
+    forward_reader!(but continue_with);
 }
 
 impl<S: Source> Source for Erased<S> {

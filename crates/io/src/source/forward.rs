@@ -10,8 +10,8 @@ macro_rules! forward_source {
             self.0.splits()
         }
 
-        fn splits_keeping(&self, context: crate::source::ListContext<'_>) -> Result<Vec<SplitId>> {
-            self.0.splits_keeping(context)
+        fn list_splits(&self, context: crate::source::ListContext<'_>) -> Result<Vec<SplitId>> {
+            self.0.list_splits(context)
         }
 
         fn sequence_of<'a>(&self, split: &'a SplitId) -> Option<&'a str> {
@@ -46,13 +46,13 @@ macro_rules! forward_source {
 
 macro_rules! forward_reader {
     () => {
-        fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
-            self.0.go_on_with(split)
+        fn continue_with(&mut self, split: &SplitId) -> Result<bool> {
+            self.0.continue_with(split)
         }
 
-        forward_reader!(but go_on_with);
+        forward_reader!(but continue_with);
     };
-    (but go_on_with) => {
+    (but continue_with) => {
         fn can_checkpoint(&self) -> bool {
             self.0.can_checkpoint()
         }
@@ -65,16 +65,16 @@ macro_rules! forward_reader {
             self.0.is_behind()
         }
 
-        fn keeps_turn(&self) -> bool {
-            self.0.keeps_turn()
+        fn is_fetching(&self) -> bool {
+            self.0.is_fetching()
         }
 
         fn is_absent(&self) -> bool {
             self.0.is_absent()
         }
 
-        fn rests_until(&self) -> Option<millstream_core::Timestamp> {
-            self.0.rests_until()
+        fn quiet_until(&self) -> Option<millstream_core::Timestamp> {
+            self.0.quiet_until()
         }
 
         fn reopens_cheaply(&self) -> bool {

@@ -45,7 +45,7 @@ impl Known {
     /// Lists the splits, and gives the change and the source's warnings.
     pub fn list(&mut self, source: &impl Source) -> Result<(Change, Vec<String>)> {
         let warnings = RefCell::new(Vec::new());
-        let listing = source.splits_keeping(ListContext {
+        let listing = source.list_splits(ListContext {
             known: &self.names,
             is_first: self.listings == 0,
             is_remembered: true,

@@ -2,7 +2,7 @@
 
 use super::SplitId;
 
-/// The circumstances of one call of [`Source::splits_keeping`](super::Source::splits_keeping).
+/// The circumstances of one call of [`Source::list_splits`](super::Source::list_splits).
 #[derive(Clone, Copy)]
 pub struct ListContext<'a> {
     pub(super) known: &'a [SplitId],
@@ -29,12 +29,13 @@ impl<'a> ListContext<'a> {
         self.is_first
     }
 
-    /// Whether a later listing may be told the names that this one gives. If not, they need not last.
+    /// Whether the names from this listing may be among the known names of a later one. If not, they need not be
+    /// stable.
     pub fn is_remembered(&self) -> bool {
         self.is_remembered
     }
 
-    /// Tells the job's observer of something amiss that does not stop the job.
+    /// Reports a problem that does not stop the job to its observer.
     pub fn warn(&self, text: impl std::fmt::Display) {
         (self.warn)(text.to_string());
     }

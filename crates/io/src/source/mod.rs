@@ -99,7 +99,7 @@ pub trait Source: Send + Sync + 'static {
     /// [is failing](StageContext::is_failing).
     ///
     /// If the source `is_new`, with no saved state, it may give the positions at which splits start. Checkpoints hold
-    /// those even before the splits are opened, so a start such as "the present end" is settled only once. Call
+    /// those even before the splits are opened, so a start such as "the present end" is determined only once. Call
     /// [`StageContext::checkpoint_before_reading`] for such a start.
     fn begin(
         &self,
@@ -120,7 +120,7 @@ pub trait Source: Send + Sync + 'static {
 
     /// Lists the splits in place of [`splits`](Source::splits), for a source that can cut or name its input in several
     /// ways. Whatever the [known](ListContext::known) names cover must keep its name, or it would be read again.
-    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+    fn list_splits(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
         // A wrapper may have been put around a source that tagged its names.
         let tagged = context.known().iter().filter(|id| id.tag().is_some());
         let tagged = HashMap::<_, _>::from_iter(tagged.map(|id| (id.label(), id)));
@@ -313,7 +313,7 @@ pub trait SplitReader: 'static {
 
     /// After [`Read::End`], turns to the start of a later split of the same [sequence](Source::sequence_of), and returns
     /// true. If it returns false, the reader is dropped and the split is opened.
-    fn go_on_with(&mut self, _split: &SplitId) -> Result<bool> {
+    fn continue_with(&mut self, _split: &SplitId) -> Result<bool> {
         Ok(false)
     }
 
@@ -337,7 +337,7 @@ pub trait SplitReader: 'static {
 
     /// Whether its next records are on their way, after `read` has said [`Read::Pending`]. The subtask then reads no
     /// other split until they have come. Splits keep the order that they would have on a local disk, and few are open.
-    fn keeps_turn(&self) -> bool {
+    fn is_fetching(&self) -> bool {
         false
     }
 
@@ -349,7 +349,7 @@ pub trait SplitReader: 'static {
 
     /// The processing time before which it will have nothing, after `read` has said [`Read::Pending`]. It then need not
     /// be asked in each step, which matters among thousands of quiet splits.
-    fn rests_until(&self) -> Option<Timestamp> {
+    fn quiet_until(&self) -> Option<Timestamp> {
         None
     }
 
@@ -363,7 +363,7 @@ pub trait SplitReader: 'static {
         None
     }
 
-    /// How much of [`Source::size_of`] is behind the reader.
+    /// How many of the bytes of [`Source::size_of`] have been read.
     fn size_read(&self) -> u64 {
         0
     }

@@ -24,7 +24,7 @@ use std::cmp::Reverse;
 pub struct SavedSplit<Position> {
     /// Its name.
     pub id: SplitId,
-    /// None if the split has not been opened or has ended.
+    /// The reader's position. It is `None` if the split has not been opened or has ended.
     #[serde(with = "as_list")]
     pub position: Option<Position>,
     /// How far its event time had got.
@@ -231,8 +231,8 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
         self.reader.as_ref().is_some_and(R::is_absent)
     }
 
-    pub fn keeps_turn(&self) -> bool {
-        self.reader.as_ref().is_some_and(R::keeps_turn)
+    pub fn is_fetching(&self) -> bool {
+        self.reader.as_ref().is_some_and(R::is_fetching)
     }
 
     pub fn lag(&self) -> Option<u64> {
@@ -282,7 +282,7 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
             Stop::Interrupted | Stop::NextSplit => {}
             Stop::Pending => {
                 self.note_empty(now);
-                let rest = self.reader.as_ref().and_then(R::rests_until).map(|until| until.saturating_sub(1));
+                let rest = self.reader.as_ref().and_then(R::quiet_until).map(|until| until.saturating_sub(1));
                 self.rests_through = rest.and_then(|_| earliest(rest, self.next_alarm(now)));
             }
             Stop::End => self.activity = Activity::Ended,
@@ -301,7 +301,7 @@ impl<R: SplitReader, W: Timing<R::Record>> Split<R, W> {
     fn note_empty(&mut self, now: Timestamp) {
         self.is_dry = true;
         self.update_watermark(now);
-        if self.keeps_turn() {
+        if self.is_fetching() {
             (self.was_current, self.was_behind) = (false, true);
             return;
         }

@@ -330,7 +330,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             Stop::Interrupted | Stop::NextSplit => {}
             Stop::Pending => {
                 self.note_if_dry(index);
-                self.awaited = self.all[index].keeps_turn().then_some(index);
+                self.awaited = self.all[index].is_fetching().then_some(index);
             }
             Stop::End if self.go_on(index, now, context)? => {
                 // A long row of empty splits must not keep the worker.
@@ -358,7 +358,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         let Some(id) = split.claim_next() else { return Ok(false) };
         self.finished.push(Finished { id, watermark });
         let is_reused = match &mut split.reader {
-            Some(reader) if split.position.is_none() => reader.go_on_with(&split.id)?,
+            Some(reader) if split.position.is_none() => reader.continue_with(&split.id)?,
             _ => false,
         };
         if !is_reused {

@@ -95,8 +95,8 @@ impl<G> Watermarks<G> {
         Watermarks { generator, policy: WatermarkPolicy::default() }
     }
 
-    /// Lets time go on without a split that has had nothing to read for `timeout`. In a source, time spent
-    /// back-pressured or paused does not count.
+    /// Marks a split as idle once it has had nothing to read for `timeout`, so that it no longer delays the watermark.
+    /// In a source, time spent back-pressured or paused does not count.
     pub fn idle_after(mut self, timeout: Span) -> Self {
         self.policy.idle_after = Some(timeout);
         self

@@ -45,7 +45,7 @@ pub struct MemoryStorage {
 }
 
 impl MemoryStorage {
-    /// Another way in to the same files, which asks `faults` before each operation, with the file's name.
+    /// Another handle to the same files, which asks `faults` before each operation, with the file's name.
     pub fn with_faults(&self, faults: impl Fn(Operation, &str) -> Option<Fault> + Send + Sync + 'static) -> Self {
         MemoryStorage { faults: Some(Arc::new(faults)), ..self.clone() }
     }

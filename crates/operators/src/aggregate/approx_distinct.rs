@@ -42,9 +42,9 @@ impl<'de> Deserialize<'de> for Sketch {
 #[derive(Clone)]
 struct ApproxCountDistinct<F>(F);
 
-/// About the number of different values, in at most 4 KiB.
+/// An estimate of the number of different values, in at most 4 KiB.
 ///
-/// The standard error is 1.6%, so 99 counts in 100 are within 4.2%. Counts of up to a few hundred are all but exact.
+/// The standard error is 1.6%, so 99 counts in 100 are within 4.2%. Counts of up to a few hundred are nearly exact.
 /// Values are told apart by their serde form, as keys are.
 ///
 /// ```

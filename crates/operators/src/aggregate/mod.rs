@@ -30,7 +30,7 @@ use millstream_core::{Data, Result};
 /// The description of an aggregate that has been given none.
 const UNNAMED: &str = "custom";
 
-/// Sums up the records of a window as they come, so that the window need not keep them.
+/// Aggregates the records of a window as they come, so that the window need not keep them.
 ///
 /// ```
 /// # use millstream::prelude::*;

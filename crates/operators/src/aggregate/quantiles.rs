@@ -63,9 +63,11 @@ pub(super) fn place_of(rank: f64, count: u64) -> u64 {
 #[derive(Clone)]
 struct Quantile<R, F>(R, F);
 
-/// The exact quantile of a value, or one for each of an array of `ranks`; none if there are no values. It keeps them all.
+/// The exact quantile of a value, or one for each of an array of `ranks`; none if there are no values. It keeps every
+/// value.
 ///
-/// That is the least value which at least the share `rank` of all are at or below. NaN is left out.
+/// The quantile is the smallest value such that at least the share `rank` of all values are at or below it. NaN is left
+/// out.
 ///
 /// ```
 /// # use millstream::prelude::*;

@@ -50,17 +50,17 @@ pub trait Local<F>: Sized + 'static {
     /// Called before any record.
     fn open(function: &F, context: &StageContext) -> Result<Self>;
 
-    /// The function's state is being saved.
+    /// Called when the function's state is saved.
     fn snapshot(&mut self, _id: CheckpointId) -> Result {
         Ok(())
     }
 
-    /// The checkpoint is durable.
+    /// Called when the checkpoint is durable.
     fn checkpoint_completed(&mut self, _id: CheckpointId) -> Result {
         Ok(())
     }
 
-    /// The checkpoint will never be restored.
+    /// Called when the checkpoint has been given up, and will never be restored.
     fn checkpoint_aborted(&mut self, _id: CheckpointId) -> Result {
         Ok(())
     }

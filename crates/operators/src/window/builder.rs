@@ -397,7 +397,7 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, L: LatePolicy>
         Windowed { input: self.input, spec: self.spec, evictor: Evicting(evictor) }
     }
 
-    /// Sums up each window as its records come.
+    /// Aggregates each window as its records come.
     ///
     /// ```
     /// # use millstream::prelude::*;
@@ -465,7 +465,7 @@ impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, L: LatePolicy>
 impl<T: 'static, Time: TimeKind, P, A: WindowAssigner<T>, Tr, E, L: LatePolicy>
     Windowed<Stream<T, Time, P>, A, Tr, Evicting<E>, L>
 {
-    /// Sums up the records that the evictor leaves.
+    /// Aggregates the records that the evictor leaves.
     ///
     /// ```
     /// # use millstream::prelude::*;

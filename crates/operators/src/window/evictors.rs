@@ -68,7 +68,8 @@ impl<T: Data> Buffer for WindowRecords<T> {
     }
 }
 
-/// Thins out a window when it fires. A window with an evictor keeps all its records, even under an aggregate.
+/// Removes records from a window when it fires. A window with an evictor keeps all its records, even under an
+/// aggregate.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an evictor for records of type `{T}`",
     note = "use `keep_last(n)`, `keep_recent(span)` or `keep_near(..)`"

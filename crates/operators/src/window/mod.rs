@@ -1,5 +1,5 @@
-//! Windows: an assigner puts records into windows, a trigger says when one fires, an evictor may thin it out, and a
-//! function makes its result.
+//! Windows: an assigner puts records into windows, a trigger says when one fires, an evictor may remove some of its
+//! records, and a function makes its result.
 //!
 //! Event-time tumbling and sliding windows with an order-insensitive aggregate, the default trigger and no lateness
 //! take a faster path, with the same results: they share panes, and aggregate before the shuffle. Sliding

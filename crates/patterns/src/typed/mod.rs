@@ -219,8 +219,8 @@ impl<T, Earlier, Last: LastPart<Earlier>, Before, Limit> Pattern<T, Earlier, Las
 
     /// Makes the part take every record that it can, so that no match stops short of one.
     ///
-    /// As the last part, it matches when it can take no more, so something must stop it: a most, `consecutive`,
-    /// `until`, a `gap` or `within`.
+    /// As the last part, it matches when it can take no more, so something must stop it: a maximum count,
+    /// `consecutive`, `until`, a `gap` or `within`.
     pub fn greedy(mut self) -> Self
     where
         Last: CanBeGreedy,

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeFrom, RangeInclusive};
 /// A count or a range of counts: `3`, `2..=4`, `2..5` or `2..`.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a count of repeats", note = "write `3`, `2..=4` or `2..`")]
 pub trait Times {
-    /// The least and the most, with none for no limit.
+    /// The minimum and the maximum, which is `None` if there is no limit.
     fn bounds(self) -> (u32, Option<u32>);
 }
 

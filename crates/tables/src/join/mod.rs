@@ -31,7 +31,7 @@ macro_rules! joins {
                 declare(Kind::Inner, self, right, |on, left, right| Some(R::inner_key(on, left?, right?)), row)
             }
 
-            /// The same, and a row for each of the first table's that has no partner.
+            /// Like `join`, with a further row for each row of the first table that has no partner.
             #[track_caller]
             pub fn left_join<R: JoinWith<Self>, U: Row, F>(
                 self,
@@ -45,7 +45,7 @@ macro_rules! joins {
                 declare(Kind::Left, self, right, |on, left, right| Some(R::left_key(on, left?, right)), row)
             }
 
-            /// The same, and a row for each of either table's that has no partner.
+            /// Like `join`, with a further row for each row of either table that has no partner.
             #[track_caller]
             pub fn full_join<R: FullJoinWith<Self>, U: Row, F>(
                 self,

@@ -73,7 +73,7 @@ impl<F: Format> Followed<F> {
         Followed(Arc::new(Settings { interval, ..self.settings() }))
     }
 
-    /// Goes on with a warning when a file is deleted or cut before it has been read, where the job would stop.
+    /// Goes on with a warning when a file is deleted or cut before it has been read, which by default stops the job.
     pub fn allow_gaps(self) -> Self {
         Followed(Arc::new(Settings { allows_gaps: true, ..self.settings() }))
     }

@@ -70,7 +70,7 @@ pub struct LogReader<F> {
     /// A compressed file that was found cut short, and is left alone until it changes.
     unfinished: Option<Stamp>,
     /// It has found nothing, and does not look again before this time.
-    rests_until: Option<Timestamp>,
+    quiet_until: Option<Timestamp>,
     /// The files as they were when the last look found nothing in them. While they stay so, none is touched.
     quiet: Option<Vec<LogFile>>,
     is_absent: bool,
@@ -94,7 +94,7 @@ impl<F: Format> LogReader<F> {
         if is_named && context.attempt().restored_from.is_some() && !cursors.iter().any(Cursor::has_read) {
             warn_of_numbered_forms(&log, &folders, context)?;
         }
-        let (context, open, unfinished, rests_until) = (context.clone(), None, None, None);
+        let (context, open, unfinished, quiet_until) = (context.clone(), None, None, None);
         Ok(LogReader {
             log,
             is_named,
@@ -104,7 +104,7 @@ impl<F: Format> LogReader<F> {
             cursors,
             open,
             unfinished,
-            rests_until,
+            quiet_until,
             quiet: None,
             is_absent: false,
         })
@@ -305,7 +305,7 @@ impl<F: Format> LogReader<F> {
     fn rest(&mut self) -> Read<F::Record> {
         // All logs are looked at in the same moments, so that the worker wakes once for them.
         let (now, interval) = (self.context.now(), self.settings.interval.as_millis().max(1));
-        let until = *self.rests_until.get_or_insert((now - now.rem_euclid(interval)).saturating_add(interval));
+        let until = *self.quiet_until.get_or_insert((now - now.rem_euclid(interval)).saturating_add(interval));
         if self.open.as_ref().is_some_and(|open| Arc::strong_count(&open.counted) > MOST_KEPT_OPEN) {
             self.close();
         }
@@ -361,10 +361,10 @@ impl<F: Format> SplitReader for LogReader<F> {
     type Position = Vec<Cursor>;
 
     fn read(&mut self) -> Result<Read<F::Record>> {
-        if self.rests_until.is_some_and(|until| self.context.now() < until) {
+        if self.quiet_until.is_some_and(|until| self.context.now() < until) {
             return Ok(self.rest());
         }
-        if let Some(poll) = self.rests_until.take()
+        if let Some(poll) = self.quiet_until.take()
             && let Some(quiet) = self.quiet.take()
             && self.folders.members_at(&self.log, poll)? == quiet
         {
@@ -403,11 +403,11 @@ impl<F: Format> SplitReader for LogReader<F> {
     }
 
     fn is_behind(&self) -> bool {
-        self.rests_until.is_none()
+        self.quiet_until.is_none()
     }
 
-    fn rests_until(&self) -> Option<Timestamp> {
-        self.rests_until
+    fn quiet_until(&self) -> Option<Timestamp> {
+        self.quiet_until
     }
 
     fn is_absent(&self) -> bool {

@@ -48,8 +48,8 @@ impl<E> PartFiles<E> {
         PartFiles { output, encoder, partitioner: Unpartitioned, roll_at_bytes: 128 << 20, roll_after: None }
     }
 
-    /// Puts each record in the folder that `folder_of` names within the output, such as `day=2025-03-01/city=Oslo`.
-    /// Whatever in a name could lead out of the output, or hide a folder, is written as `%` and its code.
+    /// Puts each record in the folder that `folder_of` names within the output, such as `day=2025-03-01/city=Oslo`. A
+    /// character that could lead out of the output folder, or hide a folder, is percent-encoded.
     pub fn partition_by<T, Name: Display, F: Fn(&T) -> Name>(self, folder_of: F) -> PartFiles<E, ByFunction<F>> {
         let PartFiles { output, encoder, roll_at_bytes, roll_after, .. } = self;
         PartFiles { output, encoder, partitioner: ByFunction(folder_of), roll_at_bytes, roll_after }

@@ -117,7 +117,8 @@ impl<T> Csv<T> {
         Csv::with(Settings { quote_style: Some(QuoteStyle::Unquoted), ..self.settings })
     }
 
-    /// Says that cells are quoted as in RFC 4180. That is the default, which warns of a row that could be several.
+    /// Says that cells are quoted as in RFC 4180. They are read so by default too, but then with a warning when a stray
+    /// quote may have joined several rows.
     pub fn doubled_quotes(self) -> Self {
         Csv::with(Settings { quote_style: Some(QuoteStyle::Doubled), ..self.settings })
     }
@@ -132,7 +133,7 @@ impl<T> Csv<T> {
         Csv::with(Settings { comment: Some(mark), ..self.settings })
     }
 
-    /// Makes records of rows with nothing but delimiters too.
+    /// Reads a row that has only delimiters as a record. By default it is skipped.
     pub fn keep_empty_rows(self) -> Self {
         Csv::with(Settings { keeps_empty_rows: true, ..self.settings })
     }

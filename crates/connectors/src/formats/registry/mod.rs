@@ -34,7 +34,7 @@ impl Registry {
         Registry { login: Some((user.into(), password.into())), ..self }
     }
 
-    /// How long the job waits while the registry is away, before it fails. The default is an hour.
+    /// How long the job waits while the registry is unreachable, before it fails. The default is an hour.
     pub fn retry_for(self, retry_timeout: Span) -> Registry {
         Registry { retry_timeout, ..self }
     }

@@ -50,8 +50,8 @@ struct Wanted {
 }
 
 impl Replica {
-    /// Adds a table, and gives what `read_table` finds it by. `name` is written as in SQL. `K` is the type of its
-    /// primary key, or a tuple if that has several columns, and the fields of `V` are the columns that are read.
+    /// Adds a table, and returns the handle to pass to `read_table`. `name` is written as in SQL. `K` is the type of
+    /// its primary key, or a tuple if that has several columns, and the fields of `V` are the columns that are read.
     pub fn table<K: DeserializeOwned, V: DeserializeOwned>(&mut self, name: &str) -> ReplicaTable<K, V> {
         self.tables.push(Wanted { name: name.into(), fields: crate::formats::fields::names_of::<V>() });
         ReplicaTable::new(self.tables.len() - 1)
@@ -62,7 +62,7 @@ impl Replica {
         Replica { password: Some(password.into()), ..self }
     }
 
-    /// How long the server may be away or silent before the job fails. The default is two minutes.
+    /// How long the server may be unreachable or silent before the job fails. The default is two minutes.
     pub fn retry_for(self, retry_timeout: Span) -> Replica {
         Replica { retry_timeout, ..self }
     }

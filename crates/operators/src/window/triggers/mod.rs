@@ -21,7 +21,7 @@ use millstream_runtime::timers::{Timer, Timers};
 /// What a trigger wants done with its window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Nothing.
+    /// Do nothing.
     Continue,
     /// Emit a result, and keep the contents.
     Fire,

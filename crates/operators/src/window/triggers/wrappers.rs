@@ -79,8 +79,8 @@ pub struct Timeout<Inner> {
     clears_on_timeout: bool,
 }
 
-/// Fires when `inner` does, and also once `timeout` has passed on the clock since the first record that did not.
-/// As in Flink, every timer of the window fires it, and a timeout clears `inner` unless told otherwise.
+/// Fires when `inner` does, and also once `timeout` has passed on the clock since the first record that did not fire
+/// it. As in Flink, every timer of the window fires it, and a timeout clears `inner` unless told otherwise.
 ///
 /// ```
 /// # use millstream::prelude::*;

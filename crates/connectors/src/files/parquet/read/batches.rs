@@ -54,7 +54,7 @@ impl Batches {
     }
 
     /// Turns to the start of another piece of the file.
-    pub fn go_on_with(&mut self, piece: Piece) {
+    pub fn continue_with(&mut self, piece: Piece) {
         (self.piece, self.rows_read) = (piece, 0);
     }
 

@@ -88,7 +88,7 @@ impl<T: DeserializeOwned + 'static> Source for ParquetFiles<T> {
         self.objects.splits(None, |object| self.count_pieces(object))
     }
 
-    fn splits_keeping(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
+    fn list_splits(&self, context: ListContext<'_>) -> Result<Vec<SplitId>> {
         self.objects.splits(Some(context), |object| self.count_pieces(object))
     }
 

@@ -124,15 +124,15 @@ impl<T: DeserializeOwned + 'static> SplitReader for ParquetReader<T> {
         self.rows_before + self.next_row as u64
     }
 
-    fn go_on_with(&mut self, split: &SplitId) -> Result<bool> {
+    fn continue_with(&mut self, split: &SplitId) -> Result<bool> {
         let next = Piece::of(split).filter(|next| next.object == self.piece.object && !next.object.is_remote());
         let (Some(next), Some(batches)) = (next, self.feed.producer()) else { return Ok(false) };
-        batches.go_on_with(next.clone());
+        batches.continue_with(next.clone());
         (self.piece, self.batch, self.rows_before, self.next_row) = (next, Batch::default(), 0, 0);
         Ok(true)
     }
 
-    fn keeps_turn(&self) -> bool {
+    fn is_fetching(&self) -> bool {
         true
     }
 
