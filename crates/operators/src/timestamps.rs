@@ -146,7 +146,7 @@ impl<T: 'static, W: Timing<T>> Lifecycle for AssignTimestamps<T, W> {
     fn restore(&mut self, saved: &Saved) -> Result {
         let watermarks = saved.all::<Timestamp>()?;
         millstream_io::source::note_restored_watermarks(
-            watermarks.iter().copied(),
+            &mut watermarks.iter().copied(),
             self.timing.policy(),
             &self.context,
         );

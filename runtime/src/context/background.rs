@@ -4,27 +4,39 @@
 //! all of them up.
 
 use crate::StageContext;
-use crossbeam_channel::{Receiver, bounded};
-use millstream_core::Result;
+use millstream_core::{Result, lock};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 /// Work that was started by [`StageContext::in_background`]. Dropping it does not stop the work.
 #[doc(alias = "background task")]
 pub struct Errand<T> {
-    result: Receiver<std::thread::Result<Result<T>>>,
+    outcome: Arc<Outcome<T>>,
     _counted: Arc<()>,
+}
+
+/// A channel would do the same, but it compiles to thousands of lines for each type of result.
+struct Outcome<T> {
+    result: Mutex<Option<std::thread::Result<Result<T>>>>,
+    is_set: Condvar,
 }
 
 impl<T> Errand<T> {
     /// Whether [`Errand::wait`] would return at once.
     pub fn is_done(&self) -> bool {
-        !self.result.is_empty()
+        lock(&self.outcome.result).is_some()
     }
 
     /// Waits for the result. A panic of the work goes on here.
     pub fn wait(self) -> Result<T> {
-        self.result.recv()?.unwrap_or_else(|panic| resume_unwind(panic))
+        let mut guard = lock(&self.outcome.result);
+        loop {
+            if let Some(result) = guard.take() {
+                drop(guard);
+                return result.unwrap_or_else(|panic| resume_unwind(panic));
+            }
+            guard = self.outcome.is_set.wait(guard).unwrap_or_else(PoisonError::into_inner);
+        }
     }
 }
 
@@ -35,9 +47,20 @@ impl StageContext {
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<Errand<T>> {
-        let ((sender, result), waker) = (bounded(1), self.waker().clone());
+        let outcome = Arc::new(Outcome { result: Mutex::new(None), is_set: Condvar::new() });
+        let shared = Arc::clone(&outcome);
+        self.run_and_wake(Box::new(move || {
+            let result = catch_unwind(AssertUnwindSafe(work));
+            *lock(&shared.result) = Some(result);
+            shared.is_set.notify_one();
+        }))?;
+        Ok(Errand { outcome, _counted: self.count_background_task() })
+    }
+
+    fn run_and_wake(&self, work: Box<dyn FnOnce() + Send>) -> Result {
+        let waker = self.waker().clone();
         let run = move || {
-            let _ = sender.send(catch_unwind(AssertUnwindSafe(work)));
+            work();
             waker.wake();
         };
         if self.run_mode().is_stepped {
@@ -45,6 +68,6 @@ impl StageContext {
         } else {
             std::thread::Builder::new().name("millstream-errand".into()).spawn(run)?;
         }
-        Ok(Errand { result, _counted: self.count_background_task() })
+        Ok(())
     }
 }

@@ -18,6 +18,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
+type SharedKey = (Option<StageId>, usize, TypeId);
+type SharedValue = Arc<dyn Any + Send + Sync>;
+
 /// What tasks ask of the engine, from any thread.
 pub trait JobServices: Send + Sync + 'static {
     /// Stops the attempt in all processes. It must call [`JobContext::mark_failed`].
@@ -97,7 +100,7 @@ pub struct JobContext {
     /// Whether the job has been asked to stop with a savepoint.
     pub is_stopping: Arc<AtomicBool>,
     has_failed: AtomicBool,
-    shared: Mutex<HashMap<(Option<StageId>, usize, TypeId), Arc<dyn Any + Send + Sync>>>,
+    shared: Mutex<HashMap<SharedKey, SharedValue>>,
     pub(super) topics: Topics,
 }
 
@@ -138,8 +141,12 @@ impl JobContext {
         slot: usize,
         make: impl FnOnce() -> T,
     ) -> Arc<T> {
-        let mut shared = lock(&self.shared);
-        let value = shared.entry((stage, slot, TypeId::of::<T>())).or_insert_with(|| Arc::new(make()));
-        Arc::clone(value).downcast().expect("a shared value is filed under its own type")
+        let value = self.find_or_make((stage, slot, TypeId::of::<T>()), Box::new(|| Arc::new(make())));
+        value.downcast().expect("a shared value is filed under its own type")
+    }
+
+    /// This part is compiled once for all types.
+    fn find_or_make(&self, key: SharedKey, make: Box<dyn FnOnce() -> SharedValue + '_>) -> SharedValue {
+        Arc::clone(lock(&self.shared).entry(key).or_insert_with(make))
     }
 }

@@ -57,7 +57,7 @@ pub(super) struct SignalMerge {
 
 impl SignalMerge {
     /// Takes each input's number of channels. Channels are then numbered through all inputs.
-    pub fn new(counts: impl Iterator<Item = (usize, WatermarkMode)>) -> SignalMerge {
+    pub fn new(counts: &mut dyn Iterator<Item = (usize, WatermarkMode)>) -> SignalMerge {
         let (mut inputs, mut sizes, mut all) = (Vec::new(), Vec::new(), 0);
         for (count, mode) in counts {
             if mode == WatermarkMode::OwnValve || (mode == WatermarkMode::SharedValve && sizes.is_empty()) {
@@ -180,7 +180,7 @@ mod tests {
     use WatermarkMode::{Ignored, OwnValve, SharedValve};
 
     fn merged(modes: [WatermarkMode; 2], signals: &[(usize, Signal)]) -> Vec<Signal> {
-        let mut merge = SignalMerge::new(modes.into_iter().map(|mode| (1, mode)));
+        let mut merge = SignalMerge::new(&mut modes.into_iter().map(|mode| (1, mode)));
         signals.iter().for_each(|&(channel, signal)| merge.take(channel, signal));
         merge.output.into()
     }

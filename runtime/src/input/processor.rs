@@ -55,7 +55,7 @@ pub(crate) struct InputProcessor<C> {
 
 impl<C> InputProcessor<C> {
     pub fn new<In>(inputs: Inputs<In, C>, context: StageContext) -> Self {
-        let merge = SignalMerge::new(inputs.0.iter().map(|(gate, mode)| (gate.channel_count(), mode.watermarks)));
+        let merge = SignalMerge::new(&mut inputs.0.iter().map(|(gate, mode)| (gate.channel_count(), mode.watermarks)));
         let (gates, modes): (Vec<_>, Vec<_>) = inputs.0.into_iter().unzip();
         let channel_count = gates.iter().map(|gate| gate.channel_count()).sum();
         let read_first = gates.iter().zip(&modes).filter(|(_, mode)| mode.is_read_first);

@@ -22,6 +22,9 @@ impl<Tag> Default for Many<Tag> {
 }
 
 impl<Tag: TimerTag> Many<Tag> {
+    /// A type with no size has one value. Its timers need no index by tag, whose code is then not compiled.
+    const HAS_SEVERAL_TAGS: bool = size_of::<Tag>() > 0;
+
     #[inline]
     pub fn by_time(&self) -> &BTreeSet<(Timestamp, Tag)> {
         &self.by_time
@@ -33,7 +36,7 @@ impl<Tag: TimerTag> Many<Tag> {
     }
 
     pub fn insert(&mut self, time: Timestamp, tag: Tag) {
-        if !self.by_tag.is_empty() {
+        if Self::HAS_SEVERAL_TAGS && !self.by_tag.is_empty() {
             self.by_tag.insert((tag.clone(), time));
         }
         self.by_time.insert((time, tag));
@@ -41,7 +44,7 @@ impl<Tag: TimerTag> Many<Tag> {
 
     pub fn remove(&mut self, time: Timestamp, tag: Tag) {
         let timer = (time, tag);
-        if self.by_time.remove(&timer) {
+        if self.by_time.remove(&timer) && Self::HAS_SEVERAL_TAGS {
             self.by_tag.remove(&(timer.1, time));
         }
     }
@@ -49,17 +52,23 @@ impl<Tag: TimerTag> Many<Tag> {
     pub fn pop_earliest(&mut self) -> Option<(Timestamp, Tag)> {
         let (time, tag) = self.by_time.pop_first()?;
         let timer = (tag, time);
-        self.by_tag.remove(&timer);
+        if Self::HAS_SEVERAL_TAGS {
+            self.by_tag.remove(&timer);
+        }
         Some((time, timer.0))
     }
 
-    #[inline(never)]
     pub fn earliest_of(&mut self, tag: &Tag) -> Option<Timestamp> {
+        if Self::HAS_SEVERAL_TAGS { self.search_for(tag) } else { self.earliest() }
+    }
+
+    #[inline(never)]
+    fn search_for(&mut self, tag: &Tag) -> Option<Timestamp> {
         if self.by_tag.is_empty() {
             if self.by_time.len() <= MOST_SCANNED {
                 return self.by_time.iter().find(|(_, own)| own == tag).map(|(time, _)| *time);
             }
-            self.by_tag = self.by_time.iter().map(|(time, own)| (own.clone(), *time)).collect();
+            self.by_tag.extend(self.by_time.iter().map(|(time, own)| (own.clone(), *time)));
         }
         self.by_tag.range((tag.clone(), Timestamp::MIN)..).next().filter(|(own, _)| own == tag).map(|(_, time)| *time)
     }

@@ -177,6 +177,12 @@ impl TimerQueue {
             self.spread(level, digit, &mut refresh);
         }
         waiting?;
+        self.start_waiting_run()
+    }
+
+    /// Makes the waiting entries the current run, and pops the first.
+    #[inline(never)]
+    fn start_waiting_run(&mut self) -> Option<(Rank, u32)> {
         std::mem::swap(&mut self.run, &mut self.waiting);
         self.waiting.slots.shrink_to(2 * self.run.slots.len());
         // In the order of their slots, the keys' memory is read in one sweep. That order wears off only slowly.

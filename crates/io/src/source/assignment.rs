@@ -1,4 +1,6 @@
 //! Works out a subtask's share of a source's splits from their listing and from what a checkpoint holds of them.
+//!
+//! The positions are set aside meanwhile, so that this code is compiled once and not for each source.
 
 use super::assigner::SplitAssigner;
 use super::sequence::{Sequence, Unclaimed, Waiting};
@@ -37,9 +39,65 @@ pub(super) struct Assignment<Position> {
     pub finished: Vec<Finished>,
 }
 
-impl<Position> Assignment<Position> {
-    fn finish(&mut self, split: SavedSplit<Position>) {
+impl Assignment<PositionIndex> {
+    fn finish(&mut self, split: SavedSplit<PositionIndex>) {
         self.finished.push(Finished { id: split.id, watermark: split.watermark });
+    }
+}
+
+/// Where a split's position is among the [`Positions`].
+struct PositionIndex(usize);
+
+struct Positions<Position>(Vec<Option<Position>>);
+
+impl<Position> Positions<Position> {
+    fn take_from(saved: Vec<SavedSplit<Position>>) -> (Self, Vec<SavedSplit<PositionIndex>>) {
+        let (mut positions, mut splits) = (Vec::new(), Vec::new());
+        for SavedSplit { id, position, watermark, has_ended } in saved {
+            let index = position.is_some().then_some(PositionIndex(positions.len()));
+            positions.push(position);
+            splits.push(SavedSplit { id, position: index, watermark, has_ended });
+        }
+        (Positions(positions), splits)
+    }
+
+    fn put_back(mut self, assignment: Assignment<PositionIndex>) -> Assignment<Position> {
+        let mut all = Vec::with_capacity(assignment.work.len());
+        for work in assignment.work {
+            all.push(match work {
+                Work::Split { split, size } => Work::Split { split: self.complete(split), size },
+                Work::Sequence { name, first, sequence } => {
+                    let mut own = VecDeque::with_capacity(sequence.own.len());
+                    for Waiting { place, size, split } in sequence.own {
+                        own.push_back(Waiting { place, size, split: self.complete(split) });
+                    }
+                    Work::Sequence { name, first, sequence: Sequence { own, unclaimed: sequence.unclaimed } }
+                }
+            });
+        }
+        Assignment { work: all, finished: assignment.finished }
+    }
+
+    fn complete(&mut self, split: SavedSplit<PositionIndex>) -> SavedSplit<Position> {
+        let SavedSplit { id, position, watermark, has_ended } = split;
+        SavedSplit { id, position: position.and_then(|index| self.0[index.0].take()), watermark, has_ended }
+    }
+}
+
+/// What an assignment asks of a source.
+trait SplitFacts {
+    fn sequence<'a>(&self, split: &'a SplitId) -> Option<&'a str>;
+
+    fn size(&self, split: &SplitId) -> u64;
+}
+
+impl<S: Source> SplitFacts for S {
+    fn sequence<'a>(&self, split: &'a SplitId) -> Option<&'a str> {
+        self.sequence_of(split)
+    }
+
+    fn size(&self, split: &SplitId) -> u64 {
+        self.size_of(split)
     }
 }
 
@@ -47,19 +105,19 @@ impl<Position> Assignment<Position> {
 #[derive(Default)]
 struct Sequences(Mutex<HashMap<usize, Arc<Mutex<Unclaimed>>>>);
 
-type SavedByName<Position> = BTreeMap<SplitId, SavedSplit<Position>>;
+type SavedByName = BTreeMap<SplitId, SavedSplit<PositionIndex>>;
 
-fn by_name<Position>(saved: Vec<SavedSplit<Position>>) -> SavedByName<Position> {
+fn by_name(saved: Vec<SavedSplit<PositionIndex>>) -> SavedByName {
     saved.into_iter().map(|split| (split.id.clone(), split)).collect()
 }
 
 /// Cuts a listing into its sequences and its single splits.
-fn runs<'a>(source: &impl Source, listing: &'a [SplitId]) -> impl Iterator<Item = &'a [SplitId]> {
-    listing.chunk_by(|a, b| source.sequence_of(a).is_some_and(|sequence| source.sequence_of(b) == Some(sequence)))
+fn runs<'a>(source: &dyn SplitFacts, listing: &'a [SplitId]) -> impl Iterator<Item = &'a [SplitId]> {
+    listing.chunk_by(|a, b| source.sequence(a).is_some_and(|sequence| source.sequence(b) == Some(sequence)))
 }
 
 /// The splits of a run as they were saved, each with at least the watermark of those before it.
-fn resume<Position>(run: &[SplitId], saved: &mut SavedByName<Position>) -> impl Iterator<Item = SavedSplit<Position>> {
+fn resume(run: &[SplitId], saved: &mut SavedByName) -> impl Iterator<Item = SavedSplit<PositionIndex>> {
     let mut watermark = Timestamp::MIN;
     run.iter().map(move |id| {
         let split = saved.remove(id).unwrap_or_else(|| SavedSplit::unread(id.clone()));
@@ -68,8 +126,8 @@ fn resume<Position>(run: &[SplitId], saved: &mut SavedByName<Position>) -> impl 
     })
 }
 
-fn sequence_name(source: &impl Source, split: &SplitId) -> SplitId {
-    SplitId(source.sequence_of(split).unwrap_or(&split.0).to_owned())
+fn sequence_name(source: &dyn SplitFacts, split: &SplitId) -> SplitId {
+    SplitId(source.sequence(split).unwrap_or(&split.0).to_owned())
 }
 
 /// Returns a function that says, call by call, whether the turn is that of `player`.
@@ -88,16 +146,28 @@ pub(super) fn assign<S: Source>(
     context: &StageContext,
 ) -> Result<Assignment<Position<S>>> {
     let listing = assigner.list(source, saved.iter().map(|split| &split.id), context)?;
+    let (positions, saved) = Positions::take_from(saved);
+    Ok(positions.put_back(share_out(source, &listing, saved, (assigner, share), progress, context)?))
+}
+
+fn share_out(
+    source: &dyn SplitFacts,
+    listing: &[SplitId],
+    saved: Vec<SavedSplit<PositionIndex>>,
+    (assigner, share): (&SplitAssigner, Subtask),
+    progress: &mut Share,
+    context: &StageContext,
+) -> Result<Assignment<PositionIndex>> {
     let (mut saved, sequences) = (by_name(saved), context.shared::<Sequences>());
     let (mut is_mine, mut is_of_this_process) = (in_turn(share), in_turn(assigner.process_share));
     let mut assignment = Assignment { work: Vec::new(), finished: Vec::new() };
     let (mut ended, mut first_place) = (Vec::new(), 0);
     let mut measure = |split: &SplitId| {
-        let size = source.size_of(split);
+        let size = source.size(split);
         progress.add(0, size);
         size
     };
-    for run in runs(source, &listing) {
+    for run in runs(source, listing) {
         let (mut own, mut unread) = (VecDeque::new(), Vec::new());
         for (place, split) in resume(run, &mut saved).enumerate() {
             if split.has_ended {
@@ -130,7 +200,7 @@ pub(super) fn assign<S: Source>(
     // A finished split is remembered while it is away, or it would be read again when it came back.
     ended.extend(saved.into_values().filter(|split| split.has_ended));
     for split in ended.into_iter().filter(|_| is_mine()) {
-        let size = source.size_of(&split.id);
+        let size = source.size(&split.id);
         progress.add(size, size);
         assignment.finish(split);
     }
@@ -145,6 +215,16 @@ pub(super) fn take_up<S: Source>(
     saved: Vec<SavedSplit<Position<S>>>,
     context: &StageContext,
 ) -> Assignment<Position<S>> {
+    let (positions, saved) = Positions::take_from(saved);
+    positions.put_back(in_saved_order(source, listing, saved, context))
+}
+
+fn in_saved_order(
+    source: &dyn SplitFacts,
+    listing: &[SplitId],
+    saved: Vec<SavedSplit<PositionIndex>>,
+    context: &StageContext,
+) -> Assignment<PositionIndex> {
     let order: HashMap<_, _> = saved.iter().enumerate().map(|(index, split)| (split.id.clone(), index)).collect();
     let mut assignment = Assignment { work: Vec::new(), finished: Vec::new() };
     let mut saved = by_name(saved);

@@ -88,6 +88,12 @@ struct SourceInput<S: Source, W> {
     marked_at: Timestamp,
 }
 
+/// The indexes of the splits that rank lowest. It is not generic, so the sort is compiled once for all sources.
+fn first_to_show(mut ranked: Vec<((bool, Timestamp, bool), usize)>) -> Vec<usize> {
+    ranked.sort_unstable();
+    ranked.into_iter().take(MOST_SPLITS_SHOWN).map(|(_, index)| index).collect()
+}
+
 /// Makes a task that reads `source` into `chain`.
 pub fn add_source_task<S: Source>(
     assembly: &mut Assembly,
@@ -353,7 +359,11 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceInput<S, W> {
     fn restore(&mut self, saved: &Saved) -> Result {
         let own = |split: SavedSplit<_>| Some(SavedSplit { id: self.splits.assigner.own_name(split.id)?, ..split });
         let all = Vec::from_iter(saved.all::<Vec<SavedSplit<Position<S>>>>()?.into_iter().flatten());
-        note_restored_watermarks(all.iter().map(|split| split.watermark), self.splits.timing().policy(), &self.context);
+        note_restored_watermarks(
+            &mut all.iter().map(|split| split.watermark),
+            self.splits.timing().policy(),
+            &self.context,
+        );
         self.restored = all.into_iter().filter_map(own).collect();
         self.require_unfinished()?;
         if self.context.run_mode().is_finished {
@@ -442,11 +452,13 @@ impl<S: Source, W: Timing<S::Record>> Lifecycle for SourceInput<S, W> {
         let all = self.splits.all();
         let mut reading = Measurement::from(self.stats());
         reading.origin = self.splits.timing().policy().map(|_| {
-            let mut live = Vec::from_iter(all.iter().filter(|split| split.activity != Activity::Ended));
-            live.sort_by_key(|split| (split.is_idle(), split.watermark, split.activity == Activity::Flowing));
+            let mut live = Vec::new();
+            for (index, split) in all.iter().enumerate().filter(|(_, split)| split.activity != Activity::Ended) {
+                live.push(((split.is_idle(), split.watermark, split.activity == Activity::Flowing), index));
+            }
             let mut origin = TimeOrigin::new(self.own.0, self.own.1 == Status::Idle);
             origin.highest = self.splits.highest_watermark().and_then(TimeOrigin::finite);
-            origin.splits = live.iter().take(MOST_SPLITS_SHOWN).map(|split| split.metrics()).collect();
+            origin.splits = first_to_show(live).into_iter().map(|index| all[index].metrics()).collect();
             origin
         });
         reading.records_behind = all.iter().filter_map(|split| split.lag()).reduce(u64::saturating_add);

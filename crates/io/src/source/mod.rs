@@ -17,6 +17,7 @@ mod history;
 mod input;
 mod known;
 mod list_context;
+mod open_splits;
 mod ranking;
 mod relocation;
 mod restored_time;

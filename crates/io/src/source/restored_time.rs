@@ -15,7 +15,7 @@ struct RestoredTimes(Mutex<HashMap<StageId, Timestamp>>);
 
 /// For a stage that makes watermarks by `policy`, and restores those that all its splits or subtasks had reached.
 pub fn note_restored_watermarks(
-    watermarks: impl Iterator<Item = Timestamp>,
+    watermarks: &mut dyn Iterator<Item = Timestamp>,
     policy: Option<&WatermarkPolicy>,
     context: &StageContext,
 ) {

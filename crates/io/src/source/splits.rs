@@ -8,6 +8,7 @@ use super::assignment::{Assignment, Finished};
 use super::discovery::Discovery;
 use super::group::GroupMember;
 use super::known::Change;
+use super::open_splits::OpenSplits;
 use super::ranking::Ranking;
 use super::split::{Activity, SavedSplit, Split, Stop};
 use super::{Source, SplitId, SplitReader, Timing, assignment};
@@ -19,7 +20,7 @@ use millstream_runtime::snapshot::Snapshot;
 use millstream_runtime::{Budget, StageContext};
 use std::cell::Cell;
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, HashSet};
+use std::collections::{BinaryHeap, HashSet};
 use std::sync::Arc;
 
 /// Readers that a subtask keeps open, if the source can open them again.
@@ -43,8 +44,7 @@ pub(super) struct Splits<S: Source, W> {
     highest_finished: Option<Timestamp>,
     /// Invariant: it is true of every split in `all` but the one whose turn it is.
     ranking: Ranking,
-    /// The indexes of the splits that have a reader.
-    open: BTreeSet<usize>,
+    open: OpenSplits,
     /// The indexes of the splits that are dry until the next step.
     dry: Vec<usize>,
     /// Those of the other dry splits, by the end of their rest.
@@ -76,7 +76,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             finished: Vec::new(),
             highest_finished: None,
             ranking: Ranking::new(0, |_| Default::default()),
-            open: BTreeSet::new(),
+            open: OpenSplits::default(),
             dry: Vec::new(),
             resting: BinaryHeap::new(),
             awaited: None,
@@ -132,14 +132,18 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
         }
         self.finished.extend(finished);
         self.highest_finished = self.finished.iter().map(|split| split.watermark).max().max(self.highest_finished);
-        let indexes = 0..self.all.len();
-        self.open = indexes.clone().filter(|&index| self.all[index].reader.is_some()).collect();
+        self.open.clear();
         self.dry.clear();
         self.resting.clear();
         self.awaited = None;
-        indexes.for_each(|index| self.note_if_dry(index));
+        for index in 0..self.all.len() {
+            if self.all[index].reader.is_some() {
+                self.open.insert(index);
+            }
+            self.note_if_dry(index);
+        }
         if self.may_close_readers() {
-            for &index in &self.open {
+            for index in self.open.iter() {
                 self.all[index].note_whether_closable();
             }
         }
@@ -339,7 +343,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             }
             Stop::End => {
                 self.all[index].reader = None;
-                self.open.remove(&index);
+                self.open.remove(index);
             }
         }
         Ok((count, stop))
@@ -404,7 +408,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             let closes = std::mem::take(&mut split.is_closable);
             if closes {
                 split.position = split.reader.take().map(|reader| reader.position());
-                self.open.remove(&index);
+                self.open.remove(index);
             }
             self.rank(index);
             if closes {
@@ -414,9 +418,10 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
     }
 
     pub fn close(&mut self) {
-        for index in std::mem::take(&mut self.open) {
+        for index in self.open.iter() {
             self.all[index].reader = None;
         }
+        self.open.clear();
     }
 
     /// A split whose reader is in the middle of records that belong together.
@@ -425,7 +430,7 @@ impl<S: Source, W: Timing<S::Record>> Splits<S, W> {
             self.all.get(index).and_then(|split| split.reader.as_ref()).is_some_and(|reader| !reader.can_checkpoint())
         };
         let last = self.last_holder.get();
-        let others = self.open.iter().copied().filter(|&index| index != last);
+        let others = self.open.iter().filter(|&index| index != last);
         std::iter::once(last).chain(others).find(holds).inspect(|&index| self.last_holder.set(index))
     }
 

@@ -95,6 +95,10 @@ impl Reading<'_> {
     }
 }
 
+fn has_floats(shape: &str) -> bool {
+    shape.contains("f32") || shape.contains("f64")
+}
+
 impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
     /// Shows `show` each key that it reads, once its state and timers are in place. A dry run only decodes them.
     pub fn restore(
@@ -106,9 +110,8 @@ impl<K: Key, S: Data + Default, Tag: TimerTag> Store<K, S, Tag> {
         let (mine, is_dry_run) = (KeyGroup::owned_by(self.context.subtask()), self.context.run_mode().is_dry_run);
         let saved = saved.table(self.residency.contents.table);
         // A key with a NaN may be in the files of any subtask; see `KeyGroup::former`.
-        let shape = shape_of::<K>();
-        let reads_all = shape.contains("f32") || shape.contains("f64");
-        self.group_watermarks.restore(saved.iter().map(|keys| (keys.subtask, &keys.watermarks)));
+        let reads_all = has_floats(&shape_of::<K>());
+        self.group_watermarks.restore(&mut saved.iter().map(|keys| (keys.subtask, &keys.watermarks)));
         if !is_dry_run && conversion.is_none() {
             self.cache().adopt(saved)?;
         }

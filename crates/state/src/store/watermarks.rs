@@ -21,7 +21,7 @@ impl KeyGroupWatermarks {
         KeyGroupWatermarks { lowest: Timestamp::MIN, by_group: None, subtask }
     }
 
-    pub fn restore<'a>(&mut self, saved: impl Iterator<Item = (Subtask, &'a GroupWatermarks)>) {
+    pub fn restore(&mut self, saved: &mut dyn Iterator<Item = (Subtask, &GroupWatermarks)>) {
         let mut by_group = vec![Timestamp::MIN; KEY_GROUPS];
         for (subtask, runs) in saved {
             let watermarks = runs.0.iter().flat_map(|&(length, watermark)| std::iter::repeat_n(watermark, length));
@@ -78,7 +78,7 @@ mod tests {
         let halves = [GroupWatermarks(vec![(512, 10)]), GroupWatermarks(vec![(512, 30)])];
         let key_of = |half| (0u32..).find(|key| KeyGroup::of(key).owner(2) == half).unwrap();
         let mut group_watermarks = KeyGroupWatermarks::new(Subtask { index: 0, count: 1 });
-        group_watermarks.restore((0..2).map(|index| (Subtask { index, count: 2 }, &halves[index])));
+        group_watermarks.restore(&mut (0..2).map(|index| (Subtask { index, count: 2 }, &halves[index])));
         assert_eq!(
             [group_watermarks.lowest(), group_watermarks.of(&key_of(0)), group_watermarks.of(&key_of(1))],
             [10, 10, 30]
