@@ -15,7 +15,7 @@ pub use fork::{Choice, Cut, Possibility, Possible, Tee, cut};
 pub use link::Link;
 pub use operator::{Flow, Flush, Lifecycle, Operator, each_record};
 pub use ports::{Both, Chains, Port, Ports, Void};
-pub use run::{Filtered, Run};
+pub use run::{Filtered, Mapped, Run};
 pub(crate) use run::{Slice, push_timed};
 
 use crate::StageContext;

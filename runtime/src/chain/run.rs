@@ -49,6 +49,38 @@ impl<T, U, R: Run<T>, F: Fn(T) -> Option<U>> Run<U> for Filtered<'_, R, F, T> {
     }
 }
 
+/// Like [`Filtered`], for a function that drops nothing. The compiler cannot always remove the test of an `Option` that
+/// holds an enum.
+pub struct Mapped<'a, R, F, T> {
+    run: R,
+    map: F,
+    context: &'a StageContext,
+    input: std::marker::PhantomData<T>,
+}
+
+impl<'a, T, R: Run<T>, F> Mapped<'a, R, F, T> {
+    /// Wraps `run`.
+    #[inline(always)]
+    pub fn new(run: R, map: F, context: &'a StageContext) -> Self {
+        Mapped { run, map, context, input: std::marker::PhantomData }
+    }
+}
+
+impl<T, U, R: Run<T>, F: Fn(T) -> U> Run<U> for Mapped<'_, R, F, T> {
+    #[inline(always)]
+    fn feed(self, mut take: impl FnMut(U, Stamp) -> bool) -> usize {
+        self.run.feed(
+            #[inline(always)]
+            |record, stamp| {
+                let blame = self.context.blame_for_panics();
+                let mapped = (self.map)(record);
+                blame.release();
+                take(mapped, stamp)
+            },
+        )
+    }
+}
+
 /// A run that adds its length to `count`, once.
 pub(super) struct Counted<'a, R> {
     pub run: R,

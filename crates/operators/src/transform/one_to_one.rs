@@ -2,7 +2,7 @@
 
 use crate::Either;
 use millstream_core::{Result, Stamp, Timestamp};
-use millstream_runtime::chain::{Chains, Filtered, Flow, Lifecycle, Operator, Port, Push, Run};
+use millstream_runtime::chain::{Chains, Filtered, Flow, Lifecycle, Mapped, Operator, Port, Push, Run};
 use millstream_runtime::{RoomWatch, StageContext};
 
 pub(crate) struct Map<F>(pub F);
@@ -26,15 +26,7 @@ impl<T, U: 'static, F: Fn(T) -> U + 'static> Operator<T, Port<U>> for Map<F> {
         context: &StageContext,
         out: &mut impl Chains<Port<U>>,
     ) -> Result<Flow> {
-        out.first().push_run(
-            Filtered::new(
-                run,
-                #[inline(always)]
-                |record| Some((self.0)(record)),
-                context,
-            ),
-            room,
-        );
+        out.first().push_run(Mapped::new(run, &self.0, context), room);
         Ok(Flow::Ready)
     }
 }
