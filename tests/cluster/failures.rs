@@ -18,12 +18,26 @@ fn a_paused_process_is_named_and_commits_nothing_when_it_wakes_after_its_success
         let mut successors = site.start(&[1, 1], &site.slowly());
         site.await_checkpoints(&mut successors[0], 2);
         paused.signal("CONT");
-        all_end([paused], 1, "this process stood still for");
+        // A process that was paused in the middle of a commit may find its successors' claim before it notices the pause.
+        let log = all_end([paused], 1, "").remove(0);
+        assert!(log.contains("this process stood still for") || log.contains("a newer run"), "{log}");
         site.await_checkpoints(&mut successors[0], 2);
         drop(successors);
         all_end(site.start(&[1, 1], &site.checkpointing()), 0, "");
         site.assert_exact();
     }
+}
+
+#[test]
+fn a_process_that_wakes_too_late_names_its_pause_as_the_cause() {
+    let site = Site::new("visits");
+    let mut processes = site.start(&[1, 1], &format!("{} --peer-timeout 3s", site.slowly()));
+    site.await_checkpoints(&mut processes[0], 2);
+    let paused = processes.remove(1);
+    paused.signal("STOP");
+    all_end(processes, 1, "it has been silent for 3s");
+    paused.signal("CONT");
+    all_end([paused], 1, "this process stood still for");
 }
 
 #[test]
