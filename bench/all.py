@@ -20,11 +20,13 @@ WINDOWED = ["q5", "q7", "q8", "q11", "timers"]
 REPLAY_SECONDS = 10
 
 
-def build(*target):
+def build(kind, name):
     """Builds one of millstream's targets with the release profile, and returns its program."""
-    command = ["cargo", "build", "--release", "--locked", "--message-format", "json-render-diagnostics", *target]
+    command = ["cargo", "build", "--release", "--locked", "--message-format", "json-render-diagnostics", kind, name]
     lines = subprocess.run(command, cwd=run.HERE / "millstream", stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    return next(program for line in reversed(lines) if (program := json.loads(line).get("executable")))
+    # Cargo builds the package's binaries along with a benchmark, and reports them in any order.
+    artifacts = [message for message in map(json.loads, lines) if message.get("executable")]
+    return next(artifact["executable"] for artifact in artifacts if artifact["target"]["name"] == name)
 
 
 def table(header, rows):
