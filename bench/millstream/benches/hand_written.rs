@@ -11,6 +11,8 @@ mod index;
 mod keyed_list;
 #[path = "../../../crates/state/src/store/recent.rs"]
 mod recent;
+#[path = "../../../crates/operators/src/same_key.rs"]
+mod same_key;
 #[path = "../../../crates/state/src/store/slots.rs"]
 mod slots;
 
