@@ -12,7 +12,7 @@ use tempfile::TempDir;
 /// Runs `script` in `folder`, and gives what it prints.
 #[track_caller]
 pub fn python(folder: impl AsRef<Path>, script: &str) -> String {
-    let program = std::env::var("MILLSTREAM_TEST_PYTHON").unwrap_or("python3".into());
+    let program = std::env::var("PARQUET_TEST_PYTHON").unwrap_or("python3".into());
     let imports = "import datetime as dt, decimal, duckdb, pyarrow as pa, pyarrow.parquet as pq, uuid\n";
     let output =
         Command::new(program).args(["-c", &format!("{imports}{script}")]).current_dir(folder).output().unwrap();
